@@ -1,0 +1,44 @@
+"""Array types, and passes over rows that stay in the processor's cache."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+BLOCK_CELLS = 40_000
+FEWEST_BLOCK_ROWS = 512
+
+
+def blocks(rows: Floats) -> Iterator[slice]:
+    n, p = rows.shape
+    step = max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // max(p, 1))
+    return (slice(start, start + step) for start in range(0, n, step))
+
+
+def deviations(rows: Floats, centre: Floats) -> Floats:
+    """Centred rows as a (p, n) array, the layout in which NumPy is fastest when p is small."""
+    return np.subtract(rows.T, centre[:, None], order="C" if len(centre) <= 32 else "K")
+
+
+def column_squares(columns: Floats) -> Floats:
+    squares: Floats = np.einsum("ij,ij->j", columns, columns)
+    return squares
+
+
+def evenly_spaced(n: int, count: int) -> Indices:
+    """`count` positions among n (all of them when n is smaller), each in the middle of its share."""
+    count = min(n, count)
+    return (2 * np.arange(count) + 1) * n // (2 * count)
+
+
+def smallest(values: Floats, count: int) -> Mask:
+    """Marks exactly `count` of the smallest values."""
+    limit = np.partition(values, count - 1)[count - 1]
+    chosen: Mask = values <= limit
+    if surplus := np.count_nonzero(chosen) - count:
+        chosen[np.flatnonzero(values == limit)[:surplus]] = False
+    return chosen

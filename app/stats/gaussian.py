@@ -1,0 +1,92 @@
+"""A mean and covariance, factored for measuring distances in every direction."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from app.stats.arrays import Floats, Mask, blocks, column_squares, deviations
+from app.stats.moments import Moments
+
+EPSILON = float(np.finfo(float).eps)
+# Below this, an eigenvalue of a correlation matrix is the rounding noise of an exact relation.
+FLAT_VARIANCE = 1e-12
+# A row may miss a relation by this many standard deviations and still count as keeping it.
+ROUNDING = 1e-4
+# Relations enter the precision matrix as directions with this standard deviation: stiff, yet solvable.
+RELATION_SPREAD = 1e-5
+# The distance of a row that breaks a relation starts here, far past any cutoff.
+BREAK_DISTANCE = 1e4
+
+
+class Gaussian:
+    """`axes` (rank, p) whitens the directions that vary; `relations` (p − rank, p) watches the others."""
+
+    def __init__(self, mean: Floats, covariance: Floats) -> None:
+        self.mean, self.covariance = mean, covariance
+        spread = np.sqrt(covariance.diagonal())
+        self.constant: Mask = spread <= 4 * EPSILON * np.abs(mean)
+        self.scale: Floats = spread
+        if self.constant.any():
+            self.scale = np.where(self.constant, _rounding_of(mean) / ROUNDING, spread)
+        inverse_scale = ~self.constant / self.scale
+        variances, vectors = np.linalg.eigh(covariance * inverse_scale * inverse_scale[:, None])
+        variances, directions = variances[::-1], vectors.T[::-1]
+        self.rank = int(np.count_nonzero(variances > max(FLAT_VARIANCE, 20 * EPSILON * variances[0])))
+        self.variances: Floats = variances[: self.rank]
+        self.axes: Floats = directions[: self.rank] / np.sqrt(self.variances)[:, None] * inverse_scale
+        flat = directions[self.rank :]
+        self.relations: Floats = np.where(np.abs(flat) > 1e-6, flat, 0) / (self.scale * RELATION_SPREAD)
+
+    @classmethod
+    def of(cls, moments: Moments) -> Self:
+        return cls(moments.mean, moments.covariance)
+
+    @property
+    def is_full_rank(self) -> bool:
+        return self.rank == len(self.mean)
+
+    @property
+    def related(self) -> Mask:
+        """The varying columns that take part in an exact relation."""
+        involved: Mask = np.abs(self.relations * self.scale * RELATION_SPREAD).max(axis=0, initial=0) > ROUNDING
+        return involved & ~self.constant
+
+    @property
+    def condition_number(self) -> float:
+        """Of the correlation matrix, over the directions that vary."""
+        return float(self.variances[0] / self.variances[-1]) if self.rank else 1.0
+
+    @cached_property
+    def precision(self) -> Floats:
+        """The inverse covariance of the columns divided by `scale`, with the relations held stiff."""
+        whitener = np.vstack([self.axes, self.relations]) * self.scale
+        return whitener.T @ whitener
+
+    def whiten(self, rows: Floats) -> Floats:
+        """(n, rank) coordinates in which this Gaussian is standard."""
+        white = np.empty((self.rank, len(rows)))
+        for block in blocks(rows):
+            white[:, block] = self.axes @ deviations(rows[block], self.mean)
+        return white.T
+
+    def squared_distances(self, rows: Floats, *, watch_relations: bool = True) -> Floats:
+        """Sums of squares, one for each row. A row with a cell that is not finite gets NaN or infinity."""
+        squares = np.empty(len(rows))
+        for block in blocks(rows):
+            centred = deviations(rows[block], self.mean)
+            squares[block] = column_squares(self.axes @ centred)
+            if watch_relations and not self.is_full_rank:
+                squares[block] += self.squared_breaks(centred)
+        return squares
+
+    def squared_breaks(self, centred: Floats) -> Floats:
+        """What broken relations add to the squared distance of each column of a (p, n) array."""
+        excess = column_squares(self.relations @ centred) * (RELATION_SPREAD / ROUNDING) ** 2
+        return np.where(excess <= 1, 0, excess * BREAK_DISTANCE**2)
+
+
+def _rounding_of(constants: Floats) -> Floats:
+    """How far a value may lie from a constant and still be that constant, saved in single precision."""
+    size = np.abs(constants)
+    return np.where(size == 0, 1e-14, np.maximum(np.minimum(1.2e-7 * size, 1e-4), 16 * EPSILON * size))

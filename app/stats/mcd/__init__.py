@@ -1,0 +1,1 @@
+"""The minimum covariance determinant: the subset of h rows that is packed most tightly."""

@@ -1,0 +1,66 @@
+"""Rows that no fit can use: those with a missing or infinite cell, or with a fill value such as 1e30."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from app.stats.arrays import Floats, Mask, blocks, deviations
+
+SAMPLE_ROWS = 1000
+# Beside a value this many typical deviations away, the other rows' spread is lost to rounding.
+FILL_DEVIATIONS = 1e7
+
+
+def glimpse(rows: Floats) -> Floats:
+    """Enough rows to size up each column. A golden-ratio stride cannot fall in step with a cycle in the data."""
+    n = len(rows)
+    return rows if n <= SAMPLE_ROWS else rows[(np.arange(SAMPLE_ROWS) * 0.6180339887 % 1 * n).astype(np.intp)]
+
+
+def typical_deviations(rows: Floats) -> tuple[Floats, Floats]:
+    """Each column's median, and the median size of the departures from it (infinite if there are none)."""
+    columns = np.sort(glimpse(rows).T, axis=1)
+    p, n = columns.shape
+    centre = columns[:, n // 2]
+    with np.errstate(over="ignore"):
+        sizes = np.sort(np.abs(columns - centre[:, None]), axis=1)
+    unmoved = np.count_nonzero(sizes <= 1e-15 * np.abs(centre)[:, None], axis=1)
+    return centre, np.where(unmoved < n, sizes[np.arange(p), (unmoved + n - 1) // 2], np.inf)
+
+
+def farthest_cells(rows: Floats, centre: Floats, scale: Floats) -> Floats:
+    """For each row, how many times `scale` its farthest cell lies from `centre`."""
+    farthest = np.empty(len(rows))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for block in blocks(rows):
+            sizes = np.abs(deviations(rows[block], centre))
+            sizes /= scale[:, None]
+            farthest[block] = sizes.max(axis=0)
+    return farthest
+
+
+def complete_rows(rows: Floats) -> Mask:
+    with np.errstate(invalid="ignore"):
+        complete: Mask = rows @ np.full(rows.shape[1], 1e-30) * 0 == 0
+    return complete
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The range of values that can be measurements."""
+
+    centre: Floats
+    reach: Floats
+
+    @classmethod
+    def around(cls, rows: Floats) -> Self:
+        centre, scale = typical_deviations(rows)
+        # A column that hardly ever moves has no scale of its own to judge by.
+        ceiling = 1e18 * (np.abs(centre) + (centre == 0))
+        return cls(centre, np.minimum(np.minimum(scale, 1e300) * FILL_DEVIATIONS, ceiling))
+
+    def hold(self, rows: Floats) -> Mask:
+        """The rows whose cells are all present and in range."""
+        held: Mask = farthest_cells(rows, self.centre, self.reach) <= 1
+        return held

@@ -1,0 +1,26 @@
+"""Formats in and out, and which columns are features: bytes → Table → Features, and results → bytes."""
+
+from app.tables.compression import decompress
+from app.tables.features import Features, choose_features, match_features
+from app.tables.formats import MEDIA_TYPES, is_compact, read_table
+from app.tables.json_tables import table_from_json
+from app.tables.options import Limits, ReadOptions
+from app.tables.table import Table
+from app.tables.writing import to_arrow, write_json, write_table
+
+__all__ = [
+    "MEDIA_TYPES",
+    "Features",
+    "Limits",
+    "ReadOptions",
+    "Table",
+    "choose_features",
+    "decompress",
+    "is_compact",
+    "match_features",
+    "read_table",
+    "table_from_json",
+    "to_arrow",
+    "write_json",
+    "write_table",
+]

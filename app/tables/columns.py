@@ -1,0 +1,143 @@
+"""One column, held as its reader gave it: a NumPy array, an Arrow array or plain Python values.
+
+Conversions go through buffers, because `pa.array` and `to_numpy` import pandas where it is installed.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Column: TypeAlias = "NDArray[Any] | pa.ChunkedArray | Sequence[Any]"
+
+NULL = type(None)
+NUMBER_TYPES = frozenset({float, int, bool, NULL})
+# Python values are converted this many at a time, so that other threads get their turn.
+BATCH = 20_000
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    types = pa.types
+    tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null
+    return any(test(kind) for test in tests)
+
+
+def batches(column: Column) -> Iterator[Sequence[Any]]:
+    """The cells as Python values."""
+    for start in range(0, len(column), BATCH):
+        part: Any = column[start : start + BATCH]
+        if isinstance(part, np.ndarray):
+            yield part.tolist()
+        elif isinstance(part, pa.ChunkedArray | pa.Array):
+            yield (part.cast(pa.string()) if pa.types.is_temporal(part.type) else part).to_pylist()
+        else:
+            yield part
+
+
+def cells(column: Column) -> Iterator[Any]:
+    return chain.from_iterable(batches(column))
+
+
+def copy_numbers(column: pa.ChunkedArray, out: Floats) -> None:
+    """Write a numeric Arrow column to `out`, with NaN for null."""
+    if column.type != pa.float64():
+        column = column.cast(pa.float64(), safe=False)
+    start = 0
+    for chunk in filter(len, column.chunks):
+        valid, values = chunk.buffers()
+        part = out[start : start + len(chunk)]
+        part[:] = np.frombuffer(values, np.float64, len(chunk), 8 * chunk.offset)
+        if chunk.null_count:
+            skipped, first = divmod(chunk.offset, 8)
+            bits = np.frombuffer(valid, np.uint8, offset=skipped)
+            part[np.unpackbits(bits, count=first + len(chunk), bitorder="little")[first:] == 0] = np.nan
+        start += len(chunk)
+
+
+def arrow_array(column: Column) -> pa.Array:
+    """The same cells in Arrow. Masked cells and NaN become null, and mixed kinds become text."""
+    if isinstance(column, pa.Array):
+        return column
+    if isinstance(column, pa.ChunkedArray):
+        return column.combine_chunks() if column.num_chunks else pa.nulls(0, column.type)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return _from_numbers(np.ma.getdata(column), np.ma.getmaskarray(column))
+    kinds = set().union(*(map(type, batch) for batch in batches(column))) - {NULL}
+    dtype = _exact_dtype(kinds, column)
+    parts = [_from_text(batch) if dtype is None else _from_values(batch, dtype) for batch in batches(column)]
+    return pa.concat_arrays(parts or [_from_text([])])
+
+
+def compacted(values: Sequence[Any], verbatim: bool) -> Column:
+    """Python values in their smallest form. Mixed kinds stay as they are, so a number stays a number."""
+    kinds = set(map(type, values))
+    if kinds <= NUMBER_TYPES and not verbatim:
+        return np.array(values, np.float64)
+    if kinds <= {str, NULL} or kinds <= {int, NULL}:
+        return pa.chunked_array([arrow_array(values)])
+    return values
+
+
+def concatenated(parts: Sequence[Column]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    if not any(isinstance(part, list | tuple) for part in parts):
+        arrays = [arrow_array(part) for part in parts]
+        kinds = {array.type for array in arrays if array.null_count < len(array)} or {pa.null()}
+        if len(kinds) == 1:
+            kind = kinds.pop()
+            return pa.chunked_array([a if a.type == kind else pa.nulls(len(a), kind) for a in arrays], kind)
+    return [cell for part in parts for cell in cells(part)]
+
+
+def _exact_dtype(kinds: set[type], column: Column) -> type | None:
+    """The NumPy type that holds every cell unchanged, if there is one."""
+    if kinds == {bool}:
+        return np.bool_
+    if not kinds or not kinds <= {int, float}:
+        return None
+    low = high = 0
+    for cell in cells(column):
+        if type(cell) is int and not low <= cell <= high:
+            low, high = min(low, cell), max(high, cell)
+    if float in kinds:
+        return np.float64 if max(-low, high) <= 2**53 else None
+    return next(
+        (t for t in (np.int64, np.uint64) if np.iinfo(t).min <= low and high <= np.iinfo(t).max), None
+    )
+
+
+def _bitmap(flags: NDArray[np.bool_]) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _from_numbers(values: NDArray[Any], missing: NDArray[np.bool_]) -> pa.Array:
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    if values.dtype.kind == "f":
+        missing = missing | np.isnan(values)
+    data = _bitmap(values) if values.dtype.kind == "b" else pa.py_buffer(values)
+    valid = _bitmap(~missing) if missing.any() else None
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
+
+
+def _from_values(values: Sequence[Any], dtype: type) -> pa.Array:
+    missing = np.array([value is None for value in values])
+    return _from_numbers(np.array([0 if value is None else value for value in values], dtype), missing)
+
+
+def _from_text(values: Sequence[Any]) -> pa.Array:
+    texts = [b"" if value is None else str(value).encode(errors="replace") for value in values]
+    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int32)
+    valid = _bitmap(np.array([value is not None for value in values], np.bool_))
+    buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)

@@ -1,0 +1,184 @@
+"""Which columns are features: chosen for a fit, or matched to a model's for scoring."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from app.errors import InvalidOptionError, Place, TooFewRowsError, UnusableDataError, listed, quoted
+from app.notes import Note
+from app.tables import bookkeeping
+from app.tables.columns import Floats, cells, is_text
+from app.tables.names import numbered
+from app.tables.numbers import Reading, holds_numbers, read_numbers
+from app.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Features:
+    """`values` has shape (rows, features), in either memory order, with NaN for missing cells."""
+
+    names: tuple[str, ...]
+    values: Floats
+    notes: tuple[Note, ...] = ()
+
+
+def choose_features(
+    table: Table, *, features: Sequence[str] = (), exclude: Sequence[str] = (), reserved: Sequence[str] = ()
+) -> Features:
+    """The columns to fit on: those in `features`, or else all that hold measurements."""
+    if not table.n_rows:
+        raise TooFewRowsError("The table has no rows. Send the rows to fit on.")
+    left_out = {*table.require(exclude), *map(table.find, reserved)}
+    if not features:
+        return _measurements(table, [at for at in range(len(table.names)) if at not in left_out])
+    positions = list(dict.fromkeys(table.require(features)))
+    if both := [table.names[at] for at in positions if at in left_out]:
+        raise InvalidOptionError(
+            f"{listed(both)} cannot be in `features` and also in `exclude`, `id` or `group_by`. Choose one."
+        )
+    return _gather(table, positions, tuple(table.names[at] for at in positions))
+
+
+def match_features(
+    table: Table, names: Sequence[str], *, reserved: Sequence[str] = (), positional: bool = False
+) -> Features:
+    """A model's features, in its order. `positional` says that it was fitted without names."""
+    names = tuple(names)
+    if not table.n_rows and not table.named:
+        return Features(names, np.empty((0, len(names))), table.notes)
+    if table.flat and len(names) > 1:
+        row = Table.from_columns(
+            [[cell] for cell in cells(table.columns[0])] if table.n_rows == len(names) else [], ()
+        )
+        if not row.n_rows:
+            raise _miscount(table.n_rows, names)
+        row.decimal = table.decimal
+        table = row
+    if table.names == names and not reserved:
+        return _gather(table, range(len(names)), names)
+    if table.named and not (positional and any(table.find(name) is None for name in names)):
+        return _gather(table, _distinct(table, names), names)
+
+    left_out = set(map(table.find, reserved))
+    positions = [at for at in range(len(table.names)) if at not in left_out]
+    if len(positions) == len(names) and not table.index:
+        return _gather(table, positions, names)
+    if names != numbered(len(names)) and set(names) <= set(table.names):
+        # The fit left some unnamed columns out, and these rows have them too.
+        return _gather(table, table.require(names), names)
+    usable = _measurements(table, positions) if len(positions) > len(names) else None
+    if usable is None or len(usable.names) != len(names):
+        raise _miscount(len(usable.names if usable else positions), names)
+    return Features(names, usable.values, usable.notes)
+
+
+def _miscount(count: int, names: Sequence[str]) -> UnusableDataError:
+    return UnusableDataError(
+        f"Each row has {count:,} values, but the model has {len(names):,} features: {listed(names)}. "
+        "Send one value for each, in that order, or name the columns."
+    )
+
+
+def _distinct(table: Table, names: Sequence[str]) -> list[int]:
+    """A column `a` must not stand in for both of the features `a` and `A`."""
+    positions = table.require(names)
+    if len(set(positions)) < len(positions):
+        alike = [name for name, at in zip(names, positions, strict=True) if positions.count(at) > 1]
+        raise UnusableDataError(
+            f"The features {listed(alike)} match the same column. Send a column for each."
+        )
+    return positions
+
+
+def _gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Features:
+    """These columns as numbers, or an error about the first cell that is none."""
+    if isinstance(table.columns, np.ndarray):
+        whole = isinstance(positions, range) or positions == list(range(len(table.names)))
+        chosen = table.columns if whole else table.columns[positions]
+        return Features(names, chosen.T.astype(np.float64, copy=False), table.notes)
+    values, notes = np.empty((len(positions), table.n_rows)), table.notes
+    for position, out in zip(positions, values, strict=True):
+        notes += _accept(table, position, read_numbers(table, position, out), "or leave it empty")
+    return Features(names, values.T, notes)
+
+
+def _measurements(table: Table, positions: Sequence[int]) -> Features:
+    """Those of the columns that hold measurements, with a note on the others."""
+    whole = table.columns if isinstance(table.columns, np.ndarray) else None
+    values = np.empty((len(positions), table.n_rows if whole is None else 0))
+    kept: list[int] = []
+    notes = table.notes
+    set_aside: dict[tuple[str, str], list[str]] = {}
+    for position in positions:
+        name, reading = table.names[position], Reading()
+        out = values[len(kept)] if whole is None else whole[position].astype(np.float64, copy=False)
+        reason = _reason_by_kind(table, position)
+        if reason is None and whole is None:
+            reading = read_numbers(table, position, out)
+        if reason := reason or _reason_by_values(name, out, len(reading.bad_rows)):
+            set_aside.setdefault(reason, []).append(name)
+        else:
+            notes += _accept(table, position, reading, f"or leave the column out with exclude={name[:60]}")
+            kept.append(position)
+
+    reasons = tuple(_set_aside_note(*reason, names) for reason, names in set_aside.items())
+    if not kept:
+        raise UnusableDataError(
+            " ".join(["The table has no column of measurements.", *(note.message for note in reasons)])
+            + " Send at least one column of numbers, or choose columns with features=."
+        )
+    names = tuple(table.names[at] for at in kept)
+    table.require(names)  # Refuses duplicates.
+    chosen = values[: len(kept)].T if whole is None else _gather(table, kept, names).values
+    return Features(names, chosen, notes + reasons)
+
+
+_TEXT = "text_column", "holds text"
+
+
+def _reason_by_kind(table: Table, position: int) -> tuple[str, str] | None:
+    column = table.columns[position]
+    if position in table.index:
+        return "index_column", "is the row index"
+    if holds_numbers(column):
+        return None
+    if isinstance(column, pa.ChunkedArray) and pa.types.is_temporal(column.type):
+        return "time_column", "holds dates or times"
+    is_other = isinstance(column, pa.ChunkedArray) and not is_text(column.type)
+    return ("text_column", "does not hold single numbers") if is_other else _TEXT
+
+
+def _reason_by_values(name: str, values: Floats, n_bad: int) -> tuple[str, str] | None:
+    if n_bad and (n_bad > np.count_nonzero(~np.isnan(values)) or bookkeeping.is_identifier(name)):
+        return _TEXT
+    if np.isnan(values[0]) and np.isnan(values).all():
+        return "empty_column", "is empty"
+    if role := bookkeeping.role(name, values):
+        return "time_column" if "dates" in role else "index_column", role
+    return None
+
+
+def _set_aside_note(code: str, reason: str, names: Sequence[str]) -> Note:
+    subject = f"Column {quoted(names[0])}" if len(names) == 1 else f"Each of the columns {listed(names)}"
+    remedy = " To use it, list it in features=." if code in ("index_column", "time_column") else ""
+    return Note(code, f"{subject} {reason} and is not used.{remedy}", tuple(names))
+
+
+def _accept(table: Table, position: int, reading: Reading, remedy: str) -> tuple[Note, ...]:
+    """Refuse a feature's bad cells, and note its unit."""
+    name = table.names[position]
+    if rows := reading.bad_rows:
+        cell = next(cells(table.columns[position][rows[0] : rows[0] + 1]))
+        what = f"the text {quoted(cell)}" if isinstance(cell, str) else "a list or an object"
+        others = f", and {len(rows) - 1:,} more cells that are not numbers" if len(rows) > 1 else ""
+        header = " If that row holds the names, say header=true." if not (rows[0] or table.named) else ""
+        raise UnusableDataError(
+            f"Column {quoted(name)} has {what} in row {rows[0]}{others}. Correct the cell, {remedy}.{header}",
+            [Place(row, name) for row in rows[:5]],
+        )
+    if reading.unit:
+        message = f"Column {quoted(name)} is read as numbers, without the unit {quoted(reading.unit)}."
+        return (Note("unit_in_cells", message, (name,)),)
+    return ()

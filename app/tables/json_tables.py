@@ -1,0 +1,184 @@
+"""The shapes that a table takes in JSON."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from app.errors import InvalidOptionError, Place, UnusableDataError, quoted
+from app.tables.columns import BATCH, Column, compacted, concatenated
+from app.tables.json_arrays import (
+    all_numbers,
+    read_records,
+    read_rows,
+    read_values,
+    record_columns,
+    transposed,
+)
+from app.tables.json_syntax import Container, loaded, outline
+from app.tables.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, Limits, ReadOptions
+from app.tables.table import Table
+
+_CONTAINERS = list, dict, Container
+# `index` and `schema` come from pandas' orients "split" and "table".
+_CONSUMED = "data", "columns", "index", "schema"
+
+
+def read_json(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    return table_from_json(outline(body, limits), options, limits)
+
+
+def table_from_json(
+    value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: Limits = DEFAULT_LIMITS
+) -> Table:
+    """From a table, or from an object that has one as `data`."""
+    beside: dict[str, Any] = {}
+    while type(value) is dict and isinstance(value.get("data"), _CONTAINERS):
+        if len(value) > 1:
+            beside |= {name: loaded(field) for name, field in value.items() if name not in _CONSUMED}
+            options = _with_fields(options, loaded(value.get("columns")), beside)
+        value = value["data"]
+
+    if isinstance(value, list):
+        table = _from_list(value, options, limits)
+    elif isinstance(value, dict):
+        table = _from_object(value, options, limits)
+    elif isinstance(value, Container):
+        table = _from_container(value, options, limits)
+    else:
+        raise UnusableDataError("The JSON is a single value. Send a list of rows, such as [[1, 2], [3, 4]].")
+    limits.check_shape(table.n_rows, len(table.names))
+    table.beside, table.decimal = beside, options.decimal
+    return table
+
+
+def _with_fields(options: ReadOptions, columns: Any, beside: dict[str, Any]) -> ReadOptions:
+    """Take up the fields that bear on reading. The caller validates those that stay in `beside`."""
+    if columns is not None:
+        columns = columns.split(",") if isinstance(columns, str) else columns
+        if not isinstance(columns, list) or not all(isinstance(name, str | int | float) for name in columns):
+            raise InvalidOptionError('`columns` must be a list of names, such as ["flow", "pressure"].')
+        options = replace(options, columns=options.columns or tuple(map(str, columns)))
+    if labels := [name for name in (beside.get("id"), beside.get("group_by")) if isinstance(name, str)]:
+        options = replace(options, verbatim=(*options.verbatim, *labels))
+    if beside.get("decimal") in ("point", "comma"):
+        options = replace(options, decimal=beside["decimal"])
+    return options
+
+
+def _from_list(members: list[Any], options: ReadOptions, limits: Limits) -> Table:
+    if not members:
+        return Table.from_columns([()] * len(options.columns), options.columns)
+    first = members[0]
+    if isinstance(first, dict):
+        if len(members) == 1:
+            return _from_record(first, options)
+        return _from_named(record_columns(members, limits), options)
+    if not isinstance(first, list):
+        return _from_values(members, options)
+    if not options.verbatim:
+        try:
+            if all_numbers(chain.from_iterable(members)):
+                return Table.from_columns(np.array(members, np.float64).T, options.columns)
+        except (TypeError, ValueError):
+            pass  # Ragged, which `transposed` reports with its row.
+    return _from_rows(transposed(members), options)
+
+
+def _from_container(array: Container, options: ReadOptions, limits: Limits) -> Table:
+    first = array.first_byte()
+    if array.brackets == b"{}" or first == b"]":
+        return table_from_json(loaded(array), options, limits)
+    if first == b"[":
+        return _from_rows(read_rows(array, options, limits), options)
+    if first == b"{":
+        renamed = bool(options.columns and options.verbatim)
+        return _from_named(read_records(array, lambda n: renamed or options.is_verbatim(n), limits), options)
+    return _from_values(read_values(array, bool(options.verbatim), limits), options)
+
+
+def _from_rows(columns: Any, options: ReadOptions) -> Table:
+    """As in a spreadsheet, the first row may hold the names."""
+    if isinstance(columns, list) and columns and len(columns[0]) > 1 and options.header is not False:
+        top = [column[:2] for column in columns]
+        names = [cells[0] for cells in top if isinstance(cells, list | tuple) and isinstance(cells[0], str)]
+        if len(names) == len(columns) and (options.header or _names_above_numbers(top)):
+            return Table.from_columns([column[1:] for column in columns], options.columns or names)
+    return Table.from_columns(columns, options.columns)
+
+
+def _names_above_numbers(top: list[Any]) -> bool:
+    return all(name[:1].isalpha() for name, _ in top) and sum(all_numbers([cell]) for _, cell in top) > 1
+
+
+def _from_values(values: Column, options: ReadOptions) -> Table:
+    if len(options.columns) > 1:
+        return Table.from_columns(
+            [values[at : at + 1] for at in range(min(len(values), BATCH))], options.columns
+        )
+    table = Table.from_columns([values], options.columns)
+    table.flat = not options.columns
+    return table
+
+
+def _from_object(members: dict[str, Any], options: ReadOptions, limits: Limits) -> Table:
+    kinds = set(map(_brackets, members.values())) if not all_numbers(members.values()) else set()
+    if kinds == {b"[]"}:
+        renamed = bool(options.columns and options.verbatim)
+        columns = {
+            name: read_values(cells, renamed or options.is_verbatim(name), limits)
+            if isinstance(cells, Container)
+            else cells
+            for name, cells in members.items()
+        }
+        return _from_named(columns, options)
+    if kinds == {b"{}"}:
+        return _from_named(_indexed_columns(members, options, limits), options)
+    return _from_record(loaded(members) if kinds - {None} else members, options)
+
+
+def _brackets(value: Any) -> bytes | None:
+    if isinstance(value, Container):
+        return value.brackets
+    return b"[]" if isinstance(value, list) else b"{}" if isinstance(value, dict) else None
+
+
+def _indexed_columns(members: dict[str, Any], options: ReadOptions, limits: Limits) -> dict[str, Any]:
+    """pandas' orient "columns": each column maps row labels to values."""
+    columns, indexes = {}, set()
+    for name, cells in members.items():
+        parts, labels = [], []
+        for piece in map(cells.parse, cells.spans) if isinstance(cells, Container) else [cells]:
+            parts.append(compacted(list(piece.values()), bool(options.verbatim)))
+            labels.append("\0".join(piece))
+        columns[name] = concatenated(parts)
+        indexes.add("\0".join(labels))
+    by_row = all(map(str.isdecimal, members)) and not any(index[:1].isdecimal() for index in indexes)
+    if by_row:  # The orient "index".
+        return record_columns(list(loaded(members).values()), limits)
+    if len(indexes) == 1:
+        return columns
+    members = loaded(members)
+    by_label = record_columns(list(members.values()), replace(limits, max_columns=limits.max_cells))
+    return dict(zip(members, zip(*by_label.values(), strict=True), strict=True))
+
+
+def _from_record(record: dict[str, Any], options: ReadOptions) -> Table:
+    if options.verbatim or options.columns or not all_numbers(record.values()):
+        return _from_named({name: [cell] for name, cell in record.items()}, options)
+    return Table.from_columns(np.array([list(record.values())], np.float64).T, tuple(record))
+
+
+def _from_named(columns: dict[str, Any], options: ReadOptions) -> Table:
+    if len(set(map(len, columns.values()))) > 1:
+        short, *_, long = sorted(columns, key=lambda name: len(columns[name]))
+        raise UnusableDataError(
+            f"Column {quoted(short)} has {len(columns[short]):,} values, but {quoted(long)} has "
+            f"{len(columns[long]):,}. Give every column the same length, with null for a missing value.",
+            [Place(column=short)],
+        )
+    if options.columns and set(options.columns) <= set(columns):
+        # Keys have no order, so names that are already there pick columns and never swap them.
+        columns = {name: columns[name] for name in options.columns}
+    return Table.from_columns(list(columns.values()), options.columns or tuple(columns))

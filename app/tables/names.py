@@ -1,0 +1,32 @@
+"""Column names: how they compare, and what stands in for those that are not given."""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+from app.errors import InvalidOptionError
+
+
+def folded(name: str) -> str:
+    """The name without what people do not tell apart: letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+@lru_cache(maxsize=64)
+def numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{position + 1}" for position in range(count))
+
+
+def completed(names: Sequence[str] | None, count: int) -> tuple[str, ...]:
+    """A name for each of `count` columns, without surrounding spaces."""
+    if not names:
+        return numbered(count)
+    if len(names) != count:
+        raise InvalidOptionError(
+            f"`columns` gives {len(names):,} names, but the table has {count:,} columns. "
+            "Give one name for each column."
+        )
+    stripped = tuple(map(str.strip, names))
+    if all(stripped):
+        return stripped
+    return tuple(name or number for name, number in zip(stripped, numbered(count), strict=True))

@@ -1,0 +1,59 @@
+"""What a caller may say about an input, and how large it may be."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from app.errors import TooLargeError
+from app.tables.names import folded
+
+DecimalMark = Literal["point", "comma"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_bytes: int = 256 * 2**20
+    max_cells: int = 100_000_000
+    max_columns: int = 10_000
+    max_nesting: int = 64
+
+    def check_bytes(self, size: int, what: str = "The input") -> None:
+        if size > self.max_bytes:
+            raise TooLargeError(
+                f"{what} is over the limit of {self.max_bytes:,} bytes. Send fewer rows at a time."
+            )
+
+    def check_shape(self, n_rows: int, n_columns: int) -> None:
+        if n_columns > self.max_columns:
+            raise TooLargeError(
+                f"The table has {n_columns:,} columns, over the limit of {self.max_columns:,}. "
+                "Send only the columns that are needed, with a row for each observation."
+            )
+        if n_rows * (n_columns or 1) > self.max_cells:
+            raise TooLargeError(
+                f"The table has at least {n_rows:,} rows of {n_columns:,} columns, over the limit of "
+                f"{self.max_cells:,} cells. Send fewer rows at a time."
+            )
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Whatever is left unset is found from the input.
+
+    `columns` names unnamed columns or replaces the header. The `verbatim` columns are labels, not
+    measurements, so `007` and 64-bit integers must survive in them.
+    """
+
+    decimal: DecimalMark | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    columns: tuple[str, ...] = ()
+    verbatim: tuple[str, ...] = ()
+
+    def is_verbatim(self, name: str) -> bool:
+        return any(folded(name) == folded(label) for label in self.verbatim)
+
+
+DEFAULT_OPTIONS = ReadOptions()
+DEFAULT_LIMITS = Limits()

@@ -59,6 +59,6 @@ def _checked(given: str) -> str:
     delimiter = _NAMED.get(given, given)
     if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
         raise InvalidOptionError(
-            f"delimiter={quoted(given)} cannot separate cells. Give one character, or tab, space or semicolon."
+            f"delimiter={quoted(given)} cannot separate cells. Give one character, tab or semicolon."
         )
     return delimiter

@@ -10,7 +10,14 @@ import pyarrow as pa
 from app.errors import InvalidOptionError, UnreadableError, UnsupportedFormatError, quoted
 from app.notes import Note
 
-_STEP = 2**20
+_STEP = 2**18
+_WORDS = re.compile(rb'[A-Za-z\x80-\xff][^,;\t\r\n"]*')
+# What Windows and its spreadsheets save.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("cp874", "cp932", "cp949", "gb18030", "big5"),
+)
 
 
 def as_utf8(body: bytes, encoding: str | None) -> tuple[bytes, tuple[Note, ...]]:
@@ -18,21 +25,20 @@ def as_utf8(body: bytes, encoding: str | None) -> tuple[bytes, tuple[Note, ...]]
         return _transcode(body, encoding), ()
     if _is_utf8(body):
         return body, ()
-    from charset_normalizer import from_bytes
+    import chardet
 
-    match = from_bytes(_evidence(body)).best()
-    if match is None:
+    found = chardet.detect(_evidence(body), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    if found is None:
         raise UnsupportedFormatError(
             "The input is neither text nor a known binary table. Send CSV, JSON, JSON Lines, Parquet, "
             "Arrow, npy or xlsx, or name the text's encoding with encoding=."
         )
-    message = f"The text is read as {match.encoding}. If names look wrong, give the encoding with encoding=."
-    notes = () if match.encoding.startswith("utf") else (Note("encoding", message),)
-    return _transcode(body, match.encoding), notes
+    message = f"The text is read as {found}. If names look wrong, give the encoding with encoding=."
+    return _transcode(body, found), () if found.startswith("utf") else (Note("encoding", message),)
 
 
 def _is_utf8(body: bytes) -> bool:
-    """Arrow checks this without a copy and without the GIL. ASCII saved as UTF-16 would pass, but for NULs."""
+    """Arrow checks this without a copy or the GIL. ASCII saved as UTF-16 is told by its NULs."""
     if body.count(0, 0, 64) > 1:
         return False
     if len(body) < _STEP and body.isascii():
@@ -47,11 +53,11 @@ def _is_utf8(body: bytes) -> bool:
 
 def _evidence(body: bytes) -> bytes:
     """The part that tells encodings apart: in a table of numbers, its few words."""
-    if 0 in body[:64]:
+    if 0 in body[:1024]:
         return body[:4096]
-    steps = (body[start : start + _STEP // 4] for start in range(0, len(body), _STEP // 4))
-    fields = re.split(rb"[,;\t\r\n\"]", next(step for step in steps if not step.isascii()))
-    return b" ".join(dict.fromkeys(field for field in fields if not field.isascii()))[:65536]
+    steps = (body[start : start + _STEP] for start in range(0, len(body), _STEP))
+    step = next(step for step in steps if not step.isascii())
+    return b" ".join(dict.fromkeys(word[0] for word in _WORDS.finditer(step))) + b"\n"
 
 
 def _transcode(body: bytes, encoding: str) -> bytes:
@@ -62,7 +68,7 @@ def _transcode(body: bytes, encoding: str) -> bytes:
                 out.write(piece.encode())
     except UnicodeError:
         raise UnreadableError(
-            f"The text is not valid {quoted(encoding)}. Save it as UTF-8, or name its encoding with encoding=."
+            f"The text is not valid {quoted(encoding)}. Save it as UTF-8, or name it with encoding=."
         ) from None
     except (LookupError, ValueError):
         raise InvalidOptionError(

@@ -1,0 +1,143 @@
+"""From a URL to transactions, with the drivers' failures turned into ours."""
+
+import sqlite3
+import threading
+from _thread import LockType
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from app.errors import InvalidOptionError, StorageError
+from app.registry import sqlite
+
+_Queue = LockType | threading.Semaphore
+
+READ_WAIT_SECONDS = 1.0
+WRITE_WAIT_SECONDS = 5.0
+_QUEUE_SECONDS = 5.0
+
+# The URL is not repeated, since a password could be anywhere in a malformed one.
+_BAD_URL = (
+    "The database URL is not understood. Use memory, sqlite:///relative.db, sqlite:////absolute.db or "
+    "postgresql://user:password@host:5432/name, with any @ in the password written as %40."
+)
+
+
+class Database:
+    """`watch` is there for an SQLite file alone."""
+
+    def __init__(self, url: str) -> None:
+        self.healthy = True  # the last transaction worked
+        self.readable = True  # the last reading one did
+        self.watch: sqlite.CommitWatch | None = None
+        # Writers queue apart, so that they never hold up readers. SQLite's readers also go one at a time:
+        # a process has one lock on the file, and overlapping readers would never give it up to a writer.
+        self._writers: _Queue = threading.Lock()
+        self._readers: _Queue = threading.Lock()
+        self._begin = sqlite.begin
+        if url == "memory":
+            self.location = url
+            self._engine = sqlite.memory_engine()
+            self._readers = self._writers  # there is only one connection
+            return
+        parsed = _parse(url)
+        if parsed.drivername == "sqlite":
+            self._use_sqlite(parsed)
+        else:
+            self._use_postgres(parsed)
+
+    def _use_sqlite(self, url: URL) -> None:
+        if url.host or url.query or not url.database or url.database == ":memory:":
+            raise InvalidOptionError(_BAD_URL)
+        path = Path(url.database).expanduser().resolve()
+        self.location = str(path)
+        self._engine = sqlite.file_engine(path)
+        self.watch = sqlite.CommitWatch(path)
+
+    def _use_postgres(self, url: URL) -> None:
+        try:
+            from app.registry import postgres
+        except ImportError:
+            raise StorageError(
+                "PostgreSQL needs the psycopg driver, which is not installed. "
+                "Install the postgres extra: pip install 'mahalanobis-service[postgres]'."
+            ) from None
+        self.location = str(URL.create("postgresql", url.username, None, url.host, url.port, url.database))
+        self._begin = postgres.begin
+        self._readers = threading.Semaphore(postgres.CONNECTIONS - 1)
+        try:
+            self._engine = postgres.engine(url)
+        except ArgumentError:
+            raise InvalidOptionError(_BAD_URL) from None
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """A transaction that sees one state of the database."""
+        with self._turn(self._readers):
+            # Once a wait has failed, those queueing behind it need not repeat it.
+            wait = READ_WAIT_SECONDS if self.readable else 0.01
+            try:
+                with self._transaction(write=False, wait=wait) as connection:
+                    yield connection
+            except StorageError:
+                self.readable = False
+                raise
+            self.readable = True
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """A transaction with no other writer in any process. It is durable once the block is left."""
+        with self._turn(self._writers), self._transaction(write=True, wait=WRITE_WAIT_SECONDS) as connection:
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+        if self.watch:
+            self.watch.close()
+
+    @contextmanager
+    def _turn(self, queue: _Queue) -> Iterator[None]:
+        if not queue.acquire(timeout=_QUEUE_SECONDS):
+            raise self._unusable("too many requests are waiting for it")
+        try:
+            yield
+        finally:
+            queue.release()
+
+    @contextmanager
+    def _transaction(self, *, write: bool, wait: float) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                self._begin(connection, write=write, wait=wait)
+                yield connection
+        except (SQLAlchemyError, sqlite3.Error) as error:
+            self.healthy = False
+            raise self._unusable(_cause(error)) from None  # the original holds SQL and documents
+        self.healthy = True
+
+    def _unusable(self, cause: str) -> StorageError:
+        return StorageError(
+            f"The database at {self.location} cannot be used: {cause}. "
+            "Check that it is the right one, can be reached and written, and has free space; then try again."
+        )
+
+
+def _parse(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise InvalidOptionError(_BAD_URL) from None
+    known = url.drivername in {"sqlite", "postgres", "postgresql", "postgresql+psycopg"}
+    # An unescaped @ leaves the rest of the password in parts of the URL that get printed.
+    if not known or "\0" in text or (url.password and "@" in f"{url.host}{url.database}{url.query}"):
+        raise InvalidOptionError(_BAD_URL)
+    return url
+
+
+def _cause(error: SQLAlchemyError | sqlite3.Error) -> str:
+    # A driver's first line is the reason; later lines quote the statement and its values.
+    original = error.orig if isinstance(error, DBAPIError) else error
+    return str(original).partition("\n")[0].rstrip(".")

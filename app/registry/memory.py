@@ -1,0 +1,90 @@
+"""What one process holds of the database: every model's newest version number, and some documents."""
+
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from cachetools import LRUCache
+
+from app.registry.budget import Budget
+from app.registry.news import News, Position
+
+M = TypeVar("M")
+
+
+class Stored(Generic[M]):
+    """One immutable version of a model."""
+
+    __slots__ = ("_loaded", "_memory", "document", "name", "version")
+
+    def __init__(self, name: str, version: int, document: bytes, memory: "Memory[M]") -> None:
+        self.name = name
+        self.version = version
+        self.document = document
+        self._memory = memory
+        self._loaded: tuple[M] | None = None
+
+    @property
+    def model(self) -> M:
+        """The loaded document. Threads that race here may each load it, so that none has to wait."""
+        if self._loaded is None:
+            self._loaded = (self._memory.load(self.document),)
+            self._memory.reweigh(self)
+        return self._loaded[0]
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._loaded is not None
+
+
+class Memory(Generic[M]):
+    """Follows one history of the database, forwards only. Its lock is never held during I/O."""
+
+    def __init__(self, load: Callable[[bytes], M], budget: Budget) -> None:
+        self.load = load
+        self.position: Position | None = None
+        self._lock = threading.Lock()
+        self._newest: dict[str, int] = {}
+        self._cache = LRUCache[tuple[str, int], Stored[M]](
+            budget.size, lambda stored: budget.weight(len(stored.document), loaded=stored.is_loaded)
+        )
+
+    def find(self, name: str, version: int | None) -> Stored[M] | None:
+        with self._lock:
+            return self._cache.get((name, self._newest.get(name, 0) if version is None else version))
+
+    def newest(self) -> dict[str, int]:
+        with self._lock:
+            return dict(self._newest)
+
+    def absorb(self, news: News) -> None:
+        with self._lock:
+            if self.position and self.position.revision >= news.position.revision:
+                return  # another thread brought these news, or later ones
+            for name, version in news.deleted:
+                self._forget(name, version)
+            for name, version in news.newest.items():
+                if version is None:
+                    self._newest.pop(name, None)
+                else:
+                    self._newest[name] = version
+            for name, version, document in news.documents:
+                self._cache.setdefault((name, version), Stored(name, version, document, self))
+            self.position = news.position
+
+    def keep(self, name: str, version: int, document: bytes, read_at: Position) -> Stored[M]:
+        """Cache a document, unless it may have been deleted since it was read."""
+        stored = Stored(name, version, document, self)
+        with self._lock:
+            return self._cache.setdefault((name, version), stored) if read_at == self.position else stored
+
+    def reweigh(self, stored: Stored[M]) -> None:
+        key = stored.name, stored.version
+        with self._lock:
+            if self._cache.get(key) is stored:
+                self._cache[key] = stored
+
+    def _forget(self, name: str, version: int | None) -> None:
+        keys = [key for key in self._cache if key[0] == name] if version is None else [(name, version)]
+        for key in keys:
+            self._cache.pop(key, None)

@@ -1,0 +1,58 @@
+"""Lists of summaries, a page at a time."""
+
+import base64
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, select
+
+from app.errors import InvalidOptionError, quoted
+from app.registry.news import IS_NEWEST
+from app.registry.schema import MAX_VERSION, is_storable, models, versions
+
+
+@dataclass(frozen=True)
+class Page:
+    items: list[dict[str, Any]]
+    next: str | None
+
+
+def of_models(connection: Connection, limit: int, cursor: str | None) -> Page:
+    return _page(connection, IS_NEWEST, models.c.name, limit, cursor)
+
+
+def of_versions(connection: Connection, name: str, limit: int, cursor: str | None) -> Page:
+    return _page(connection, versions.c.name == name, versions.c.version, limit, cursor)
+
+
+def _page(
+    connection: Connection, which: ColumnElement[bool], key: Column[Any], limit: int, cursor: str | None
+) -> Page:
+    if limit < 1:
+        raise InvalidOptionError("The limit is below 1. Ask for at least one item.")
+    query = select(key, versions.c.summary).where(which).order_by(key).limit(min(limit + 1, 2**31 - 1))
+    if cursor is not None:
+        query = query.where(key > _decode(cursor, key))
+    rows = connection.execute(query).all()
+    return Page(
+        items=[json.loads(row.summary) for row in rows[:limit]],
+        next=_encode(rows[limit - 1][0], key) if len(rows) > limit else None,
+    )
+
+
+def _encode(last: str | int, key: Column[Any]) -> str:
+    return base64.urlsafe_b64encode(f"{key.name}:{last}".encode()).decode().rstrip("=")
+
+
+def _decode(cursor: str, key: Column[Any]) -> str | int:
+    with suppress(ValueError):
+        text = base64.urlsafe_b64decode(cursor + "==").decode().removeprefix(f"{key.name}:")
+        last: str | int = key.type.python_type(text)
+        fits = is_storable(last) if isinstance(last, str) else 0 < last <= MAX_VERSION
+        if fits and _encode(last, key) == cursor:
+            return last
+    raise InvalidOptionError(
+        f"The cursor {quoted(cursor)} is not from this list. Pass the last page's 'next', or leave it out."
+    )

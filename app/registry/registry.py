@@ -1,0 +1,169 @@
+"""The registry: keeps memory in step with the database, and answers from whichever can."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Generic
+
+from sqlalchemy import Connection
+
+from app.errors import StorageError
+from app.registry import news, pages, rows, schema
+from app.registry.budget import Budget
+from app.registry.database import Database
+from app.registry.memory import M, Memory, Stored
+from app.registry.news import News
+from app.registry.pages import Page
+from app.registry.rows import Build, Expected
+
+POLL_SECONDS = 0.25
+
+_log = logging.getLogger(__name__)
+
+
+class Registry(Generic[M]):
+    """Versions of named models. Documents are opaque bytes, which `load` turns into models.
+
+    Thread-safe. `peek`, `newest` and `healthy` suit an event loop; the other methods may block.
+    """
+
+    def __init__(self, url: str, load: Callable[[bytes], M], cache_bytes: int = 256 * 2**20) -> None:
+        self._budget = Budget(cache_bytes)
+        self._memory = Memory(load, self._budget)
+        self._database = Database(url)
+        self._seen_mark: object = None
+        self._replacing_memory = threading.Lock()
+        self._closed = threading.Event()
+        try:
+            self._create_schema()
+            self._catch_up()
+        except BaseException:
+            self._database.close()
+            raise
+        self._poller = threading.Thread(target=self._poll, name="registry-poll", daemon=True)
+        self._poller.start()
+
+    @property
+    def location(self) -> str:
+        """Where the models are kept, fit to print."""
+        return self._database.location
+
+    @property
+    def healthy(self) -> bool:
+        """Whether the last contact with the database worked."""
+        return self._database.healthy
+
+    def close(self) -> None:
+        self._closed.set()
+        self._poller.join()
+        self._database.close()
+
+    def peek(self, name: str, version: int | None = None) -> Stored[M] | None:
+        """The version if memory has it and is up to date. None means: call `get`, in a thread."""
+        if watch := self._database.watch:
+            mark = watch.mark()
+            # A locked file is usually a commit under way, worth a wait, unless waiting has already failed.
+            if self._database.readable if mark is None else mark != self._seen_mark:
+                return None
+        return self._memory.find(name, version)
+
+    def get(self, name: str, version: int | None = None) -> Stored[M]:
+        """A version, by default the newest."""
+        if stored := self.peek(name, version):
+            return stored
+        try:
+            self._catch_up()
+        except StorageError:
+            if stored := self._memory.find(name, version):
+                return stored
+            raise
+        return self._memory.find(name, version) or self._fetch(name, version)
+
+    def add(self, name: str, build: Build, *, expected: Expected = None) -> Stored[M]:
+        """Store the next version durably. `build(version)` gives its document and its summary.
+
+        `build` runs while all other writers wait, so it should only put the finishing touches.
+        """
+        with self._database.writing() as connection:
+            version, document = rows.add(connection, name, build, expected)
+            memory, latest = self._read_news(connection)
+        return self._absorb(memory, latest).keep(name, version, document, latest.position)
+
+    def delete(self, name: str, version: int | None = None, *, expected: Expected = None) -> None:
+        """Delete one version, by default all of them."""
+        with self._database.writing() as connection:
+            rows.remove(connection, name, version, expected)
+            memory, latest = self._read_news(connection)
+        self._absorb(memory, latest)
+
+    def list_models(self, limit: int, cursor: str | None = None) -> Page:
+        """The summary of each model's newest version, in the byte order of the names."""
+        with self._database.reading() as connection:
+            return pages.of_models(connection, limit, cursor)
+
+    def list_versions(self, name: str, limit: int, cursor: str | None = None) -> Page:
+        """The summaries of a model's versions, oldest first."""
+        with self._database.reading() as connection:
+            rows.newest(connection, name)
+            return pages.of_versions(connection, name, limit, cursor)
+
+    def versions(self, name: str) -> list[int]:
+        with self._database.reading() as connection:
+            return rows.numbers(connection, name)
+
+    def newest(self) -> dict[str, int]:
+        """Every model's newest version, as of the last catch-up."""
+        return self._memory.newest()
+
+    def _create_schema(self) -> None:
+        with self._database.writing() as connection:
+            if not schema.exists(connection):
+                schema.create(connection)
+
+    def _fetch(self, name: str, version: int | None) -> Stored[M]:
+        with self._database.reading() as connection:
+            memory, latest = self._read_news(connection)
+            version, document = rows.find(connection, name, version)
+        return self._absorb(memory, latest).keep(name, version, document, latest.position)
+
+    def _poll(self) -> None:
+        cut_off = False
+        while not self._closed.wait(POLL_SECONDS):
+            try:
+                self._catch_up()
+            except StorageError as error:
+                if not cut_off:
+                    _log.warning("Serving models from memory alone. %s", error)
+                cut_off = True
+            else:
+                if cut_off:
+                    _log.info("The database at %s is back.", self.location)
+                cut_off = False
+
+    def _catch_up(self) -> None:
+        mark = None
+        if watch := self._database.watch:
+            watch.follow()
+            mark = watch.mark()  # before reading, so that a commit in between is not taken as seen
+        with self._database.reading() as connection:
+            memory, latest = self._read_news(connection)
+        self._absorb(memory, latest)
+        self._seen_mark = mark
+
+    def _read_news(self, connection: Connection) -> tuple[Memory[M], News]:
+        """The news, and the memory that they continue. Absorb them only once the transaction has ended."""
+        memory = self._memory
+        return memory, news.read(connection, memory.position, self._budget)
+
+    def _absorb(self, memory: Memory[M], latest: News) -> Memory[M]:
+        if not latest.afresh:
+            memory.absorb(latest)
+            return memory
+        fresh = Memory(memory.load, self._budget)
+        fresh.absorb(latest)
+        with self._replacing_memory:
+            # Several threads may start afresh at once; the one that read last wins.
+            current = self._memory
+            if current is memory or (current.position and current.position < latest.position):
+                self._memory = fresh
+        return fresh

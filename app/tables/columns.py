@@ -3,7 +3,7 @@
 Conversions go through buffers, because `pa.array` and `to_numpy` import pandas where it is installed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Column: TypeAlias = "NDArray[Any] | pa.ChunkedArray | Sequence[Any]"
 
 NULL = type(None)
-NUMBER_TYPES = frozenset({float, int, bool, NULL})
+_NUMBER_TYPES = frozenset({float, int, bool, NULL})
 # Python values are converted this many at a time, so that other threads get their turn.
 BATCH = 20_000
 
@@ -28,6 +28,10 @@ def is_numeric(kind: pa.DataType) -> bool:
     types = pa.types
     tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null
     return any(test(kind) for test in tests)
+
+
+def all_numbers(values: Iterable[Any]) -> bool:
+    return _NUMBER_TYPES.issuperset(map(type, values))
 
 
 def batches(column: Column) -> Iterator[Sequence[Any]]:
@@ -79,7 +83,7 @@ def arrow_array(column: Column) -> pa.Array:
 def compacted(values: Sequence[Any], verbatim: bool) -> Column:
     """Python values in their smallest form. Mixed kinds stay as they are, so a number stays a number."""
     kinds = set(map(type, values))
-    if kinds <= NUMBER_TYPES and not verbatim:
+    if kinds <= _NUMBER_TYPES and not verbatim:
         return np.array(values, np.float64)
     if kinds <= {str, NULL} or kinds <= {int, NULL}:
         return pa.chunked_array([arrow_array(values)])

@@ -147,8 +147,8 @@ class _Bulk:
         if len(self.data) > limits.max_cells:  # Each cell takes a byte at least.
             raw = np.frombuffer(self.data, np.uint8)
             steps = [raw[at : at + _STEP] for at in range(0, len(raw), _STEP)]
-            n_lines = sum(np.count_nonzero(step == 10) or np.count_nonzero(step == 13) for step in steps)
-        limits.check_shape(int(n_lines), self.layout.width)
+            n_lines = sum(int(np.count_nonzero(step == 10) or np.count_nonzero(step == 13)) for step in steps)
+        limits.check_shape(n_lines, self.layout.width)
 
     def _plain_columns(self, sample: list[Row], decimal: DecimalMark | None) -> set[int]:
         """The columns that Arrow can be expected to convert by itself."""

@@ -49,13 +49,11 @@ def match_features(
     if not table.n_rows and not table.named:
         return Features(names, np.empty((0, len(names))), table.notes)
     if table.flat and len(names) > 1:
-        row = Table.from_columns(
-            [[cell] for cell in cells(table.columns[0])] if table.n_rows == len(names) else [], ()
-        )
-        if not row.n_rows:
+        if table.n_rows != len(names):
             raise _miscount(table.n_rows, names)
+        row = Table.from_list(table.columns[0], names)
         row.decimal = table.decimal
-        table = row
+        return _gather(row, range(len(names)), names)
     if table.names == names and not reserved:
         return _gather(table, range(len(names)), names)
     if table.named and not (positional and any(table.find(name) is None for name in names)):

@@ -31,7 +31,6 @@ class Container:
     body: bytes
     brackets: bytes
     spans: list[tuple[int, int]]
-    depth: int = 0
     lines: bool = False
 
     def piece(self, span: tuple[int, int]) -> bytes:
@@ -144,14 +143,14 @@ def _cut(body: bytes, start: int, limits: Limits, level: int) -> tuple[Container
     """Follow the brackets to the end of a container, and cut it at one of its own commas in each window."""
     spans: list[tuple[int, int]] = []
     begin = at = start + 1
-    depth = deepest = 1
-    in_string, size = False, _PIECE // 16
+    depth = 1
+    in_string, size = False, _PIECE // 16  # Most containers are short, so the first look is too.
     while at < len(body):
         window = _unescaped(body, at, size)
         places, steps, in_string = _brackets(window, in_string)
         depths = depth + np.cumsum(steps)
         closed = np.flatnonzero(depths == 0)[:1]
-        deepest = int(depths[: closed[0] if len(closed) else None].max(initial=deepest))
+        deepest = int(depths[: closed[0] if len(closed) else None].max(initial=depth))
         if level + deepest > limits.max_nesting:
             raise TooLargeError(
                 f"The JSON is nested over {limits.max_nesting} levels deep. Send a flat table."
@@ -161,7 +160,7 @@ def _cut(body: bytes, start: int, limits: Limits, level: int) -> tuple[Container
             brackets = b"[]" if body[start] == ord("[") else b"{}"
             if body[end] != brackets[1] or (spans and _skip(body, begin) == end):
                 raise _invalid(body, end, "this bracket is not expected")
-            return Container(body, brackets, [*spans, (begin, end)], deepest), end + 1
+            return Container(body, brackets, [*spans, (begin, end)]), end + 1
 
         # Just after a member closes, or else, among plain values, the last comma that is not in a string.
         if len(closers := places[depths == 1]):
@@ -169,7 +168,7 @@ def _cut(body: bytes, start: int, limits: Limits, level: int) -> tuple[Container
         else:
             last = window.rfind(b",") if depth == 1 and not len(places) else -1
             comma = at + last if last >= 0 and window.count(b'"', last) % 2 == in_string else len(body)
-        if body.startswith(b",", comma) and _skip(body, begin) < comma:
+        if size == _PIECE and body.startswith(b",", comma) and _skip(body, begin) < comma:
             spans.append((begin, comma))
             begin = comma + 1
         depth = int(depths[-1]) if len(depths) else depth
@@ -198,8 +197,7 @@ def _brackets(window: bytes, in_string: bool) -> tuple[NDArray[np.intp], NDArray
 
 
 def _line_spans(body: bytes, start: int) -> Iterator[tuple[int, int]]:
-    size = _PIECE // 16
     while start < len(body):
-        end = body.find(b"\n", start + size) + 1 or len(body)
+        end = body.find(b"\n", start + _PIECE) + 1 or len(body)
         yield start, end
-        start, size = end, _PIECE
+        start = end

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from app.errors import InvalidOptionError, Place, UnusableDataError, quoted
-from app.tables.columns import BATCH, Column, compacted, concatenated
+from app.tables.columns import all_numbers, compacted, concatenated
 from app.tables.json_arrays import (
-    all_numbers,
+    keeps,
     read_records,
     read_rows,
     read_values,
@@ -76,7 +76,7 @@ def _from_list(members: list[Any], options: ReadOptions, limits: Limits) -> Tabl
             return _from_record(first, options)
         return _from_named(record_columns(members, limits), options)
     if not isinstance(first, list):
-        return _from_values(members, options)
+        return Table.from_list(compacted(members, bool(options.verbatim)), options.columns)
     if not options.verbatim:
         try:
             if all_numbers(chain.from_iterable(members)):
@@ -93,9 +93,8 @@ def _from_container(array: Container, options: ReadOptions, limits: Limits) -> T
     if first == b"[":
         return _from_rows(read_rows(array, options, limits), options)
     if first == b"{":
-        renamed = bool(options.columns and options.verbatim)
-        return _from_named(read_records(array, lambda n: renamed or options.is_verbatim(n), limits), options)
-    return _from_values(read_values(array, bool(options.verbatim), limits), options)
+        return _from_named(read_records(array, options, limits), options)
+    return Table.from_list(read_values(array, bool(options.verbatim), limits), options.columns)
 
 
 def _from_rows(columns: Any, options: ReadOptions) -> Table:
@@ -112,24 +111,11 @@ def _names_above_numbers(top: list[Any]) -> bool:
     return all(name[:1].isalpha() for name, _ in top) and sum(all_numbers([cell]) for _, cell in top) > 1
 
 
-def _from_values(values: Column, options: ReadOptions) -> Table:
-    if len(options.columns) > 1:
-        return Table.from_columns(
-            [values[at : at + 1] for at in range(min(len(values), BATCH))], options.columns
-        )
-    table = Table.from_columns([values], options.columns)
-    table.flat = not options.columns
-    return table
-
-
 def _from_object(members: dict[str, Any], options: ReadOptions, limits: Limits) -> Table:
     kinds = set(map(_brackets, members.values())) if not all_numbers(members.values()) else set()
     if kinds == {b"[]"}:
-        renamed = bool(options.columns and options.verbatim)
         columns = {
-            name: read_values(cells, renamed or options.is_verbatim(name), limits)
-            if isinstance(cells, Container)
-            else cells
+            name: read_values(cells, keeps(name, options), limits) if isinstance(cells, Container) else cells
             for name, cells in members.items()
         }
         return _from_named(columns, options)

@@ -1,5 +1,6 @@
 """A column's cells as numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,9 +15,9 @@ from app.errors import Place, UnusableDataError, quoted
 from app.tables import spelling
 from app.tables.columns import (
     BATCH,
-    NUMBER_TYPES,
     Column,
     Floats,
+    all_numbers,
     arrow_array,
     cells,
     copy_numbers,
@@ -27,6 +28,7 @@ from app.tables.options import DecimalMark
 from app.tables.table import Table
 
 SAMPLE = 32
+_DIGITS = re.compile(r"[-+.0-9eE]*").fullmatch
 
 
 @dataclass
@@ -43,8 +45,12 @@ def holds_numbers(column: Column) -> bool:
         return True
     if isinstance(column, pa.ChunkedArray) and not is_text(column.type):
         return is_numeric(column.type)
-    kinds = Counter(map(spelling.kind, _sample(column)))
-    return kinds["number"] > 0 or kinds["text"] < 4
+    n_texts = 0
+    for kind in map(spelling.kind, _sample(column)):
+        if kind == "number":
+            return True
+        n_texts += kind == "text"
+    return n_texts < 4
 
 
 def read_numbers(table: Table, position: int, out: Floats) -> Reading:
@@ -59,15 +65,22 @@ def read_numbers(table: Table, position: int, out: Floats) -> Reading:
             f"Column {quoted(table.names[position])} holds {quoted(column.type)} values. Send it as numbers.",
             [Place(column=table.names[position])],
         )
-    elif len(column) <= BATCH and not isinstance(column, pa.ChunkedArray) and _is_plain(column):
-        out[:] = column
-    else:
+    elif isinstance(column, pa.ChunkedArray) or not _copy_plain(column, table.decimal, out):
         return _read_spelled(table, position, out)
     return Reading()
 
 
-def _is_plain(column: Sequence[Any]) -> bool:
-    return NUMBER_TYPES.issuperset(map(type, column))
+def _copy_plain(column: Sequence[Any], mark: DecimalMark | None, out: Floats) -> bool:
+    """Let NumPy convert a short column of numbers, or of text that is nothing but digits and points."""
+    if len(column) > BATCH:
+        return False
+    try:
+        if all_numbers(column) or (mark == "point" and _DIGITS("".join(column))):
+            out[:] = column
+            return True
+    except (TypeError, ValueError):
+        pass
+    return False
 
 
 def _sample(column: Column) -> list[Any]:

@@ -14,6 +14,8 @@ MISSING = frozenset(
 )
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
+_PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?").fullmatch
+_BEGINS_AS_NUMBER = re.compile(r"[-+(.,$€£¥₹₩ ]*(?:\d|(?i:inf))").match
 _SPREADSHEET_ERROR = re.compile(r"#[^\W\d][\w/]*[!?]|#[¡¿][\w/]+[!?]|err:\d{3}")
 _NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")
 # Letters count as a unit only after a space, or the typing error "7O" would be read as 7.
@@ -65,15 +67,16 @@ def split_unit(text: str) -> tuple[str, str]:
 
 def marks(text: str) -> list[DecimalMark]:
     """The decimal marks under which the text, less its unit, is a number."""
-    bare = split_unit(text)[0]
+    if not _BEGINS_AS_NUMBER(text):
+        return []
+    bare = text if _PLAIN(text) else split_unit(text)[0]
     return [mark for mark in PATTERNS if number(bare, mark) is not None]
 
 
 def kind(cell: object) -> Literal["missing", "number", "text"]:
     if not isinstance(cell, str):
         return "missing" if cell is None else "number" if isinstance(cell, int | float) else "text"
-    text = tidied(cell)
-    if _FITS["point"](text) or text.lower() in BOOLEANS:
+    if _PLAIN(cell) or (text := tidied(cell)).lower() in BOOLEANS:
         return "number"
     return "missing" if is_missing(text) else "number" if marks(text) else "text"
 
@@ -84,6 +87,6 @@ def decimal_mark(cells: Iterable[object]) -> DecimalMark | None:
     for cell in cells:
         if isinstance(cell, str) and ("." in cell or "," in cell) and len(fits := marks(tidied(cell))) == 1:
             votes[fits[0]] += 1
-            if votes[fits[0]] == 10:
+            if votes[fits[0]] == 5:
                 break
     return votes.most_common(1)[0][0] if votes else None

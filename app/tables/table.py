@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from app.errors import Place, UnusableDataError, listed, quoted
 from app.notes import Note
-from app.tables.columns import Column, arrow_array
+from app.tables.columns import Column, arrow_array, cells
 from app.tables.names import completed, folded
 from app.tables.options import DecimalMark
 
@@ -44,9 +45,16 @@ class Table:
     @classmethod
     def from_array(cls, matrix: NDArray[Any], names: Sequence[str] | None = None) -> Self:
         """From numbers of shape (rows, columns), or from a flat list of them."""
-        if matrix.ndim == 2:
-            return cls.from_columns(matrix.T, names)
-        table = cls.from_columns(matrix[:, None] if names and len(names) > 1 else matrix[None, :], names)
+        return cls.from_columns(matrix.T, names) if matrix.ndim == 2 else cls.from_list(matrix, names)
+
+    @classmethod
+    def from_list(cls, values: Column, names: Sequence[str] | None) -> Self:
+        """A flat list is one row if it is given several names, and else one column."""
+        if names and len(names) > 1:
+            completed(names, len(values))
+            row = values[:, None] if isinstance(values, np.ndarray) else [[cell] for cell in cells(values)]
+            return cls.from_columns(row, names)
+        table = cls.from_columns(values[None] if isinstance(values, np.ndarray) else [values], names)
         table.flat = not names
         return table
 

@@ -9,6 +9,7 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
+EPSILON = float(np.finfo(float).eps)
 BLOCK_CELLS = 40_000
 FEWEST_BLOCK_ROWS = 512
 
@@ -22,6 +23,14 @@ def blocks(rows: Floats) -> Iterator[slice]:
 def deviations(rows: Floats, centre: Floats) -> Floats:
     """Centred rows as a (p, n) array, the layout in which NumPy is fastest when p is small."""
     return np.subtract(rows.T, centre[:, None], order="C" if len(centre) <= 32 else "K")
+
+
+def project(rows: Floats, centre: Floats, directions: Floats) -> Floats:
+    """(n, k) coordinates of the centred rows along (k, p) directions."""
+    coordinates = np.empty((len(directions), len(rows)))
+    for block in blocks(rows):
+        coordinates[:, block] = directions @ deviations(rows[block], centre)
+    return coordinates.T
 
 
 def column_squares(columns: Floats) -> Floats:

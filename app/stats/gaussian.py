@@ -5,10 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from app.stats.arrays import Floats, Mask, blocks, column_squares, deviations
-from app.stats.moments import Moments
+from app.stats.arrays import EPSILON, Floats, Mask, blocks, column_squares, deviations, project
+from app.stats.moments import Moments, is_constant
 
-EPSILON = float(np.finfo(float).eps)
 # Below this, an eigenvalue of a correlation matrix is the rounding noise of an exact relation.
 FLAT_VARIANCE = 1e-12
 # A row may miss a relation by this many standard deviations and still count as keeping it.
@@ -25,7 +24,7 @@ class Gaussian:
     def __init__(self, mean: Floats, covariance: Floats) -> None:
         self.mean, self.covariance = mean, covariance
         spread = np.sqrt(covariance.diagonal())
-        self.constant: Mask = spread <= 4 * EPSILON * np.abs(mean)
+        self.constant: Mask = is_constant(mean, covariance)
         self.scale: Floats = spread
         if self.constant.any():
             self.scale = np.where(self.constant, _rounding_of(mean) / ROUNDING, spread)
@@ -60,15 +59,21 @@ class Gaussian:
     @cached_property
     def precision(self) -> Floats:
         """The inverse covariance of the columns divided by `scale`, with the relations held stiff."""
-        whitener = np.vstack([self.axes, self.relations]) * self.scale
-        return whitener.T @ whitener
+        return self.free_precision + self.relation_precision
+
+    @cached_property
+    def free_precision(self) -> Floats:
+        axes = self.axes * self.scale
+        return axes.T @ axes
+
+    @cached_property
+    def relation_precision(self) -> Floats:
+        relations = self.relations * self.scale
+        return relations.T @ relations
 
     def whiten(self, rows: Floats) -> Floats:
         """(n, rank) coordinates in which this Gaussian is standard."""
-        white = np.empty((self.rank, len(rows)))
-        for block in blocks(rows):
-            white[:, block] = self.axes @ deviations(rows[block], self.mean)
-        return white.T
+        return project(rows, self.mean, self.axes)
 
     def squared_distances(self, rows: Floats, *, watch_relations: bool = True) -> Floats:
         """Sums of squares, one for each row. A row with a cell that is not finite gets NaN or infinity."""

@@ -5,7 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from app.stats.arrays import Floats, Mask, blocks, deviations
+from app.stats.arrays import EPSILON, Floats, Mask, blocks, deviations
+
+
+def is_constant(mean: Floats, covariance: Floats) -> Mask:
+    """The columns that vary by no more than the rounding of their value."""
+    constant: Mask = np.sqrt(covariance.diagonal()) <= 4 * EPSILON * np.abs(mean)
+    return constant
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,10 @@ class Moments:
         divisor = self.weight - self.weight / self.effective_rows if self.effective_rows > 1 else np.inf
         return self.scatter / divisor
 
+    @property
+    def constant(self) -> Mask:
+        return is_constant(self.mean, self.covariance)
+
     def __add__(self, other: Self) -> Self:
         """The moments of both sets of rows (Chan, Golub and LeVeque 1979)."""
         if not (self.weight and other.weight):
@@ -78,5 +88,6 @@ class Moments:
         """The same rows with every weight multiplied by `factor`."""
         return type(self)(self.weight * factor, self.squared_weight * factor**2, self.mean, self.scatter * factor)
 
-    def widened(self, factor: float) -> Self:
-        return replace(self, scatter=self.scatter * factor)
+    def widened(self, factor: float, centre: Floats) -> Self:
+        """The same rows moved away from `centre`, so that their variance about it grows by `factor`."""
+        return replace(self, mean=centre + (self.mean - centre) * factor**0.5, scatter=self.scatter * factor)

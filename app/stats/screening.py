@@ -56,9 +56,13 @@ class Bounds:
     @classmethod
     def around(cls, rows: Floats) -> Self:
         centre, scale = typical_deviations(rows)
-        # A column that hardly ever moves has no scale of its own to judge by.
-        ceiling = 1e18 * (np.abs(centre) + (centre == 0))
-        return cls(centre, np.minimum(np.minimum(scale, 1e300) * FILL_DEVIATIONS, ceiling))
+        return cls.from_scale(centre, scale, is_idle=(glimpse(rows) != centre).mean(axis=0) < 0.2)
+
+    @classmethod
+    def from_scale(cls, centre: Floats, scale: Floats, is_idle: Mask) -> Self:
+        # The few departures of a column that hardly ever moves may all be fill values.
+        ceiling = np.where(is_idle, 1e11 * np.clip(np.abs(centre), 1, 1e200), 1e300)
+        return cls(centre, np.minimum(scale, ceiling) * FILL_DEVIATIONS)
 
     def hold(self, rows: Floats) -> Mask:
         """The rows whose cells are all present and in range."""

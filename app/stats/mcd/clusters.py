@@ -48,8 +48,9 @@ def majority_beside_cluster(sample: Sample, wide: Mask, halves: Mask) -> Mask | 
         fewer = min(len(high), len(low))
         if fewer < max(4, SMALLEST_SHARE * sample.n):
             continue
-        # A few rows from a long tail can look compact, so a small group must lie farther off.
-        if high.mean() - low.mean() < (SEPARATION + 12 / fewer) * (high.std() + low.std()):
+        # A few rows of a long tail can look compact, and many features offer many directions to split in.
+        needed = SEPARATION + 12 / fewer + min(p / 12, 1.25)
+        if high.mean() - low.mean() < needed * (high.std() + low.std()):
             continue
         is_high = everyone @ directions[candidate] > (high.min() + low.max()) / 2
         majority: Mask = is_high if 2 * is_high.sum() > sample.n else ~is_high

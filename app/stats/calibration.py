@@ -1,0 +1,52 @@
+"""Laws for the fits that have no exact one."""
+
+import numpy as np
+from scipy import special
+
+from app.stats.arrays import Floats
+from app.stats.law_table import TAILS
+from app.stats.laws import Law
+
+# Bends that move no p-value by more than this factor are within the simulation's own noise.
+NEGLIGIBLE_BEND = 1.02
+MOST_KNOTS = 200
+_DEGREES = np.geomspace(0.5, 1e5, 24)
+
+
+def simulated_law(quantiles: Floats, rank: int) -> Law:
+    """A scaled F law with the same tail (Hardin and Rocke 2005), bent through the other quantiles."""
+    ends = [2, -1]
+    rest = special.betaincinv(_DEGREES[:, None] / 2, rank / 2, TAILS[ends])
+    candidates = 1 / rest - 1
+    widths = np.log(candidates[:, 1] / candidates[:, 0])
+    width = np.log(quantiles[-1] / quantiles[2])
+    degrees = 1 / float(np.interp(width, widths[::-1], 1 / _DEGREES[::-1]))
+    scale = quantiles[2] / Law("beta_prime", 1, rank, degrees).threshold_squared(TAILS[2])
+    law = Law("beta_prime", float(scale), rank, degrees)
+    is_close = np.abs(np.log(law.p_values(quantiles) / TAILS)).max() < np.log(NEGLIGIBLE_BEND)
+    return law if is_close else law.through(quantiles, TAILS)
+
+
+def matched_law(squares: Floats) -> Law:
+    """The scaled chi-square whose cube root has the sample's mean and spread (Wilson and Hilferty 1931)."""
+    roots = np.cbrt(squares)
+    offsets = np.abs(roots - np.median(roots))
+    roots = roots[offsets <= 6 * np.median(offsets)]
+    n = max(len(roots), 4)
+    # The mean and spread are estimates too, which widens the law as it does Student's t.
+    variance = roots.var() * (n + 1) / (n - 3)
+    share = float(np.clip(variance / max(roots.mean() ** 2, 1e-300), 1e-8, 0.2))
+    degrees = 2 / (9 * share * (1 - share) ** 2)
+    mean = (roots.mean() / (1 - 2 / (9 * degrees))) ** 3
+    return Law("chi2", max(float(mean), 1e-12) / degrees, degrees)
+
+
+def empirical_law(squares: Floats, rank: int) -> Law:
+    """The k-th largest of n squared distances gets the p-value k / (n + 1). A heavy tail continues past them."""
+    n, ordered = len(squares), np.sort(squares)
+    counts = np.unique(np.geomspace(1, n, MOST_KNOTS).round().astype(np.intp))[::-1]
+    values = np.unique(ordered[n - counts])
+    at_least = n - np.searchsorted(ordered, values * (1 - 1e-9))
+    shape = Law("beta_prime", 1, rank, 8)
+    scale = max(float(np.median(ordered)), 1e-6) / shape.threshold_squared(0.5)
+    return Law("beta_prime", scale, rank, 8).through(values, at_least / (n + 1))

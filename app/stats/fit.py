@@ -1,0 +1,92 @@
+"""A fitted model of one population: all that scoring, updating and testing for drift need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+from app.stats.arrays import Floats
+from app.stats.calibration import simulated_law
+from app.stats.gaussian import Gaussian
+from app.stats.law_table import behaviour
+from app.stats.laws import Law
+from app.stats.mcd.fitting import SearchName
+from app.stats.mcd.search import half_size
+
+Cutoff = Literal["chi2_corrected", "chi2", "empirical"]
+Method = Literal["mcd", "classical", "shrinkage"]
+# A row with a smaller p-value than this is a gross outlier, which normal rows hardly ever are.
+GROSS = 1e-4
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How much data stands behind the estimates.
+
+    `weight` and `effective_rows` equal the rows fitted until some are forgotten. The estimates are as
+    good as a classical mean of `mean_rows` and, but for a factor `bias`, a classical covariance with
+    `covariance_degrees`. `gross_share` is the share of gross outliers in the baseline.
+    """
+
+    weight: float
+    effective_rows: float
+    mean_rows: float
+    covariance_degrees: float
+    bias: float = 1.0
+    gross_share: float = 0.0
+
+
+@dataclass(frozen=True)
+class McdFacts:
+    """The raw subset. `support_share` is its share of the rows that it was chosen from, or 0 with no search."""
+
+    search: SearchName
+    support_size: int
+    support_share: float
+    raw_mean: Floats
+    raw_covariance: Floats
+
+
+class Calibration(NamedTuple):
+    new_rows: Law
+    training_rows: Law
+    evidence: Evidence
+
+    @classmethod
+    def classical(cls, n: float, rank: int) -> Self:
+        return cls(Law.of_new_rows(n, rank), Law.of_training_rows(n, rank), Evidence(n, n, n, n - 1))
+
+    @classmethod
+    def mcd(cls, n: float, rank: int, search: SearchName, support_share: float) -> Self:
+        n = max(n, rank + 2)
+        simulated = behaviour(search, n, rank, max(support_share * n, half_size(round(n), rank)))
+        mean_rows = n * min(simulated.mean_efficiency, 1)
+        degrees = max((n - 1) * min(simulated.covariance_efficiency, 1), rank + 1)
+        return cls(
+            simulated_law(simulated.new_quantiles, rank),
+            simulated_law(simulated.training_quantiles, rank),
+            Evidence(n, n, mean_rows, degrees, simulated.covariance_bias),
+        )
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`laws` are those of new rows. Known parameters have no rows and no evidence."""
+
+    method: Method | Literal["known"]
+    gaussian: Gaussian
+    laws: Mapping[Cutoff, Law]
+    n_rows: int | None = None
+    evidence: Evidence | None = None
+    mcd: McdFacts | None = None
+    shrinkage: float | None = None
+
+
+def laws_with(corrected: Law, rank: int) -> dict[Cutoff, Law]:
+    return {"chi2": Law.chi2(rank), "chi2_corrected": corrected}
+
+
+def calibrate(n: float, rank: int, mcd: McdFacts | None) -> Calibration:
+    """The laws of a classical fit, or of an MCD fit with this raw subset."""
+    if mcd is None or not mcd.support_share:
+        return Calibration.classical(n, rank)
+    return Calibration.mcd(n, rank, mcd.search, mcd.support_share)

@@ -1,0 +1,106 @@
+"""Directions in which most rows share a value: flags, idle zeros, coarse rounding.
+
+The tightest subset would be flat there and flag every other value, so the search leaves these
+directions out. Their spread comes from all rows but the absurd ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.stats.arrays import Floats, Mask, project
+from app.stats.gaussian import Gaussian
+from app.stats.mcd.reweighting import reweighted_covariance
+from app.stats.moments import Moments
+from app.stats.screening import Bounds, glimpse
+
+# The chance that two rows share their value. It is reached by a 45% mode, or by up to five levels.
+TIED = 0.2
+# A 35% mode does not flatten the subset, but squeezes it.
+NEARLY_TIED = 0.12
+# A value that this share of the rows have is ordinary, unless it is as far off as a fill value.
+COMMON_SHARE = 0.15
+MOST_ABSURD = 0.15
+
+
+@dataclass(frozen=True)
+class Fence:
+    """Limits on the rows' coordinates along some (k, p) directions."""
+
+    origin: Floats
+    directions: Floats
+    bounds: Bounds
+
+    def holds(self, rows: Floats) -> Mask:
+        return self.bounds.hold(project(rows, self.origin, self.directions))
+
+
+def tied_columns(rows: Floats) -> Mask:
+    chances = _collision_chances(glimpse(rows))
+    candidates = np.flatnonzero(chances > NEARLY_TIED / 2)
+    if not len(candidates):
+        return chances > 1
+    for column in candidates:
+        chances[column] = _collision_chances(rows[:, column : column + 1])[0]
+    # Ties that run through every column are repeats of a whole row, and those may be a cluster of outliers.
+    tied: Mask = (chances >= TIED) | (chances - chances.min() >= NEARLY_TIED)
+    return tied
+
+
+def sane_bounds(values: Floats, noise: Floats, rare_share: float) -> Bounds:
+    """For (n, k) tied values, the range that leaves out the absurd ones."""
+    centre = np.median(values, axis=0)
+    departures = values - centre
+    reach = np.array([_reach(*each, rare_share) for each in zip(departures.T, noise, strict=True)])
+    while True:
+        # Many rows may be absurd together, as a cluster is. If each is so in its own column, the range is too narrow.
+        is_out = np.abs(departures) > reach
+        if is_out.any(axis=1).mean() <= max(MOST_ABSURD, 1.1 * is_out.mean(axis=0).max()):
+            return Bounds(centre, reach)
+        reach = np.maximum(2 * reach, np.where(is_out, np.abs(departures), 1e300).min(axis=0) * is_out.any(axis=0))
+
+
+def _reach(departures: Floats, noise: float, rare_share: float) -> float:
+    """A departure is absurd when it is far larger than the others. If there are hardly any, all of them are."""
+    n = len(departures)
+    levels, counts = np.unique(departures[np.abs(departures) > noise], return_counts=True)
+    if counts.sum() <= max(rare_share * n, 1) and counts.sum() < n / 5:
+        return noise
+    sizes, is_common = np.abs(levels), counts >= max(COMMON_SHARE * n, 2)
+    # The mode says nothing about how far the other rows range, also when the median is not the mode.
+    is_mode = (counts == counts.max()) & (counts > n - counts.sum())
+    others = np.repeat(sizes, np.where(is_mode, 1, counts))
+    quartile, median = np.quantile(others, [0.25, 0.5], method="lower")
+    return float(min(max(3.5 * median, 1.01 * sizes[is_common].max(initial=0)), 100.5 * quartile))
+
+
+def with_tied_spread(kept: Moments, everyone: Moments, tied: Floats, searched: int) -> Gaussian:
+    """The spread along (k, p) `tied` from `everyone`; and from `kept`, how the rest varies given those values."""
+    frame = Gaussian(np.zeros(len(tied)), tied @ everyone.covariance @ tied.T)
+    white, inner = frame.axes @ tied, kept.scatter / kept.weight
+    shares, turn = np.linalg.eigh(white @ inner @ white.T)
+    white, is_seen = turn.T @ white, shares > 1e-8
+    slopes = np.where(is_seen, inner @ white.T / np.where(is_seen, shares, 1), everyone.covariance @ white.T)
+    residual = Moments(kept.weight, kept.squared_weight, kept.mean, (inner - slopes * shares @ slopes.T) * kept.weight)
+    covariance = slopes @ slopes.T + reweighted_covariance(residual, searched)
+    np.fill_diagonal(covariance, covariance.diagonal().clip(min=0))
+    return Gaussian(kept.mean + slopes @ (white @ (everyone.mean - kept.mean)), (covariance + covariance.T) / 2)
+
+
+def median_slopes(responses: Floats, predictors: Floats) -> Floats:
+    """(r, k) slopes that minimize the sum of the residuals' lengths, so that outliers barely move them."""
+    design, weights = np.column_stack([predictors, np.ones(len(predictors))]), np.ones(len(predictors))
+    for _ in range(20):
+        weighted = design.T * weights
+        coefficients: Floats = np.linalg.lstsq(weighted @ design, weighted @ responses)[0]
+        weights = 1 / np.maximum(np.linalg.norm(responses - design @ coefficients, axis=1), 0.5)
+    return coefficients[:-1].T
+
+
+def _collision_chances(rows: Floats) -> Floats:
+    columns, n = np.sort(rows.T, axis=1), len(rows)
+    is_new = np.ones(columns.shape, bool)
+    is_new[:, 1:] = np.diff(columns, axis=1) > 1e-15 * np.abs(columns[:, 1:])
+    starts = np.flatnonzero(is_new)
+    runs = np.diff(starts, append=columns.size)
+    return np.bincount(starts // n, runs * (runs - 1.0)) / (n * (n - 1))

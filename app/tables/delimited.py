@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from app.errors import UnreadableError
+from app.errors import TooLargeError, UnreadableError
 from app.tables import spelling
 from app.tables.dialect import find_delimiter, split
 from app.tables.grid import table_from_grid
@@ -23,6 +23,7 @@ from app.tables.table import Table
 from app.tables.text import text_start
 
 _STEP = 2**20
+_KEEP_LINE_ENDS = "`curl -d` removes line ends, so send the file with `curl --data-binary @FILE`."
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)')
 _JOINED_ROWS = re.compile(rb"(?:^|[,;\t])-?\d+\.\d+(?:-\d+\.|\.(?!\d{4}\b|\d{3},)|[A-DF-Za-df-z]+[\d,])")
 _MISSING = sorted(
@@ -34,9 +35,11 @@ def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     start = text_start(body)
     if hint := _EXCEL_HINT.match(body, start):
         start, options = hint.end(), replace(options, delimiter=options.delimiter or hint[1].decode())
-    _check_first_line(body, limits)
-    delimiter = find_delimiter(list(islice(_lines(body, start), HEAD)), options)
-    head, offsets = _head(body, start, delimiter)
+    lines = _first_lines(body, start)
+    if len(lines) == 1 and not lines[0].endswith(("\n", "\r")) and len(_JOINED_ROWS.findall(body)) > 1:
+        raise UnreadableError(f"The rows run together on one line. {_KEEP_LINE_ENDS}")
+    delimiter = find_delimiter(lines, options)
+    head, offsets = _head(body, start, delimiter, limits)
     layout = find_layout(head, options)
     sample = head[layout.start :]
     decimal = options.decimal or spelling.decimal_mark(
@@ -57,10 +60,23 @@ def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 def _lines(body: bytes, start: int) -> Iterator[str]:
     file = io.BytesIO(body)
     file.seek(start)
-    return io.TextIOWrapper(file, "utf-8", newline="")
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    while line := text.readline(_STEP):
+        if len(line) == _STEP:
+            raise TooLargeError(f"A line is over the limit of {_STEP:,} characters. {_KEEP_LINE_ENDS}")
+        yield line
 
 
-def _head(body: bytes, start: int, delimiter: str) -> tuple[list[Row], list[int]]:
+def _first_lines(body: bytes, start: int) -> list[str]:
+    lines, size = [], 0
+    for line in islice(_lines(body, start), HEAD):
+        lines.append(line)
+        if (size := size + len(line)) > _STEP // 4 and len(lines) > 8:
+            break
+    return lines
+
+
+def _head(body: bytes, start: int, delimiter: str, limits: Limits) -> tuple[list[Row], list[int]]:
     """The first rows, and the byte at which each begins."""
     position = start
 
@@ -73,20 +89,10 @@ def _head(body: bytes, start: int, delimiter: str) -> tuple[list[Row], list[int]
     rows: list[Row] = []
     offsets = [start]
     for row in islice(split(counted(), delimiter), HEAD):
+        limits.check_shape(0, len(row))
         rows.append(row)
         offsets.append(position)
     return rows, offsets
-
-
-def _check_first_line(body: bytes, limits: Limits) -> None:
-    top = body[:_STEP]
-    if b"\n" in top or b"\r" in top:
-        return
-    if len(body) > _STEP or len(_JOINED_ROWS.findall(top)) > 1:
-        raise UnreadableError(
-            "The rows run together on one line. `curl -d` removes line ends, so send the file with "
-            "`curl --data-binary @FILE`."
-        )
 
 
 def _quotes_closed(rows: Iterator[Row], delimiter: str) -> Iterator[Row]:

@@ -10,12 +10,14 @@ from app.tables import spelling
 from app.tables.options import ReadOptions
 
 _NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "bar": "|", "pipe": "|"}
+# Where spaces separate cells, the sign of a comment must stay with its first word.
+_COMMENT = re.compile(r'^# +([^ "]+)')
 _QUOTED = re.compile(r'"[^"]*"')
 
 
 def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     if delimiter == " ":
-        lines = (line.strip() for line in lines)
+        lines = (_COMMENT.sub(r'"# \1"', line.strip()) for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         yield from reader

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from app.errors import InvalidOptionError, Place, TooFewRowsError, UnusableDataError, listed, quoted
 from app.notes import Note
-from app.tables import bookkeeping
-from app.tables.columns import Floats, cells, is_text
+from app.tables.columns import Floats, cells
 from app.tables.names import numbered
-from app.tables.numbers import Reading, holds_numbers, read_numbers
+from app.tables.numbers import Reading, read_numbers
+from app.tables.set_aside import EMPTY, Reason, reason_by_kind, reason_by_values
 from app.tables.table import Table
 
 
@@ -66,10 +65,19 @@ def match_features(
     if names != numbered(len(names)) and set(names) <= set(table.names):
         # The fit left some unnamed columns out, and these rows have them too.
         return _gather(table, table.require(names), names)
-    usable = _measurements(table, positions) if len(positions) > len(names) else None
-    if usable is None or len(usable.names) != len(names):
-        raise _miscount(len(usable.names if usable else positions), names)
-    return Features(names, usable.values, usable.notes)
+    if not table.named and isinstance(table.columns, np.ndarray):
+        raise _miscount(len(positions), names)
+    # Labels take no feature's place. Nor do empty columns, unless the count says they are missing values.
+    empty = []
+    if len(positions) > len(names):
+        usable = _measurements(table, positions)
+        empty = [name for note in usable.notes if note.code == EMPTY.code for name in note.columns]
+        if len(usable.names) == len(names):
+            return Features(names, usable.values, usable.notes)
+        positions = sorted(table.require([*usable.names, *empty]))
+    if len(positions) != len(names) or not empty:
+        raise _miscount(len(set(positions) - set(table.index)), names)
+    return _gather(table, positions, names)
 
 
 def _miscount(count: int, names: Sequence[str]) -> UnusableDataError:
@@ -108,20 +116,20 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
     values = np.empty((len(positions), table.n_rows if whole is None else 0))
     kept: list[int] = []
     notes = table.notes
-    set_aside: dict[tuple[str, str], list[str]] = {}
+    set_aside: dict[Reason, list[str]] = {}
     for position in positions:
         name, reading = table.names[position], Reading()
         out = values[len(kept)] if whole is None else whole[position].astype(np.float64, copy=False)
-        reason = _reason_by_kind(table, position)
+        reason = reason_by_kind(table, position)
         if reason is None and whole is None:
             reading = read_numbers(table, position, out)
-        if reason := reason or _reason_by_values(name, out, len(reading.bad_rows)):
+        if reason := reason or reason_by_values(table, position, out, len(reading.bad_rows)):
             set_aside.setdefault(reason, []).append(name)
         else:
             notes += _accept(table, position, reading, f"or leave the column out with exclude={name[:60]}")
             kept.append(position)
 
-    reasons = tuple(_set_aside_note(*reason, names) for reason, names in set_aside.items())
+    reasons = tuple(reason.note(names) for reason, names in set_aside.items())
     if not kept:
         raise UnusableDataError(
             " ".join(["The table has no column of measurements.", *(note.message for note in reasons)])
@@ -131,37 +139,6 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
     table.require(names)  # Refuses duplicates.
     chosen = values[: len(kept)].T if whole is None else _gather(table, kept, names).values
     return Features(names, chosen, notes + reasons)
-
-
-_TEXT = "text_column", "holds text"
-
-
-def _reason_by_kind(table: Table, position: int) -> tuple[str, str] | None:
-    column = table.columns[position]
-    if position in table.index:
-        return "index_column", "is the row index"
-    if holds_numbers(column):
-        return None
-    if isinstance(column, pa.ChunkedArray) and pa.types.is_temporal(column.type):
-        return "time_column", "holds dates or times"
-    is_other = isinstance(column, pa.ChunkedArray) and not is_text(column.type)
-    return ("text_column", "does not hold single numbers") if is_other else _TEXT
-
-
-def _reason_by_values(name: str, values: Floats, n_bad: int) -> tuple[str, str] | None:
-    if n_bad and (n_bad > np.count_nonzero(~np.isnan(values)) or bookkeeping.is_identifier(name)):
-        return _TEXT
-    if np.isnan(values[0]) and np.isnan(values).all():
-        return "empty_column", "is empty"
-    if role := bookkeeping.role(name, values):
-        return "time_column" if "dates" in role else "index_column", role
-    return None
-
-
-def _set_aside_note(code: str, reason: str, names: Sequence[str]) -> Note:
-    subject = f"Column {quoted(names[0])}" if len(names) == 1 else f"Each of the columns {listed(names)}"
-    remedy = " To use it, list it in features=." if code in ("index_column", "time_column") else ""
-    return Note(code, f"{subject} {reason} and is not used.{remedy}", tuple(names))
 
 
 def _accept(table: Table, position: int, reading: Reading, remedy: str) -> tuple[Note, ...]:

@@ -111,8 +111,8 @@ def _cut_out_text(raw: Bytes, openings: Places, closings: Places) -> pa.ChunkedA
     """Take the strings between these quotes, and leave a 0 in place of each."""
     lengths = closings - openings - 1
     offsets = np.append(0, np.cumsum(lengths))
-    at: Any = np.repeat(openings + 1 - offsets[:-1], lengths) + np.arange(offsets[-1])
+    at: Places = np.repeat(openings + 1 - offsets[:-1], lengths) + np.arange(int(offsets[-1]))
     buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(raw[at])]
-    raw[at] = raw[closings] = ord(" ")
-    raw[openings] = ord("0")
+    raw[at] = raw[openings] = ord(" ")
+    raw[closings] = ord("0")
     return pa.chunked_array([pa.Array.from_buffers(pa.string(), len(lengths), buffers)])

@@ -187,13 +187,19 @@ def _unescaped(body: bytes, at: int, size: int) -> bytes:
 def _brackets(window: bytes, in_string: bool) -> tuple[NDArray[np.intp], NDArray[np.intp], bool]:
     """Where brackets are outside strings, +1 or −1 for each, and whether the window ends in a string."""
     raw = np.frombuffer(window, np.uint8)
-    curly = raw | 0x20  # Square brackets differ from braces in this bit alone.
-    places = np.flatnonzero((curly == ord("{")) | (curly == ord("}")))
+    # One scratch array serves every step, as getting fresh memory would take longer than the steps.
+    scratch = np.empty(1 + len(raw), np.uint8)
+    marks, flags = scratch[1:], scratch[1:].view(np.bool_)
+    np.bitwise_or(raw, 0x20, out=marks)  # Square brackets become braces,
+    marks -= ord("{")  # braces become 0 and 2,
+    marks &= ~np.uint8(2)  # and both become 0.
+    places = np.flatnonzero(np.equal(marks, 0, out=flags))
     if in_string or b'"' in window:
-        quotes = np.append(False, raw == ord('"')).view(np.uint8)
-        odd = np.bitwise_xor.accumulate(np.bitwise_xor.reduceat(quotes, np.append(0, places + 1)))
-        places, in_string = places[odd[:-1] == in_string], bool(odd[-1] != in_string)
-    return places, np.where(curly[places] == ord("{"), 1, -1), in_string
+        scratch[0] = in_string
+        np.equal(raw, ord('"'), out=flags)
+        inside = np.bitwise_xor.accumulate(np.bitwise_xor.reduceat(scratch, np.append(0, places + 1)))
+        places, in_string = places[inside[:-1] == 0], bool(inside[-1])
+    return places, np.where(raw[places] | 0x20 == ord("{"), 1, -1), in_string
 
 
 def _line_spans(body: bytes, start: int) -> Iterator[tuple[int, int]]:

@@ -40,6 +40,8 @@ def table_from_json(
             options = _with_fields(options, loaded(value.get("columns")), beside)
         value = value["data"]
 
+    if isinstance(value, Container) and (value.brackets == b"{}" or value.first_byte() == b"]"):
+        value = loaded(value)
     if isinstance(value, list):
         table = _from_list(value, options, limits)
     elif isinstance(value, dict):
@@ -48,6 +50,8 @@ def table_from_json(
         table = _from_container(value, options, limits)
     else:
         raise UnusableDataError("The JSON is a single value. Send a list of rows, such as [[1, 2], [3, 4]].")
+    if not table.names and value != []:
+        raise UnusableDataError("The JSON has no columns. Send rows of values, such as [[1, 2], [3, 4]].")
     limits.check_shape(table.n_rows, len(table.names))
     table.beside, table.decimal = beside, options.decimal
     return table
@@ -88,8 +92,6 @@ def _from_list(members: list[Any], options: ReadOptions, limits: Limits) -> Tabl
 
 def _from_container(array: Container, options: ReadOptions, limits: Limits) -> Table:
     first = array.first_byte()
-    if array.brackets == b"{}" or first == b"]":
-        return table_from_json(loaded(array), options, limits)
     if first == b"[":
         return _from_rows(read_rows(array, options, limits), options)
     if first == b"{":

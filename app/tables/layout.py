@@ -107,9 +107,9 @@ def _kinds(row: Row, columns: Sequence[int]) -> list[str]:
 
 def _numeric_columns(rows: Sequence[Row]) -> tuple[int, ...]:
     def is_numeric(cells: Sequence[Any]) -> bool:
-        lead = 0
+        lead = 0.0  # Numbers count double, so that a typing error does not make a column text.
         for kind in map(spelling.kind, reversed(cells)):
-            lead += (kind == "number") - 0.5 * (kind == "text")  # type: ignore[assignment]
+            lead += (kind == "number") - 0.5 * (kind == "text")
             if lead >= 2:
                 break
         return lead > 0
@@ -165,7 +165,7 @@ def _is_units_below(above: Row, row: Row) -> bool:
 def _may_be_header(row: Row, numeric: Sequence[int]) -> bool:
     if not numeric:
         return "text" in map(spelling.kind, row) and not is_comment(row)
-    if is_comment(row) and len(row) <= max(numeric[-1], 1):
+    if is_comment(row) and not 1 < len(row) == numeric[-1] + 1:
         return False
     kinds = _kinds(row, numeric)
     names_last = kinds[-1] == "text" and len(row) > 1

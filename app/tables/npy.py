@@ -29,6 +29,7 @@ def read_npy(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     array = np.frombuffer(body, dtype, math.prod(shape), file.tell())
     array = array.reshape(shape, order="F" if fortran_order else "C")
     if dtype.names:
+        "".join(dtype.names).encode()  # Refuses lone surrogates.
         return Table.from_columns(
             [_column(array[name]) for name in dtype.names], options.columns or dtype.names
         )
@@ -38,6 +39,9 @@ def read_npy(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 
 
 def _column(values: NDArray[Any]) -> Column:
+    if values.dtype.kind == "U":  # NumPy would make strings of any bytes, valid or not.
+        text = values.astype(values.dtype.newbyteorder("<"))
+        text.tobytes().decode("utf-32-le")
     if values.dtype.kind not in "biuf":
         return list(cells(values.astype(str)))
     return values.astype(np.float64) if values.itemsize > 8 else values

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -159,10 +158,12 @@ def _decimal_mark(table: Table, position: int, sample: list[str]) -> DecimalMark
     column = table.columns[position]
     others = (other for other in table.columns if _may_be_spelled(other))
     mark = spelling.decimal_mark(cell for other in others for cell in _sample(other))
-    if mark := mark or spelling.decimal_mark(cells(column)):
+    if mark:
         return mark
-    doubts = ((row, c) for row, c in enumerate(cells(column)) if isinstance(c, str) and "," in c)
-    for row, cell in islice(doubts, SAMPLE):
+    commas = {row: cell for row, cell in enumerate(cells(column)) if isinstance(cell, str) and "," in cell}
+    if commas and (mark := spelling.decimal_mark(cells(column))):
+        return mark
+    for row, cell in commas.items():
         if spelling.kind(cell) == "number":
             name = table.names[position]
             raise UnusableDataError(

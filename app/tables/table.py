@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +26,8 @@ class Table:
     columns: Sequence[Column] | NDArray[Any]
     # The positions of the row index that R or pandas saved with the data.
     index: tuple[int, ...] = ()
+    # The positions of columns that a header leaves blank.
+    nameless: tuple[int, ...] = ()
     # A bare list of numbers, which may be a column or a row.
     flat: bool = False
     decimal: DecimalMark | None = None
@@ -38,8 +39,9 @@ class Table:
     def from_columns(cls, columns: Sequence[Column] | NDArray[Any], names: Sequence[str] | None) -> Self:
         n_rows = len(columns[0]) if len(columns) else 0
         table = cls(completed(names, len(columns)), bool(names) and any(names or ()), n_rows, columns)
-        if names and table.named and not names[0]:
-            table.index = tuple(takewhile(lambda position: not names[position], range(len(names))))
+        if names and table.named and not all(names):
+            table.nameless = tuple(at for at, name in enumerate(names) if not name)
+            table.index = tuple(at for count, at in enumerate(table.nameless) if at == count)
         return table
 
     @classmethod

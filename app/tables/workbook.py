@@ -39,7 +39,9 @@ def read_workbook(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     if len(book.worksheets) > 1 and not options.sheet:
         note = Note("sheet", f"The sheet {quoted(sheet.title)} is read. Choose another with sheet=.")
         layout = replace(layout, notes=(*layout.notes, note))
-    data = (_resized(row, width) for row in chain(head[layout.start :], rows))
+    # Far down a long sheet, a cell to the right of every name is a remark or a side calculation.
+    rest = (row[:width] for row in rows) if layout.names else rows
+    data = (_resized(row, width) for row in chain(head[layout.start :], rest))
     return table_from_grid(data, layout, options, limits)
 
 

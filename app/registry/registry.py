@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic
 
 from sqlalchemy import Connection
@@ -67,9 +68,9 @@ class Registry(Generic[M]):
                 return None
         return self._memory.find(name, version)
 
-    def get(self, name: str, version: int | None = None) -> Stored[M]:
-        """A version, by default the newest."""
-        if stored := self.peek(name, version):
+    def get(self, name: str, version: int | None = None, *, fresh: bool = False) -> Stored[M]:
+        """A version, by default the newest. `fresh` asks the database first, however recent memory is."""
+        if not fresh and (stored := self.peek(name, version)):
             return stored
         try:
             self._catch_up()
@@ -111,8 +112,11 @@ class Registry(Generic[M]):
         with self._database.reading() as connection:
             return rows.numbers(connection, name)
 
-    def newest(self) -> dict[str, int]:
-        """Every model's newest version, as of the last catch-up."""
+    def newest(self, *, fresh: bool = False) -> dict[str, int]:
+        """Every model's newest version, as of the last catch-up. `fresh` tries one first, and may block."""
+        if fresh:
+            with suppress(StorageError):
+                self._catch_up()
         return self._memory.newest()
 
     def _create_schema(self) -> None:

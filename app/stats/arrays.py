@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+# Some rows of a table. A slice of all of them costs no copy.
+Selection = Indices | slice
 
 EPSILON = float(np.finfo(float).eps)
 BLOCK_CELLS = 40_000

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from app.stats.arrays import Floats, blocks, evenly_spaced
+from app.stats.arrays import Floats, Indices, blocks, evenly_spaced
 from app.stats.gaussian import Gaussian
 from app.stats.moments import Moments
 
@@ -12,12 +12,11 @@ MOST_ROWS = 10_000
 MOST_OPERATIONS = 3e8
 
 
-def normality_p_value(rows: Floats) -> float | None:
-    """The skewness and kurtosis tests, joined by Bonferroni's rule. None when the rows are too few."""
-    p = rows.shape[1]
+def normality_p_value(table: Floats, chosen: Indices) -> float | None:
+    """The skewness and kurtosis tests of the chosen rows, joined by Bonferroni's rule. None when they are too few."""
+    p = table.shape[1]
     affordable = max(MOST_OPERATIONS / p**3, (MOST_OPERATIONS / p) ** 0.5, 2 * p)
-    if len(rows) > (count := int(min(MOST_ROWS, affordable))):
-        rows = rows[evenly_spaced(len(rows), count)]
+    rows = table[chosen[evenly_spaced(len(chosen), int(min(MOST_ROWS, affordable)))]]
     n = len(rows)
     if n < p + 3:
         return None
@@ -44,10 +43,10 @@ def _skewness(white: Floats) -> float:
     n, p = white.shape
     if n < p**2:
         products = white @ white.T
-        return float(np.einsum("ij,ij,ij->", products, products, products)) / n**2
+        return float(np.einsum("ij,ij,ij->", products, products, products) / n**2)
     thirds = np.zeros((p, p, p))
     for block in blocks(white):
         part = white[block].T
         for first in range(p):
             thirds[first] += (part * part[first]) @ part.T
-    return float(np.sum(thirds**2)) / n**2
+    return float(np.sum(thirds**2) / n**2)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from app.errors import TooFewRowsError, UnusableDataError
+from app.errors import UnusableDataError
 from app.stats.arrays import Floats
 from app.stats.diagnostics import kurtosis, normal_kurtosis
 from app.stats.fit import GROSS, Evidence, Fit
@@ -40,8 +40,6 @@ def drift(fit: Fit, table: Floats) -> Drift:
         )
     model, evidence = fit.gaussian, fit.evidence or KNOWN
     rows = table[~np.isnan(table).any(axis=1)]
-    if not len(rows):
-        raise TooFewRowsError("Drift is tested on rows with no missing cell, and the batch has none. Send some.")
     reach = model.scale * FILL_DEVIATIONS**2
     rows = np.clip(rows, model.mean - reach, model.mean + reach)
     # A robust model's mean and covariance ignore gross outliers, so the batch's must too.
@@ -51,10 +49,14 @@ def drift(fit: Fit, table: Floats) -> Drift:
     baseline_gross = evidence.gross_share * evidence.effective_rows if is_robust else 0
     outliers_p = _excess_p_value(len(rows) - len(near), len(rows), baseline_gross, evidence.effective_rows)
     mean_p, covariance_p = _moment_p_values(model.whiten(near), evidence) if len(near) else (1.0, 1.0)
-    least = min(mean_p, covariance_p)
-    p_value = min(least * (2 - least) if len(near) > 1 else least, 5 * outliers_p)
+    p_value = min(least_of(min(mean_p, covariance_p), 2 if len(near) > 1 else 1), 5 * outliers_p)
     batch = Moments.of(near if len(near) > 1 and outliers_p > 0.01 else rows)
     return Drift(p_value, mean_p, covariance_p, outliers_p, _divergence(batch, model), len(rows), *_moves(batch, model))
+
+
+def least_of(p_value: float, n_tests: int) -> float:
+    """The p-value of the smallest of several independent ones (Šidák 1967)."""
+    return float(-special.expm1(n_tests * special.log1p(-p_value)))
 
 
 def _excess_p_value(count: int, n: int, baseline_count: float, baseline_n: float) -> float:

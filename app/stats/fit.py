@@ -6,14 +6,12 @@ from typing import Literal, NamedTuple, Self
 
 from app.stats.arrays import Floats
 from app.stats.calibration import simulated_law
+from app.stats.choices import Cutoff, Method, SearchName
 from app.stats.gaussian import Gaussian
 from app.stats.law_table import behaviour
 from app.stats.laws import Law
-from app.stats.mcd.fitting import SearchName
 from app.stats.mcd.search import half_size
 
-Cutoff = Literal["chi2_corrected", "chi2", "empirical"]
-Method = Literal["mcd", "classical", "shrinkage"]
 # A row with a smaller p-value than this is a gross outlier, which normal rows hardly ever are.
 GROSS = 1e-4
 

@@ -40,7 +40,7 @@ def _by_count(missing: Mask) -> Iterator[tuple[Indices, Indices]]:
     row_of, column_of = np.divmod(np.flatnonzero(missing), missing.shape[1])
     counts = np.bincount(row_of, minlength=len(missing))
     firsts = counts.cumsum() - counts
-    for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
+    for count in (np.flatnonzero(np.bincount(counts)[1:]) + 1).tolist():
         alike, step = np.flatnonzero(counts == count), max(BATCH_CELLS // count**2, 1)
         for start in range(0, len(alike), step):
             batch = alike[start : start + step]

@@ -32,6 +32,7 @@ class Gaussian:
         variances, vectors = np.linalg.eigh(covariance * inverse_scale * inverse_scale[:, None])
         variances, directions = variances[::-1], vectors.T[::-1]
         self.rank = int(np.count_nonzero(variances > max(FLAT_VARIANCE, 20 * EPSILON * variances[0])))
+        self.least_variance = float(variances[-1])
         self.variances: Floats = variances[: self.rank]
         self.axes: Floats = directions[: self.rank] / np.sqrt(self.variances)[:, None] * inverse_scale
         flat = directions[self.rank :]

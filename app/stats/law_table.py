@@ -13,7 +13,11 @@ from app.stats.mcd.search import half_size
 
 TAILS = np.array([0.5, 0.15, 0.05, 0.015, 0.004, 0.001])
 # The table's axes, in the order of `coordinates`.
-AXES = (np.linspace(0, 1, 26), np.array([0.04, 0.1, 0.14, 0.19, 0.25, 0.32, 0.41, 0.5, 0.58, 0.71, 1]), np.linspace(0, 1, 7))
+AXES = (
+    np.linspace(0, 1, 26),
+    np.array([0.04, 0.1, 0.14, 0.19, 0.25, 0.32, 0.41, 0.5, 0.58, 0.71, 1]),
+    np.linspace(0, 1, 7),
+)
 
 
 class Behaviour(NamedTuple):

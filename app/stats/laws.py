@@ -53,7 +53,7 @@ class Law:
         if len(squares) > MOST_EXACT_ROWS:
             logs = _tabulated(self).log_tails(squares)
         elif self.knots:
-            logs = np.log(np.maximum(self._tail(squares), 5e-324))
+            logs = self._log_tail(squares)
         else:
             return self._tail(squares)
         return np.exp(_bend(logs, *self._bends) if self.knots else logs)
@@ -81,6 +81,9 @@ class Law:
         rest = 1 / (1 + x) if self.family == "beta_prime" else np.maximum(1 - x, 0)
         return np.asarray(special.betainc(self.df2 / 2, self.df1 / 2, rest))
 
+    def _log_tail(self, squares: Floats) -> Floats:
+        return np.asarray(special.xlogy(1, self._tail(squares)))  # Unlike np.log, it takes 0 without a warning.
+
     def _quantiles(self, tails: Floats) -> Floats:
         if self.family == "chi2":
             return np.asarray(self.scale * special.chdtri(self.df1, tails))
@@ -98,7 +101,7 @@ class _Tabulated:
         self.density = PIECES / reach
         nodes = np.linspace(0, 1, 4)
         distances = (np.arange(PIECES)[:, None] + nodes) / self.density
-        self.terms = np.linalg.solve(np.vander(nodes), np.log(law._tail(distances**2)).T)
+        self.terms = np.linalg.solve(np.vander(nodes), np.log(law._tail(distances**2) + TINY).T)
 
     def log_tails(self, squares: Floats) -> Floats:
         logs = np.empty(len(squares))
@@ -115,7 +118,7 @@ class _Tabulated:
             logs *= position
             logs += term.take(piece, mode="clip")
         if len(beyond := np.flatnonzero(piece == PIECES)):
-            logs[beyond] = np.log(np.maximum(self.law._tail(squares[beyond]), 5e-324))
+            logs[beyond] = self.law._log_tail(squares[beyond])
         np.minimum(logs, 0, out=logs)
 
 

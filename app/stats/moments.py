@@ -42,7 +42,7 @@ class Moments:
             total += centred @ each
             products += (centred if weights is None else centred * each) @ centred.T
             weight += part_weight
-            squared_weight += each @ each
+            squared_weight += float(each @ each)
         shift = total / (weight or 1)
         scatter = (products + products.T) / 2 - weight * np.outer(shift, shift)
         np.fill_diagonal(scatter, scatter.diagonal().clip(min=0))

@@ -20,6 +20,7 @@ class Distances(NamedTuple):
     squares: Floats
     partial: Indices
     directions: Indices
+    n_gappy: int = 0
 
 
 _NONE = np.empty(0, np.intp)
@@ -32,16 +33,18 @@ def measure(gaussian: Gaussian, rows: Floats) -> Distances:
         return Distances(squares, _NONE, _NONE)
     awkward = np.flatnonzero(~(squares < FARTHEST_CELL**2))
     directions = np.empty(len(awkward), np.intp)
+    n_gappy = 0
     step = max(AWKWARD_BATCH_CELLS // rows.shape[1], 256)
     for start in range(0, len(awkward), step):
         batch = awkward[start : start + step]
         cells = rows[batch]
+        n_gappy += int(np.isnan(cells).any(axis=1).sum())
         filled, counts = repaired(gaussian, cells)
         squares[batch], directions[start : start + step] = gaussian.squared_distances(filled), counts
         if len(unmeasured := np.flatnonzero(counts == 0)):
             squares[batch[unmeasured[np.isnan(cells[unmeasured]).all(axis=1)]]] = np.nan
     is_partial = directions < gaussian.rank
-    return Distances(squares, awkward[is_partial], directions[is_partial])
+    return Distances(squares, awkward[is_partial], directions[is_partial], n_gappy)
 
 
 def repaired(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Indices]:
@@ -54,7 +57,7 @@ def repaired(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Indices]:
 
 def p_values(distances: Distances, rank: int, law: Law, partial_law: Law) -> Floats:
     """Complete rows follow `law`, and rows with gaps the matching marginal of `partial_law`."""
-    squares, partial, directions = distances
+    squares, partial, directions, _ = distances
     values = law.p_values(squares)
     if len(partial):
         for count in np.flatnonzero(np.bincount(directions)).tolist():

@@ -8,7 +8,8 @@ import numpy as np
 from app.errors import TooFewRowsError, UnusableDataError
 from app.stats.arrays import Floats, Mask
 from app.stats.calibration import empirical_law, matched_law
-from app.stats.fit import GROSS, Calibration, Cutoff, Evidence, Fit, McdFacts, Method, calibrate, laws_with
+from app.stats.choices import Cutoff, Method
+from app.stats.fit import GROSS, Calibration, Evidence, Fit, McdFacts, calibrate, laws_with
 from app.stats.gaussian import Gaussian
 from app.stats.laws import Law
 from app.stats.mcd.fitting import McdEstimate, Search, fit_mcd
@@ -145,7 +146,7 @@ def _estimate(rows: Floats, everyone: Moments, recipe: Recipe) -> tuple[Gaussian
 
 
 def _held_out_squares(rows: Floats, recipe: Recipe) -> Floats:
-    """Each contiguous block's distances under a fit of the other blocks, so that slow wander counts as it will later."""
+    """Each contiguous block's distances under a fit of the other blocks, so that slow wander counts too."""
     needed = max(-(-fewest_rows(recipe.method, rows.shape[1]) * BLOCKS // (BLOCKS - 1)), 2 * BLOCKS)
     if len(rows) < needed:
         raise TooFewRowsError(

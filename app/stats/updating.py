@@ -28,7 +28,9 @@ def update(fit: Fit, rows: Floats, alpha: float, half_life: float | None) -> Upd
     if fit.method in ("known", "shrinkage") or evidence is None or fit.n_rows is None:
         raise UnusableDataError(f"A model with method={fit.method} cannot be updated. Refit it on all the rows.")
     if "empirical" in fit.laws:
-        raise UnusableDataError("An empirical cutoff needs the old rows, so it cannot be updated. Refit on all the rows.")
+        raise UnusableDataError(
+            "An empirical cutoff needs the old rows, so it cannot be updated. Refit on all the rows."
+        )
     scale = np.where(gaussian.constant, np.inf, gaussian.scale)
     taken = usable = Bounds.from_scale(gaussian.mean, scale, gaussian.constant).hold(rows)
     law, squares = fit.laws["chi2_corrected"], measure(gaussian, rows).squares

@@ -1,20 +1,20 @@
 """The MCD estimate of any table, degenerate or not."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from app.stats.arrays import EPSILON, Floats, Mask, project
+from app.stats.choices import SearchName
 from app.stats.gaussian import ROUNDING, Gaussian
 from app.stats.mcd.reweighting import inliers, reweighted_covariance
 from app.stats.mcd.search import Support, find_support, support_size
 from app.stats.mcd.stock import stock_support
-from app.stats.mcd.ties import Fence, median_slopes, sane_bounds, tied_columns, with_tied_spread
+from app.stats.mcd.ties import Fence, median_slopes, sane_bounds, tied_columns, whitening, with_tied_spread
 from app.stats.moments import Moments
 from app.stats.screening import farthest_cells, typical_deviations
 
-SearchName = Literal["fast", "sklearn"]
 # With at most this share of exceptions, a column is a constant and a relation is exact.
 RARE_IN_COLUMN, RARE_IN_RELATION = 0.002, 0.1
 MOST_FLATTENINGS = 3
@@ -150,10 +150,10 @@ def _given_tied_values(rows: Floats, layout: Layout, inner: Moments, everyone: M
     """
     if not (len(layout.tied) and len(layout.searched)):
         return None
-    tied = _whitening(layout.tied, everyone)
+    tied = whitening(layout.tied, everyone)
     if not len(tied) or np.linalg.eigvalsh(tied @ inner.covariance @ tied.T)[0] > 0.5:
         return None
-    searched = _whitening(layout.searched, inner)
+    searched = whitening(layout.searched, inner)
     slopes = median_slopes(project(rows, inner.mean, searched), project(rows, inner.mean, tied))
     return replace(layout, searched=searched - slopes @ tied) if len(searched) == len(layout.searched) else None
 
@@ -161,10 +161,10 @@ def _given_tied_values(rows: Floats, layout: Layout, inner: Moments, everyone: M
 def _without_flat_directions(rows: Floats, estimate: McdEstimate) -> Layout | None:
     """A layout for another try, if the inliers lie in a plane that other rows leave."""
     layout = estimate.layout
-    if estimate.gaussian.is_full_rank and not len(layout.tied) or not len(layout.searched):
+    if (estimate.gaussian.is_full_rank and not len(layout.tied)) or not len(layout.searched):
         return None
     inner, everyone = Moments.of(rows, estimate.kept), Moments.of(rows, estimate.used)
-    white = _whitening(layout.searched, everyone)
+    white = whitening(layout.searched, everyone)
     variances, turn = np.linalg.eigh(white @ inner.covariance @ white.T)
     lost = Gaussian.of(everyone).rank - Gaussian.of(inner).rank
     count = min(lost, int(np.count_nonzero(variances < 1e-8)))
@@ -177,10 +177,3 @@ def _without_flat_directions(rows: Floats, estimate: McdEstimate) -> Layout | No
     spread = replace(layout, searched=rest, tied=np.vstack([layout.tied, flat]))
     fenced = _fenced(spread, Fence(inner.mean, flat, bounds), rows)
     return fenced if fenced is spread else replace(fenced, tied=np.vstack([layout.tied, flat[bounds.reach > noise]]))
-
-
-def _whitening(directions: Floats, moments: Moments) -> Floats:
-    """Directions with the same span along which the rows are uncorrelated, with unit variance."""
-    covariance = directions @ moments.covariance @ directions.T
-    np.fill_diagonal(covariance, covariance.diagonal().clip(min=0))
-    return Gaussian(directions @ moments.mean, covariance).axes @ directions

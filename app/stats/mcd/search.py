@@ -127,7 +127,9 @@ def _avoid_clusters(sample: Sample, rows: Floats, subset: Mask, halves: Mask) ->
 def _polish(sample: Sample, starts: Mask, size: int, *, is_new: bool) -> Mask:
     """Take the starts to their local optima, and return the best."""
     if is_new:
-        starts = sample.best(sample.concentrate(starts[: None if sample.p <= 20 else 3], size, 5 if sample.p <= 7 else 2), 2)
+        starts = sample.best(
+            sample.concentrate(starts[: None if sample.p <= 20 else 3], size, 5 if sample.p <= 7 else 2), 2
+        )
     annealed = sample.anneal(starts, size, (1, 1, 1, 0.5))
     settled = sample.concentrate(np.vstack([sample.concentrate(starts[:1], size), annealed]), size, 4)
     finalists = sample.concentrate(sample.best(settled, 1 if is_new else 3), size, 10)

@@ -30,7 +30,7 @@ class Sample:
     @cached_property
     def _pairs(self) -> Floats:
         columns = np.ascontiguousarray(self._lifted.T)
-        return (columns[:, None] * columns).reshape(-1, self.n)
+        return np.reshape(columns[:, None] * columns, (-1, self.n))
 
     def _is_tabulated(self, count: int) -> bool:
         return self.p <= MOST_TABULATED_FEATURES and count > 4

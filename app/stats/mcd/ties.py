@@ -76,8 +76,7 @@ def _reach(departures: Floats, noise: float, rare_share: float) -> float:
 
 def with_tied_spread(kept: Moments, everyone: Moments, tied: Floats, searched: int) -> Gaussian:
     """The spread along (k, p) `tied` from `everyone`; and from `kept`, how the rest varies given those values."""
-    frame = Gaussian(np.zeros(len(tied)), tied @ everyone.covariance @ tied.T)
-    white, inner = frame.axes @ tied, kept.scatter / kept.weight
+    white, inner = whitening(tied, everyone), kept.scatter / kept.weight
     shares, turn = np.linalg.eigh(white @ inner @ white.T)
     white, is_seen = turn.T @ white, shares > 1e-8
     slopes = np.where(is_seen, inner @ white.T / np.where(is_seen, shares, 1), everyone.covariance @ white.T)
@@ -85,6 +84,13 @@ def with_tied_spread(kept: Moments, everyone: Moments, tied: Floats, searched: i
     covariance = slopes @ slopes.T + reweighted_covariance(residual, searched)
     np.fill_diagonal(covariance, covariance.diagonal().clip(min=0))
     return Gaussian(kept.mean + slopes @ (white @ (everyone.mean - kept.mean)), (covariance + covariance.T) / 2)
+
+
+def whitening(directions: Floats, moments: Moments) -> Floats:
+    """Directions with the same span along which the rows are uncorrelated, with unit variance."""
+    covariance = directions @ moments.covariance @ directions.T
+    np.fill_diagonal(covariance, covariance.diagonal().clip(min=0))
+    return Gaussian(directions @ moments.mean, covariance).axes @ directions
 
 
 def median_slopes(responses: Floats, predictors: Floats) -> Floats:

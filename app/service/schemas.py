@@ -1,0 +1,111 @@
+"""The model document, format 1."""
+
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from app.service.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, Alpha
+from app.stats.choices import Cutoff, Method, SearchName
+
+FORMAT = 1
+Number = Annotated[float, Field(ge=-1e290, le=1e290)]
+Size = Annotated[float, Field(gt=0, le=1e15)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=10**15)]
+Vector = Annotated[list[Number], Field(fail_fast=True)]
+Matrix = Annotated[list[Vector], Field(fail_fast=True)]
+GroupLabel = str | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | bool
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True, defer_build=True)
+
+
+class NoteDocument(Part):
+    code: str
+    message: str
+    columns: list[str] = []
+
+
+class LawDocument(Part):
+    """d² / scale follows χ²(df1) or BetaPrime(df1/2, df2/2). Knots pair that log p-value with the true one."""
+
+    family: Literal["chi2", "beta_prime"]
+    scale: Annotated[float, Field(ge=1e-30, le=1e100)]
+    df1: Size
+    df2: Annotated[float, Field(ge=0, le=1e15)] = 0
+    knots: list[Annotated[list[Annotated[float, Field(ge=-750, le=0)]], Field(min_length=2, max_length=2)]] = []
+
+    @model_validator(mode="after")
+    def _is_a_law(self) -> Self:
+        if self.family == "beta_prime" and not self.df2:
+            raise ValueError("df2 must be positive")
+        if any(later[0] > earlier[0] or later[1] > earlier[1] for earlier, later in pairwise(self.knots)):
+            raise ValueError("knots must fall")
+        return self
+
+
+class EvidenceDocument(Part):
+    """How much data stands behind the estimates, for updates and drift tests."""
+
+    weight: Size
+    effective_rows: Annotated[float, Field(gt=1, le=1e15)]
+    mean_rows: Size
+    covariance_degrees: Size
+    bias: Annotated[float, Field(ge=1e-6, le=1e6)] = 1
+    gross_share: Share = 0
+
+
+class McdDocument(Part):
+    """The tightest subset, before reweighting."""
+
+    search: SearchName = "fast"
+    support_size: Count
+    support_share: Share | None = None
+    raw_mean: Vector
+    raw_covariance: Matrix
+
+
+class DiagnosticsDocument(Part):
+    flagged_share: Share | None = None
+    condition_number: float | None = None
+    normality_p_value: Share | None = None
+
+
+class Estimate(Part):
+    n_rows: Count | None = None
+    rank: int | None = None
+    mean: Vector | None = None
+    covariance: Matrix | None = None
+    threshold: float | None = None
+    threshold_squared: float | None = None
+    mcd: McdDocument | None = None
+    shrinkage: Share | None = None
+    diagnostics: DiagnosticsDocument | None = None
+    laws: dict[Literal["chi2_corrected", "empirical"], LawDocument] = {}
+    evidence: EvidenceDocument | None = None
+
+
+class GroupDocument(Estimate):
+    group: GroupLabel
+
+
+class Heading(Part):
+    format: Literal[1] = 1
+    name: str | None = None
+    version: int | None = None
+    created_at: str | None = None
+    method: Method | Literal["known"] | None = None
+    features: list[str] | None = None
+    positional: bool = False
+    alpha: Alpha = DEFAULT_ALPHA
+    cutoff: Cutoff = DEFAULT_CUTOFF
+
+
+class ModelDocument(Estimate, Heading):
+    """All that scoring needs, and no training row. `mean` and `covariance` alone make a model of known parameters."""
+
+    group_by: str | None = None
+    groups: list[GroupDocument] | None = None
+    notes: list[NoteDocument] = []

@@ -1,0 +1,85 @@
+"""Table → Scores: against a model, or against a fit of the same rows."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from app.notes import Note
+from app.service import groups, remarks
+from app.service.fitting import fit_with_details
+from app.service.model import Model, law_for
+from app.service.options import DetectOptions, ScoreOptions
+from app.service.scores import Scores
+from app.stats.arrays import Floats, Selection
+from app.stats.neighbours import local_outlier_factors
+from app.stats.scoring import Distances, measure, p_values
+from app.tables import Table
+
+_ALL_ROWS = [slice(None)]
+
+
+def score(model: Model, table: Table, options: ScoreOptions) -> Scores:
+    alpha, cutoff = options.alpha or model.alpha, options.cutoff or model.cutoff
+    laws = [law_for(each.fit.laws, cutoff, alpha) for each in model.populations]
+    ids = table.labels(options.id) if options.id else None
+    matched = model.match(table, (options.id,) if options.id else ())
+    values, notes, labels = matched.values, matched.notes, None
+    rows: Sequence[Selection] = _ALL_ROWS
+    if model.group_by:
+        rows, labels, strays = groups.own_or_nearest_groups(model, table, values)
+        notes += strays
+    measured, tails = [], []
+    for population, law, own in zip(model.populations, laws, rows, strict=True):
+        gaussian = population.fit.gaussian
+        measured.append(distances := measure(gaussian, values[own]))
+        tails.append(p_values(distances, gaussian.rank, law, law))
+    squares, tail = _joined([each.squares for each in measured], rows, values), _joined(tails, rows, values)
+    scores = Scores(model, options, alpha, cutoff, values, squares, tail, laws, rows, notes, ids=ids, groups=labels)
+    scores.notes += (*_on_gaps(measured), *remarks.on_flagged_share(len(scores.flagged), len(values), alpha))
+    return scores
+
+
+def detect(table: Table, options: DetectOptions) -> Scores:
+    ids = table.labels(options.id) if options.id else None
+    model, values, trainings, rows = fit_with_details(table, options)
+    measured = [each.distances for each in trainings]
+    scores = Scores(
+        model,
+        options,
+        model.alpha,
+        model.cutoff,
+        values,
+        _joined([each.squares for each in measured], rows, values),
+        _joined([each.p_values(model.cutoff) for each in trainings], rows, values),
+        [each.laws[model.cutoff] for each in trainings],
+        rows,
+        (*model.notes, *_on_gaps(measured)),
+        is_training=True,
+        ids=ids,
+        groups=table.labels(model.group_by) if model.group_by else None,
+    )
+    if options.lof:
+        factors = [
+            local_outlier_factors(each.fit.gaussian, values[own], options.lof)
+            for each, own in zip(trainings, rows, strict=True)
+        ]
+        scores.lof = _joined(factors, rows, values)
+    return scores
+
+
+def _joined(parts: list[Floats], rows: Sequence[Selection], values: Floats) -> Floats:
+    """The populations' results in the order of the table."""
+    if isinstance(rows[0], slice):
+        return parts[0]
+    whole = np.full(len(values), np.nan)
+    for part, own in zip(parts, rows, strict=True):
+        whole[own] = part
+    return whole
+
+
+def _on_gaps(measured: list[Distances]) -> Iterator[Note]:
+    n_gappy = n_empty = 0
+    for each in measured:
+        if each.n_gappy:
+            n_gappy, n_empty = n_gappy + each.n_gappy, n_empty + int(np.isnan(each.squares).sum())
+    return remarks.on_gaps(n_gappy - n_empty, n_empty)

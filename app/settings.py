@@ -1,0 +1,44 @@
+"""Settings, read from MAHAL_* environment variables. docs/deployment.md describes them."""
+
+from typing import Literal, Self
+
+from pydantic import PositiveInt, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.errors import InvalidOptionError
+
+MIB = 2**20
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="MAHAL_", env_ignore_empty=True, frozen=True)
+
+    database: SecretStr = SecretStr("sqlite:///mahal.db")
+    api_key: SecretStr | None = None
+    score_key: SecretStr | None = None
+    auth: Literal["on", "host", "off"] = "on"
+    max_body_bytes: PositiveInt = 256 * MIB
+    max_cells: PositiveInt = 100_000_000
+    max_buffered_bytes: PositiveInt = 1024 * MIB
+    max_heavy_jobs: PositiveInt = 2
+    max_waiting_jobs: PositiveInt = 64
+    model_cache_bytes: PositiveInt = 256 * MIB
+    log_requests: bool = True
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.score_key and (not self.api_key or self.api_key == self.score_key):
+            raise ValueError("MAHAL_SCORE_KEY needs a different MAHAL_API_KEY beside it. Set both")
+        if self.api_key and self.auth == "off":
+            raise ValueError("MAHAL_AUTH=off would ignore MAHAL_API_KEY. Unset one of them")
+        return self
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            # pydantic's own message would show the values, and some are keys.
+            first = error.errors()[0]
+            subject = "".join(f"MAHAL_{name}: ".upper() for name in first["loc"])
+            raise InvalidOptionError(f"{subject}{first['msg'].removeprefix('Value error, ')}.") from None

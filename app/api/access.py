@@ -1,0 +1,70 @@
+"""Who may do what. A route is closed unless it is named here."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from hmac import compare_digest
+
+from app.errors import ForbiddenError, UnauthenticatedError
+from app.settings import Settings
+
+PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
+# These hold no data and no model, and a browser must load them before it can send a key.
+_PUBLIC = re.compile(r"/(|docs|redoc|openapi\.json|metrics|static/.*|static-offline-docs/.*)")
+_READING_POSTS = ("/score", "/infer", "/whiten", "/drift", "/v1/detect", "/v1/distances", "/v2/repository/index")
+_HOST = re.compile(rb"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
+_REMEDY = "To serve others, set MAHAL_API_KEY and send it as a bearer token, or set MAHAL_AUTH=off behind a gateway."
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._mode = settings.auth
+        self._api_key, self._score_key = (
+            key.get_secret_value().strip().encode() if key else None for key in (settings.api_key, settings.score_key)
+        )
+
+    def check(self, method: str, path: str, headers: Mapping[bytes, bytes], client: str | None) -> None:
+        if path in PROBES or self._mode == "off":
+            return
+        if self._api_key is None:
+            self._require_local(headers, client)
+        elif not (method in ("GET", "HEAD") and _PUBLIC.fullmatch(path)):
+            only_reads = method in ("GET", "HEAD") or (method == "POST" and path.endswith(_READING_POSTS))
+            self._require_key(headers.get(b"authorization", b""), self._api_key, only_reads)
+
+    def _require_key(self, authorization: bytes, api_key: bytes, only_reads: bool) -> None:
+        scheme, _, token = authorization.partition(b" ")
+        token = token.strip() if scheme.lower() == b"bearer" else b""
+        if token and compare_digest(token, api_key):
+            return
+        if not (token and self._score_key and compare_digest(token, self._score_key)):
+            raise UnauthenticatedError("The key is missing or wrong. Send the header 'Authorization: Bearer KEY'.")
+        if not only_reads:
+            raise ForbiddenError("This key may read and score, but not change models. Use the MAHAL_API_KEY.")
+
+    def _require_local(self, headers: Mapping[bytes, bytes], client: str | None) -> None:
+        """Host and Origin stop a web page from reaching this service through its visitor's browser."""
+        host, origin = headers.get(b"host", b""), headers.get(b"origin")
+        if self._mode != "host" and not (client and _is_loopback(client)):
+            raise ForbiddenError(f"With no key set, only this machine is served. {_REMEDY}")
+        if not _is_loopback_host(host):
+            raise ForbiddenError(f"With no key set, the service answers only as localhost. {_REMEDY}")
+        if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
+            raise ForbiddenError(f"With no key set, pages from other origins are not served. {_REMEDY}")
+
+
+@lru_cache(maxsize=64)
+def _is_loopback_host(host: bytes) -> bool:
+    match = _HOST.fullmatch(host.lower())
+    name = (match["v6"] or match["name"]).decode("latin-1") if match else ""
+    return name == "localhost" or _is_loopback(name)
+
+
+@lru_cache(maxsize=64)
+def _is_loopback(text: str) -> bool:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

@@ -1,0 +1,61 @@
+"""Puts the service together."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from app.api import inference, logs, models, openapi, probes, scoring
+from app.api.gate import Gate
+from app.api.metrics import Metrics
+from app.api.problems import problem
+from app.api.runtime import Runtime
+from app.settings import Settings
+
+DESCRIPTION = """Finds the unusual rows of a table by their Mahalanobis distance.
+
+Try **detect** first. To judge rows that come later, **fit** a model and then **score** against it.
+Every route that takes rows also takes a file: choose `multipart/form-data` as the request body."""
+# A small score takes the GIL several times, and behind a fit it waits this long each time.
+SWITCH_SECONDS = 0.0005
+
+
+def create_app(settings: Settings) -> FastAPI:
+    metrics = Metrics()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        sys.setswitchinterval(SWITCH_SECONDS)
+        with closing(Runtime(settings, metrics)) as runtime:
+            app.state.runtime = runtime
+            logs.log("info", "database", location=runtime.registry.location)
+            yield
+
+    app = FastAPIOffline(
+        title="mahalanobis-service",
+        version=version("mahalanobis-service"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redirect_slashes=False,
+        # FastAPI's own telemetry would record exception messages, and those may quote users' cells.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+        swagger_ui_parameters={"defaultModelsExpandDepth": 0},
+        exception_handlers={HTTPException: _no_such_route},
+    )
+    # Routes are tried in order, so the busiest go first. Including a router would add a level to every lookup.
+    app.router.routes[:0] = [route for part in (scoring, models, inference, probes) for route in part.router.routes]
+    app.add_middleware(Gate, settings=settings, metrics=metrics)
+    app.openapi = cache(lambda: openapi.document_of(app))  # type: ignore[method-assign]
+    return app
+
+
+async def _no_such_route(request: Request, error: HTTPException) -> Response:
+    code = "method-not-allowed" if error.status_code == 405 else "not-found"
+    detail = f"No route takes {request.method[:10]} at this path. The routes are listed at /docs."
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    return problem(path, error.status_code, code, detail, headers=error.headers)

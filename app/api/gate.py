@@ -1,0 +1,65 @@
+"""The one middleware: every request gets an id, an access check, a problem if it fails, a count and a log line."""
+
+import random
+import re
+from collections.abc import Awaitable
+from time import perf_counter
+
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api import logs
+from app.api.access import PROBES, Access
+from app.api.metrics import Metrics
+from app.api.problems import problem, refusal
+from app.errors import MahalError
+from app.settings import Settings
+
+_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+CLIENT_CLOSED = 499
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+        self._app, self._access, self._metrics = app, Access(settings), metrics
+        self._logs_requests = settings.log_requests
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        began, status = perf_counter(), 0
+        facts: dict[str, object] = {}
+        headers = scope["mahal.headers"] = dict(scope["headers"])
+        scope["mahal.facts"] = facts
+        path, client = scope["path"].removeprefix(scope.get("root_path", "")), scope.get("client")
+        request_id = headers.get(b"x-request-id")
+        if not (request_id and _REQUEST_ID.fullmatch(request_id)):
+            request_id = b"%016x" % random.getrandbits(64)
+
+        def send_stamped(message: Message) -> Awaitable[None]:
+            nonlocal status
+            if not status:
+                status = message["status"]
+                stamp = (b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")
+                message["headers"] = [*message.get("headers", ()), *stamp]
+            return send(message)
+
+        try:
+            self._access.check(scope["method"], path, headers, client and client[0])
+            await self._app(scope, receive, send_stamped)
+        except MahalError as error:
+            facts["problem"] = error.code
+            await refusal(path, error)(scope, receive, send_stamped)
+        except ClientDisconnect:
+            status = CLIENT_CLOSED
+        except Exception as error:
+            logs.log("error", "failure", request_id=request_id.decode(), **logs.trace(error))
+            if not status:
+                detail = "The service failed. Report this with the log lines that hold this reply's X-Request-Id."
+                await problem(path, 500, "internal", detail)(scope, receive, send_stamped)
+        seconds, route = perf_counter() - began, getattr(scope.get("route"), "path", "other")
+        self._metrics.count_request(scope["method"], route, status, seconds)
+        if self._logs_requests and path not in PROBES:
+            fields = {"method": scope["method"], "route": route, "status": status, "ms": round(seconds * 1000, 2)}
+            logs.log("info", "request", request_id=request_id.decode(), **fields, **facts)
+        return None

@@ -1,0 +1,65 @@
+"""Errors as RFC 9457 problems."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+
+from starlette.responses import Response
+
+from app import errors
+from app.errors import MahalError, Place
+from app.tables import write_json
+
+MEDIA_TYPE = "application/problem+json"
+STATUSES: dict[type[MahalError], int] = {
+    errors.UnreadableError: 400,
+    errors.UnauthenticatedError: 401,
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.NotAcceptableError: 406,
+    errors.StaleVersionError: 412,
+    errors.TooLargeError: 413,
+    errors.UnsupportedFormatError: 415,
+    errors.UnusableDataError: 422,
+    errors.TooFewRowsError: 422,
+    errors.InvalidOptionError: 422,
+    errors.InvalidModelError: 422,
+    errors.BusyError: 503,
+    errors.StorageError: 503,
+}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "2"}}
+MOST_PLACES, LONGEST_NAME = 5, 200
+
+
+def refusal(path: str, error: MahalError) -> Response:
+    status = STATUSES[type(error)]
+    return problem(path, status, error.code, str(error), error.places, _HEADERS.get(status))
+
+
+def problem(
+    path: str,
+    status: int,
+    code: str,
+    detail: str,
+    places: Sequence[Place] = (),
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    detail = _encodable(detail)
+    if path == "/v2" or path.startswith("/v2/"):
+        # The inference protocol has its own form for errors, and its clients insist on it.
+        return Response(write_json({"error": detail}), status, headers, "application/json")
+    body: dict[str, object] = {
+        "type": f"urn:mahal:problem:{code}",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+    }
+    if places:
+        body["errors"] = [
+            {"row": place.row, "column": place.column and _encodable(place.column[:LONGEST_NAME])}
+            for place in places[:MOST_PLACES]
+        ]
+    return Response(write_json(body), status, headers, MEDIA_TYPE)
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

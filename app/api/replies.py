@@ -1,0 +1,102 @@
+"""Results as responses: which format, and with which headers."""
+
+import asyncio
+import json
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any, TypeVar
+
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from app import tables
+from app.api.capacity import STALL_SECONDS, Capacity
+from app.errors import NotAcceptableError, quoted
+from app.service.formats import Result, encode
+from app.service.options import ScoresFormat
+
+FormatT = TypeVar("FormatT", bound=str)
+MEDIA_TYPES = {name: tables.MEDIA_TYPES[name] for name in ("json", "csv", "arrow", "parquet")} | {
+    "html": "text/html",
+    "svg": "image/svg+xml",
+    "png": "image/png",
+}
+# Reports and charts hold users' text, so nothing in them may run or load.
+INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+LONGEST_HEADER = 1500
+PIECE_BYTES = 2**20
+
+
+def reply(result: Result, form: ScoresFormat) -> Response:
+    headers = None
+    if form in ("csv", "arrow", "parquet"):
+        headers = _as_headers(result.metadata())
+    elif form in ("html", "svg"):
+        headers = {"content-security-policy": INERT}
+    return Response(encode(result, form), 200, headers, MEDIA_TYPES[form])
+
+
+def json_reply(value: object) -> Response:
+    return Response(tables.write_json(value), media_type=MEDIA_TYPES["json"])
+
+
+@lru_cache(maxsize=128)
+def negotiate(accept: str, offered: Collection[FormatT]) -> FormatT:
+    """The offered format that the Accept header likes best. The first wins a tie."""
+    ranges = {}
+    for item in (accept.lower() or "*/*").split(","):
+        media_range, *parameters = (part.strip() for part in item.split(";"))
+        weight = next((each[2:] for each in parameters if each.startswith("q=")), "1")
+        ranges[media_range] = float(weight) if weight.replace(".", "", 1).isdecimal() else 1.0
+    if "*/*" in ranges:
+        # Some HTTP libraries list pages and images by default, so with a wildcard those must be asked for by format.
+        ranges = {each: weight for each, weight in ranges.items() if each != "text/html" and "image/" not in each}
+
+    def liking(name: str) -> float:
+        media_type = MEDIA_TYPES[name]
+        for closeness, each in enumerate((media_type, media_type.partition("/")[0] + "/*", "*/*")):
+            if each in ranges:
+                return ranges[each] * (1 - closeness * 1e-6)
+        return 0
+
+    if not liking(best := max(offered, key=liking)):
+        types = ", ".join(MEDIA_TYPES[name] for name in offered)
+        raise NotAcceptableError(f"No format suits Accept {quoted(accept)}. Accept one of: {types}.")
+    return best
+
+
+class Paced(Response):
+    """A large response, sent as fast as the client takes it and counted as buffered until then."""
+
+    def __init__(self, response: Response, capacity: Capacity) -> None:
+        self.status_code, self.raw_headers, self.body = response.status_code, response.raw_headers, response.body
+        self.background, self._capacity = None, capacity
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        size = len(self.body)
+        self._capacity.free_bytes -= size
+        try:
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            for start in range(0, size, PIECE_BYTES):
+                end = start + PIECE_BYTES
+                async with asyncio.timeout(STALL_SECONDS):
+                    await send({"type": "http.response.body", "body": self.body[start:end], "more_body": end < size})
+        except TimeoutError:
+            raise ClientDisconnect from None
+        finally:
+            self._capacity.free_bytes += size
+
+
+def _as_headers(metadata: Mapping[str, Any]) -> dict[str, str]:
+    """Lists travel as ASCII JSON, less any last items that would make the header too long for a proxy."""
+    headers = {}
+    for name, value in metadata.items():
+        if isinstance(value, tuple):
+            items = [json.dumps(each, default=vars) for each in value[:LONGEST_HEADER]]
+            ends = accumulate(len(item) + 1 for item in items)
+            value = f"[{','.join(item for item, end in zip(items, ends, strict=True) if end < LONGEST_HEADER)}]"
+        if value is not None:
+            headers[f"x-mahal-{name.replace('_', '-')}"] = str(value)
+    return headers

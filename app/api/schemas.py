@@ -1,0 +1,123 @@
+"""The shapes of the JSON replies, for the OpenAPI document."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from app.service.schemas import GroupLabel, ModelDocument, NoteDocument, Part
+from app.stats.choices import Cutoff
+
+
+class ProblemPlace(Part):
+    row: int | None
+    column: str | None
+
+
+class Problem(Part):
+    """RFC 9457. `type` is stable, and `detail` names the cause and the remedy."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[ProblemPlace] | None = None
+
+
+class Cause(Part):
+    name: str
+    value: Annotated[float | None, Field(description="Null if it is infinite.")]
+    expected: Annotated[float | None, Field(description="The value that the row's other features suggest.")]
+    contribution: Annotated[float | None, Field(description="The fall in d² if this feature had that value.")]
+
+
+class RowExplanation(Part):
+    row: int
+    features: list[Cause]
+
+
+class ScoresReply(Part):
+    """Rows count from 0, in input order. A row that cannot be scored has nulls."""
+
+    model: str | None
+    version: int | None
+    alpha: float
+    cutoff: Cutoff
+    threshold: Annotated[float | None, Field(description="For complete rows. Null when each group has its own.")]
+    threshold_squared: float | None
+    n_rows: int
+    n_outliers: int
+    outliers: list[int]
+    id: list[Any] | None = None
+    group: list[GroupLabel | None] | None = None
+    distance: list[float | None]
+    distance_squared: list[float | None]
+    p_value: list[float | None]
+    is_outlier: list[bool | None]
+    lof: list[float | None] | None = None
+    explanations: list[RowExplanation] | None = None
+    fit: ModelDocument | None = None
+    notes: list[NoteDocument]
+
+
+class WhitenedReply(Part):
+    columns: list[str]
+    data: list[list[float | None]]
+    notes: list[NoteDocument]
+
+
+class FeatureMove(Part):
+    name: str
+    mean_shift: Annotated[float | None, Field(description="In the model's standard deviations.")]
+    spread_ratio: float | None
+    movement: float | None
+
+
+class DriftTests(Part):
+    """The p-value of each part of the test."""
+
+    mean: float
+    covariance: float
+    outliers: float
+
+
+class DriftReport(Part):
+    drifted: bool
+    p_value: float
+    kl_divergence: Annotated[float | None, Field(description="Of the batch from the model, in nats. Null if infinite.")]
+    n_rows: int
+    tests: DriftTests
+    features: list[FeatureMove]
+
+
+class GroupDrift(DriftReport):
+    group: GroupLabel
+
+
+class DriftReply(DriftReport):
+    model: str
+    version: int
+    alpha: float
+    groups: list[GroupDrift] | None = None
+    notes: list[NoteDocument]
+
+
+class ModelSummary(Part):
+    name: str
+    version: int
+    created_at: str
+    method: str
+    n_features: int
+    n_rows: int | None
+    alpha: float
+    cutoff: Cutoff
+    group_by: str | None
+
+
+class SummaryPage(Part):
+    items: list[ModelSummary]
+    next: str | None
+
+
+class Health(Part):
+    status: str
+    database: str | None = None

@@ -1,0 +1,135 @@
+"""`mahal detect`, `fit` and `score`: the service layer, between files."""
+
+import os
+import sys
+from argparse import Namespace
+from contextlib import nullcontext
+from pathlib import Path
+from typing import cast, get_args
+
+from app.cli import terminal
+from app.errors import InvalidOptionError, TooLargeError, quoted
+from app.service import fitting, scoring
+from app.service.documents import document_of
+from app.service.formats import encode
+from app.service.loading import import_model
+from app.service.model import Model
+from app.service.options import DetectOptions, FitOptions, ScoreOptions, ScoresFormat
+from app.service.reading import OptionsT, limits_of, read
+from app.service.scores import Scores
+from app.settings import Settings
+from app.tables import Table, write_json
+
+
+def run(arguments: Namespace) -> None:
+    inputs = [Path(each) for each in (arguments.file, getattr(arguments, "model", "-")) if each != "-"]
+    output = None if arguments.output in (None, "-") else Path(arguments.output)
+    if output and output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise InvalidOptionError(f"The output {quoted(output)} is also an input. Write to another path.")
+    if arguments.command == "fit":
+        _fit(arguments, output)
+    else:
+        _judge(arguments, output)
+
+
+def _fit(arguments: Namespace, output: Path | None) -> None:
+    if output and output.suffix.lower() in {f".{name}" for name in get_args(ScoresFormat)} - {".json"}:
+        raise InvalidOptionError("A model document is JSON. Give the output the extension .json.")
+    if arguments.cluster:
+        from app.cli.cluster import fit_on_cluster
+
+        model = fit_on_cluster(arguments)
+    else:
+        with terminal.progress(["Reading", "Fitting"]) as advance:
+            table, options = _table(arguments, FitOptions)
+            advance()
+            model = fitting.fit(table, options)
+    _write(write_json(document_of(model)) + b"\n", output)
+    terminal.show_notes(model.notes)
+
+
+def _judge(arguments: Namespace, output: Path | None) -> None:
+    model = import_model(_bytes(arguments.model)) if arguments.command == "score" else None
+    if model and arguments.cluster:
+        from app.cli.cluster import score_on_cluster
+
+        score_on_cluster(arguments, model)
+        return
+    with terminal.progress(["Reading", "Scoring" if model else "Fitting", "Writing"]) as advance:
+        scores = _scores(arguments, model, advance)
+        advance()
+        form = _format(scores.options, output)
+        result = form and encode(scores, form)
+    if result is None:
+        terminal.show_scores(scores)
+    else:
+        _write(result + b"\n" * (form == "json"), output)
+        terminal.show_notes(scores.notes)
+
+
+def _scores(arguments: Namespace, model: Model | None, advance: terminal.Advance) -> Scores:
+    if model:
+        table, options = _table(arguments, ScoreOptions, model.group_by)
+        advance()
+        return scoring.score(model, table, options)
+    table, detect_options = _table(arguments, DetectOptions)
+    advance()
+    return scoring.detect(table, detect_options)
+
+
+def _format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:
+    """None is the table for people."""
+    form = options.format
+    if output and not form:
+        form = cast(ScoresFormat, output.suffix.lower().removeprefix("."))
+        if form not in get_args(ScoresFormat):
+            known = ", ".join(get_args(ScoresFormat))
+            raise InvalidOptionError(
+                f"The extension of {quoted(output.name)} is no format. Use one of {known}, or --format."
+            )
+        ScoreOptions.parse(fields={"format": form, "chart": options.chart})
+    form = form or ("svg" if options.chart else None)
+    if output or not sys.stdout.isatty():
+        return form or "csv"
+    if form in ("arrow", "parquet", "png"):
+        raise InvalidOptionError(f"A terminal cannot show {form}. Write it to a file with -o.")
+    return form
+
+
+def _table(arguments: Namespace, kind: type[OptionsT], group_by: str | None = None) -> tuple[Table, OptionsT]:
+    kind.parse(arguments.texts)  # A mistyped option should not wait for a large file.
+    limits = limits_of(Settings.from_environment())
+    return read(_bytes(arguments.file), None, kind, arguments.texts, limits, group_by)
+
+
+def _bytes(path: str) -> bytes:
+    most = Settings.from_environment().max_body_bytes
+    if Path(path).is_dir():
+        raise InvalidOptionError(
+            f"{quoted(path)} is a folder. Name a file, or fit and score Parquet files with --cluster."
+        )
+    with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+        content: bytes = file.read(most + 1)
+    if len(content) > most:
+        raise TooLargeError(
+            f"{quoted(path)} is over the limit of {most:,} bytes. Raise MAHAL_MAX_BODY_BYTES, or use --cluster."
+        )
+    return content
+
+
+def _write(content: bytes, output: Path | None) -> None:
+    if output is None:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    elif output.exists() and not output.is_file():
+        output.write_bytes(content)
+    else:
+        # A failed write must not cost the file that was there.
+        target = output.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+        try:
+            draft.write_bytes(content)
+            draft.replace(target)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise OSError(error.errno, error.strerror, str(output)) from None

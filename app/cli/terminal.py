@@ -1,0 +1,66 @@
+"""Output for people: the flagged rows and why, notes, and progress."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from app.notes import Note
+from app.service.scores import Scores
+
+Advance = Callable[[], None]
+SHOWN_ROWS = 20
+
+
+@contextmanager
+def progress(steps: Sequence[str]) -> Iterator[Advance]:
+    """A bar on a terminal's standard error, which goes when the work is done. Call the result after each step."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task, remaining = bar.add_task(steps[0], total=len(steps)), iter(steps[1:])
+        yield lambda: bar.update(task, advance=1, description=next(remaining, steps[-1]))
+
+
+def show_notes(notes: Iterable[Note]) -> None:
+    for note in notes:
+        print("Note:", _printable(note.message), file=sys.stderr)
+
+
+def show_scores(scores: Scores) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    n_flagged, top = len(scores.flagged), scores.options.top
+    rows = scores.farthest(SHOWN_ROWS if top is None else min(top, n_flagged))
+    print(f"{n_flagged:,} of {len(scores.squares):,} rows flagged at alpha {scores.alpha:g} ({scores.cutoff}).")
+    if len(rows):
+        labels = {name: each for name, each in (("id", scores.ids), ("group", scores.groups)) if each is not None}
+        table = Table("row", *labels, "distance", "p-value", "why", box=box.SIMPLE_HEAD)
+        for explanation in scores.explanations(rows):
+            row = explanation["row"]
+            numbers = f"{scores.squares[row] ** 0.5:.4g}", f"{scores.p_values[row]:.2g}"
+            cells = row, *(each[row].as_py() for each in labels.values()), *numbers, _why(explanation["features"])
+            table.add_row(*(Text(_printable(str(cell))) for cell in cells))
+        Console().print(table)
+    if len(rows) < n_flagged:
+        print(f"These are the farthest {len(rows):,}. See more with --top, or write every row with -o scores.csv.")
+    show_notes(scores.notes)
+
+
+def _why(features: list[dict[str, Any]]) -> str:
+    """The main cause, and the next if it matters nearly as much."""
+    main = [each for each in features[:2] if each["contribution"] >= 0.7 * features[0]["contribution"]]
+    return "; ".join(f"{each['name']} is {each['value']:.6g}, expected {each['expected']:.6g}" for each in main)
+
+
+def _printable(text: str) -> str:
+    """Control characters in users' text would otherwise command the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

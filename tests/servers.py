@@ -1,0 +1,115 @@
+"""The real `mahal` command and real servers on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+MAHAL = str(Path(sys.executable).with_name("mahal"))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def environment(**settings):
+    """This process's environment, with only the given MAHAL_* settings."""
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("MAHAL_")}
+    return clean | {f"MAHAL_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def mahal(*arguments, stdin=None, cwd=None, **settings):
+    command = [MAHAL, *map(str, arguments)]
+    return subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, env=environment(**settings), timeout=300)
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    """A running service. Paths given to its helpers are below /api/v1."""
+
+    def __init__(self, database="memory", workers=1, command=None, **settings):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        command = command or [MAHAL, "serve", "--workers", str(workers)]
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [*command, "--port", str(self.port)],
+            env=environment(database=database, **settings),
+            stdout=self._log,
+            stderr=self._log,
+        )
+        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        wait_until(self._is_ready)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.process.terminate()
+        self.process.wait(60)
+        self._log.close()
+
+    @property
+    def log(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    def post(self, path, rows, columns=None, **options):
+        if isinstance(rows, str | bytes):
+            return self.http.post(f"/api/v1/{path}", content=rows, params=options)
+        if isinstance(rows, np.ndarray):
+            rows = np.where(np.isnan(rows), None, rows).tolist()
+        body = {"data": rows} | ({"columns": columns} if columns else {})
+        return self.http.post(f"/api/v1/{path}", json=body, params=options)
+
+    def detect(self, rows, columns=None, **options):
+        return ok(self.post("detect", rows, columns, **options))
+
+    def fit(self, rows, columns=None, name=None, **options):
+        return ok(self.post(f"models/{name or new_name()}/fit", rows, columns, **options), 201)
+
+    def put(self, document, name=None):
+        return self.http.put(f"/api/v1/models/{name or new_name()}", json=document)
+
+    def score(self, model, rows, columns=None, **options):
+        return ok(self.post(f"models/{model['name']}/score", rows, columns, **options))
+
+    def _is_ready(self):
+        assert self.process.poll() is None, self.log
+        try:
+            return self.http.get("/readyz").is_success
+        except httpx.TransportError:
+            return False
+
+
+def new_name():
+    return f"m{uuid.uuid4().hex[:12]}"
+
+
+def ok(response, status=200):
+    assert response.status_code == status, response.text[:500]
+    return response.json()
+
+
+def refused(response, status):
+    """The detail of a problem with this status."""
+    assert response.headers["content-type"] == "application/problem+json", response.text[:500]
+    return ok(response, status)["detail"]

@@ -55,9 +55,7 @@ def _repeated_bytes(column: pa.ChunkedArray) -> int:
 
 def _lengths(values: pa.Array) -> pa.Array:
     if values.type == pa.string_view():  # Each view is four integers, of which the first is the length.
-        words = pa.Array.from_buffers(
-            pa.uint32(), 4 * (values.offset + len(values)), [None, values.buffers()[1]]
-        )
+        words = pa.Array.from_buffers(pa.uint32(), 4 * (values.offset + len(values)), [None, values.buffers()[1]])
         return words[4 * values.offset :: 4]
     if pa.types.is_dictionary(values.type):
         return _lengths(values.dictionary).take(values.indices)
@@ -121,8 +119,6 @@ def _declared_size(body: bytes) -> tuple[int, int]:
         else:
             n_rows += max(0, batch.integer(0))  # RecordBatch.length
         if batch.field(3):  # RecordBatch.compression: each buffer then begins with its full size.
-            sizes = {
-                offset: message.body[offset : offset + 8].to_pybytes() for offset in batch.offsets(2, 16)
-            }
+            sizes = {offset: message.body[offset : offset + 8].to_pybytes() for offset in batch.offsets(2, 16)}
             n_bytes += sum(max(0, int.from_bytes(size, "little", signed=True)) for size in sizes.values())
     return n_rows, n_bytes

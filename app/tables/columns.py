@@ -116,9 +116,7 @@ def _exact_dtype(kinds: set[type], column: Column) -> type | None:
             low, high = min(low, cell), max(high, cell)
     if float in kinds:
         return np.float64 if max(-low, high) <= 2**53 else None
-    return next(
-        (t for t in (np.int64, np.uint64) if np.iinfo(t).min <= low and high <= np.iinfo(t).max), None
-    )
+    return next((t for t in (np.int64, np.uint64) if np.iinfo(t).min <= low and high <= np.iinfo(t).max), None)
 
 
 def _bitmap(flags: NDArray[np.bool_]) -> pa.Buffer:

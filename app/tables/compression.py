@@ -18,7 +18,7 @@ def decompress(body: bytes, encoding: Literal["gzip", "deflate"], limits: Limits
     kept, size = io.BytesIO(), 0
     for piece in _inflate(body, encoding):
         size += len(piece)
-        limits.check_bytes(size, "The decompressed input")
+        limits.check_expansion(len(body), size, "The decompressed input")
         if size <= usual:
             kept.write(piece)
     if size > usual:

@@ -26,9 +26,7 @@ _STEP = 2**20
 _KEEP_LINE_ENDS = "`curl -d` removes line ends, so send the file with `curl --data-binary @FILE`."
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)')
 _JOINED_ROWS = re.compile(rb"(?:^|[,;\t])-?\d+\.\d+(?:-\d+\.|\.(?!\d{4}\b|\d{3},)|[A-DF-Za-df-z]+[\d,])")
-_MISSING = sorted(
-    {form for text in spelling.MISSING for form in (text, text.upper(), text.title())} | {"NaN"}
-)
+_MISSING = sorted({form for text in spelling.MISSING for form in (text, text.upper(), text.title())} | {"NaN"})
 
 
 def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
@@ -185,9 +183,7 @@ class _Bulk:
                     ignore_empty_lines=self.layout.width > 1,
                 ),
                 csv.ConvertOptions(
-                    column_types={
-                        n: pa.float64() if at in floats else pa.string() for at, n in enumerate(names)
-                    },
+                    column_types={n: pa.float64() if at in floats else pa.string() for at, n in enumerate(names)},
                     null_values=_MISSING,
                     decimal_point="," if decimal == "comma" else ".",
                     check_utf8=False,

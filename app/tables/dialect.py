@@ -46,9 +46,7 @@ def find_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
         return best
     spaced = all(spelling.kind(line) == "text" for line in last)
     words = [word for line in last for word in line.split()]
-    return (
-        " " if spaced and 2 * sum(spelling.kind(word) == "number" for word in words) >= len(words) else best
-    )
+    return " " if spaced and 2 * sum(spelling.kind(word) == "number" for word in words) >= len(words) else best
 
 
 def _is_one_column(lines: Sequence[str], options: ReadOptions) -> bool:

@@ -45,7 +45,7 @@ def match_features(
 ) -> Features:
     """A model's features, in its order. `positional` says that it was fitted without names."""
     names = tuple(names)
-    if not table.n_rows and not table.named:
+    if not table.n_rows and (positional or not table.named):
         return Features(names, np.empty((0, len(names))), table.notes)
     if table.flat and len(names) > 1:
         if table.n_rows != len(names):
@@ -92,9 +92,7 @@ def _distinct(table: Table, names: Sequence[str]) -> list[int]:
     positions = table.require(names)
     if len(set(positions)) < len(positions):
         alike = [name for name, at in zip(names, positions, strict=True) if positions.count(at) > 1]
-        raise UnusableDataError(
-            f"The features {listed(alike)} match the same column. Send a column for each."
-        )
+        raise UnusableDataError(f"The features {listed(alike)} match the same column. Send a column for each.")
     return positions
 
 

@@ -61,9 +61,7 @@ def read_table(
     if body.startswith(_BINARY):
         return _read_binary(body, options, limits)
     if declared not in (None, "json", "jsonl", "csv"):
-        raise UnreadableError(
-            f"The input is not {declared}, as its media type says. Correct the type or omit it."
-        )
+        raise UnreadableError(f"The input is not {declared}, as its media type says. Correct the type or omit it.")
     if _FOREIGN.match(body):
         raise UnsupportedFormatError(f"The input is in a format that is not read. Save it as {_CHOICES}.")
 

@@ -25,7 +25,7 @@ _FIELD = re.compile(rb'([{,]\s*"([^"]*)"\s*:)\s*("[^"]*")?')
 _parsers = threading.local()
 
 Bytes = NDArray[np.uint8]
-Places = NDArray[np.intp]
+Places = NDArray[Any]
 
 
 def plain_numbers(piece: bytes, as_rows: bool) -> Floats | None:
@@ -111,7 +111,7 @@ def _cut_out_text(raw: Bytes, openings: Places, closings: Places) -> pa.ChunkedA
     """Take the strings between these quotes, and leave a 0 in place of each."""
     lengths = closings - openings - 1
     offsets = np.append(0, np.cumsum(lengths))
-    at: Places = np.repeat(openings + 1 - offsets[:-1], lengths) + np.arange(int(offsets[-1]))
+    at = np.repeat(openings + 1 - offsets[:-1], lengths) + np.arange(offsets[-1])
     buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(raw[at])]
     raw[at] = raw[openings] = ord(" ")
     raw[closings] = ord("0")

@@ -152,9 +152,7 @@ def _cut(body: bytes, start: int, limits: Limits, level: int) -> tuple[Container
         closed = np.flatnonzero(depths == 0)[:1]
         deepest = int(depths[: closed[0] if len(closed) else None].max(initial=depth))
         if level + deepest > limits.max_nesting:
-            raise TooLargeError(
-                f"The JSON is nested over {limits.max_nesting} levels deep. Send a flat table."
-            )
+            raise TooLargeError(f"The JSON is nested over {limits.max_nesting} levels deep. Send a flat table.")
         if len(closed):
             end = at + int(places[closed[0]])
             brackets = b"[]" if body[start] == ord("[") else b"{}"

@@ -29,9 +29,7 @@ def read_json(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     return table_from_json(outline(body, limits), options, limits)
 
 
-def table_from_json(
-    value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: Limits = DEFAULT_LIMITS
-) -> Table:
+def table_from_json(value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: Limits = DEFAULT_LIMITS) -> Table:
     """From a table, or from an object that has one as `data`."""
     beside: dict[str, Any] = {}
     while type(value) is dict and isinstance(value.get("data"), _CONTAINERS):

@@ -20,6 +20,7 @@ _UNIT = re.compile(
     r"|[kcmµμnMGh]?(?:m[23²³]?|g|s|[lL]|Pa|bar|V|A|Wh?|Hz|J|Nm?|B|mol)|[CFKht]"
     r"|(?i:psi|rpm|pp[mb]|db|sec|min|lbs?|ft|in|mph|mmhg|usd|eur|gbp|pcs|years?|days?|celsius)"
 )
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _SUMMARY = re.compile(
     r"(?:(?:grand |sub)?totals?|sum|average|avg|mean|summe|gesamt|insgesamt|somme|totale|totaal|suma|"
     r"итого|合计|总计|合計|합계)(?: ?:| \(.*\))?",
@@ -71,7 +72,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
         start = next((at for at in filled if not _is_title(head[at], numeric)), len(head))
     rows = [head[at] for at in filled if at >= start and not is_comment(head[at])]
     names = [] if header is None else _names(head[header], rows)
-    width = len(names) or max(map(len, rows[:1]), default=0)
+    width = len(names) or max(map(len, rows[:1] or head), default=0)
     if options.columns:
         spare = not any(text_of(cell) for row in [names, *rows] for cell in row[len(options.columns) :])
         names = [*options.columns, *[""] * (width - len(options.columns) if spare else 0)]
@@ -80,9 +81,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
     if skipped := sum(at < start and at != header for at in filled):
         notes.append(Note("skipped_rows", f"Rows of titles or units above the data are skipped: {skipped}."))
     if header is not None and header == first and options.header is None:
-        notes.append(
-            Note("header", "The first row is read as column names. If it is data, say header=false.")
-        )
+        notes.append(Note("header", "The first row is read as column names. If it is data, say header=false."))
     one_column = width == 1 or (len(numeric) == 1 and all(_n_filled(row) == 1 for row in rows))
     return Layout(start, width, tuple(names), numeric, one_column, tuple(notes))
 
@@ -168,30 +167,30 @@ def _may_be_header(row: Row, numeric: Sequence[int]) -> bool:
     if is_comment(row) and not 1 < len(row) == numeric[-1] + 1:
         return False
     kinds = _kinds(row, numeric)
-    names_last = kinds[-1] == "text" and len(row) > 1
-    # A header one cell short, as R writes it, need not have a name above the only numeric column.
-    short = len(row) == numeric[-1] > 1 and all(map(_is_name, row))
-    return short or (
-        kinds.count("text") > kinds.count("number") and (names_last or not _is_title(row, numeric))
-    )
+    if kinds.count("text") > kinds.count("number"):
+        return (kinds[-1] == "text" and len(row) > 1) or not _is_title(row, numeric)
+    # No name need stand above the only numeric column, if that is an index or the header is one cell short.
+    names = row[1:] if numeric == (0,) and not text_of(row[0]) else row if len(row) == numeric[-1] > 1 else ()
+    return bool(names) and all(map(_is_name, names))
 
 
 def _is_numbered_header(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
-    """Names such as pandas' 0, 1, 2, or years, or wavelengths: evenly spaced, unlike the rows below."""
+    """Years, or evenly spaced names such as wavelengths and pandas' 0, 1, 2, unlike the rows below."""
 
-    def evenly_spaced(cells: Row) -> list[int]:
+    def rising(cells: Row) -> list[int]:
         texts = [text_of(cell) for cell in cells if spelling.kind(cell) == "number"]
         numbers = [int(text) for text in texts if text.isdecimal() and len(text) < 10]
-        steps = {b - a for a, b in pairwise(numbers)}
-        return numbers if len(numbers) == len(texts) and len(steps) == 1 and min(steps) > 0 else []
+        return numbers if len(numbers) == len(texts) > 1 and numbers == sorted(set(numbers)) else []
 
-    numbers = evenly_spaced(row) if below else []
-    if not numbers or all(map(evenly_spaced, below)):
+    numbers = rising(row) if below else []
+    if not numbers:
         return False
     values = [text_of(other[at]) for other in below for at in numeric if at < len(other)]
+    if all(_YEAR.fullmatch(str(number)) for number in numbers):
+        return 4 * sum(_YEAR.fullmatch(text) is not None for text in values) < len(values)
+    if len({b - a for a, b in pairwise(numbers)}) > 1 or all(map(rising, below)):
+        return False
     fractions = 2 * sum("." in text or "," in text for text in values) > len(values)
-    if numbers[0] >= 1900 and numbers[-1] <= 2100:
-        return not any(text.isdecimal() and 1900 <= int(text[:9]) <= 2100 for text in values)
     if numbers[:2] == [0, 1]:
         return fractions or not text_of(row[0]) or len(numbers) > 4
     return fractions and len(numbers) > 4

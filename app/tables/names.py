@@ -19,14 +19,13 @@ def numbered(count: int) -> tuple[str, ...]:
 
 def completed(names: Sequence[str] | None, count: int) -> tuple[str, ...]:
     """A name for each of `count` columns, without surrounding spaces."""
-    if not names:
+    if not names or not any(names):
         return numbered(count)
     if len(names) != count:
         raise InvalidOptionError(
-            f"`columns` gives {len(names):,} names, but the table has {count:,} columns. "
-            "Give one name for each column."
+            f"`columns` gives {len(names):,} names, but the table has {count:,} columns. Give one name for each column."
         )
     stripped = tuple(map(str.strip, names))
     if all(stripped):
         return stripped
-    return tuple(name or number for name, number in zip(stripped, numbered(count), strict=True))
+    return tuple(name or f"unnamed_{position + 1}" for position, name in enumerate(stripped))

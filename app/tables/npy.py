@@ -30,9 +30,7 @@ def read_npy(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     array = array.reshape(shape, order="F" if fortran_order else "C")
     if dtype.names:
         "".join(dtype.names).encode()  # Refuses lone surrogates.
-        return Table.from_columns(
-            [_column(array[name]) for name in dtype.names], options.columns or dtype.names
-        )
+        return Table.from_columns([_column(array[name]) for name in dtype.names], options.columns or dtype.names)
     if dtype.kind in "biuf":
         return Table.from_array(_column(array), options.columns)  # type: ignore[arg-type]
     return Table.from_columns([_column(column) for column in np.atleast_2d(array.T)], options.columns)

@@ -15,11 +15,18 @@ class Limits:
     max_cells: int = 100_000_000
     max_columns: int = 10_000
     max_nesting: int = 64
+    max_expansion: int = 200
 
     def check_bytes(self, size: int, what: str = "The input") -> None:
         if size > self.max_bytes:
+            raise TooLargeError(f"{what} is over the limit of {self.max_bytes:,} bytes. Send fewer rows at a time.")
+
+    def check_expansion(self, packed: int, size: int, what: str) -> None:
+        """Real tables shrink 2 to 20 times. Past a few megabytes, far more than that is a bomb."""
+        self.check_bytes(size, what)
+        if size > max(2**23, self.max_expansion * packed):
             raise TooLargeError(
-                f"{what} is over the limit of {self.max_bytes:,} bytes. Send fewer rows at a time."
+                f"{what} is over {self.max_expansion} times its packed size. Send it as plain CSV or JSON."
             )
 
     def check_shape(self, n_rows: int, n_columns: int) -> None:

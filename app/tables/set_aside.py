@@ -17,7 +17,7 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 _IDENTIFIER = re.compile(r"(.* )?(id|uuid|guid)|id .*|row ?(id|names?)|unnamed \d+|index level \d+")
 _COUNTER = re.compile(
     r"|n|i|\d|level \d|(.* )?(no|nr|num|number|index|idx|seq|sequence)"
-    r"|row|line|record|key|obs|observation|case|sample|reading|serial|count(er)?|step|run|item|entry"
+    r"|row|line|record|key|obs|observation|case|sample|reading|serial|counter|step|run|item|entry"
 )
 _MOMENT = re.compile(r"(.* )?(time ?stamp|date|datetime|epoch|ts)( .*)?|(created|updated)( at)?|.*ed at")
 _CLOCK = re.compile(r"t|(unix |elapsed )?time( \w{1,7})?|elapsed|unixtime|year|month|week|day")

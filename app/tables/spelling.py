@@ -17,7 +17,7 @@ BOOLEANS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?").fullmatch
 _BEGINS_AS_NUMBER = re.compile(r"[-+(.,$€£¥₹₩ ]*(?:\d|(?i:inf))").match
 _SPREADSHEET_ERROR = re.compile(r"#[^\W\d][\w/]*[!?]|#[¡¿][\w/]+[!?]|err:\d{3}")
-_NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")
+_NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]*[.,]\d+)-")
 # Letters count as a unit only after a space, or the typing error "7O" would be read as 7.
 _UNIT = re.compile(r"^[-+(]?([$€£¥₹₩]) ?(?=[-\d.])|(?<=\d)( ?[%‰°$€£¥₹₩][CF]?| [^\W\d][\w/°^.]{0,7})$")
 

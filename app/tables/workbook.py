@@ -20,7 +20,7 @@ from app.tables.options import Limits, ReadOptions
 from app.tables.table import Table
 
 _MAX_ROWS = 2**20  # Excel's own limit.
-_MAX_EXPANSION = 100  # Real workbooks unzip to 5 to 20 times their size.
+
 
 # These are about styles and extensions, which are not read.
 warnings.filterwarnings("ignore", module=r"openpyxl\.")
@@ -52,9 +52,7 @@ def _check_archive(body: bytes, limits: Limits) -> None:
                 "The input is a zip archive, but not an xlsx workbook. Send the table itself, as xlsx or CSV."
             )
         size = sum(member.file_size for member in archive.infolist())
-    limits.check_bytes(size, "The unzipped workbook")
-    if size > max(2**23, _MAX_EXPANSION * len(body)):
-        raise TooLargeError(f"The workbook unzips to over {_MAX_EXPANSION} times its size. Send it as CSV.")
+    limits.check_expansion(len(body), size, "The unzipped workbook")
 
 
 def _choose_sheet(sheets: list[Any], wanted: str | None, limits: Limits) -> Any:

@@ -38,9 +38,7 @@ def write_table(
         import pyarrow.parquet as pq
 
         # Measured numbers seldom repeat, and trying a dictionary on them triples the time.
-        pq.write_table(
-            table, file, use_dictionary=[field.name for field in table.schema if is_text(field.type)]
-        )
+        pq.write_table(table, file, use_dictionary=[field.name for field in table.schema if is_text(field.type)])
     return file.getvalue()
 
 

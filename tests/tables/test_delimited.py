@@ -179,3 +179,12 @@ def test_line_ends_lost_to_curl(rows: Any) -> None:
 def test_bad_options(rows: Any, options: dict[str, Any]) -> None:
     with pytest.raises(InvalidOptionError, match=next(iter(options))):
         features(csv(rows), **options)
+
+
+def test_a_blank_name_never_takes_that_of_another_column(rows: Any) -> None:
+    assert features(csv(rows, ",x1,x2", "{i},{a},{b}")).names == ("x1", "x2")
+
+
+def test_a_column_that_starts_late_beside_an_index() -> None:
+    found = features(",site,flow\n" + "".join(f"{i},east,{i if i > 200 else ''}\n" for i in range(300)))
+    assert found.names == ("flow",) and found.values[-1, 0] == 299

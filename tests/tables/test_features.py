@@ -85,9 +85,7 @@ def test_one_row_to_score(body: bytes) -> None:
     assert match_features(read_table(body), ["a", "b"]).values.tolist() == [[1.5, 2]]
 
 
-@pytest.mark.parametrize(
-    "body", [b"a,b\n1,", b"R7,1,NA", b"a,b\n1,NA", b"1,NA", b'{"a": 1, "b": null}', b"[1, null]"]
-)
+@pytest.mark.parametrize("body", [b"a,b\n1,", b"R7,1,NA", b"a,b\n1,NA", b"1,NA", b'{"a": 1, "b": null}', b"[1, null]"])
 def test_an_all_missing_column_is_scored(body: bytes) -> None:
     assert_array_equal(match_features(read_table(body), ["a", "b"]).values, [[1, np.nan]])
 
@@ -95,6 +93,7 @@ def test_an_all_missing_column_is_scored(body: bytes) -> None:
 @pytest.mark.parametrize("body", [b"[]", b'{"data": []}', b"a,b\n", b'{"a": [], "b": []}'])
 def test_no_rows(body: bytes) -> None:
     assert match_features(read_table(body), ["a", "b"]).values.shape == (0, 2)
+    assert match_features(read_table(body), ["x1"], positional=True).values.shape == (0, 1)
     with pytest.raises(TooFewRowsError):
         choose_features(read_table(body))
 
@@ -132,6 +131,4 @@ def test_names_that_differ_in_case_alone() -> None:
 def test_a_model_fitted_without_names() -> None:
     found = match_features(TABLE, ["x1", "x2"], positional=True)
     assert_array_equal(found.values, choose_features(TABLE).values)
-    assert match_features(read_table(b"[[1, 2, 3]]"), ["x1", "x3"], positional=True).values.tolist() == [
-        [1, 3]
-    ]
+    assert match_features(read_table(b"[[1, 2, 3]]"), ["x1", "x3"], positional=True).values.tolist() == [[1, 3]]

@@ -72,9 +72,7 @@ def test_damage_gives_only_our_own_errors(rows: Any, form: str) -> None:
             match_features(read_table(damaged), features(damaged).names)
 
 
-@pytest.mark.parametrize(
-    "media_type", ["text/csv; charset=utf-8", "application/vnd.ms-excel", "TEXT/plain", ""]
-)
+@pytest.mark.parametrize("media_type", ["text/csv; charset=utf-8", "application/vnd.ms-excel", "TEXT/plain", ""])
 def test_media_types_of_csv(media_type: str) -> None:
     assert read_table(b"[mm],[kg]\n1,2\n", media_type).names == ("[mm]", "[kg]")
 
@@ -102,7 +100,8 @@ def test_what_is_not_a_table(body: bytes, media_type: str | None, error: type[Ex
 def test_deflate_with_and_without_its_header() -> None:
     assert decompress(zlib.compress(b"1,2"), "deflate") == b"1,2"
     assert decompress(zlib.compress(b"1,2", wbits=-15), "deflate") == b"1,2"
-    assert decompress(gzip.compress(bytes(2**26), 1), "gzip") == bytes(2**26)
+    sparse = b"".join(b"%d" % row + bytes(100) for row in range(400_000))
+    assert decompress(gzip.compress(sparse, 1), "gzip") == sparse
 
 
 def test_only_what_may_expand_is_compact(rows: Any) -> None:
@@ -162,9 +161,7 @@ def test_the_examples_are_what_their_script_writes(suffix: str) -> None:
 def test_threads_do_not_share_a_parser() -> None:
     tables = [np.full((2000, 2), float(value)) for value in range(32)]
     with ThreadPoolExecutor(4) as pool:
-        assert_array_equal(
-            [found.values for found in pool.map(features, map(FORMS["json rows"], tables))], tables
-        )
+        assert_array_equal([found.values for found in pool.map(features, map(FORMS["json rows"], tables))], tables)
 
 
 def test_heavy_modules_are_not_imported(rows: Any, tmp_path: Path) -> None:

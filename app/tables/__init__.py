@@ -1,9 +1,11 @@
 """Formats in and out, and which columns are features: bytes → Table → Features, and results → bytes."""
 
+from app.tables.columns import arrow_array
 from app.tables.compression import decompress
 from app.tables.features import Features, choose_features, match_features
 from app.tables.formats import MEDIA_TYPES, is_compact, read_table
 from app.tables.json_tables import table_from_json
+from app.tables.names import numbered
 from app.tables.options import Limits, ReadOptions
 from app.tables.table import Table
 from app.tables.writing import to_arrow, write_json, write_table
@@ -14,10 +16,12 @@ __all__ = [
     "Limits",
     "ReadOptions",
     "Table",
+    "arrow_array",
     "choose_features",
     "decompress",
     "is_compact",
     "match_features",
+    "numbered",
     "read_table",
     "table_from_json",
     "to_arrow",

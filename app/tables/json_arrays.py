@@ -36,7 +36,9 @@ def read_rows(array: Container, options: ReadOptions, limits: Limits) -> Floats 
             block = transposed(rows, width, n_rows)
             limits.check_shape(n_rows, len(block))
             names = completed(options.columns, len(block))
-            block = [compacted(cells, options.is_verbatim(n)) for n, cells in zip(names, block, strict=True)]
+            # Without `columns`, the names may yet come from the first row.
+            keep = [options.is_verbatim(name) if options.columns else bool(options.verbatim) for name in names]
+            block = list(map(compacted, block, keep))
         else:
             continue
         blocks.append(block)

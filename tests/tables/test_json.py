@@ -160,3 +160,9 @@ def test_a_changed_byte_never_parses_differently_from_the_standard_library() -> 
 def test_json_that_is_no_table(body: str) -> None:
     with pytest.raises(UnusableDataError):
         read_table(body.encode(), "application/json")
+
+
+def test_ids_survive_below_a_row_of_names() -> None:
+    ids = [2**60 + i for i in range(2000)]
+    body = json.dumps({"data": [["key", "a"], *([key, 1.5] for key in ids)], "id": "key"})
+    assert read_table(body.encode()).labels("key").to_pylist() == ids

@@ -10,8 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from app.errors import InvalidOptionError, UnreadableError, UnusableDataError, listed, quoted
 from app.service.scores import Scores
-from app.tables import Limits, Table, match_features, read_table, write_json
-from app.tables.names import numbered
+from app.tables import Limits, Table, match_features, numbered, read_table, write_json
 
 HEADER_LENGTH = "inference-header-content-length"
 OUTPUTS = {"distance": "FP64", "p_value": "FP64", "is_outlier": "BOOL"}

@@ -40,7 +40,7 @@ def fit_with_details(table: Table, options: FitOptions) -> Fitted:
     group_by = options.group_by and table.names[table.require([options.group_by])[0]]
     notes = list(chosen.notes)
     labels: list[Label | None]
-    rows: Sequence[Selection]
+    rows: list[Selection]
     if group_by:
         trained = _train_groups(table, group_by, chosen.values, options, notes)
         labels, rows = [group.label for group, _ in trained], [group.rows for group, _ in trained]

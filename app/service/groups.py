@@ -2,6 +2,7 @@
 
 import re
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,7 @@ from app.service import remarks
 from app.service.model import Label, Model
 from app.stats.arrays import Floats, Indices
 from app.stats.scoring import measure
-from app.tables import Table
-from app.tables.columns import arrow_array
+from app.tables import Table, arrow_array
 
 MOST_GROUPS = 10_000
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
@@ -35,7 +35,7 @@ class Membership(NamedTuple):
 
 def key_of(label: object) -> str:
     """A group is the same whether a file wrote it as 7, 7.0 or " 7"."""
-    text = str(label).strip()
+    text = normalize("NFC", str(label).strip())
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text

@@ -13,7 +13,7 @@ from app.service.schemas import FORMAT, Estimate, LawDocument, ModelDocument
 from app.stats.fit import Evidence, Fit, McdFacts, calibrate, laws_with
 from app.stats.gaussian import Gaussian
 from app.stats.laws import Law
-from app.tables.names import numbered
+from app.tables import numbered
 
 _EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
 

@@ -17,7 +17,7 @@ from app.stats.arrays import Floats, Indices, Mask, Selection
 from app.stats.choices import Cutoff
 from app.stats.explanations import Explanation, explain
 from app.stats.laws import Law
-from app.tables.columns import arrow_array
+from app.tables import arrow_array
 
 MOST_EXPLAINED_CELLS = 2_000_000
 

@@ -20,7 +20,7 @@ def glimpse(rows: Floats) -> Floats:
 
 def typical_deviations(rows: Floats) -> tuple[Floats, Floats]:
     """Each column's median, and the median size of the departures from it (infinite if there are none)."""
-    columns = np.sort(glimpse(rows).T, axis=1)
+    columns = np.sort(rows.T, axis=1)
     p, n = columns.shape
     centre = columns[:, n // 2]
     with np.errstate(over="ignore"):
@@ -55,8 +55,8 @@ class Bounds:
 
     @classmethod
     def around(cls, rows: Floats) -> Self:
-        centre, scale = typical_deviations(rows)
-        return cls.from_scale(centre, scale, is_idle=(glimpse(rows) != centre).mean(axis=0) < 0.2)
+        centre, scale = typical_deviations(sample := glimpse(rows))
+        return cls.from_scale(centre, scale, is_idle=(sample != centre).mean(axis=0) < 0.2)
 
     @classmethod
     def from_scale(cls, centre: Floats, scale: Floats, is_idle: Mask) -> Self:

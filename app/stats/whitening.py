@@ -4,8 +4,7 @@ import numpy as np
 
 from app.stats.arrays import Floats, deviations, project
 from app.stats.gaussian import Gaussian
-from app.stats.scoring import repaired
-from app.stats.screening import complete_rows
+from app.stats.scoring import FARTHEST_CELL, repaired
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -16,7 +15,7 @@ def principal_coordinates(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Flo
     """
     loadings, _, turn = np.linalg.svd(gaussian.covariance @ gaussian.axes.T, full_matrices=False)
     signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(gaussian.rank)])
-    if len(awkward := np.flatnonzero(~complete_rows(rows))):
+    if len(awkward := np.flatnonzero(~(gaussian.squared_distances(rows) < FARTHEST_CELL**2))):
         is_empty = np.isnan(rows[awkward]).all(axis=1, keepdims=True)
         rows = rows.copy()
         rows[awkward] = np.where(is_empty, np.nan, repaired(gaussian, rows[awkward])[0])

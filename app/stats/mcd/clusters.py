@@ -87,7 +87,7 @@ def _accepted(sample: Sample, subset: Mask) -> Mask:
 
 def _as_outsiders(sample: Sample, subset: Mask) -> Floats:
     """Squared distances from the subset, each member's with that member left out."""
-    squares = sample.squared_distances(subset[None])[0]
+    squares = sample.squared_distances(subset[None])[0].clip(min=0)
     fair: Floats = squares / np.maximum(1 - subset * (squares + 1) / subset.sum(), 1e-6)
     return fair
 

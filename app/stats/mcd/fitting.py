@@ -13,7 +13,7 @@ from app.stats.mcd.search import Support, find_support, support_size
 from app.stats.mcd.stock import stock_support
 from app.stats.mcd.ties import Fence, median_slopes, sane_bounds, tied_columns, whitening, with_tied_spread
 from app.stats.moments import Moments
-from app.stats.screening import farthest_cells, typical_deviations
+from app.stats.screening import farthest_cells, glimpse, typical_deviations
 
 # With at most this share of exceptions, a column is a constant and a relation is exact.
 RARE_IN_COLUMN, RARE_IN_RELATION = 0.002, 0.1
@@ -68,21 +68,33 @@ def fit_mcd(rows: Floats, search: Search, everyone: Moments | None = None) -> Mc
     """`rows` are finite, and `everyone` is their moments when those are at hand."""
     p = rows.shape[1]
     everyone = everyone or Moments.of(rows)
-    tied, columns = tied_columns(rows), np.eye(p)
+    # A caller who sets the support wants the textbook estimate, wherever it exists.
+    tied, columns = tied_columns(rows, also_nearly=search.support_fraction is None), np.eye(p)
     layout = Layout(rows[0].copy(), columns[~tied], columns[tied])
     if tied.any():
         values = rows[:, tied]
-        bounds = sane_bounds(values, 8 * EPSILON * np.abs(np.median(values, axis=0)), RARE_IN_COLUMN)
+        bounds = sane_bounds(values, 8 * EPSILON * np.abs(np.median(values, axis=0)) + 1e-300, RARE_IN_COLUMN)
         layout = _fenced(layout, Fence(np.zeros(p), columns[tied], bounds), rows)
-    for flattenings_left in range(MOST_FLATTENINGS, -1, -1):
+    estimate = _fit_within(rows, layout, search, everyone)
+    if _without_flat_directions(rows, estimate) is None:
+        return estimate
+    # Several planes may fit exactly, and rounding picks one. In a fixed order of the rows it picks the same.
+    order = np.lexsort(rows.T)
+    flat = _fit_around_planes(rows[order], replace(layout, origin=rows[order[0]]), search)
+    back = np.argsort(order)
+    support = flat.support._replace(subset=flat.support.subset[back])
+    return flat._replace(used=flat.used[back], kept=flat.kept[back], support=support)
+
+
+def _fit_around_planes(rows: Floats, layout: Layout, search: Search) -> McdEstimate:
+    everyone = Moments.of(rows)
+    for _ in range(MOST_FLATTENINGS + 1):
         estimate = _fit_within(rows, layout, search, everyone)
-        flattened = _without_flat_directions(rows, estimate)
-        if flattened is None:
+        if (flattened := _without_flat_directions(rows, estimate)) is None:
             return estimate
         layout = flattened
-        if not flattenings_left:
-            layout = replace(layout, searched=layout.searched[:0], tied=np.vstack([layout.tied, layout.searched]))
-    return _fit_within(rows, layout, search, everyone)
+    all_tied = replace(layout, searched=layout.searched[:0], tied=np.vstack([layout.tied, layout.searched]))
+    return _fit_within(rows, all_tied, search, everyone)
 
 
 def _fenced(layout: Layout, fence: Fence, rows: Floats) -> Layout:
@@ -134,8 +146,11 @@ def _trim(rows: Floats, layout: Layout, search: Search, everyone: Moments) -> tu
 def _steady_frame(rows: Floats, everyone: Moments) -> Gaussian:
     """The classical estimate, without the rows that are so far out that they would cost it its precision."""
     frame = Gaussian.of(everyone)
-    centre, scale = typical_deviations(rows)
     is_fragile = not frame.is_full_rank or frame.condition_number > 1e8
+    if not is_fragile and (frame.scale < 500 * typical_deviations(glimpse(rows))[1]).all():
+        return frame
+    # A glimpse depends on the order of the rows, so what follows looks at all of them.
+    centre, scale = np.hstack([typical_deviations(column[:, None]) for column in rows.T])
     if not is_fragile and (frame.scale < 1e3 * scale).all():
         return frame
     farthest = farthest_cells(rows, centre, scale)
@@ -172,6 +187,9 @@ def _without_flat_directions(rows: Floats, estimate: McdEstimate) -> Layout | No
         return None
     flat, rest = np.split(turn.T @ white, [count])
     values = project(rows[estimate.used], inner.mean, flat)
+    # Any basis of the flat directions would do, and rounding would pick one. Fourth moments pick it instead.
+    turn = np.linalg.eigh(values.T * (values**2).sum(axis=1) @ values)[1]
+    flat, values = turn.T @ flat, values @ turn
     noise = np.full(count, min(max(ROUNDING**2, 20 * values[estimate.kept[estimate.used]].std()), ROUNDING))
     bounds = sane_bounds(values, noise, RARE_IN_RELATION)
     spread = replace(layout, searched=rest, tied=np.vstack([layout.tied, flat]))

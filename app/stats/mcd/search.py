@@ -1,5 +1,6 @@
 """The subset search: many starts on a small sample, the best few on a larger one, the winner on all rows."""
 
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,14 @@ import numpy as np
 from app.stats.arrays import Floats, Indices, Mask, evenly_spaced, smallest
 from app.stats.gaussian import Gaussian
 from app.stats.mcd.clusters import majority_beside_cluster, majority_inside_void
-from app.stats.mcd.starts import coordinate_starts, directed_starts, elemental_starts
+from app.stats.mcd.starts import all_subsets, coordinate_starts, directed_starts, elemental_starts
 from app.stats.mcd.subsets import Sample
 from app.stats.moments import Moments
 
 WIDE_SUPPORT = 0.75
 MOST_CLUSTERS = 5
 MOST_STEPS = 50
+MOST_LISTED_SUBSETS = 7000
 # Steps over all rows end when the log-determinant falls by less than this.
 SETTLED = 2e-4
 
@@ -98,6 +100,8 @@ def _explore(sample: Sample, size: int, *, thorough: bool) -> tuple[Mask, Mask]:
     n, p = sample.n, sample.p
     half = min(half_size(n, p), size)
     directed = sample.anneal(directed_starts(sample, half, 3 if p <= 100 else 1), half, (1,))
+    if n <= 20 and comb(n, size) <= MOST_LISTED_SUBSETS:
+        return sample.best(all_subsets(n, size), 10), directed
     count = int(np.clip((6e5 if thorough else 4e5) / (n * (p + 1) ** 1.5), 4, 200))
     elemental = sample.concentrate(elemental_starts(n, p, count), size)
     return sample.best(sample.anneal(np.vstack([elemental, directed]), size, (1, 1)), 10), directed

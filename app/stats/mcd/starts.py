@@ -1,6 +1,7 @@
 """Subsets to start from. The sample is in an order of its own, so fixed draws are no source of chance."""
 
 from functools import lru_cache
+from itertools import combinations
 
 import numpy as np
 
@@ -16,6 +17,14 @@ def elemental_starts(n: int, p: int, count: int) -> Mask:
     draws = np.random.default_rng(0).random((count, n))
     size = min(p + 2, n)
     subsets: Mask = draws <= np.partition(draws, size - 1, axis=1)[:, size - 1 : size]
+    return subsets
+
+
+@lru_cache(maxsize=16)
+def all_subsets(n: int, size: int) -> Mask:
+    left_out = np.array(list(combinations(range(n), n - size)), np.intp)
+    subsets = np.ones((len(left_out), n), bool)
+    np.put_along_axis(subsets, left_out, False, axis=1)
     return subsets
 
 

@@ -35,7 +35,7 @@ class Fence:
         return self.bounds.hold(project(rows, self.origin, self.directions))
 
 
-def tied_columns(rows: Floats) -> Mask:
+def tied_columns(rows: Floats, *, also_nearly: bool) -> Mask:
     chances = _collision_chances(glimpse(rows))
     candidates = np.flatnonzero(chances > NEARLY_TIED / 2)
     if not len(candidates):
@@ -43,7 +43,7 @@ def tied_columns(rows: Floats) -> Mask:
     for column in candidates:
         chances[column] = _collision_chances(rows[:, column : column + 1])[0]
     # Ties that run through every column are repeats of a whole row, and those may be a cluster of outliers.
-    tied: Mask = (chances >= TIED) | (chances - chances.min() >= NEARLY_TIED)
+    tied: Mask = (chances >= TIED) | (also_nearly & (chances - chances.min() >= NEARLY_TIED))
     return tied
 
 
@@ -71,7 +71,8 @@ def _reach(departures: Floats, noise: float, rare_share: float) -> float:
     is_mode = (counts == counts.max()) & (counts > n - counts.sum())
     others = np.repeat(sizes, np.where(is_mode, 1, counts))
     quartile, median = np.quantile(others, [0.25, 0.5], method="lower")
-    return float(min(max(3.5 * median, 1.01 * sizes[is_common].max(initial=0)), 100.5 * quartile))
+    # The odd factors keep the limit off whole-number levels, where rounding would decide.
+    return float(min(max(3.51 * median, 1.01 * sizes[is_common].max(initial=0)), 100.51 * quartile))
 
 
 def with_tied_spread(kept: Moments, everyone: Moments, tied: Floats, searched: int) -> Gaussian:

@@ -1,0 +1,55 @@
+"""`mahal fit` and `mahal score` with `--cluster`."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from app.cli import terminal
+from app.errors import InvalidOptionError
+from app.service.model import Model
+from app.service.options import FitOptions, ScoreOptions
+
+try:
+    from app.cluster import fitting, scoring
+    from app.cluster.dataset import Dataset
+    from app.cluster.listing import parquet_files
+    from app.cluster.options import require_supported
+    from app.cluster.output import Output
+    from app.cluster.workers import Workers, connect
+except ModuleNotFoundError as error:
+    raise InvalidOptionError(
+        f"--cluster needs Dask ({error}). Install the cluster extra: pip install 'mahalanobis-service[cluster]'."
+    ) from error
+
+
+def fit_on_cluster(arguments: Namespace) -> Model:
+    options = FitOptions.parse(arguments.texts)
+    require_supported(options)
+    with _opened(arguments) as (dataset, workers):
+        return fitting.fit(dataset, options, workers)
+
+
+def score_on_cluster(arguments: Namespace, model: Model) -> None:
+    options = ScoreOptions.parse(arguments.texts)
+    require_supported(options)
+    if arguments.output in (None, "-"):
+        raise InvalidOptionError("With --cluster the scores are a folder of Parquet files. Name it with -o.")
+    output = Output(Path(arguments.output).resolve(), arguments.overwrite)
+    output.require_apart_from(Path(arguments.file))
+    output.require_free()
+    with _opened(arguments) as (dataset, workers):
+        summary = scoring.score(model, dataset, options, output, workers)
+    print("{n_outliers:,} of {n_rows:,} rows flagged at alpha {alpha:g} ({cutoff}).".format_map(summary))
+    terminal.show_notes(summary["notes"])
+
+
+@contextmanager
+def _opened(arguments: Namespace) -> Iterator[tuple[Dataset, Workers]]:
+    if arguments.file == "-":
+        raise InvalidOptionError("Workers cannot read standard input. Name a folder of Parquet files.")
+    files = parquet_files(Path(arguments.file))  # A mistyped path should not wait for a cluster to start.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Its failures reach the user as one-line errors.
+    with connect(arguments.cluster, terminal.progress) as workers:
+        yield Dataset.open(files, workers), workers

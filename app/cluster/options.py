@@ -1,0 +1,26 @@
+"""The options that have no meaning over partitions."""
+
+from app.errors import InvalidOptionError
+from app.service.options import FitOptions, TableOptions
+
+_NO_CHARTS = "Draw charts without --cluster, from a part of the data"
+# An option, the values that are refused (None for all), and the remedy.
+_REFUSED: list[tuple[str, set[str] | None, str]] = [
+    ("group_by", None, "Fit each group's files as a model of its own"),
+    ("method", {"shrinkage"}, "With this many rows, use method=classical or mcd"),
+    ("search", {"sklearn"}, "Use the default search"),
+    ("top", None, "Sort the scores by distance instead"),
+    ("format", {"json", "csv", "arrow", "html", "svg", "png"}, "The scores are a folder of Parquet files, so drop it"),
+    *((name, None, _NO_CHARTS) for name in ("chart", "axes", "row")),
+    *((name, None, "Parquet files describe their own columns, so drop it") for name in TableOptions.model_fields),
+]
+# A model that has an empirical cutoff can be used for scoring.
+_REFUSED_IN_FITS = [("cutoff", {"empirical"}, "Use the default cutoff, or fit a part of the data without --cluster")]
+
+
+def require_supported(options: TableOptions) -> None:
+    given = options.model_dump(exclude_unset=True)
+    for name, values, remedy in [*_REFUSED, *(_REFUSED_IN_FITS if isinstance(options, FitOptions) else [])]:
+        if name in given and (values is None or given[name] in values):
+            option = f"{name}={given[name]}" if values else name
+            raise InvalidOptionError(f"The option {option} is not supported with --cluster. {remedy}.")

@@ -1,0 +1,111 @@
+"""The unit of work: some row groups of one Parquet file, read a batch at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from app.errors import MahalError, UnreadableError, quoted
+from app.tables import Table
+from app.tables.columns import arrow_array
+
+PARTITION_CELLS = 10_000_000
+BATCH_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Partition:
+    """`rows` count within the file. `stored` is the file's schema, and `keys` are the columns of its folders."""
+
+    path: Path
+    stored: pa.Schema
+    keys: dict[str, str | None]
+    groups: range
+    rows: range
+    # Its place among all the partitions.
+    number: int = 0
+
+    def header(self) -> Table:
+        """The columns, with no rows."""
+        return Table.from_arrow(self._with_keys(pa.Table.from_batches([], self.stored)))
+
+    def batches(self, schema: pa.Schema) -> Iterator[tuple[int, pa.Table]]:
+        """Tables with just this schema, each after the number of its first row. Absent and null fields are not read."""
+        header, row = self.header(), self.rows.start
+        own_names = [*self.stored.names, *self.keys]
+        with self.blamed():
+            found = {field.name: header.find(field.name) for field in schema if field.type != pa.null()}
+        sources = {name: own_names[at] for name, at in found.items() if at is not None}
+        if not self.rows:
+            yield row, pa.Table.from_batches([], schema)
+            return
+        with _reading(self.path, lambda: f" from row {row} on"), _open(self.path) as file:
+            size, wanted = max(BATCH_CELLS // len(schema), 1), [n for n in sources.values() if n not in self.keys]
+            for batch in file.iter_batches(size, self.groups, wanted, use_threads=False):
+                batch.validate(full=True)
+                table = self._with_keys(pa.Table.from_batches([batch]))
+                columns = [
+                    table[sources[field.name]].cast(field.type, safe=False)
+                    if field.name in sources
+                    else pa.nulls(len(table), field.type)
+                    for field in schema
+                ]
+                yield row, pa.Table.from_arrays(columns, schema=schema)
+                row += len(table)
+
+    @contextmanager
+    def blamed(self, first_row: int = 0) -> Iterator[None]:
+        """Make errors about a table whose rows start at `first_row` name this file, and its own row."""
+        try:
+            yield
+        except MahalError as error:
+            message = str(error)
+            if (row := row_of(error)) is not None:
+                message = message.replace(f" in row {row}", f" in row {first_row + row}", 1)
+            raise type(error)(f"In {quoted(self.path, 200)}: {message}") from error
+
+    def _with_keys(self, table: pa.Table) -> pa.Table:
+        for name, value in self.keys.items():
+            table = table.append_column(name, pa.repeat(arrow_array([value])[0], len(table)))
+        return table
+
+
+def row_of(error: MahalError) -> int | None:
+    return error.places[0].row if error.places else None
+
+
+def partitions_of(path: Path, keys: dict[str, str | None]) -> list[Partition]:
+    """At least one, also for a file with no rows."""
+    with _reading(path), _open(path) as file:
+        stored, metadata = file.schema_arrow, file.metadata
+        keys = {name: value for name, value in keys.items() if name not in stored.names}
+    partitions, first_group, first_row, row = [], 0, 0, 0
+    for group in range(1, metadata.num_row_groups + 1):
+        row += metadata.row_group(group - 1).num_rows
+        if group == metadata.num_row_groups or (row - first_row) * len(stored) >= PARTITION_CELLS:
+            partitions.append(Partition(path, stored, keys, range(first_group, group), range(first_row, row)))
+            first_group, first_row = group, row
+    return partitions or [Partition(path, stored, keys, range(0), range(0))]
+
+
+def _open(path: Path) -> pq.ParquetFile:
+    # With a buffer and no read-ahead, even one huge row group is read a page at a time.
+    return pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True)
+
+
+@contextmanager
+def _reading(path: Path, where: Callable[[], str] = str) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError) as error:
+        raise UnreadableError(
+            f"A worker cannot open {quoted(path, 200)}. Every worker needs to read the files at this same path."
+        ) from error
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise UnreadableError(
+            f"{quoted(path, 200)} cannot be read as Parquet{where()}: {quoted(error, 160)}. "
+            "Save it again, or move it out of the folder."
+        ) from error

@@ -1,0 +1,112 @@
+"""A Dask cluster, as something that runs one task for each item."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import dask.config
+from distributed import Client, KilledWorker, LocalCluster, as_completed
+
+from app.errors import MahalError, quoted
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+# Takes the names of some steps, and gives a function to call after each.
+Progress = Callable[[Sequence[str]], AbstractContextManager[Callable[[], None]]]
+
+CONNECT_SECONDS = 5
+FIRST_WORKER_SECONDS = 30
+_LOCAL_CONFIG = {
+    # Dask opens HTTP ports even with no dashboard. These serve nothing.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # Dask has glibc hand back every freed array at once, and faulting the pages in again takes most of a pass.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
+
+
+class ClusterError(MahalError):
+    code = "cluster-unavailable"
+
+
+def no_progress(steps: Sequence[str]) -> AbstractContextManager[Callable[[], None]]:
+    return nullcontext(lambda: None)
+
+
+@dataclass(frozen=True)
+class Workers:
+    client: Client
+    progress: Progress = no_progress
+
+    def map(self, name: str, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Results come in the order of the items, so sums of them do not depend on the scheduling."""
+        if not items:
+            return []
+        results: dict[Any, Result] = {}
+        with _explained(), self.progress([name] * len(items)) as advance:
+            futures = self.client.map(task, items, pure=False)
+            try:
+                for done in as_completed(futures, loop=self.client.loop).batches():
+                    for future, result in zip(done, self.client.gather(done), strict=True):
+                        results[future.key] = result
+                        future.release()
+                        advance()
+            finally:
+                for future in futures:
+                    future.release()  # After a failure, this withdraws the tasks that still wait.
+        return [results[future.key] for future in futures]
+
+
+@contextmanager
+def connect(address: str, progress: Progress = no_progress) -> Iterator[Workers]:
+    """`address` is that of a scheduler, or `local` for a cluster that lasts as long as the block."""
+    with ExitStack() as stack:
+        target = stack.enter_context(local_cluster()) if address == "local" else address
+        try:
+            client = stack.enter_context(Client(target, timeout=CONNECT_SECONDS, set_as_default=False))
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise ClusterError(
+                f"No Dask scheduler answers at {quoted(address)}: {quoted(error, 160)}. "
+                "Give a running scheduler's address, such as tcp://127.0.0.1:8786, or use --cluster local."
+            ) from error
+        try:
+            client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
+        except TimeoutError as error:
+            raise ClusterError(f"The cluster at {quoted(address)} has no workers. Start some: dask worker.") from error
+        yield Workers(client, progress)
+
+
+@contextmanager
+def local_cluster(**settings: Any) -> Iterator[LocalCluster]:
+    """One process for each core, on loopback."""
+    with (
+        dask.config.set(_LOCAL_CONFIG),
+        LocalCluster(
+            host="127.0.0.1",
+            threads_per_worker=1,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+            **settings,
+        ) as cluster,
+    ):
+        yield cluster
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (KilledWorker, MemoryError) as error:
+        raise ClusterError(
+            "The workers keep failing on one partition, most likely for lack of memory. "
+            "Give them more, or write the files with smaller row groups."
+        ) from error
+    except (CancelledError, ImportError) as error:
+        raise ClusterError(
+            f"The cluster gave up the work: {quoted(error, 160)}. Check that the scheduler is running, "
+            "and that it and the workers have this version of mahalanobis-service."
+        ) from error

@@ -60,14 +60,22 @@ def mahalanobis(rows: Floats, others: Floats, gaussian: Gaussian) -> Floats:
 
 def cosine(rows: Floats, others: Floats) -> Floats:
     """No row may be all zeros. Half the squared chord equals 1 − cos, and keeps its digits at small angles."""
-    distances = _cdist(_normalised(rows, 2), _normalised(others, 2), "sqeuclidean")
-    distances /= 2
+    units = _normalised(rows, 2)
+    other_units = units if others is rows else _normalised(others, 2)
+    distances: Floats = units @ other_units.T
+    np.subtract(1, distances, out=distances)
+    if (close := distances <= CLOSE).mean() > 0.1:  # Too many to take one by one.
+        distances = _cdist(units, other_units, "sqeuclidean") / 2
+    else:
+        _refine(distances, close, units, other_units, lambda these, those: ((these - those) ** 2).sum(axis=1) / 2)
     return np.minimum(distances, 2, out=distances)
 
 
 def hamming(rows: Floats, others: Floats) -> NDArray[np.int32]:
     """The number of positions that differ."""
-    return np.asarray(np.rint(_cdist(rows, others, "hamming") * rows.shape[1]), np.int32)
+    counts = _cdist(rows, others, "hamming")
+    counts *= rows.shape[1]
+    return np.rint(counts, out=counts).astype(np.int32)
 
 
 def kl(rows: Floats, others: Floats) -> Floats:

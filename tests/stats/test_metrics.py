@@ -49,6 +49,11 @@ def test_extreme_units(unit):
     assert_allclose(metrics.cosine(rows, rows)[0], [0, 1])
 
 
+def test_cosine_of_small_angles():
+    rows = np.array([[1, 0], [1, 1e-10]])
+    assert_allclose(metrics.cosine(rows, rows), [[0, 5e-21], [5e-21, 0]])
+
+
 def test_a_singular_covariance_ignores_no_direction(rng):
     free = correlated(rng, 40, 2)
     rows = np.column_stack([free, free.sum(axis=1), np.full(40, 7.0)])

@@ -10,7 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from app.api import inference, logs, models, openapi, probes, scoring
+from app.api import distances, inference, logs, models, openapi, page, probes, scoring
 from app.api.gate import Gate
 from app.api.metrics import Metrics
 from app.api.problems import problem
@@ -48,7 +48,8 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers={HTTPException: _no_such_route},
     )
     # Routes are tried in order, so the busiest go first. Including a router would add a level to every lookup.
-    app.router.routes[:0] = [route for part in (scoring, models, inference, probes) for route in part.router.routes]
+    parts = scoring, models, inference, distances, probes, page
+    app.router.routes[:0] = [route for part in parts for route in part.router.routes]
     app.add_middleware(Gate, settings=settings, metrics=metrics)
     app.openapi = cache(lambda: openapi.document_of(app))  # type: ignore[method-assign]
     return app

@@ -22,8 +22,8 @@ from app.stats import metrics
 from app.stats.arrays import Floats
 from app.stats.gaussian import Gaussian
 from app.stats.moments import Moments
-from app.tables import Limits, ReadOptions, Table, read_table, table_from_json, write_json
-from app.tables.names import numbered
+from app.stats.screening import Bounds
+from app.tables import Limits, ReadOptions, Table, numbered, read_table, table_from_json, write_json
 
 Metric = Literal["mahalanobis", "euclidean", "manhattan", "standardized", "cosine", "hamming", "kl"]
 SCALED = "mahalanobis", "standardized"
@@ -182,7 +182,12 @@ def _gaussian(sides: Sides, options: MetricOptions, model: Model | None) -> Gaus
     source = model.populations[0].fit.gaussian if model else _sample_moments(sides.rows, options.metric)
     if options.metric == "standardized":
         return Gaussian(source.mean, np.diag(source.covariance.diagonal()))
-    return source if isinstance(source, Gaussian) else Gaussian.of(source)
+    if isinstance(source, Gaussian):
+        return source
+    if not (gaussian := Gaussian.of(source)).is_full_rank:
+        fault = "has a value so far out that the covariance of the other rows is lost. Leave the row out"
+        sides._replace(others=sides.rows[:0]).refuse(lambda rows: ~Bounds.around(sides.rows).hold(rows), fault)
+    return gaussian
 
 
 def _on_relations(gaussian: Gaussian, names: tuple[str, ...]) -> Iterator[Note]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from app.stats.arrays import Floats, Mask
+from app.stats.gaps import repair
 from app.stats.gaussian import BREAK_DISTANCE, RELATION_SPREAD, ROUNDING, Gaussian
-from app.stats.scoring import repaired
 
 
 class Explanation(NamedTuple):
@@ -21,9 +21,8 @@ class Explanation(NamedTuple):
 
 @np.errstate(over="ignore", invalid="ignore")
 def explain(gaussian: Gaussian, rows: Floats) -> Explanation:
-    filled, _ = repaired(gaussian, rows)
-    offsets, missing = (filled - gaussian.mean) / gaussian.scale, np.isnan(rows)
-    breaks = gaussian.squared_breaks((filled - gaussian.mean).T) > 0
+    centred = repair(gaussian, rows).centred
+    offsets, missing, breaks = centred.T / gaussian.scale, np.isnan(rows), gaussian.squared_breaks(centred) > 0
     contributions, expected = np.empty(rows.shape), np.empty(rows.shape)
     # A feature in a relation cannot move alone, so relations count only for the rows that break one.
     for chosen, precision in (~breaks, gaussian.free_precision), (breaks, gaussian.precision):

@@ -6,45 +6,58 @@ other cells have by themselves. So such rows are filled, then measured like any 
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from app.stats.arrays import Floats, Indices, Mask
+from app.stats.arrays import Floats, Indices, deviations
 from app.stats.gaussian import Gaussian
 
 BATCH_CELLS = 1 << 20
+# Cells are capped at this many standard deviations, so that infinite and overflowing ones stay finite.
+FARTHEST_CELL = 1e100
 
 
-def fill_gaps(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Indices]:
-    """The rows with their gaps filled, and the number of directions in which each was measured."""
-    missing = np.isnan(rows)
-    offsets = np.where(missing, 0, (rows - gaussian.mean) / gaussian.scale)
-    pulls = offsets @ gaussian.precision
-    directions = np.full(len(rows), gaussian.rank)
-    stiffness = None if gaussian.is_full_rank else gaussian.relation_precision
-    for batch, columns in _by_count(missing):
-        patterns, pattern_of = _distinct(columns)
-        inverses = np.linalg.inv(_corner(gaussian.precision, patterns))
-        moves = np.einsum("kij,kj->ki", inverses[pattern_of], pulls[batch[:, None], columns])
-        offsets[batch[:, None], columns] = -moves
-        directions[batch] -= columns.shape[1]
-        if stiffness is not None:
-            # A cell that an exact relation determines takes no information with it.
-            implied = np.einsum("kij,kij->k", inverses, _corner(stiffness, patterns))
-            directions[batch] += implied.round().astype(np.intp)[pattern_of]
-    return offsets * gaussian.scale + gaussian.mean, directions
+class Repaired(NamedTuple):
+    """`centred` is (p, n). For each row, the number of cells it missed and of directions it was measured in."""
+
+    centred: Floats
+    n_missing: Indices
+    directions: Indices
 
 
-def _by_count(missing: Mask) -> Iterator[tuple[Indices, Indices]]:
-    """Batches of rows that miss the same number of cells, with the columns that each row misses."""
-    row_of, column_of = np.divmod(np.flatnonzero(missing), missing.shape[1])
-    counts = np.bincount(row_of, minlength=len(missing))
+def repair(gaussian: Gaussian, rows: Floats) -> Repaired:
+    """The rows' deviations from the mean, with gaps filled and far cells capped."""
+    centred, scale = deviations(rows, gaussian.mean), gaussian.scale
+    row_of, column_of = np.divmod(np.flatnonzero(np.isnan(rows)), len(scale))
+    centred[column_of, row_of] = 0
+    reach = scale[:, None] * FARTHEST_CELL
+    if max(centred.max(initial=0), -centred.min(initial=0)) > reach.min():
+        np.clip(centred, -reach, reach, out=centred)
+    n_missing = np.bincount(row_of, minlength=len(rows))
+    directions = gaussian.rank - n_missing
+    if len(row_of):
+        pulls = (gaussian.precision / scale @ centred)[column_of, row_of]
+        for batch, gaps in _by_count(n_missing):
+            patterns, pattern_of = _distinct(column_of[gaps])
+            inverses = np.linalg.inv(_corner(gaussian.precision, patterns))
+            pulls[gaps] = np.einsum("kij,kj->ki", inverses.take(pattern_of, axis=0), pulls[gaps])
+            if not gaussian.is_full_rank:
+                # A cell that an exact relation determines takes no information with it.
+                implied = np.einsum("kij,kij->k", inverses, _corner(gaussian.relation_precision, patterns))
+                directions[batch] += implied.round().astype(np.intp)[pattern_of]
+        centred[column_of, row_of] = -pulls * scale[column_of]
+    return Repaired(centred, n_missing, directions)
+
+
+def _by_count(counts: Indices) -> Iterator[tuple[Indices, Indices]]:
+    """Batches of rows that miss the same number of cells, and where their gaps stand among all the gaps."""
     firsts = counts.cumsum() - counts
     for count in (np.flatnonzero(np.bincount(counts)[1:]) + 1).tolist():
         alike, step = np.flatnonzero(counts == count), max(BATCH_CELLS // count**2, 1)
         for start in range(0, len(alike), step):
             batch = alike[start : start + step]
-            yield batch, column_of[firsts[batch, None] + np.arange(count)]
+            yield batch, firsts[batch, None] + np.arange(count)
 
 
 def _distinct(columns: Indices) -> tuple[Indices, Indices]:
@@ -52,7 +65,7 @@ def _distinct(columns: Indices) -> tuple[Indices, Indices]:
     last = int(columns.max()) + 1
     if columns.shape[1] == 1:
         return np.arange(last)[:, None], columns[:, 0]
-    fingerprints, pattern_of = np.unique(_fingerprints(last)[columns].sum(axis=1), return_inverse=True)
+    fingerprints, pattern_of = np.unique(np.einsum("ij->i", _fingerprints(last)[columns]), return_inverse=True)
     examples = np.empty(len(fingerprints), np.intp)
     examples[pattern_of] = np.arange(len(columns))
     return columns[examples], pattern_of

@@ -81,10 +81,13 @@ class Gaussian:
         squares = np.empty(len(rows))
         for block in blocks(rows):
             centred = deviations(rows[block], self.mean)
-            squares[block] = column_squares(self.axes @ centred)
-            if watch_relations and not self.is_full_rank:
-                squares[block] += self.squared_breaks(centred)
+            squares[block] = self.squared_lengths(centred) if watch_relations else column_squares(self.axes @ centred)
         return squares
+
+    def squared_lengths(self, centred: Floats) -> Floats:
+        """The squared distance of each column of a (p, n) array of deviations from the mean."""
+        squares = column_squares(self.axes @ centred)
+        return squares if self.is_full_rank else squares + self.squared_breaks(centred)
 
     def squared_breaks(self, centred: Floats) -> Floats:
         """What broken relations add to the squared distance of each column of a (p, n) array."""

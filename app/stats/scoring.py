@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from app.stats.arrays import Floats, Indices
-from app.stats.gaps import fill_gaps
+from app.stats.gaps import FARTHEST_CELL, repair
 from app.stats.gaussian import Gaussian
 from app.stats.laws import Law
 
-# Cells are capped at this many standard deviations, so that infinite and overflowing ones stay finite.
-FARTHEST_CELL = 1e100
-AWKWARD_BATCH_CELLS = 1 << 17
+AWKWARD_BATCH_CELLS = 1 << 18
 
 
 class Distances(NamedTuple):
@@ -32,27 +30,16 @@ def measure(gaussian: Gaussian, rows: Floats) -> Distances:
     if squares.sum() < FARTHEST_CELL**2:
         return Distances(squares, _NONE, _NONE)
     awkward = np.flatnonzero(~(squares < FARTHEST_CELL**2))
-    directions = np.empty(len(awkward), np.intp)
-    n_gappy = 0
+    n_missing, directions = np.empty((2, len(awkward)), np.intp)
     step = max(AWKWARD_BATCH_CELLS // rows.shape[1], 256)
     for start in range(0, len(awkward), step):
-        batch = awkward[start : start + step]
-        cells = rows[batch]
-        n_gappy += int(np.isnan(cells).any(axis=1).sum())
-        filled, counts = repaired(gaussian, cells)
-        squares[batch], directions[start : start + step] = gaussian.squared_distances(filled), counts
-        if len(unmeasured := np.flatnonzero(counts == 0)):
-            squares[batch[unmeasured[np.isnan(cells[unmeasured]).all(axis=1)]]] = np.nan
+        batch = slice(start, start + step)
+        cells = rows.take(awkward[batch], axis=0) if rows.flags.c_contiguous else rows[awkward[batch]]
+        centred, n_missing[batch], directions[batch] = repair(gaussian, cells)
+        squares[awkward[batch]] = gaussian.squared_lengths(centred)
+    squares[awkward[n_missing == rows.shape[1]]] = np.nan
     is_partial = directions < gaussian.rank
-    return Distances(squares, awkward[is_partial], directions[is_partial], n_gappy)
-
-
-def repaired(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Indices]:
-    """The rows with far cells capped and gaps filled, and the number of directions each was measured in."""
-    reach = gaussian.scale * FARTHEST_CELL
-    if np.fmax.reduce(np.abs(rows), axis=None, initial=0) > reach.min():
-        rows = np.clip(rows, gaussian.mean - reach, gaussian.mean + reach)
-    return fill_gaps(gaussian, rows)
+    return Distances(squares, awkward[is_partial], directions[is_partial], int(np.count_nonzero(n_missing)))
 
 
 def p_values(distances: Distances, rank: int, law: Law, partial_law: Law) -> Floats:
@@ -61,6 +48,6 @@ def p_values(distances: Distances, rank: int, law: Law, partial_law: Law) -> Flo
     values = law.p_values(squares)
     if len(partial):
         for count in np.flatnonzero(np.bincount(directions)).tolist():
-            rows = partial[directions == count]
+            rows = partial.compress(directions == count)
             values[rows] = partial_law.marginal(max(count, 1), rank).p_values(squares[rows])
     return values

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.stats.arrays import Floats, deviations, project
+from app.stats.arrays import Floats, blocks
+from app.stats.gaps import repair
 from app.stats.gaussian import Gaussian
-from app.stats.scoring import FARTHEST_CELL, repaired
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -15,11 +15,11 @@ def principal_coordinates(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Flo
     """
     loadings, _, turn = np.linalg.svd(gaussian.covariance @ gaussian.axes.T, full_matrices=False)
     signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(gaussian.rank)])
-    if len(awkward := np.flatnonzero(~(gaussian.squared_distances(rows) < FARTHEST_CELL**2))):
-        is_empty = np.isnan(rows[awkward]).all(axis=1, keepdims=True)
-        rows = rows.copy()
-        rows[awkward] = np.where(is_empty, np.nan, repaired(gaussian, rows[awkward])[0])
-    coordinates = project(rows, gaussian.mean, signs[:, None] * turn @ gaussian.axes)
-    if gaussian.is_full_rank:
-        return coordinates, coordinates[:, 0] * 0
-    return coordinates, np.sqrt(gaussian.squared_breaks(deviations(rows, gaussian.mean)))
+    axes = signs[:, None] * turn @ gaussian.axes
+    coordinates, off = np.empty((len(rows), gaussian.rank)), np.empty(len(rows))
+    for block in blocks(rows):
+        centred, n_missing, _ = repair(gaussian, rows[block])
+        centred[:, n_missing == rows.shape[1]] = np.nan
+        coordinates[block] = centred.T @ axes.T
+        off[block] = centred[0] * 0 + np.sqrt(gaussian.squared_breaks(centred))
+    return coordinates, off

@@ -136,3 +136,7 @@ def test_limits(ask):
     assert "10,000,000" in refused(ask(list(range(3163))), 413)
     assert len(distances(ask(list(range(20_000)), to_rows=[0]))) == 20_000
     assert "for rows of 500 values" in refused(ask(["a" * 500] * 3000, metric="hamming"), 413)
+
+
+def test_a_fill_value_that_would_flatten_the_covariance_is_refused(ask, rng):
+    assert "Row 20 " in refused(ask([*rng.normal(size=(20, 2)).tolist(), [1e30, 1e30]]), 422)

@@ -44,8 +44,9 @@ def test_a_few_wrong_totals_are_flagged_and_do_not_loosen_the_relation(rng):
 
 
 @both_methods
-def test_a_total_rounded_apart_from_its_parts_is_no_alarm(rng, method):
-    parts = rng.normal(50, 10, size=(1000, 2))
+@pytest.mark.parametrize("spread", [1, 10, 30, 100, 1000])
+def test_a_total_rounded_apart_from_its_parts_is_no_alarm(rng, method, spread):
+    parts = rng.normal(50, spread, size=(1000, 2))
     scores = detect(np.column_stack([parts, parts.sum(axis=1)]).round(2), method=method)
     assert scores.is_outlier.mean() < 0.06
     assert flags(scores.model, [[50, 50, 100.01], [50, 50, 101]]) == [False, True]

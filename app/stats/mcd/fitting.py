@@ -181,8 +181,10 @@ def _without_flat_directions(rows: Floats, estimate: McdEstimate) -> Layout | No
     inner, everyone = Moments.of(rows, estimate.kept), Moments.of(rows, estimate.used)
     white = whitening(layout.searched, everyone)
     variances, turn = np.linalg.eigh(white @ inner.covariance @ white.T)
-    lost = Gaussian.of(everyone).rank - Gaussian.of(inner).rank
-    count = min(lost, int(np.count_nonzero(variances < 1e-8)))
+    whole = Gaussian.of(everyone)
+    # Whitening magnifies the rounding of a zero variance by the condition number.
+    n_flat = int(np.count_nonzero(variances < 1e-8 + 1e-13 * whole.condition_number))
+    count = min(whole.rank - Gaussian.of(inner).rank, n_flat)
     if count <= 0:
         return None
     flat, rest = np.split(turn.T @ white, [count])

@@ -56,6 +56,7 @@ def score(folder: Path, workers: Workers, model: Model) -> None:
 def peak_bytes() -> int:
     """This process's most resident memory since the last call (Linux)."""
     status = Path("/proc/self/status").read_text()
+    pa.default_memory_pool().release_unused()  # What Dask's own reading left behind must not count.
     Path("/proc/self/clear_refs").write_text("5")
     return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 

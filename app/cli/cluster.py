@@ -50,6 +50,7 @@ def _opened(arguments: Namespace) -> Iterator[tuple[Dataset, Workers]]:
     if arguments.file == "-":
         raise InvalidOptionError("Workers cannot read standard input. Name a folder of Parquet files.")
     files = parquet_files(Path(arguments.file))  # A mistyped path should not wait for a cluster to start.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Its failures reach the user as one-line errors.
+    for name in "distributed", "distributed.client":
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # Failures reach the user as one-line errors.
     with connect(arguments.cluster, terminal.progress) as workers:
         yield Dataset.open(files, workers), workers

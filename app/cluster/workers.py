@@ -1,6 +1,7 @@
 """A Dask cluster, as something that runs one task for each item."""
 
 import logging
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -8,7 +9,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import dask.config
-from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed.comm.addressing import get_address_host_port
+from distributed.protocol.pickle import dumps
 
 from app.errors import MahalError, quoted
 
@@ -18,7 +21,7 @@ Result = TypeVar("Result")
 Progress = Callable[[Sequence[str]], AbstractContextManager[Callable[[], None]]]
 
 CONNECT_SECONDS = 5
-FIRST_WORKER_SECONDS = 30
+WORKER_SECONDS = 30
 _LOCAL_CONFIG = {
     # Dask opens HTTP ports even with no dashboard. These serve nothing.
     "distributed.scheduler.http.routes": [],
@@ -26,6 +29,8 @@ _LOCAL_CONFIG = {
     # Dask has glibc hand back every freed array at once, and faulting the pages in again takes most of a pass.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    # Ctrl-C reaches the workers too. The command stops them itself, which spares a traceback from each.
+    "distributed.worker.preload": ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
 }
 
 
@@ -46,19 +51,34 @@ class Workers:
         """Results come in the order of the items, so sums of them do not depend on the scheduling."""
         if not items:
             return []
-        results: dict[Any, Result] = {}
+        # Dask shuts down a worker that cannot unpickle a task. Unpickled inside the task, that is an ordinary error.
+        code, parcels, results = dumps(task), list(map(dumps, items)), []
         with _explained(), self.progress([name] * len(items)) as advance:
-            futures = self.client.map(task, items, pure=False)
+            futures = self.client.map(lambda parcel: pickle.loads(code)(pickle.loads(parcel)), parcels, pure=False)
             try:
-                for done in as_completed(futures, loop=self.client.loop).batches():
-                    for future, result in zip(done, self.client.gather(done), strict=True):
-                        results[future.key] = result
-                        future.release()
-                        advance()
+                for future in futures:
+                    results.append(self._result(future))
+                    future.release()
+                    advance()
             finally:
                 for future in futures:
                     future.release()  # After a failure, this withdraws the tasks that still wait.
-        return [results[future.key] for future in futures]
+        return results
+
+    def require_one(self) -> None:
+        """Dask itself would wait for a worker for ever."""
+        try:
+            self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except TimeoutError as error:
+            raise ClusterError("The cluster has no workers. Start some with: dask worker ADDRESS.") from error
+
+    def _result(self, future: "Future[Any]") -> Any:
+        while not future.done():
+            try:
+                future.exception(timeout=WORKER_SECONDS)
+            except TimeoutError:
+                self.require_one()
+        return future.result()
 
 
 @contextmanager
@@ -67,17 +87,17 @@ def connect(address: str, progress: Progress = no_progress) -> Iterator[Workers]
     with ExitStack() as stack:
         target = stack.enter_context(local_cluster()) if address == "local" else address
         try:
+            if address != "local":
+                get_address_host_port(address)  # A client with a malformed address hangs when it is collected.
             client = stack.enter_context(Client(target, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise ClusterError(
                 f"No Dask scheduler answers at {quoted(address)}: {quoted(error, 160)}. "
                 "Give a running scheduler's address, such as tcp://127.0.0.1:8786, or use --cluster local."
             ) from error
-        try:
-            client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
-        except TimeoutError as error:
-            raise ClusterError(f"The cluster at {quoted(address)} has no workers. Start some: dask worker.") from error
-        yield Workers(client, progress)
+        workers = Workers(client, progress)
+        workers.require_one()
+        yield workers
 
 
 @contextmanager
@@ -108,5 +128,5 @@ def _explained() -> Iterator[None]:
     except (CancelledError, ImportError) as error:
         raise ClusterError(
             f"The cluster gave up the work: {quoted(error, 160)}. Check that the scheduler is running, "
-            "and that it and the workers have this version of mahalanobis-service."
+            "and that the workers have this version of mahalanobis-service."
         ) from error

@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pyarrow.parquet as pq
 import pytest
+from distributed import Client
 
 from app.cli import terminal
 from app.cluster import workers
@@ -57,22 +58,33 @@ def test_killing_a_worker_changes_no_result(run, client, rng, monkeypatch):
     assert pq.read_table("rough") == pq.read_table("calm")
 
 
-def test_an_unreachable_scheduler(tmp_path, rng):
+@pytest.mark.parametrize("scheme", ["tcp", "mistyped"])
+def test_an_unreachable_scheduler(tmp_path, rng, scheme):
     save_split(normal_columns(rng, 100), tmp_path)
-    result = mahal("fit", tmp_path, "--cluster", f"tcp://127.0.0.1:{free_port()}")
+    result = mahal("fit", tmp_path, "--cluster", f"{scheme}://127.0.0.1:{free_port()}")
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1
     assert b"No Dask scheduler answers" in line
 
 
-def test_a_cluster_without_workers(monkeypatch):
-    monkeypatch.setattr(workers, "FIRST_WORKER_SECONDS", 0.1)
+def test_work_does_not_wait_for_ever_for_workers(monkeypatch):
+    monkeypatch.setattr(workers, "WORKER_SECONDS", 0.1)
     with (
         workers.local_cluster(n_workers=0) as cluster,
+        Client(cluster, set_as_default=False) as client,
         pytest.raises(workers.ClusterError, match="no workers"),
-        workers.connect(cluster.scheduler_address),
     ):
-        pass
+        workers.Workers(client).map("Waiting", abs, [1])
+
+
+def test_workers_that_lack_the_code_say_so_and_live(client):
+    class Foreign:
+        def __reduce__(self):
+            return __import__, ("not_installed",)
+
+    with pytest.raises(workers.ClusterError, match="this version of mahalanobis-service"):
+        workers.Workers(client).map("Trying", Foreign(), [1])
+    assert workers.Workers(client).map("Trying", abs, [-1, -2]) == [1, 2]
 
 
 def test_without_dask_only_the_cluster_is_missed(tmp_path, rng):

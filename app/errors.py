@@ -78,6 +78,10 @@ class StorageError(MahalError):
     code = "storage-unavailable"
 
 
+class ClusterError(MahalError):
+    code = "cluster-unavailable"
+
+
 def quoted(text: object, limit: int = 60) -> str:
     """Users' text for a message: short, on one line, with control characters escaped."""
     whole = str(text)

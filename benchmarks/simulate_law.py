@@ -2,7 +2,7 @@
 
 It fits clean Gaussian tables of many random sizes and supports, then smooths the results with a
 Gaussian process. FOLDER keeps the simulated cells, so that a run can be resumed or split by search.
-A full run takes about an hour of one core. Run it again whenever the subset search changes.
+A full run takes about 90 minutes of one core. Run it again whenever the subset search changes.
 """
 
 import json
@@ -21,15 +21,19 @@ from app.stats.mcd.search import find_support, support_size
 from app.stats.mcd.stock import stock_support
 from app.stats.moments import Moments
 
-CELLS = {"fast": 900, "sklearn": 600}
+SEARCHES = "fast", "sklearn"
+# The later cells trim little, and also tell kept rows from rejected ones.
+PLAIN_CELLS, CELLS = 1000, 1400
 NEW_ROWS = 60_000
 
 
-def draw_cell(rng: np.random.Generator) -> tuple[int, int, float]:
+def draw_cell(rng: np.random.Generator, *, trims_little: bool) -> tuple[int, int, float]:
     while True:
         p = int(np.exp(rng.uniform(0, np.log(101 if rng.random() < 0.9 else 200))))
         crowding = rng.uniform(0.04, 0.72 if rng.random() < 0.8 else 0.95) ** 2
         fraction = float(rng.choice([0.5, 0.75, 1, rng.uniform(0.5, 1)], p=[0.22, 0.33, 0.08, 0.37]))
+        if trims_little:
+            fraction = min(rng.uniform(0.84, 1.05), 1)
         n = round((p + 1) / crowding / fraction - (p if fraction == 0.5 else 0))
         if max(p + 2, 1.4 * p) <= n <= 8000:
             return n, p, fraction
@@ -46,7 +50,7 @@ def fit_count(search: str, n: int, p: int) -> int:
 
 def simulate(search: str, index: int) -> dict:
     rng = np.random.default_rng([index, len(search)])
-    n, p, fraction = draw_cell(rng)
+    n, p, fraction = draw_cell(rng, trims_little=index >= PLAIN_CELLS)
     size, count = support_size(n, p, fraction), fit_count(search, n, p)
     fits = []
     for seed in range(count):
@@ -55,19 +59,21 @@ def simulate(search: str, index: int) -> dict:
             subset = find_support(rows, Gaussian.of(Moments.of(rows)), fraction).subset
         else:
             subset = stock_support(rows, size, seed)
-        kept = Moments.of(rows, inliers(rows, Moments.of(rows, subset), size / n))
+        kept = Moments.of(rows, is_kept := inliers(rows, Moments.of(rows, subset), size / n))
         fit = Gaussian(kept.mean, reweighted_covariance(kept, p))
         new = fit.squared_distances(rng.normal(size=(max(NEW_ROWS // count, 200), p)))
         errors = [np.trace(fit.covariance) / p, np.linalg.slogdet(fit.covariance)[1] / p, fit.mean @ fit.mean / p]
-        fits.append((new, fit.squared_distances(rows), errors))
-    new, training, errors = map(np.array, zip(*fits, strict=True))
+        fits.append((new, fit.squared_distances(rows), errors, is_kept))
+    new, training, errors, are_kept = map(np.array, zip(*fits, strict=True))
     resamples = [np.arange(count), *rng.integers(count, size=(20, count))]
     values = np.array([summarize(new[each], training[each], errors[each], n, p) for each in resamples])
+    if index >= PLAIN_CELLS and np.count_nonzero(~are_kept) >= 25:
+        values = np.hstack([values, [summarize_parts(training[each], are_kept[each], p, size) for each in resamples]])
     return {"n": n, "p": p, "size": size, "values": values[0].tolist(), "errors": values[1:].std(axis=0).tolist()}
 
 
 def summarize(new: np.ndarray, training: np.ndarray, errors: np.ndarray, n: int, p: int) -> np.ndarray:
-    """The logarithms of a `law_table.Behaviour`, with the quantiles relative to chi-square's."""
+    """The logarithms of the first fields of a `law_table.Behaviour`, relative to `law_table.references`."""
     quantiles = [np.quantile(squares, 1 - law_table.TAILS, method="median_unbiased") for squares in (new, training)]
     bias, log_volume, squared_mean = errors.mean(axis=0)
     # The degrees of freedom of the Wishart matrix that loses as much volume.
@@ -78,39 +84,48 @@ def summarize(new: np.ndarray, training: np.ndarray, errors: np.ndarray, n: int,
     return np.log([*ratios, bias, 1 / (n * squared_mean), wishart / (n - 1)])
 
 
+def summarize_parts(training: np.ndarray, are_kept: np.ndarray, p: int, size: int) -> np.ndarray:
+    """The last three fields, likewise."""
+    kept = np.quantile(training[are_kept], 1 - law_table.KEPT_TAILS, method="median_unbiased")
+    rejected = np.quantile(training[~are_kept], 1 - law_table.REJECTED_TAILS, method="median_unbiased")
+    parts = np.r_[1 - are_kept.mean(), kept, rejected]
+    return np.log(parts / law_table.references(training.shape[1], p, size)[-len(parts) :])
+
+
 def cells(folder: Path, search: str) -> list[dict]:
     with (folder / f"{search}.jsonl").open("a+", buffering=1) as file:
         file.seek(0)
         done = [json.loads(line) for line in file]
-        for index in range(len(done), CELLS[search]):
+        for index in range(len(done), CELLS):
             done.append(simulate(search, index))
             print(json.dumps(done[-1]), file=file)
     return done
 
 
-def smoothed(simulated: list[dict]) -> np.ndarray:
-    """The table for one search: every output at every grid point."""
-    points = np.array([law_table.coordinates(cell["n"], cell["p"], cell["size"]) for cell in simulated])
-    values, errors = (np.array([cell[name] for cell in simulated]) for name in ("values", "errors"))
-    # All but the two efficiencies fade as n grows.
-    scales = np.ones(values.shape)
-    scales[:, :-2] = [[law_table.smallness(cell["p"], cell["size"])] for cell in simulated]
+def smoothed(simulated: list[dict], output: int) -> np.ndarray:
+    """One output at every point of the table's grid."""
+    known = [cell for cell in simulated if output < len(cell["values"])]
+    points = np.array([law_table.coordinates(cell["n"], cell["p"], cell["size"]) for cell in known])
+    units = np.array([law_table.units(cell["p"], cell["size"])[output] for cell in known])
+    values, errors = (np.array([cell[name][output] for cell in known]) / units for name in ("values", "errors"))
+    # A bootstrap understates the error of a far quantile, and tiny tables vary by whole rows.
+    noise = (1.2 * errors + 0.002 / units) ** 2 + (0.3 * points[:, 0] ** 6 * (1 + values)) ** 2
+    kernel = ConstantKernel() * Matern([0.3, 0.6, 1.0], (0.05, 20), nu=2.5)
     grid = np.stack(np.meshgrid(*law_table.AXES, indexing="ij"), axis=-1).reshape(-1, 3)
-    outputs = []
-    for value, error, scale in zip(values.T, errors.T, scales.T, strict=True):
-        kernel = ConstantKernel() * Matern([0.3, 0.6, 1.0], (0.05, 20), nu=2.5)
-        # A bootstrap understates the error of a far quantile, and tiny tables vary by whole rows.
-        noise = ((1.2 * error + 0.002) / scale) ** 2 + (0.3 * points[:, 0] ** 6 * (1 + value / scale)) ** 2
-        process = GaussianProcessRegressor(kernel, alpha=noise).fit(points, value / scale)
-        outputs.append(process.predict(grid))
-    return np.column_stack(outputs)
+    predicted = GaussianProcessRegressor(kernel, alpha=noise).fit(points, values).predict(grid)
+    return np.where((len(known) == len(simulated)) | (grid[:, 2] < 0.7), predicted, 0)
+
+
+def table(simulated: list[dict]) -> list[int]:
+    outputs = np.column_stack([smoothed(simulated, output) for output in range(law_table.ENDS[-1])])
+    return (outputs * 1000).round().astype(int).ravel().tolist()
 
 
 def main(folder: Path, search: str | None) -> None:
     if search:
         cells(folder, search)
         return
-    tables = {each: (smoothed(cells(folder, each)) * 1000).round().astype(int).ravel().tolist() for each in CELLS}
+    tables = {each: table(cells(folder, each)) for each in SEARCHES}
     Path(law_table.__file__).with_suffix(".json").write_text(json.dumps(tables, separators=(",", ":")) + "\n")
 
 

@@ -29,8 +29,7 @@ class Postgres:
         with (self._data / "postgresql.conf").open("a") as settings:
             # Without fsync, commits still survive anything short of a crash of the whole machine.
             settings.write(
-                f"listen_addresses = '127.0.0.1'\nport = {self.port}\n"
-                "unix_socket_directories = ''\nfsync = off\n"
+                f"listen_addresses = '127.0.0.1'\nport = {self.port}\nunix_socket_directories = ''\nfsync = off\n"
             )
 
     @property

@@ -16,7 +16,7 @@ from app.api.bodies import is_form, unwrap
 from app.api.capacity import FREE_BYTES, STALL_SECONDS, Lane
 from app.api.replies import PIECE_BYTES, Paced
 from app.api.runtime import Runtime
-from app.errors import InvalidOptionError, UnreadableError, quoted
+from app.errors import InvalidOptionError, UnreadableError, UnusableDataError, quoted
 from app.registry import Expected, Registry, Stored
 from app.service.catalog import checked_name
 from app.service.model import Model
@@ -42,6 +42,7 @@ class Call(Request):
         self.texts = _query_texts(self.scope["query_string"])
         # What the body's size says about the work.
         self.effort: Effort = "instant"
+        self.is_one_line = False
         self._lane: Lane | None = None
         self._reserved = 0
 
@@ -92,6 +93,8 @@ class Call(Request):
         """The body, unwrapped and then parsed from its bytes and media type."""
         body = await self._receive_body()
         media_type, encoding = self.header(b"content-type"), self.header(b"content-encoding")
+        if media_type == "application/x-www-form-urlencoded":
+            self.is_one_line = b"\n" not in body and not body.startswith((b"[", b"{"))
         if len(body) > LIGHT_BYTES or encoding:
             self.effort = "heavy"
         if encoding or is_form(media_type):
@@ -169,6 +172,9 @@ class CallRoute(APIRoute):
             call = Call(request)
             try:
                 response = await endpoint(call)
+            except UnusableDataError as error:
+                hint = " If you sent a file with curl -d, it lost its line ends: use --data-binary."
+                raise type(error)(f"{error}{hint * call.is_one_line}", error.places) from None
             finally:
                 call.release()
             return Paced(response, call.runtime.capacity) if len(response.body) > PIECE_BYTES else response

@@ -20,7 +20,7 @@ try:
     from app.cluster.workers import Workers, connect
 except ModuleNotFoundError as error:
     raise InvalidOptionError(
-        f"--cluster needs Dask ({error}). Install the cluster extra: pip install 'mahalanobis-service[cluster]'."
+        f"--cluster needs Dask ({error}). Install the extra, in a clone: pip install '.[cluster]'."
     ) from error
 
 

@@ -26,6 +26,8 @@ def run(arguments: Namespace) -> None:
     output = None if arguments.output in (None, "-") else Path(arguments.output)
     if output and output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
         raise InvalidOptionError(f"The output {quoted(output)} is also an input. Write to another path.")
+    if output and not output.parent.is_dir():
+        raise InvalidOptionError(f"There is no folder {quoted(output.parent)} to write to. Create it first.")
     if arguments.command == "fit":
         _fit(arguments, output)
     else:

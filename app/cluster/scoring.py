@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 from app.cluster.dataset import Dataset
 from app.cluster.output import SUMMARY, Output
 from app.cluster.partitions import Partition
-from app.cluster.workers import ClusterError, Workers
-from app.errors import quoted
+from app.cluster.workers import Workers
+from app.errors import ClusterError, quoted
 from app.notes import Note
 from app.service import remarks, scoring
 from app.service.formats import metadata_texts

@@ -13,7 +13,7 @@ from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.comm.addressing import get_address_host_port
 from distributed.protocol.pickle import dumps
 
-from app.errors import MahalError, quoted
+from app.errors import ClusterError, quoted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,10 +32,6 @@ _LOCAL_CONFIG = {
     # Ctrl-C reaches the workers too. The command stops them itself, which spares a traceback from each.
     "distributed.worker.preload": ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
 }
-
-
-class ClusterError(MahalError):
-    code = "cluster-unavailable"
 
 
 def no_progress(steps: Sequence[str]) -> AbstractContextManager[Callable[[], None]]:

@@ -63,7 +63,7 @@ class Database:
         except ImportError:
             raise StorageError(
                 "PostgreSQL needs the psycopg driver, which is not installed. "
-                "Install the postgres extra: pip install 'mahalanobis-service[postgres]'."
+                "Install the postgres extra, in a clone: pip install '.[postgres]'."
             ) from None
         self.location = str(URL.create("postgresql", url.username, None, url.host, url.port, url.database))
         self._begin = postgres.begin

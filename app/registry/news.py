@@ -87,9 +87,7 @@ def read(connection: Connection, since: Position | None, budget: Budget) -> News
     return News(
         position,
         afresh,
-        deleted=[
-            (row.deleted_name, row.deleted_version) for row in log[1:] if row.deleted_name and not afresh
-        ],
+        deleted=[(row.deleted_name, row.deleted_version) for row in log[1:] if row.deleted_name and not afresh],
         newest={head.name: head.newest for head in heads},
         documents=[(name, version, document) for name, version, document in documents],
     )

@@ -27,9 +27,7 @@ def of_versions(connection: Connection, name: str, limit: int, cursor: str | Non
     return _page(connection, versions.c.name == name, versions.c.version, limit, cursor)
 
 
-def _page(
-    connection: Connection, which: ColumnElement[bool], key: Column[Any], limit: int, cursor: str | None
-) -> Page:
+def _page(connection: Connection, which: ColumnElement[bool], key: Column[Any], limit: int, cursor: str | None) -> Page:
     if limit < 1:
         raise InvalidOptionError("The limit is below 1. Ask for at least one item.")
     query = select(key, versions.c.summary).where(which).order_by(key).limit(min(limit + 1, 2**31 - 1))

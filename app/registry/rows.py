@@ -18,9 +18,7 @@ def newest(connection: Connection, name: str) -> int:
     query = select(models.c.newest).where(models.c.name == name)
     version: int | None = connection.scalar(query) if is_storable(name) else None
     if version is None:
-        raise NotFoundError(
-            f"There is no model named {quoted(name)}. Check the name, or fit the model first."
-        )
+        raise NotFoundError(f"There is no model named {quoted(name)}. Check the name, or fit the model first.")
     return version
 
 
@@ -73,9 +71,7 @@ def remove(connection: Connection, name: str, version: int | None, expected: Exp
     connection.execute(doomed)
     remaining = select(func.max(versions.c.version)).where(versions.c.name == name).scalar_subquery()
     revision = news.record(connection, deleted=(name, version))
-    connection.execute(
-        update(models).where(models.c.name == name).values(newest=remaining, revision=revision)
-    )
+    connection.execute(update(models).where(models.c.name == name).values(newest=remaining, revision=revision))
 
 
 def _check_expected(name: str, latest: int | None, expected: Expected) -> None:

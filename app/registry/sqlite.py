@@ -16,9 +16,7 @@ from app.errors import StorageError
 _BEGIN_READ = "BEGIN; PRAGMA schema_version"
 # EXTRA also syncs the removal of the rollback journal, which is the moment of commit.
 # The commit waits for readers, and keeps new ones out meanwhile.
-_BEGIN_WRITE = (
-    "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; BEGIN IMMEDIATE; PRAGMA busy_timeout = 5000"
-)
+_BEGIN_WRITE = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; BEGIN IMMEDIATE; PRAGMA busy_timeout = 5000"
 
 
 def memory_engine() -> Engine:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from app.stats.arrays import Floats
-from app.stats.law_table import TAILS
+from app.stats.law_table import KEPT_TAILS, REJECTED_TAILS, TAILS, Behaviour
 from app.stats.laws import Law
 
 # Bends that move no p-value by more than this factor are within the simulation's own noise.
@@ -25,6 +25,27 @@ def simulated_law(quantiles: Floats, rank: int) -> Law:
     law = Law("beta_prime", float(scale), rank, degrees)
     is_close = np.abs(np.log(law.p_values(quantiles) / TAILS)).max() < np.log(NEGLIGIBLE_BEND)
     return law if is_close else law.through(quantiles, TAILS)
+
+
+def split_law(smooth: Law, simulated: Behaviour) -> Law:
+    """The law of training rows when few are trimmed.
+
+    A rejected row no longer pulls the estimate its way, so no row lies between the kept and the rejected.
+    With little trimming that gap falls among the usual alphas, where a smooth law would miss it.
+    """
+    kept, rejected, share = simulated.kept_quantiles, simulated.rejected_quantiles, simulated.rejected_share
+    squares = np.unique(np.r_[kept, rejected, np.geomspace(kept[1], rejected[-1], 12)])
+    tails = (1 - share) * _extended(squares, kept, KEPT_TAILS) + share * _extended(squares, rejected, REJECTED_TAILS)
+    return smooth.through(squares, tails)
+
+
+def _extended(squares: Floats, quantiles: Floats, tails: Floats) -> Floats:
+    """Tails that fall exponentially between the quantiles, and go on so past the last."""
+    quantiles, logs = np.sort(quantiles), np.log(tails)
+    slope = (logs[-1] - logs[-2]) / max(quantiles[-1] - quantiles[-2], 1e-9)
+    return np.asarray(
+        np.exp(np.interp(squares, quantiles, logs, left=0) + slope * (squares - quantiles[-1]).clip(min=0))
+    )
 
 
 def matched_law(squares: Floats) -> Law:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 from app.stats.arrays import Floats
-from app.stats.calibration import simulated_law
+from app.stats.calibration import simulated_law, split_law
 from app.stats.choices import Cutoff, Method, SearchName
 from app.stats.gaussian import Gaussian
 from app.stats.law_table import behaviour
@@ -14,6 +14,7 @@ from app.stats.mcd.search import half_size
 
 # A row with a smaller p-value than this is a gross outlier, which normal rows hardly ever are.
 GROSS = 1e-4
+LITTLE_TRIMMING = 0.89
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,13 @@ class Calibration(NamedTuple):
         simulated = behaviour(search, n, rank, max(support_share * n, half_size(round(n), rank)))
         mean_rows = n * min(simulated.mean_efficiency, 1)
         degrees = max((n - 1) * min(simulated.covariance_efficiency, 1), rank + 1)
-        return cls(
-            simulated_law(simulated.new_quantiles, rank),
-            simulated_law(simulated.training_quantiles, rank),
-            Evidence(n, n, mean_rows, degrees, simulated.covariance_bias),
-        )
+        # The simulation is coarse for tiny tables, so their laws are widened to err on the quiet side.
+        margin = 1 + max(3 * rank + 5 - n, 0) / (rank + 3)
+        training_rows = simulated_law(margin * simulated.training_quantiles, rank)
+        if support_share > LITTLE_TRIMMING and margin == 1 and n < 100 * (rank + 1):
+            training_rows = split_law(training_rows, simulated)
+        evidence = Evidence(n, n, mean_rows, degrees, simulated.covariance_bias)
+        return cls(simulated_law(margin * simulated.new_quantiles, rank), training_rows, evidence)
 
 
 @dataclass(frozen=True)

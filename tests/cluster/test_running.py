@@ -95,7 +95,7 @@ def test_without_dask_only_the_cluster_is_missed(tmp_path, rng):
     )
     result = subprocess.run([sys.executable, "-c", program, "fit", tmp_path / "part.0.parquet"], capture_output=True)
     (line,) = result.stderr.splitlines()
-    assert b"mahalanobis-service[cluster]" in line
+    assert b".[cluster]" in line
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "storage.md"
 
 
 @pytest.fixture
-def run_documented(
-    request: pytest.FixtureRequest, database_url: str, tmp_path: Path
-) -> Callable[[str], None]:
+def run_documented(request: pytest.FixtureRequest, database_url: str, tmp_path: Path) -> Callable[[str], None]:
     environment = {**os.environ, "MAHAL_DATABASE": database_url}
     if database_url.startswith("sqlite"):
         kind = "SQLite"

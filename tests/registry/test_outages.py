@@ -96,9 +96,7 @@ def test_a_stuck_replica_blocks_writes_alone(
     assert add(registry, "pump").version == 2
 
 
-def test_a_full_disk_refuses_the_write_and_keeps_the_old_version(
-    open_registry: Open, sqlite_url: str
-) -> None:
+def test_a_full_disk_refuses_the_write_and_keeps_the_old_version(open_registry: Open, sqlite_url: str) -> None:
     registry = open_registry(sqlite_url)
     add(registry, "pump", "a")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -28,9 +28,7 @@ def count_in_processes(url: str, processes: int, times: int) -> list[int]:
         return sorted(int(version) for _, output in pipes for version in output.read().split())
 
 
-def test_processes_create_the_schema_together_and_lose_no_update(
-    open_registry: Open, database_url: str
-) -> None:
+def test_processes_create_the_schema_together_and_lose_no_update(open_registry: Open, database_url: str) -> None:
     assert count_in_processes(database_url, processes=3, times=10) == list(range(1, 31))
     assert open_registry(database_url).get("counter").model == 30
 

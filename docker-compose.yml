@@ -1,0 +1,96 @@
+# docker compose up                      one service on SQLite, at localhost:8000
+# docker compose --profile replicas up   also two replicas on PostgreSQL behind a proxy, at localhost:8080
+
+x-environment: &environment
+  # Callers arrive from Docker's gateway, so the loopback port stands in for the check of their address.
+  # Set MAHAL_API_KEY before you publish a port more widely.
+  MAHAL_AUTH: host
+  MAHAL_API_KEY: ${MAHAL_API_KEY:-}
+  MAHAL_SCORE_KEY: ${MAHAL_SCORE_KEY:-}
+
+x-service: &service
+  build: .
+  restart: unless-stopped
+  stop_grace_period: 1m
+
+x-replica: &replica
+  <<: *service
+  profiles: [replicas]
+  networks: [replicas]
+  environment:
+    <<: *environment
+    MAHAL_DATABASE: postgresql://mahal@postgres/mahal
+    PGPASSWORD: ${POSTGRES_PASSWORD:-mahal}
+  depends_on:
+    postgres:
+      condition: service_healthy
+
+services:
+  mahal:
+    <<: *service
+    environment: *environment
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: ["models:/data"]
+
+  replica-1: *replica
+  replica-2: *replica
+
+  postgres:
+    image: postgres:17
+    profiles: [replicas]
+    networks: [replicas]
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: mahal
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-mahal}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=mahal]
+      interval: 2s
+      retries: 30
+
+  proxy:
+    image: nginx:1.28-alpine
+    profiles: [replicas]
+    networks: [replicas]
+    restart: unless-stopped
+    ports: ["127.0.0.1:8080:8080"]
+    configs:
+      - source: proxy
+        target: /etc/nginx/conf.d/default.conf
+    depends_on:
+      replica-1:
+        condition: service_healthy
+      replica-2:
+        condition: service_healthy
+
+configs:
+  proxy:
+    content: |
+      resolver 127.0.0.11 valid=5s;
+      upstream replicas {
+        zone replicas 64k;
+        server replica-1:8000 resolve;
+        server replica-2:8000 resolve;
+        keepalive 32;
+      }
+      server {
+        listen 8080;
+        client_max_body_size 0;
+        location / {
+          proxy_pass http://replicas;
+          proxy_http_version 1.1;
+          proxy_set_header Connection "";
+          proxy_set_header Host $$http_host;
+          proxy_request_buffering off;
+          proxy_connect_timeout 2s;
+          proxy_read_timeout 10m;
+        }
+      }
+
+networks:
+  replicas:
+
+volumes:
+  models:
+  postgres:

@@ -1,0 +1,83 @@
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.servers import Server, ok, refused, wait_until
+
+IDENTITY = {"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}
+
+
+def upload(server, size):
+    """A connection whose request the service has begun, and whose body it awaits."""
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    head = f"POST /api/v1/detect HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: {size}\r\n\r\n"
+    connection.sendall(head.encode())
+    assert b"100 Continue" in connection.recv(100)
+    return connection
+
+
+def test_workers_share_writes_at_once_and_sum_their_metrics(tmp_path):
+    with Server(f"sqlite:///{tmp_path}/mahal.db", workers=2) as server:
+        wait_until(lambda: server.log.count("startup complete") == 2)
+        assert str(tmp_path / "mahal.db") in server.log
+
+        def score(_):
+            with httpx.Client(trust_env=False, verify=False) as fresh:
+                return ok(fresh.post(f"{server.url}/api/v1/models/m/score", json=[[0, 0], [9, 9]]))["version"]
+
+        with ThreadPoolExecutor(6) as pool:
+            for version in range(1, 11):
+                ok(server.put(IDENTITY, "m"), 201)
+                assert set(pool.map(score, range(6))) == {version}
+        for name in "abc":
+            server.http.get(f"/{name}")
+        families = text_string_to_metric_families(server.http.get("/metrics").text)
+        samples = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    assert samples["mahal_rows_scored_total",] == 120 and samples["mahal_rows_flagged_total",] == 60
+    assert samples["mahal_requests_total", "POST", "/api/v1/models/{name}/score", "200"] == 60
+    assert samples["mahal_requests_total", "GET", "other", "404"] == 3
+
+
+def test_logs_are_json_with_a_request_id_and_no_data():
+    with Server() as server:
+        reply = server.http.post(
+            "/api/v1/detect?id=private", content="private,b\n1,2\n", headers={"x-request-id": "r-1"}
+        )
+        assert reply.headers["x-request-id"] == "r-1"
+        upload(server, 10**6).close()
+        wait_until(lambda: '"status":499' in server.log)
+        lines = [json.loads(line) for line in server.log.splitlines()]
+        assert [each["status"] for each in lines if each.get("request_id") == "r-1"] == [422]
+        assert "private" not in server.log and all(each["level"] == "info" for each in lines)
+
+
+def test_past_the_budget_large_bodies_wait_and_small_scores_go_on(rng):
+    with Server(max_body_bytes=10**6, max_buffered_bytes=10**6) as server:
+        model, rows = ok(server.put(IDENTITY), 201), rng.normal(size=(5000, 2))
+        with upload(server, 900_000):
+            reply = server.post("detect", rows)
+            assert "Try again" in refused(reply, 503) and int(reply.headers["retry-after"]) > 0
+            assert server.score(model, [9, 9])["is_outlier"] == [True]
+        wait_until(lambda: server.post("detect", rows).is_success)
+
+
+def test_heavy_work_queues_within_bounds_while_probes_are_answered(rng):
+    rows = "\n".join(map(str, rng.normal(size=4000))) + "\n"
+    with Server(max_heavy_jobs=1, max_waiting_jobs=1) as server, ThreadPoolExecutor(6) as pool:
+        replies = [pool.submit(server.post, "detect", rows, lof=500) for _ in range(6)]
+        wait_until(lambda: any(each.done() for each in replies))
+        assert server.http.get("/healthz").is_success and not all(each.done() for each in replies)
+        assert {each.result().status_code for each in replies} == {200, 503}
+
+
+def test_sigterm_finishes_requests_in_flight():
+    body = json.dumps(np.arange(20).tolist()).encode()
+    with Server() as server, upload(server, len(body)) as connection:
+        server.process.terminate()
+        wait_until(lambda: "Shutting down" in server.log)
+        connection.sendall(body)
+        assert connection.recv(100).startswith(b"HTTP/1.1 200")

@@ -1,0 +1,74 @@
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from pytest import approx
+
+from tests.servers import MAHAL, ROOT, mahal, ok
+
+PUMPS = ROOT / "examples/pumps.csv"
+
+
+def test_a_pipe_gets_plain_data_and_the_services_scores(server):
+    result = mahal("detect", "-", "--id", "reading", "--support-fraction", "0.8", stdin=PUMPS.read_bytes())
+    frame, want = pd.read_csv(io.BytesIO(result.stdout)), server.detect(PUMPS.read_bytes(), support_fraction=0.8)
+    assert frame["p_value"].tolist() == approx(want["p_value"]) and frame["id"][0] == "R001"
+    assert b"'site' holds text" in result.stderr
+
+
+def test_a_fitted_document_scores_alike_here_and_in_the_service(server, tmp_path):
+    assert mahal("fit", PUMPS, "--group-by", "site", "-o", tmp_path / "model.json").returncode == 0
+    assert mahal("score", tmp_path / "model.json", PUMPS, "-o", tmp_path / "scores.parquet").returncode == 0
+    stored = ok(server.put(json.loads((tmp_path / "model.json").read_text())), 201)
+    assert (
+        pd.read_parquet(tmp_path / "scores.parquet")["distance"].tolist()
+        == server.score(stored, PUMPS.read_bytes())["distance"]
+    )
+
+
+def test_a_terminal_gets_the_flagged_rows_and_why_with_names_as_text(tmp_path):
+    (tmp_path / "a.csv").write_text(PUMPS.read_text().replace("R088", "[red]\x1b[2J"))
+    ours, theirs = pty.openpty()
+    command = [MAHAL, "detect", tmp_path / "a.csv", "--id", "reading", "--top", "1"]
+    subprocess.run(command, stdout=theirs, env=os.environ | {"COLUMNS": "150"}, check=True)
+    shown = os.read(ours, 65536).decode()
+    os.close(ours)
+    os.close(theirs)
+    assert "of 200 rows flagged" in shown and r"[red]\x1b[2J" in shown and "is 18.5, expected" in shown
+
+
+@pytest.mark.parametrize(
+    "arguments, words",
+    [
+        (["detect", "absent.csv"], "No such file"),
+        (["detect", PUMPS, "--alpha", "2"], "less than 1"),
+        (["detect", PUMPS, "--alhpa", "2"], "--help"),
+        (["detect", PUMPS, "-o", "scores.docx"], "no format"),
+        (["detect", "kept.csv", "-o", "kept.csv"], "also an input"),
+        (["detect", PUMPS, "--features", "site", "-o", "kept.csv"], "'north'"),
+        (["fit", PUMPS, "-o", "absent/model.json"], "no folder"),
+        (["score", PUMPS, PUMPS], "not JSON"),
+        (["serve", "--database", "memory", "--workers", "2"], "one worker"),
+        (["serve", "--database", "sqlite:///kept.csv"], "kept.csv"),
+    ],
+)
+def test_errors_are_one_line_and_cost_no_file(tmp_path, arguments, words):
+    (tmp_path / "kept.csv").write_bytes(PUMPS.read_bytes())
+    result = mahal(*arguments, cwd=tmp_path)
+    (line,) = result.stderr.decode().splitlines()
+    assert result.returncode and words in line and not result.stdout
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [PUMPS.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    "module, heavy",
+    [("app.cli", "numpy"), ("app.cli.files", "sqlalchemy"), ("app.main", "sklearn matplotlib dask pandas")],
+)
+def test_heavy_libraries_load_only_when_needed(module, heavy):
+    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
+    assert not set(heavy.split()) & set(loaded.split())

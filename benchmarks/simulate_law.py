@@ -17,13 +17,18 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from app.stats import law_table
 from app.stats.gaussian import Gaussian
 from app.stats.mcd.reweighting import inliers, reweighted_covariance
-from app.stats.mcd.search import find_support, support_size
+from app.stats.mcd.search import find_support, half_size, support_size
 from app.stats.mcd.stock import stock_support
 from app.stats.moments import Moments
 
 SEARCHES = "fast", "sklearn"
 # The later cells trim little, and also tell kept rows from rejected ones.
-PLAIN_CELLS, CELLS = 1000, 1400
+PLAIN_CELLS, RANDOM_CELLS = 1000, 1400
+# Last come the smallest tables that the law must fit, where one row more or less changes much.
+TINY = [
+    (n, p, size / n) for p in (1, 2, 3) for n in range(3 * p + 5, 2 * p + 11) for size in range(half_size(n, p), n + 1)
+]
+CELLS = RANDOM_CELLS + len(TINY)
 NEW_ROWS = 60_000
 
 
@@ -50,8 +55,11 @@ def fit_count(search: str, n: int, p: int) -> int:
 
 def simulate(search: str, index: int) -> dict:
     rng = np.random.default_rng([index, len(search)])
-    n, p, fraction = draw_cell(rng, trims_little=index >= PLAIN_CELLS)
-    size, count = support_size(n, p, fraction), fit_count(search, n, p)
+    if index < RANDOM_CELLS:
+        n, p, fraction = draw_cell(rng, trims_little=index >= PLAIN_CELLS)
+    else:
+        n, p, fraction = TINY[index - RANDOM_CELLS]
+    size, count = support_size(n, p, fraction), fit_count(search, n, p) * (1 if index < RANDOM_CELLS else 4)
     fits = []
     for seed in range(count):
         rows = rng.normal(size=(n, p))
@@ -62,26 +70,19 @@ def simulate(search: str, index: int) -> dict:
         kept = Moments.of(rows, is_kept := inliers(rows, Moments.of(rows, subset), size / n))
         fit = Gaussian(kept.mean, reweighted_covariance(kept, p))
         new = fit.squared_distances(rng.normal(size=(max(NEW_ROWS // count, 200), p)))
-        errors = [np.trace(fit.covariance) / p, np.linalg.slogdet(fit.covariance)[1] / p, fit.mean @ fit.mean / p]
-        fits.append((new, fit.squared_distances(rows), errors, is_kept))
-    new, training, errors, are_kept = map(np.array, zip(*fits, strict=True))
+        fits.append((new, fit.squared_distances(rows), is_kept))
+    new, training, are_kept = map(np.array, zip(*fits, strict=True))
     resamples = [np.arange(count), *rng.integers(count, size=(20, count))]
-    values = np.array([summarize(new[each], training[each], errors[each], n, p) for each in resamples])
-    if index >= PLAIN_CELLS and np.count_nonzero(~are_kept) >= 25:
+    values = np.array([summarize(new[each], training[each], p) for each in resamples])
+    if index >= PLAIN_CELLS and size > 0.78 * n and np.count_nonzero(~are_kept) >= 25:
         values = np.hstack([values, [summarize_parts(training[each], are_kept[each], p, size) for each in resamples]])
     return {"n": n, "p": p, "size": size, "values": values[0].tolist(), "errors": values[1:].std(axis=0).tolist()}
 
 
-def summarize(new: np.ndarray, training: np.ndarray, errors: np.ndarray, n: int, p: int) -> np.ndarray:
-    """The logarithms of the first fields of a `law_table.Behaviour`, relative to `law_table.references`."""
+def summarize(new: np.ndarray, training: np.ndarray, p: int) -> np.ndarray:
+    """The logarithms of the first two fields of a `law_table.Behaviour`, relative to `law_table.references`."""
     quantiles = [np.quantile(squares, 1 - law_table.TAILS, method="median_unbiased") for squares in (new, training)]
-    bias, log_volume, squared_mean = errors.mean(axis=0)
-    # The degrees of freedom of the Wishart matrix that loses as much volume.
-    degrees = np.geomspace(p - 0.9, 1e7, 400)
-    losses = np.log(degrees / 2) - special.digamma((degrees[:, None] - np.arange(p)) / 2).mean(axis=1)
-    wishart = np.exp(np.interp(-np.log(max(np.log(bias) - log_volume, 1e-9)), -np.log(losses), np.log(degrees)))
-    ratios = np.ravel(quantiles / special.chdtri(p, law_table.TAILS))
-    return np.log([*ratios, bias, 1 / (n * squared_mean), wishart / (n - 1)])
+    return np.log(quantiles / special.chdtri(p, law_table.TAILS)).ravel()
 
 
 def summarize_parts(training: np.ndarray, are_kept: np.ndarray, p: int, size: int) -> np.ndarray:
@@ -106,7 +107,7 @@ def smoothed(simulated: list[dict], output: int) -> np.ndarray:
     """One output at every point of the table's grid."""
     known = [cell for cell in simulated if output < len(cell["values"])]
     points = np.array([law_table.coordinates(cell["n"], cell["p"], cell["size"]) for cell in known])
-    units = np.array([law_table.units(cell["p"], cell["size"])[output] for cell in known])
+    units = np.array([law_table.unit(cell["p"], cell["size"]) for cell in known])
     values, errors = (np.array([cell[name][output] for cell in known]) / units for name in ("values", "errors"))
     # A bootstrap understates the error of a far quantile, and tiny tables vary by whole rows.
     noise = (1.2 * errors + 0.002 / units) ** 2 + (0.3 * points[:, 0] ** 6 * (1 + values)) ** 2

@@ -98,7 +98,9 @@ async def delete_model(call: Call) -> Response:
     """Delete the model, or one version. Version numbers are never used again."""
     name, version = call.name, call.take_version()
     Options.parse(call.texts)
-    await run_in_threadpool(call.registry.delete, name, version, expected=call.expected)
+    # A version never changes, so its own ETag matches for as long as it exists.
+    expected = None if call.expected == {version} else call.expected
+    await run_in_threadpool(call.registry.delete, name, version, expected=expected)
     return Response(status_code=204)
 
 

@@ -129,7 +129,9 @@ def _parsed(envelope: bytes) -> InferRequest:
     except ValidationError as error:
         first = error.errors()[0]
         place = quoted(".".join(map(str, first["loc"])) or "its top level")
-        raise UnreadableError(f"The request is wrong at {place}: {first['msg']}. Send one [-1, p] tensor.") from None
+        raise UnreadableError(
+            f"The request is wrong at {place}: {first['msg']}. Send one tensor of shape [rows, features]."
+        ) from None
     if unknown := [each.name for each in request.outputs or () if each.name not in OUTPUTS]:
         raise InvalidOptionError(f"There is no output {listed(unknown)}. Ask for {listed(OUTPUTS)}.")
     return request

@@ -38,6 +38,8 @@ def parse(argv: Sequence[str]) -> Namespace:
             command.add_argument(
                 "--cluster", metavar="ADDRESS", help="Run on Dask, over a folder of Parquet files: local or an address."
             )
+        if name == "fit":
+            command.add_argument("--format", choices=["json"], help="A model document is always JSON.")
         if name == "score":
             command.add_argument("--overwrite", action="store_true", help="With --cluster, replace earlier scores.")
         _add_options(command, OPTIONS[name])

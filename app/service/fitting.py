@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.errors import InvalidOptionError, TooLargeError, UnusableDataError, listed, quoted
+from app.errors import InvalidOptionError, Place, TooFewRowsError, TooLargeError, UnusableDataError, listed, quoted
 from app.notes import Note
 from app.service import groups, remarks
 from app.service.model import Diagnostics, Label, Model, Population, law_for
@@ -14,7 +14,7 @@ from app.stats.arrays import Floats, Selection
 from app.stats.diagnostics import normality_p_value
 from app.stats.mcd.fitting import Search
 from app.stats.training import Recipe, Training, train
-from app.tables import Table, choose_features
+from app.tables import Features, Table, choose_features
 
 MOST_FEATURES = 2000
 # Over all groups. Each number takes about 20 bytes in the model document.
@@ -50,7 +50,7 @@ def fit_with_details(table: Table, options: FitOptions) -> Fitted:
         )
     else:
         require_modest_size(len(chosen.names), 1)
-        labels, rows, trainings = [None], [slice(None)], [train(chosen.values, recipe_of(options))]
+        labels, rows, trainings = [None], [slice(None)], [_train_all(chosen, options)]
         notes += remarks.on_training(trainings[0], chosen.names)
 
     populations, n_flagged, n_complete = [], 0.0, 0
@@ -81,6 +81,17 @@ def require_modest_size(n_features: int, n_groups: int) -> None:
             f"{n_groups:,} groups of {n_features:,} features are over the limit of {MOST_COVARIANCE_CELLS:,} "
             "covariance cells. Use fewer features, or fit some groups as models of their own."
         )
+
+
+def _train_all(chosen: Features, options: FitOptions) -> Training:
+    try:
+        return train(chosen.values, recipe_of(options))
+    except TooFewRowsError as error:
+        gaps = np.count_nonzero(~np.isfinite(chosen.values), axis=0)
+        if not gaps.any():
+            raise
+        name = chosen.names[int(gaps.argmax())]
+        raise TooFewRowsError(f"{error} Column {quoted(name)} has the most gaps.", [Place(column=name)]) from None
 
 
 def _train_groups(

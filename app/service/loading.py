@@ -1,5 +1,7 @@
 """Document → Model. Whatever a document leaves out is worked out, and whatever it states is checked."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import ValidationError
 
@@ -9,10 +11,13 @@ from app.service import remarks
 from app.service.fitting import require_modest_size
 from app.service.groups import MOST_GROUPS, key_of
 from app.service.model import Diagnostics, Label, Model, Population, law_for
-from app.service.schemas import FORMAT, Estimate, LawDocument, ModelDocument
+from app.service.schemas import FORMAT, Estimate, EvidenceDocument, LawDocument, McdDocument, ModelDocument
+from app.stats.arrays import Floats
 from app.stats.fit import Evidence, Fit, McdFacts, calibrate, laws_with
 from app.stats.gaussian import Gaussian
 from app.stats.laws import Law
+from app.stats.mcd.ties import Ties
+from app.stats.moments import Moments
 from app.tables import numbered
 
 _EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
@@ -78,25 +83,49 @@ def _parsed(text: bytes) -> ModelDocument:
 
 
 def _population(estimate: Estimate, label: Label | None, document: ModelDocument, p: int) -> Population:
-    gaussian, n, mcd = _gaussian(estimate, p), estimate.n_rows, None
+    gaussian, n = _gaussian(estimate, p), estimate.n_rows
     method = document.method or ("known" if n is None else "classical")
-    if raw := estimate.mcd:
-        if {len(raw.raw_mean), len(raw.raw_covariance), *map(len, raw.raw_covariance)} != {p}:
-            raise InvalidModelError(f"The raw MCD estimates must have {p} features, like the mean. Correct them.")
-        share = min(raw.support_size / (n or 1), 1) if raw.support_share is None else raw.support_share
-        mcd = McdFacts(raw.search, raw.support_size, share, np.array(raw.raw_mean), np.array(raw.raw_covariance))
-    laws, evidence = laws_with(Law.chi2(gaussian.rank), gaussian.rank), None
-    if estimate.evidence:
-        evidence = Evidence(**estimate.evidence.model_dump())
+    mcd = _mcd_facts(estimate.mcd, n, p) if estimate.mcd else None
+    laws, evidence = (
+        laws_with(Law.chi2(gaussian.rank), gaussian.rank),
+        _evidence(estimate.evidence, p) if estimate.evidence else None,
+    )
     if n is not None and method in ("classical", "mcd") and "chi2_corrected" not in estimate.laws:
         if n < gaussian.rank + 2:
             raise InvalidModelError(f"n_rows must be at least {gaussian.rank + 2} for this covariance. Correct it.")
-        laws["chi2_corrected"], _, evidence = calibrate(n, gaussian.rank, mcd)
+        laws["chi2_corrected"], evidence = calibrate(n, gaussian.rank, mcd).new_rows, Evidence(n, n)
     for cutoff, law in estimate.laws.items():
         laws[cutoff] = _law(law)
     stated = estimate.diagnostics.model_dump() if estimate.diagnostics else {}
     diagnostics = Diagnostics(**stated | {"condition_number": gaussian.condition_number})
     return Population(Fit(method, gaussian, laws, n, evidence, mcd, estimate.shrinkage), diagnostics, label)
+
+
+def _mcd_facts(raw: McdDocument, n: int | None, p: int) -> McdFacts:
+    share = min(raw.support_size / (n or 1), 1) if raw.support_share is None else raw.support_share
+    ties = None
+    if raw.ties and (k := len(raw.ties.directions)):
+        ties = Ties(_array(raw.ties.directions, k, p), _array(raw.ties.low, k), _array(raw.ties.high, k))
+    return McdFacts(
+        raw.search, raw.support_size, share, _array(raw.raw_mean, p), _array(raw.raw_covariance, p, p), ties
+    )
+
+
+def _evidence(stated: EvidenceDocument, p: int) -> Evidence:
+    baseline = None
+    if rows := stated.baseline:
+        baseline = Moments(rows.weight, rows.squared_weight, _array(rows.mean, p), _array(rows.scatter, p, p))
+        if (baseline.scatter.diagonal() < 0).any():
+            raise InvalidModelError("The baseline has a negative scatter. Leave `evidence` and `laws` out.")
+    return Evidence(stated.weight, stated.effective_rows, stated.gross_share, baseline)
+
+
+def _array(numbers: list[Any], *shape: int) -> Floats:
+    if len(numbers) != shape[0] or (len(shape) > 1 and set(map(len, numbers)) != {shape[1]}):
+        raise InvalidModelError(
+            "The arrays in `mcd` or `evidence` do not suit the mean. Correct them, or leave both out."
+        )
+    return np.array(numbers)
 
 
 def _law(law: LawDocument) -> Law:
@@ -134,7 +163,7 @@ def _require_consistent(fit: Fit) -> None:
             "Check its cells, and give them with more digits."
         )
     is_stale = fit.method != "shrinkage" and fit.laws["chi2_corrected"].df1 != gaussian.rank
-    if is_stale or (fit.evidence and fit.method != "shrinkage" and fit.evidence.covariance_degrees < gaussian.rank):
+    if is_stale or (fit.evidence and fit.method != "shrinkage" and fit.evidence.effective_rows < gaussian.rank + 1):
         raise InvalidModelError(
             f"The laws and evidence do not suit a covariance of rank {gaussian.rank}. "
             "Leave both out, and they are worked out anew."

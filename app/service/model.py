@@ -78,7 +78,7 @@ def law_for(laws: Mapping[Cutoff, Law], cutoff: Cutoff, alpha: float) -> Law:
     law = laws[cutoff]
     if cutoff == "empirical" and law.knots and alpha < (smallest := exp(law.knots[-1][1])) * (1 - 1e-9):
         raise InvalidOptionError(
-            f"alpha={alpha:g} is too small for an empirical cutoff from so few rows. The smallest possible is "
-            f"{smallest * 1.005:.3g}. Raise alpha, fit on more rows, or use cutoff=chi2_corrected."
+            f"alpha={alpha:g} is too small for this empirical cutoff, as its rows are too few or too much alike. "
+            f"The smallest possible is {smallest * 1.005:.3g}. Raise alpha, add rows, or use cutoff=chi2_corrected."
         )
     return law

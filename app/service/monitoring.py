@@ -14,6 +14,7 @@ from app.service.options import DriftOptions, UpdateOptions
 from app.stats import drift as drift_test
 from app.stats import updating
 from app.stats.arrays import Floats
+from app.stats.screening import complete_rows
 from app.tables import Table
 
 # These notes of a fit stay true when rows are added.
@@ -22,24 +23,27 @@ _LASTING_NOTES = ("tied_values", "small_group")
 
 def update(model: Model, table: Table, options: UpdateOptions) -> Model:
     batches, notes = _batches(model, table)
-    populations, n_unusable, n_flagged = [], 0, 0
+    populations, left_out = [], np.zeros(3, int)
     for population, rows in zip(model.populations, batches, strict=True):
-        fit, unusable, flagged = updating.update(population.fit, rows, model.alpha, options.half_life)
+        fit, *counts = updating.update(population.fit, rows, model.alpha, options.half_life)
         if fit is not population.fit:
             population = Population(fit, Diagnostics(fit.gaussian.condition_number), population.label)
         populations.append(population)
-        n_unusable, n_flagged = n_unusable + unusable, n_flagged + flagged
-    n_usable = sum(map(len, batches)) - n_unusable
+        left_out += counts
+    n_incomplete, n_filled, n_flagged = left_out.tolist()
+    n_usable = sum(map(len, batches)) - n_incomplete - n_filled
     if not n_usable:
         reason = "".join(f" {note.message}" for note in notes if note.code == "unknown_group")
-        raise TooFewRowsError(f"There is no complete row to fold in. Send rows with a value for every feature.{reason}")
+        raise TooFewRowsError(
+            f"There is no row to fold in: each has a missing, infinite or fill value. Send complete rows.{reason}"
+        )
     relations = [
         (each.label, note) for each in populations for note in remarks.on_relations(each.fit.gaussian, model.features)
     ]
     notes += (
         *(note for note in model.notes if note.code in _LASTING_NOTES),
         *(remarks.across_groups(relations) if model.group_by else (note for _, note in relations)),
-        *remarks.on_unusable_rows(n_unusable, 0),
+        *remarks.on_unusable_rows(n_incomplete, n_filled),
         *_on_refused_rows(n_flagged, n_usable),
     )
     return replace(model, populations=tuple(populations), notes=notes)
@@ -52,7 +56,7 @@ def drift(model: Model, table: Table, options: DriftOptions) -> dict[str, Any]:
     testable = [
         (population, rows)
         for population, rows in zip(model.populations, batches, strict=True)
-        if not np.isnan(rows).any(axis=1).all()
+        if complete_rows(rows).any() or not np.isnan(rows).any(axis=1).all()
     ]
     if not testable:
         raise TooFewRowsError("Drift is tested on complete rows of a known group, and the batch has none. Send some.")

@@ -32,8 +32,8 @@ def on_unusable_rows(n_incomplete: int, n_filled: int) -> Iterator[Note]:
     if n_filled:
         yield Note(
             "fill_values",
-            f"{_rows(n_filled)} took no part in the fit, for a value over ten million times farther out than "
-            "is usual in its column. If that value stands for 'no reading', leave such cells empty.",
+            f"{_rows(n_filled)} took no part in the fit, for a value far beyond "
+            "all that is usual in its column. If that value stands for 'no reading', leave such cells empty.",
         )
 
 
@@ -57,11 +57,13 @@ def on_relations(gaussian: Gaussian, features: Sequence[str]) -> Iterator[Note]:
 def on_ties(fit: Fit, layout: Layout, features: Sequence[str]) -> Iterator[Note]:
     loadings = np.abs(layout.tied) * fit.gaussian.scale
     is_tied = (loadings > 1e-3 * loadings.max(axis=1, keepdims=True)).any(axis=0) & ~fit.gaussian.constant
+    combined = "a combination of " * bool(np.count_nonzero(layout.tied) > len(layout.tied))
     if tied := _named(is_tied, features):
         yield Note(
             "tied_values",
-            f"Many rows share their values of {listed(tied)}, so the spread there comes from all rows, and "
-            "p-values are approximate. If the values mark operating modes, try group_by.",
+            f"Many rows share their value of {combined}{listed(tied)}, so the spread there comes from all rows, "
+            "and p-values are approximate. If such a value means 'no reading', leave those cells empty. "
+            "If it marks an operating mode, try group_by.",
             tied,
         )
 

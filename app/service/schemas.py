@@ -46,15 +46,30 @@ class LawDocument(Part):
         return self
 
 
+class BaselineDocument(Part):
+    """The training rows but the gross outliers: their weights' sums, their mean, and their scatter about it."""
+
+    weight: Size
+    squared_weight: Size
+    mean: Vector
+    scatter: Matrix
+
+
+class TiesDocument(Part):
+    """Directions in which many rows shared a value, and the rows' range along each."""
+
+    directions: Matrix
+    low: Vector
+    high: Vector
+
+
 class EvidenceDocument(Part):
     """How much data stands behind the estimates, for updates and drift tests."""
 
     weight: Size
     effective_rows: Annotated[float, Field(gt=1, le=1e15)]
-    mean_rows: Size
-    covariance_degrees: Size
-    bias: Annotated[float, Field(ge=1e-6, le=1e6)] = 1
     gross_share: Share = 0
+    baseline: BaselineDocument | None = None
 
 
 class McdDocument(Part):
@@ -65,6 +80,7 @@ class McdDocument(Part):
     support_share: Share | None = None
     raw_mean: Vector
     raw_covariance: Matrix
+    ties: TiesDocument | None = None
 
 
 class DiagnosticsDocument(Part):

@@ -60,7 +60,10 @@ def detect(table: Table, options: DetectOptions) -> Scores:
     )
     if options.lof:
         factors = [
-            local_outlier_factors(each.fit.gaussian, values[own], options.lof)
+            # A small group makes do with the neighbours that it has.
+            local_outlier_factors(
+                each.fit.gaussian, values[own], min(options.lof, each.used.sum() - 1 if model.group_by else options.lof)
+            )
             for each, own in zip(trainings, rows, strict=True)
         ]
         scores.lof = _joined(factors, rows, values)

@@ -51,8 +51,10 @@ def _extended(squares: Floats, quantiles: Floats, tails: Floats) -> Floats:
 def matched_law(squares: Floats) -> Law:
     """The scaled chi-square whose cube root has the sample's mean and spread (Wilson and Hilferty 1931)."""
     roots = np.cbrt(squares)
-    offsets = np.abs(roots - np.median(roots))
-    roots = roots[offsets <= 6 * np.median(offsets)]
+    low, high = np.quantile(roots, [0.1, 0.9])
+    # Outliers are left out, unless nearly all rows are alike and the others are all the spread there is.
+    if high > 1.01 * low:
+        roots = roots[roots <= high + 2 * (high - low)]
     n = max(len(roots), 4)
     # The mean and spread are estimates too, which widens the law as it does Student's t.
     variance = roots.var() * (n + 1) / (n - 3)

@@ -6,15 +6,17 @@ import numpy as np
 from scipy import special
 
 from app.errors import UnusableDataError
-from app.stats.arrays import Floats
-from app.stats.diagnostics import kurtosis, normal_kurtosis
+from app.stats.arrays import Floats, evenly_spaced
+from app.stats.diagnostics import MOST_ROWS, kurtosis, normal_kurtosis
 from app.stats.fit import GROSS, Evidence, Fit
 from app.stats.gaussian import BREAK_DISTANCE, Gaussian
 from app.stats.moments import Moments
-from app.stats.screening import FILL_DEVIATIONS
+from app.stats.scoring import measure
+from app.stats.screening import FILL_DEVIATIONS, complete_rows
 
 # Known parameters behave like a sample that dwarfs any batch.
-KNOWN = Evidence(1e8, 1e8, 1e8, 1e8, gross_share=GROSS)
+KNOWN = Evidence(1e8, 1e8)
+RARE_LEVEL = 0.05
 
 
 class Drift(NamedTuple):
@@ -39,19 +41,27 @@ def drift(fit: Fit, table: Floats) -> Drift:
             "Watch the share of flagged rows, or refit with method=classical or method=mcd."
         )
     model, evidence = fit.gaussian, fit.evidence or KNOWN
-    rows = table[~np.isnan(table).any(axis=1)]
-    reach = model.scale * FILL_DEVIATIONS**2
-    rows = np.clip(rows, model.mean - reach, model.mean + reach)
-    # A robust model's mean and covariance ignore gross outliers, so the batch's must too.
-    is_robust = fit.method == "mcd"
-    limit = fit.laws["chi2_corrected"].threshold_squared(GROSS) if is_robust else BREAK_DISTANCE**2
-    near = rows[model.squared_distances(rows) < limit]
-    baseline_gross = evidence.gross_share * evidence.effective_rows if is_robust else 0
-    outliers_p = _excess_p_value(len(rows) - len(near), len(rows), baseline_gross, evidence.effective_rows)
-    mean_p, covariance_p = _moment_p_values(model.whiten(near), evidence) if len(near) else (1.0, 1.0)
-    p_value = min(least_of(min(mean_p, covariance_p), 2 if len(near) > 1 else 1), 5 * outliers_p)
-    batch = Moments.of(near if len(near) > 1 and outliers_p > 0.01 else rows)
-    return Drift(p_value, mean_p, covariance_p, outliers_p, _divergence(batch, model), len(rows), *_moves(batch, model))
+    rows = table if complete_rows(table).all() else table[~np.isnan(table).any(axis=1)]
+    # Gross outliers would swamp the batch's moments, so they are counted instead.
+    limit = fit.laws["chi2_corrected"].threshold_squared(GROSS) if fit.method == "mcd" else BREAK_DISTANCE**2
+    is_near = measure(model, rows).squares < limit
+    near = Moments.of(rows, is_near)
+    reference = Gaussian.of(evidence.baseline) if evidence.baseline else model
+    n_reference = evidence.baseline.effective_rows if evidence.baseline else evidence.effective_rows
+    baseline_n = n_reference / (1 - evidence.gross_share + 1e-9)
+    outliers_p = _excess_p_value(len(rows) - int(near.weight), len(rows), evidence.gross_share * baseline_n, baseline_n)
+    mean_p = covariance_p = 1.0
+    if near.weight and 0 < reference.rank < n_reference - 1:
+        sample = np.flatnonzero(is_near)[evenly_spaced(int(near.weight), MOST_ROWS)]
+        mean_p, covariance_p = _moment_p_values(near, reference, n_reference, _tail_weight(rows[sample]))
+    p_value = min(least_of(min(mean_p, covariance_p), 2 if near.weight > 1 else 1), 5 * outliers_p)
+    batch = near
+    if near.weight < 2 or outliers_p <= 0.01:
+        reach = model.scale * FILL_DEVIATIONS**2
+        batch = Moments.of(np.clip(rows, model.mean - reach, model.mean + reach))
+    return Drift(
+        p_value, mean_p, covariance_p, outliers_p, _divergence(batch, model), len(rows), *_moves(batch, reference)
+    )
 
 
 def least_of(p_value: float, n_tests: int) -> float:
@@ -64,29 +74,38 @@ def _excess_p_value(count: int, n: int, baseline_count: float, baseline_n: float
     return float(special.betainc(count, baseline_count + 1, n / (n + baseline_n))) if count else 1.0
 
 
-def _moment_p_values(white: Floats, evidence: Evidence) -> tuple[float, float]:
-    """Hotelling's two-sample test of the mean and Box's of the covariance, on rows whitened by the model."""
-    (n, p), degrees = white.shape, evidence.covariance_degrees
-    batch = Moments.of(white)
-    ratios, axes = np.linalg.eigh(batch.scatter * (evidence.bias / degrees))
-    ratios = ratios.clip(min=1e-300)
-    shift = np.sum((batch.mean @ axes) ** 2 / (1 + ratios)) * evidence.bias / degrees / (1 / n + 1 / evidence.mean_rows)
+def _moment_p_values(
+    batch: Moments, reference: Gaussian, n_reference: float, tail_weight: float
+) -> tuple[float, float]:
+    """Hotelling's two-sample test of the mean, and Box's of the covariance."""
+    n, p, degrees = batch.weight, reference.rank, n_reference - 1
+    spreads, axes = np.linalg.eigh(reference.axes @ batch.scatter @ reference.axes.T)
+    ratios, step = spreads.clip(min=0) / degrees, reference.axes @ (batch.mean - reference.mean) @ axes
+    shift = np.sum(step**2 / (1 + ratios)) / degrees / (1 / n + 1 / n_reference)
     mean_p = float(special.betainc((n + degrees - p) / 2, p / 2, 1 / (1 + shift)))
-    if n < 2:
-        return mean_p, 1.0
     # With fewer rows than features, the nonzero ratios follow the same law with the two sizes exchanged.
-    count, a = min(n - 1, p), max(n - 1, p)
+    possible, a = int(min(n - 1, p)), max(n - 1, p)
+    count = min(possible, Gaussian.of(batch).rank, int(np.count_nonzero(ratios)))
+    # Box's test calls any flat direction impossible. In a small batch it may be a rare flag, or a repeated row.
+    flat_p = (1 - RARE_LEVEL) ** n if count < possible else 1.0
+    if not count:
+        return mean_p, flat_p
     b, ratios = n - 1 + degrees - a, ratios[-count:]
     statistic = (a + b) * (np.log1p(ratios) - np.log1p(a / b)).sum() - a * np.log(ratios * b / a).sum()
     sizes, signs = np.array([a, b, a + b]), np.array([1, 1, -1])
     shapes = (sizes[:, None] - np.arange(count)) / 2
     mean = signs * sizes @ (np.log(sizes / 2)[:, None] - special.digamma(shapes)).sum(axis=1)
     variance = signs * sizes**2.0 @ special.polygamma(1, shapes).sum(axis=1)
-    if n > 5 * p + 10:
-        # Heavy tails make any two covariances differ more (Muirhead and Waternaux 1980).
-        own = Gaussian.of(batch).whiten(white) * (n / (n - 1)) ** 0.5
-        statistic /= max(kurtosis(own) / normal_kurtosis(n, p), 1)
-    return mean_p, float(special.chdtrc(2 * mean**2 / variance, max(statistic, 0) * 2 * mean / variance))
+    scaled = max(statistic, 0) / tail_weight * 2 * mean / variance
+    return mean_p, min(float(special.chdtrc(2 * mean**2 / variance, scaled)), flat_p)
+
+
+def _tail_weight(rows: Floats) -> float:
+    """How much more two covariances differ by chance for these rows' heavy tails (Muirhead and Waternaux 1980)."""
+    n, p = rows.shape
+    if n <= 5 * p + 10 or not (own := Gaussian.of(Moments.of(rows))).rank:
+        return 1
+    return max(kurtosis(own.whiten(rows) * (n / (n - 1)) ** 0.5) / normal_kurtosis(n, own.rank), 1)
 
 
 def _divergence(batch: Moments, model: Gaussian) -> float:

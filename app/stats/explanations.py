@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.stats.arrays import Floats, Mask
+from app.stats.arrays import Floats
 from app.stats.gaps import repair
 from app.stats.gaussian import BREAK_DISTANCE, RELATION_SPREAD, ROUNDING, Gaussian
 
@@ -19,35 +19,39 @@ class Explanation(NamedTuple):
     expected: Floats
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def explain(gaussian: Gaussian, rows: Floats) -> Explanation:
+    """Rows with gaps are explained by the Gaussian of the cells that they have."""
+    present = ~np.isnan(rows)
+    is_complete = present.all(axis=1)
+    whole = np.full((2, *rows.shape), np.nan)
+    whole[:, is_complete] = _of_complete(gaussian, rows[is_complete])
+    patterns: dict[bytes, list[int]] = {}
+    for row in np.flatnonzero(~is_complete & present.any(axis=1)).tolist():
+        patterns.setdefault(present[row].tobytes(), []).append(row)
+    for alike in patterns.values():
+        has = present[alike[0]]
+        cells, marginal = np.ix_(alike, has), Gaussian(gaussian.mean[has], gaussian.covariance[np.ix_(has, has)])
+        whole[0][cells], whole[1][cells] = _of_complete(marginal, rows[cells])
+    return Explanation(*whole)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _of_complete(gaussian: Gaussian, rows: Floats) -> Explanation:
     centred = repair(gaussian, rows).centred
-    offsets, missing, breaks = centred.T / gaussian.scale, np.isnan(rows), gaussian.squared_breaks(centred) > 0
-    contributions, expected = np.empty(rows.shape), np.empty(rows.shape)
-    # A feature in a relation cannot move alone, so relations count only for the rows that break one.
-    for chosen, precision in (~breaks, gaussian.free_precision), (breaks, gaussian.precision):
-        contributions[chosen], expected[chosen] = _free_each(offsets[chosen], missing[chosen], precision)
-    if breaks.any():
-        tied = gaussian.constant | gaussian.related
-        contributions[np.ix_(breaks, tied)] *= (BREAK_DISTANCE * RELATION_SPREAD / ROUNDING) ** 2
-    contributions[missing] = expected[missing] = np.nan
+    offsets = centred.T / gaussian.scale
+    contributions, expected = _free_each(offsets, gaussian.free_precision)
+    if not gaussian.is_full_rank:
+        # In a row that keeps a relation, a feature cannot move alone: its partners take their share of the move.
+        expected += (offsets - expected) * gaussian.relation_precision.diagonal() * RELATION_SPREAD**2
+        breaks = gaussian.squared_breaks(centred) > 0
+        contributions[breaks], expected[breaks] = _free_each(offsets[breaks], gaussian.precision)
+        bound = np.ix_(breaks, gaussian.constant | gaussian.related)
+        contributions[bound] *= (BREAK_DISTANCE * RELATION_SPREAD / ROUNDING) ** 2
     return Explanation(contributions, expected * gaussian.scale + gaussian.mean)
 
 
-def _free_each(offsets: Floats, missing: Mask, precision: Floats) -> tuple[Floats, Floats]:
+def _free_each(offsets: Floats, precision: Floats) -> Explanation:
+    stiffness = precision.diagonal()
     # Each cell's own term is kept out of the sum, where a huge value would swamp the others.
-    stiffness = np.tile(precision.diagonal(), (len(offsets), 1))
-    others = offsets @ (precision - np.diag(precision.diagonal()))
-    patterns: dict[bytes, list[int]] = {}
-    for row in np.flatnonzero(missing.any(axis=1)).tolist():
-        patterns.setdefault(missing[row].tobytes(), []).append(row)
-    for alike in patterns.values():
-        gaps = missing[alike[0]]
-        lost = precision[:, gaps] @ np.linalg.pinv(precision[gaps][:, gaps], 1e-14, hermitian=True)
-        marginal = precision - lost @ precision[gaps]
-        stiffness[alike] = marginal.diagonal()
-        np.fill_diagonal(marginal, 0)
-        others[alike] = np.where(gaps, 0, offsets[alike]) @ marginal
-    is_held = stiffness > 1e-9
-    expected = np.where(is_held, -others / np.where(is_held, stiffness, 1), offsets)
-    return (offsets - expected) ** 2 * stiffness * is_held, expected
+    expected = -offsets @ (precision - np.diag(stiffness)) / np.where(stiffness > 0, stiffness, 1)
+    return Explanation((offsets - expected) ** 2 * stiffness, expected)

@@ -11,6 +11,8 @@ from app.stats.gaussian import Gaussian
 from app.stats.law_table import behaviour
 from app.stats.laws import Law
 from app.stats.mcd.search import half_size
+from app.stats.mcd.ties import Ties
+from app.stats.moments import Moments
 
 # A row with a smaller p-value than this is a gross outlier, which normal rows hardly ever are.
 GROSS = 1e-4
@@ -19,19 +21,16 @@ LITTLE_TRIMMING = 0.89
 
 @dataclass(frozen=True)
 class Evidence:
-    """How much data stands behind the estimates.
+    """How much data stands behind the estimates. Both sizes equal the rows fitted, until some are forgotten.
 
-    `weight` and `effective_rows` equal the rows fitted until some are forgotten. The estimates are as
-    good as a classical mean of `mean_rows` and, but for a factor `bias`, a classical covariance with
-    `covariance_degrees`. `gross_share` is the share of gross outliers in the baseline.
+    A robust estimate describes the core of the rows, which a batch of skewed rows never matches. So it
+    keeps a `baseline` to test batches against: all its rows but the `gross_share` of gross outliers.
     """
 
     weight: float
     effective_rows: float
-    mean_rows: float
-    covariance_degrees: float
-    bias: float = 1.0
     gross_share: float = 0.0
+    baseline: Moments | None = None
 
 
 @dataclass(frozen=True)
@@ -43,30 +42,27 @@ class McdFacts:
     support_share: float
     raw_mean: Floats
     raw_covariance: Floats
+    ties: Ties | None = None
 
 
 class Calibration(NamedTuple):
     new_rows: Law
     training_rows: Law
-    evidence: Evidence
 
     @classmethod
     def classical(cls, n: float, rank: int) -> Self:
-        return cls(Law.of_new_rows(n, rank), Law.of_training_rows(n, rank), Evidence(n, n, n, n - 1))
+        return cls(Law.of_new_rows(n, rank), Law.of_training_rows(n, rank))
 
     @classmethod
     def mcd(cls, n: float, rank: int, search: SearchName, support_share: float) -> Self:
         n = max(n, rank + 2)
         simulated = behaviour(search, n, rank, max(support_share * n, half_size(round(n), rank)))
-        mean_rows = n * min(simulated.mean_efficiency, 1)
-        degrees = max((n - 1) * min(simulated.covariance_efficiency, 1), rank + 1)
         # The simulation is coarse for tiny tables, so their laws are widened to err on the quiet side.
         margin = 1 + max(3 * rank + 5 - n, 0) / (rank + 3)
         training_rows = simulated_law(margin * simulated.training_quantiles, rank)
         if support_share > LITTLE_TRIMMING and margin == 1 and n < 100 * (rank + 1):
             training_rows = split_law(training_rows, simulated)
-        evidence = Evidence(n, n, mean_rows, degrees, simulated.covariance_bias)
-        return cls(simulated_law(margin * simulated.new_quantiles, rank), training_rows, evidence)
+        return cls(simulated_law(margin * simulated.new_quantiles, rank), training_rows)
 
 
 @dataclass(frozen=True)

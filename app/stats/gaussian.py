@@ -7,11 +7,14 @@ import numpy as np
 
 from app.stats.arrays import EPSILON, Floats, Mask, blocks, column_squares, deviations, project
 from app.stats.moments import Moments, is_constant
+from app.stats.rounding import rounding_of_cells, rounding_of_constants
 
 # Below this, an eigenvalue of a correlation matrix is the rounding noise of an exact relation.
 FLAT_VARIANCE = 1e-12
 # A row may miss a relation by this many standard deviations and still count as keeping it.
 ROUNDING = 1e-4
+# Or by this many, when its cells have so few digits that they could be the cause.
+COARSE_ROUNDING = 4e-3
 # Relations enter the precision matrix as directions with this standard deviation: stiff, yet solvable.
 RELATION_SPREAD = 1e-5
 # The distance of a row that breaks a relation starts here, far past any cutoff.
@@ -27,7 +30,7 @@ class Gaussian:
         self.constant: Mask = is_constant(mean, covariance)
         self.scale: Floats = spread
         if self.constant.any():
-            self.scale = np.where(self.constant, _rounding_of(mean) / ROUNDING, spread)
+            self.scale = np.where(self.constant, rounding_of_constants(mean) / ROUNDING, spread)
         inverse_scale = ~self.constant / self.scale
         variances, vectors = np.linalg.eigh(covariance * inverse_scale * inverse_scale[:, None])
         variances, directions = variances[::-1], vectors.T[::-1]
@@ -92,10 +95,14 @@ class Gaussian:
     def squared_breaks(self, centred: Floats) -> Floats:
         """What broken relations add to the squared distance of each column of a (p, n) array."""
         excess = column_squares(self.relations @ centred) * (RELATION_SPREAD / ROUNDING) ** 2
+        if len(slight := np.flatnonzero((excess > 1) & (excess <= (COARSE_ROUNDING / ROUNDING) ** 2))):
+            excess[slight[self._is_rounding(centred[:, slight])]] = 0
         return np.where(excess <= 1, 0, excess * BREAK_DISTANCE**2)
 
-
-def _rounding_of(constants: Floats) -> Floats:
-    """How far a value may lie from a constant and still be that constant, saved in single precision."""
-    size = np.abs(constants)
-    return np.where(size == 0, 1e-14, np.maximum(np.minimum(1.2e-7 * size, 1e-4), 16 * EPSILON * size))
+    def _is_rounding(self, centred: Floats) -> Mask:
+        """Whether each row's miss is no more than the rounding of its own cells could cause."""
+        mean, misses = self.mean[self.related, None], self.relations @ centred
+        cells = centred[self.related] + mean
+        errors = rounding_of_cells(cells, 8 * EPSILON * (np.abs(cells) + np.abs(mean)))
+        allowed = np.abs(self.relations[:, self.related]) @ errors + ROUNDING / RELATION_SPREAD
+        return np.asarray((np.abs(misses) <= allowed).all(axis=0))

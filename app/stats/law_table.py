@@ -11,7 +11,6 @@ from scipy import special
 from app.stats.arrays import Floats
 from app.stats.laws import Law
 from app.stats.mcd.reweighting import KEPT_SHARE
-from app.stats.mcd.search import half_size
 
 TAILS = np.array([0.5, 0.15, 0.05, 0.015, 0.004, 0.001])
 KEPT_TAILS, REJECTED_TAILS = np.array([0.5, 0.15, 0.03, 0.003]), np.array([0.97, 0.7, 0.3, 0.08, 0.01])
@@ -21,13 +20,12 @@ AXES = (
     np.array([0.04, 0.1, 0.14, 0.19, 0.25, 0.32, 0.41, 0.5, 0.58, 0.71, 1]),
     np.linspace(0, 1, 7),
 )
-# The table's outputs are the fields of `Behaviour`: two lists, four single numbers, and two more lists.
-ENDS = np.cumsum([len(TAILS), len(TAILS), 4, len(KEPT_TAILS), len(REJECTED_TAILS)])
-EFFICIENCIES = slice(ENDS[1] + 1, ENDS[1] + 3)
+# Where each field of `Behaviour` ends among the table's outputs.
+ENDS = np.cumsum([len(TAILS), len(TAILS), 1, len(KEPT_TAILS), len(REJECTED_TAILS)])
 
 
 class Behaviour(NamedTuple):
-    """Quantiles of the squared distance, and how good the estimates themselves are.
+    """Quantiles of the squared distance.
 
     The last three fields describe the training rows again, as those that reweighting keeps and those
     that it rejects. They are known only for supports of about 85% and more.
@@ -35,9 +33,6 @@ class Behaviour(NamedTuple):
 
     new_quantiles: Floats
     training_quantiles: Floats
-    covariance_bias: float
-    mean_efficiency: float
-    covariance_efficiency: float
     rejected_share: float
     kept_quantiles: Floats
     rejected_quantiles: Floats
@@ -49,15 +44,13 @@ def behaviour(search: str, n: float, p: int, size: float) -> Behaviour:
         index = float(np.interp(position, axis, np.arange(len(axis))))
         lower = min(int(index), len(axis) - 2)
         logs = logs[lower] + (index - lower) * (logs[lower + 1] - logs[lower])
-    fields = np.split(np.exp(logs * units(p, size)) * references(n, p, size), ENDS[:-1])
-    new, training, singles, kept, rejected = fields
-    bias, mean_efficiency, covariance_efficiency, share = singles.tolist()
-    return Behaviour(new, training, bias, mean_efficiency, covariance_efficiency, share, kept, rejected)
+    new, training, share, *parts = np.split(np.exp(logs * unit(p, size)) * references(n, p, size), ENDS[:-1])
+    return Behaviour(new, training, share.item(), *parts)
 
 
 def coordinates(n: float, p: int, size: float) -> Floats:
     """How crowded the support is, how few the features are, and how much of the possible trimming is done."""
-    trimmed = (n - size) / max(n - half_size(round(n), p), 1)
+    trimmed = 2 * (n - size) / (n - p)
     return np.array([((p + 1) / (size + 1)) ** 0.5, p**-0.5, min(max(trimmed, 0), 1) ** 0.7])
 
 
@@ -70,14 +63,12 @@ def references(n: float, p: int, size: float) -> Floats:
         special.chdtri(p, TAILS),
         special.chdtri(p, np.r_[cut + KEPT_SHARE * KEPT_TAILS, cut * REJECTED_TAILS]),
     )
-    return np.concatenate([whole, whole, [1, 1, 1, rejected], parts])
+    return np.concatenate([whole, whole, [rejected], parts])
 
 
-def units(p: int, size: float) -> Floats:
-    """What the log-ratios are counted in. It shrinks as n grows, so all but the efficiencies fade."""
-    each = np.full(ENDS[-1], -np.log1p(-(p + 1) / (size + 2)))
-    each[EFFICIENCIES] = 1
-    return each
+def unit(p: int, size: float) -> float:
+    """What the log-ratios are counted in. It shrinks as n grows, so the correction fades."""
+    return float(-np.log1p(-(p + 1) / (size + 2)))
 
 
 @cache

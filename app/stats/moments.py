@@ -88,6 +88,8 @@ class Moments:
         """The same rows with every weight multiplied by `factor`."""
         return type(self)(self.weight * factor, self.squared_weight * factor**2, self.mean, self.scatter * factor)
 
-    def widened(self, factor: float, centre: Floats) -> Self:
-        """The same rows moved away from `centre`, so that their variance about it grows by `factor`."""
-        return replace(self, mean=centre + (self.mean - centre) * factor**0.5, scatter=self.scatter * factor)
+    def stretched(self, matrix: Floats, centre: Floats) -> Self:
+        """The same rows, with their deviations from `centre` multiplied by a (p, p) matrix."""
+        scatter = matrix @ self.scatter @ matrix.T
+        np.fill_diagonal(scatter, scatter.diagonal().clip(min=0))
+        return replace(self, mean=centre + matrix @ (self.mean - centre), scatter=(scatter + scatter.T) / 2)

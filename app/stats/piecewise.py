@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.stats.arrays import Floats, Mask, deviations
-from app.stats.fit import GROSS, Fit, calibrate, laws_with
+from app.stats.fit import Fit, calibrate, laws_with
 from app.stats.gaussian import Gaussian
 from app.stats.mcd.fitting import Layout, McdEstimate, Search, fit_mcd
 from app.stats.mcd.reweighting import inliers
@@ -34,15 +34,14 @@ def train_in_pieces(sample: Floats, screened: Screened, everyone: Moments, recip
     gaussian, n = Gaussian.of(everyone), int(everyone.weight)
     used, found, facts, rivals = screened.usable.copy(), None, None, n
     if recipe.method == "mcd":
-        found = _search(sample[screened.usable], recipe.search)
-        whole = _extended(found, sample[screened.usable], total)
-        gaussian, facts, rivals = whole.gaussian, mcd_facts(whole, recipe.search), whole.support.rivals
+        found = _search(rows := sample[screened.usable], recipe.search)
+        whole = _extended(found, rows, total)
+        gaussian, facts, rivals = whole.gaussian, mcd_facts(whole, recipe.search, rows), whole.support.rivals
         used[screened.usable] = found.used
-    new_rows, training_rows, evidence = calibrate(rivals, gaussian.rank, facts)
-    fit = Fit(recipe.method, gaussian, laws_with(new_rows, gaussian.rank), n, evidence, facts)
+    new_rows, training_rows = calibrate(rivals, gaussian.rank, facts)
+    fit = Fit(recipe.method, gaussian, laws_with(new_rows, gaussian.rank), n, None, facts)
     training = Training(fit, screened, used, laws_with(training_rows, gaussian.rank), measure(gaussian, sample), found)
-    evidence = replace(evidence, gross_share=training.share_beyond("chi2_corrected", GROSS))
-    return replace(training, fit=replace(fit, evidence=evidence))
+    return training.with_evidence(sample, rivals)
 
 
 def _search(sample: Floats, search: Search) -> McdEstimate:

@@ -29,6 +29,11 @@ def typical_deviations(rows: Floats) -> tuple[Floats, Floats]:
     return centre, np.where(unmoved < n, sizes[np.arange(p), (unmoved + n - 1) // 2], np.inf)
 
 
+def exact_typical_deviations(rows: Floats) -> Floats:
+    """(2, p): the same from all rows, a column at a time. Unlike a glimpse, it does not depend on their order."""
+    return np.hstack([typical_deviations(column[:, None]) for column in rows.T])
+
+
 def farthest_cells(rows: Floats, centre: Floats, scale: Floats) -> Floats:
     """For each row, how many times `scale` its farthest cell lies from `centre`."""
     farthest = np.empty(len(rows))
@@ -56,6 +61,11 @@ class Bounds:
     @classmethod
     def around(cls, rows: Floats) -> Self:
         centre, scale = typical_deviations(sample := glimpse(rows))
+        for column in np.flatnonzero(np.abs(centre) >= 1e20):
+            # A fill value that most rows have would otherwise pass for the column's centre.
+            cells = sample[:, column]
+            if len(measured := cells[np.abs(cells) < np.abs(centre[column]) * 1e-10]) > 1:
+                (centre[column],), (scale[column],) = typical_deviations(measured[:, None])
         return cls.from_scale(centre, scale, is_idle=(sample != centre).mean(axis=0) < 0.2)
 
     @classmethod

@@ -4,14 +4,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.stats.arrays import Floats
+from app.stats.arrays import Floats, Mask
 from app.stats.gaussian import Gaussian
 from app.stats.moments import Moments
+from app.stats.screening import exact_typical_deviations, farthest_cells, glimpse, typical_deviations
+
+SPARE_ROWS = 5
+WILD_DEVIATIONS = 200
 
 
 class Shrunk(NamedTuple):
     gaussian: Gaussian
     intensity: float
+
+
+def without_wild_rows(table: Floats, usable: Mask) -> Mask:
+    """A wild cell would inflate its own column's scale and vanish among many columns, so its row is left out."""
+    rows = table if usable.all() else table[usable]
+    if not len(rows) or farthest_cells(rows, *typical_deviations(glimpse(rows))).max() < WILD_DEVIATIONS / 2:
+        return usable
+    tame = usable & (farthest_cells(table, *exact_typical_deviations(rows)) <= WILD_DEVIATIONS)
+    return tame if tame.sum() >= 0.75 * len(rows) else usable
 
 
 def fit_shrinkage(rows: Floats, everyone: Moments) -> Shrunk:
@@ -22,6 +35,15 @@ def fit_shrinkage(rows: Floats, everyone: Moments) -> Shrunk:
     scaled = (rows - everyone.mean)[:, varies] / np.sqrt(covariance.diagonal()[varies])
     intensity = float(ledoit_wolf_shrinkage(scaled, assume_centered=True)) if varies.any() else 0.0
     shrunk = (1 - intensity) * covariance + intensity * np.diag(covariance.diagonal())
+    if len(rows) >= varies.sum() + SPARE_ROWS and (plain := Gaussian.of(everyone)).related.any():
+        # These rows are enough to show an exact relation, and shrinking must not loosen it.
+        onto_plane = covariance @ plain.axes.T @ plain.axes
+        return Shrunk(
+            Gaussian.of(
+                Moments.from_estimates(everyone.mean, shrunk, len(rows), len(rows)).stretched(onto_plane, everyone.mean)
+            ),
+            intensity,
+        )
     return Shrunk(Gaussian(everyone.mean, shrunk), intensity)
 
 

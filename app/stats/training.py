@@ -1,7 +1,7 @@
 """From the rows of one population to a calibrated fit."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from app.stats.fit import GROSS, Calibration, Evidence, Fit, McdFacts, calibrate
 from app.stats.gaussian import Gaussian
 from app.stats.laws import Law
 from app.stats.mcd.fitting import McdEstimate, Search, fit_mcd
+from app.stats.mcd.ties import Ties
 from app.stats.moments import Moments
 from app.stats.scoring import Distances, measure, p_values
 from app.stats.screening import Bounds, complete_rows
-from app.stats.shrinkage import fit_shrinkage, left_out_squares
+from app.stats.shrinkage import fit_shrinkage, left_out_squares, without_wild_rows
 
 BLOCKS = 5
 FEWEST_SHRINKAGE_ROWS = 5
@@ -58,13 +59,26 @@ class Training:
 
     def share_beyond(self, cutoff: Cutoff, alpha: float) -> float:
         """The share of the complete rows that `alpha` flags."""
+        complete = self.screened.complete
+        return float(np.count_nonzero(self._beyond(cutoff, alpha) & complete) / np.count_nonzero(complete))
+
+    def with_evidence(self, table: Floats, n: int) -> Self:
+        """The fit of n rows, completed with what it makes of this table."""
+        evidence = Evidence(n, n)
+        if self.mcd:
+            baseline = Moments.of(table, self.screened.usable & ~self._beyond("chi2_corrected", GROSS))
+            evidence = Evidence(n, n, 1 - baseline.weight / int(self.screened.complete.sum()), baseline)
+        return replace(self, fit=replace(self.fit, evidence=evidence))
+
+    def _beyond(self, cutoff: Cutoff, alpha: float) -> Mask:
         limits = [laws[cutoff].threshold_squared(alpha) for laws in (self.laws, self.fit.laws)]
-        beyond = self.distances.squares > np.where(self.used, *limits)
-        return np.count_nonzero(beyond & self.screened.complete) / np.count_nonzero(self.screened.complete)
+        return self.distances.squares > np.where(self.used, *limits)
 
 
 def train(table: Floats, recipe: Recipe) -> Training:
     screened = screen(table)
+    if recipe.method == "shrinkage":
+        screened = screened._replace(usable=without_wild_rows(table, screened.usable))
     rows = table if screened.usable.all() else table[screened.usable]
     everyone = Moments.of(rows)
     require_enough(everyone, recipe.method, len(table))
@@ -72,13 +86,14 @@ def train(table: Floats, recipe: Recipe) -> Training:
     distances, used, facts = measure(gaussian, table), screened.usable.copy(), None
     if mcd:
         used[screened.usable] = mcd.used
-        facts = mcd_facts(mcd, recipe.search)
+        facts = mcd_facts(mcd, recipe.search, rows)
+    n = mcd.support.rivals if mcd else len(rows)
     if intensity is None:
-        calibration = calibrate(mcd.support.rivals if mcd else len(rows), gaussian.rank, facts)
+        calibration = calibrate(n, gaussian.rank, facts)
     else:
-        squares, n = distances.squares[used], len(rows)
+        squares = distances.squares[used]
         held_out = matched_law(left_out_squares(rows, squares, everyone, intensity))
-        calibration = Calibration(held_out, matched_law(squares), Evidence(n, n, n, n - 1))
+        calibration = Calibration(held_out, matched_law(squares))
     laws = laws_with(calibration.new_rows, gaussian.rank)
     training_laws = laws_with(calibration.training_rows, gaussian.rank)
     if recipe.is_empirical:
@@ -86,9 +101,7 @@ def train(table: Floats, recipe: Recipe) -> Training:
         in_sample = gaussian.squared_distances(rows, watch_relations=False)
         training_laws["empirical"] = empirical_law(in_sample, gaussian.rank)
     fit = Fit(recipe.method, gaussian, laws, len(rows), None, facts, intensity)
-    training = Training(fit, screened, used, training_laws, distances, mcd)
-    evidence = replace(calibration.evidence, gross_share=training.share_beyond("chi2_corrected", GROSS))
-    return replace(training, fit=replace(fit, evidence=evidence))
+    return Training(fit, screened, used, training_laws, distances, mcd).with_evidence(table, n)
 
 
 def screen(table: Floats) -> Screened:
@@ -124,15 +137,20 @@ def require_enough(everyone: Moments, method: Method, given: int) -> None:
     message += ". Send more rows"
     if method == "mcd" and n >= fewest_rows("classical", p):
         message += ", or use method=classical"
-    if method != "shrinkage":
+    if method != "shrinkage" and (n >= FEWEST_SHRINKAGE_ROWS or given == n):
         message += f", or use method=shrinkage, which needs {FEWEST_SHRINKAGE_ROWS}"
     raise TooFewRowsError(message + ".")
 
 
-def mcd_facts(estimate: McdEstimate, search: Search) -> McdFacts:
+def mcd_facts(estimate: McdEstimate, search: Search, rows: Floats) -> McdFacts:
+    """`rows` are those that the estimate's masks refer to."""
     size = int(estimate.raw.weight)
     share = size / estimate.support.rivals if len(estimate.layout.searched) else 0.0
-    return McdFacts(search.name, size, share, estimate.raw.mean, estimate.raw.scatter / size)
+    ties = None
+    if len(tied := estimate.layout.tied):
+        values = (rows @ tied.T)[estimate.used]
+        ties = Ties(tied, values.min(axis=0), values.max(axis=0))
+    return McdFacts(search.name, size, share, estimate.raw.mean, estimate.raw.scatter / size, ties)
 
 
 def _estimate(rows: Floats, everyone: Moments, recipe: Recipe) -> tuple[Gaussian, McdEstimate | None, float | None]:

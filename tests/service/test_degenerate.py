@@ -120,3 +120,49 @@ def test_refusals_say_what_is_needed(rng):
         fit(rng.normal(size=(40, 100)), method="classical")
     with pytest.raises(UnusableDataError, match="Change its unit"):
         fit(rng.normal(size=(40, 2)) * 1e200)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.3, 0.6])
+def test_an_idle_zero_in_one_column_is_ordinary_but_a_fill_value_is_not(rng, share):
+    rows, count = rng.normal(50, 5, size=(500, 3)), int(500 * share)
+    rows[:count, 0] = 0
+    assert detect(rows).is_outlier[:count].mean() < 0.15
+    rows[:count, 0] = 1e30
+    assert detect(rows).is_outlier[:count].all()
+
+
+def test_a_few_spikes_do_not_blind_a_constant_column(rng):
+    rows = np.column_stack([rng.normal(size=(500, 2)), np.arange(500) < 3]) * [1, 1, 1e6]
+    assert flags(fit(rows), [[0, 0, 0], [0, 0, 1e3]]) == [False, True]
+
+
+@pytest.mark.parametrize("method", ["mcd", "classical", "shrinkage"])
+def test_rows_saved_with_fewer_digits_keep_a_relation(rng, method):
+    parts = rng.normal(1e4, 10, size=(300, 3))
+    rows = np.column_stack([parts, parts.sum(axis=1)])
+    model = fit(rows, method=method)
+    for saved in rows.round(2), rows.astype(np.float32):
+        assert score(model, saved).squares == approx(score(model, rows).squares, abs=0.02)
+    assert score(model, (rows + np.array([0, 0, 0, 0.07])).round(2)).is_outlier.all()
+
+
+@pytest.mark.parametrize("digits", [1, 3, 4, 5])
+def test_rounded_shares_are_no_cluster(rng, digits):
+    scores = detect((100 * rng.dirichlet([20, 30, 25, 25], 500)).round(digits))
+    assert "separate_cluster" not in notes(scores) and scores.is_outlier.mean() < 0.06
+
+
+def test_duplicates_are_explained_together_and_alone(rng):
+    a, b = rng.normal(size=(2, 500))
+    scores = score(fit(np.column_stack([a, b, a]), method="classical"), [[50, 1, 50], [50, 1, NAN]])
+    for explained in scores.explanations(scores.flagged):
+        first = explained["features"][0]
+        assert first["name"] != "x2" and first["expected"] == approx(0, abs=0.3)
+        assert first["contribution"] == approx(scores.squares[explained["row"]], rel=0.01)
+
+
+def test_shrinkage_sees_one_wild_cell_and_is_calm_on_counts(rng):
+    rows = rng.normal(size=(30, 100))
+    rows[0, 0] = 1e4
+    assert detect(rows, method="shrinkage").p_values[0] < 1e-9
+    assert detect(rng.poisson(0.1, (500, 4)), method="shrinkage").is_outlier.mean() < 0.08

@@ -96,3 +96,26 @@ def test_the_divergence_is_kullback_and_leiblers(rng):
     ratio, mean = np.linalg.solve(covariance, np.cov(batch.T)), batch.mean(axis=0)
     want = (np.trace(ratio) - 3 - np.linalg.slogdet(ratio)[1] + mean @ np.linalg.solve(covariance, mean)) / 2
     assert drift(known([0, 0, 0], covariance), batch)["kl_divergence"] == approx(want)
+
+
+def with_flag(rng, n, share):
+    return np.column_stack([rng.normal(size=(n, 3)), rng.random(n) < share])
+
+
+def test_robust_updates_keep_a_rare_level_and_refuse_an_absurd_one(rng):
+    model = fit(with_flag(rng, 500, 0.08))
+    for _ in range(20):
+        model = update(model, np.vstack([with_flag(rng, 500, 0.08), [0, 0, 0, 9]]), half_life=2000)
+    assert np.diag(gaussian_of(model).covariance) == approx([1, 1, 1, 0.08 * 0.92], rel=0.12)
+
+
+def test_skewed_rows_do_not_drift_from_a_robust_model(rng):
+    rows = rng.lognormal(0, 0.5, (2000, 4))
+    assert drift(fit(rows), rows)["p_value"] > 0.5
+    fired = [drift(fit(rng.lognormal(0, 0.5, (500, 4))), rng.lognormal(0, 0.5, (200, 4)))["drifted"] for _ in range(60)]
+    assert np.mean(fired) < 0.12
+
+
+def test_a_flat_direction_is_drift_only_in_a_large_batch(rng):
+    model = fit(with_flag(rng, 1000, 0.05), method="classical")
+    assert [drift(model, with_flag(rng, n, 0))["drifted"] for n in (20, 500)] == [False, True]

@@ -13,10 +13,10 @@ from app.stats.mcd.search import Support, find_support, support_size
 from app.stats.mcd.stock import stock_support
 from app.stats.mcd.ties import Fence, median_slopes, sane_bounds, tied_columns, whitening, with_tied_spread
 from app.stats.moments import Moments
-from app.stats.screening import farthest_cells, glimpse, typical_deviations
+from app.stats.screening import exact_typical_deviations, farthest_cells, glimpse, typical_deviations
 
 # With at most this share of exceptions, a column is a constant and a relation is exact.
-RARE_IN_COLUMN, RARE_IN_RELATION = 0.002, 0.1
+RARE_IN_COLUMN, RARE_IN_RELATION = 0.01, 0.1
 MOST_FLATTENINGS = 3
 
 
@@ -149,8 +149,7 @@ def _steady_frame(rows: Floats, everyone: Moments) -> Gaussian:
     is_fragile = not frame.is_full_rank or frame.condition_number > 1e8
     if not is_fragile and (frame.scale < 500 * typical_deviations(glimpse(rows))[1]).all():
         return frame
-    # A glimpse depends on the order of the rows, so what follows looks at all of them.
-    centre, scale = np.hstack([typical_deviations(column[:, None]) for column in rows.T])
+    centre, scale = exact_typical_deviations(rows)
     if not is_fragile and (frame.scale < 1e3 * scale).all():
         return frame
     farthest = farthest_cells(rows, centre, scale)
@@ -174,25 +173,28 @@ def _given_tied_values(rows: Floats, layout: Layout, inner: Moments, everyone: M
 
 
 def _without_flat_directions(rows: Floats, estimate: McdEstimate) -> Layout | None:
-    """A layout for another try, if the inliers lie in a plane that other rows leave."""
+    """A layout for another try, if the inliers or the subset lie in a plane that other rows leave."""
     layout = estimate.layout
-    if (estimate.gaussian.is_full_rank and not len(layout.tied)) or not len(layout.searched):
+    is_plain = estimate.gaussian.is_full_rank and Gaussian.of(estimate.raw).is_full_rank and not len(layout.tied)
+    if is_plain or not len(layout.searched):
         return None
-    inner, everyone = Moments.of(rows, estimate.kept), Moments.of(rows, estimate.used)
-    white = whitening(layout.searched, everyone)
-    variances, turn = np.linalg.eigh(white @ inner.covariance @ white.T)
-    whole = Gaussian.of(everyone)
-    # Whitening magnifies the rounding of a zero variance by the condition number.
-    n_flat = int(np.count_nonzero(variances < 1e-8 + 1e-13 * whole.condition_number))
-    count = min(whole.rank - Gaussian.of(inner).rank, n_flat)
-    if count <= 0:
+    everyone = Moments.of(rows, estimate.used)
+    white, whole = whitening(layout.searched, everyone), Gaussian.of(everyone)
+    for members in estimate.kept, estimate.support.subset:
+        inner = Moments.of(rows, members)
+        variances, turn = np.linalg.eigh(white @ inner.covariance @ white.T)
+        # Whitening magnifies the rounding of a zero variance by the condition number.
+        n_flat = int(np.count_nonzero(variances < 1e-8 + 1e-13 * whole.condition_number))
+        if (count := min(whole.rank - Gaussian.of(inner).rank, n_flat)) > 0:
+            break
+    else:
         return None
     flat, rest = np.split(turn.T @ white, [count])
     values = project(rows[estimate.used], inner.mean, flat)
     # Any basis of the flat directions would do, and rounding would pick one. Fourth moments pick it instead.
     turn = np.linalg.eigh(values.T * (values**2).sum(axis=1) @ values)[1]
     flat, values = turn.T @ flat, values @ turn
-    noise = np.full(count, min(max(ROUNDING**2, 20 * values[estimate.kept[estimate.used]].std()), ROUNDING))
+    noise = np.full(count, min(max(ROUNDING**2, 20 * values[members[estimate.used]].std()), ROUNDING))
     bounds = sane_bounds(values, noise, RARE_IN_RELATION)
     spread = replace(layout, searched=rest, tied=np.vstack([layout.tied, flat]))
     fenced = _fenced(spread, Fence(inner.mean, flat, bounds), rows)

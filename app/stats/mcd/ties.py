@@ -18,9 +18,11 @@ from app.stats.screening import Bounds, glimpse
 TIED = 0.2
 # A 35% mode does not flatten the subset, but squeezes it.
 NEARLY_TIED = 0.12
+# So does one value that about a fifth of the rows share, where the others hardly repeat: an idle zero.
+SPIKE = 0.18
 # A value that this share of the rows have is ordinary, unless it is as far off as a fill value.
 COMMON_SHARE = 0.15
-MOST_ABSURD = 0.15
+MOST_ABSURD = 0.2
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,29 @@ class Fence:
         return self.bounds.hold(project(rows, self.origin, self.directions))
 
 
+@dataclass(frozen=True)
+class Ties:
+    """(k, p) tied directions, and the range that the training rows had along each."""
+
+    directions: Floats
+    low: Floats
+    high: Floats
+
+    def hold(self, rows: Floats) -> Mask:
+        values, slack = rows @ self.directions.T, 1e-3 * (self.high - self.low)
+        return np.asarray(((values >= self.low - slack) & (values <= self.high + slack)).all(axis=1))
+
+
 def tied_columns(rows: Floats, *, also_nearly: bool) -> Mask:
     chances = _collision_chances(glimpse(rows))
-    candidates = np.flatnonzero(chances > NEARLY_TIED / 2)
-    if not len(candidates):
-        return chances > 1
-    for column in candidates:
+    runners_up, modes = np.zeros((2, len(chances)))
+    for column in np.flatnonzero(chances > SPIKE**2 / 2):
         chances[column] = _collision_chances(rows[:, column : column + 1])[0]
+        counts = np.unique(rows[:, column], return_counts=True)[1]
+        runners_up[column], modes[column] = np.sort(np.r_[0, counts])[-2:] / len(rows)
     # Ties that run through every column are repeats of a whole row, and those may be a cluster of outliers.
-    tied: Mask = (chances >= TIED) | (also_nearly & (chances - chances.min() >= NEARLY_TIED))
+    is_spiked = (modes - modes.min() >= SPIKE) & (modes >= 5 * runners_up)
+    tied: Mask = (chances >= TIED) | (also_nearly & (is_spiked | (chances - chances.min() >= NEARLY_TIED)))
     return tied
 
 

@@ -1,7 +1,8 @@
 """Every feature beside the obvious code for the same job: `python -m benchmarks.features [WORD]`.
 
 The service is timed through HTTP, from the first byte sent to the last received. The obvious code
-goes from the same bytes to its result in process, so it pays for no transport, checks or storage.
+goes from the same bytes to its result in process. It is charged the time that an empty FastAPI route
+takes to receive those bytes, and nothing for sending, checking or storing its result.
 """
 
 import http.client
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -20,22 +22,24 @@ from sklearn.covariance import EmpiricalCovariance
 from app.tables import write_json, write_table
 from benchmarks import obvious
 from benchmarks.measuring import figure, print_table, seconds
+from benchmarks.serving import UVICORN
 from tests.servers import MAHAL, Server
 
 SIZES = [(300, 6), (100_000, 10), (1_000_000, 10), (4000, 500)]
 Work = Callable[[], object]
 
 
-def jobs(server: Server, n: int, p: int, folder: Path) -> Iterator[tuple[str, Work, Work | None]]:
-    """Each job's name, the service's way and the obvious way, which is None where it would take minutes."""
-    rng, connection = np.random.default_rng(n), http.client.HTTPConnection("127.0.0.1", server.port)
-
-    def post(path: str, body: bytes, headers: dict[str, str] | None = None) -> None:
-        connection.close()
+def send(server: Server, path: str, body: bytes, headers: dict[str, str] | None = None) -> None:
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
         connection.request("POST", path if path.startswith("/") else f"/api/v1/{path}", body, headers or {})
         reply = connection.getresponse()
         content = reply.read()
-        assert reply.status < 300, content
+    assert reply.status < 300, content
+
+
+def jobs(server: Server, n: int, p: int, folder: Path) -> Iterator[tuple[str, partial, Work | None]]:
+    """Each job's name, the service's way and the obvious way, which is None where it would take minutes."""
+    rng, post = np.random.default_rng(n), partial(send, server)
 
     def encoded(rows: np.ndarray, form: str = "parquet", **more: np.ndarray) -> bytes:
         return write_table({f"x{at + 1}": column for at, column in enumerate(rows.T)} | more, form, {})
@@ -90,13 +94,15 @@ def jobs(server: Server, n: int, p: int, folder: Path) -> Iterator[tuple[str, Wo
 def main(word: str = "") -> None:
     warnings.simplefilter("ignore")
     cells: dict[str, list[str]] = {}
-    with tempfile.TemporaryDirectory() as folder, Server() as server:
+    with tempfile.TemporaryDirectory() as folder, Server() as server, Server(command=UVICORN) as plain:
         for n, p in SIZES:
             for name, ours, peer in jobs(server, n, p, Path(folder)):
                 if word in name:
                     ours()
                     time = seconds(ours, 0.7)
-                    ratio = f" ({figure(seconds(peer, 0.7) / time)}×)" if peer else ""
+                    is_http = ours.func is send
+                    transport = seconds(partial(send, plain, "/empty", ours.args[2]), 0.3) if is_http else 0
+                    ratio = f" ({figure((seconds(peer, 0.7) + transport) / time)}×)" if peer else ""
                     cells.setdefault(name, []).append(figure(time * 1000) + ratio)
         listing = seconds(partial(server.http.get, "/api/v1/models/f/versions"))
     header = ["Job", *(f"{n:,} × {p}" for n, p in SIZES)]

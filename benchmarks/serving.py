@@ -22,6 +22,7 @@ from tests.servers import MAHAL, Server, free_port, ok, wait_until
 
 SECONDS, KEY = 6, "benchmark"
 ON_FIRST_CORE = ["taskset", "--cpu-list", "0"]
+UVICORN = [sys.executable, "-m", "uvicorn", "--no-access-log", "benchmarks.plain_service:app"]
 WRK_SCRIPT = """
 wrk.method = "POST"
 wrk.body = io.open(os.getenv("BODY"), "rb"):read("*a")
@@ -112,13 +113,12 @@ def rows(ours: Server, plain: Server, mlserver_url: str, folder: Path) -> Iterat
 
 
 def main(venv: Path | None = None) -> None:
-    uvicorn = [sys.executable, "-m", "uvicorn", "--no-access-log", "benchmarks.plain_service:app"]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "mlserver").mkdir()
         with (
             mlserver(venv or folder / "venv", folder / "mlserver") as mlserver_url,
-            Server(command=ON_FIRST_CORE + uvicorn) as plain,
+            Server(command=ON_FIRST_CORE + UVICORN) as plain,
             Server(f"sqlite:///{folder}/mahal.db", command=[*ON_FIRST_CORE, MAHAL, "serve"], api_key=KEY) as ours,
         ):
             header = ["Request", "Requests/s", "p50, ms", "p99, ms", "× plain", "× MLServer", "Of an empty route"]

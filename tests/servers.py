@@ -56,7 +56,11 @@ class Server:
             stderr=self._log,
         )
         self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
-        wait_until(self._is_ready)
+        try:
+            wait_until(self._is_ready)
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __enter__(self):
         return self

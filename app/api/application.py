@@ -1,6 +1,5 @@
 """Puts the service together."""
 
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from functools import cache
@@ -14,15 +13,15 @@ from app.api import distances, inference, logs, models, openapi, page, probes, s
 from app.api.gate import Gate
 from app.api.metrics import Metrics
 from app.api.problems import problem
+from app.api.routing import CallRoute, Shortcut
 from app.api.runtime import Runtime
+from app.api.tuning import tune_process
 from app.settings import Settings
 
 DESCRIPTION = """Finds the unusual rows of a table by their Mahalanobis distance.
 
 Try **detect** first. To judge rows that come later, **fit** a model and then **score** against it.
 Every route that takes rows also takes a file: choose `multipart/form-data` as the request body."""
-# A small score takes the GIL several times, and behind a fit it waits this long each time.
-SWITCH_SECONDS = 0.0005
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -30,7 +29,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        sys.setswitchinterval(SWITCH_SECONDS)
+        tune_process()
         with closing(Runtime(settings, metrics)) as runtime:
             app.state.runtime = runtime
             logs.log("info", "database", location=runtime.registry.location)
@@ -50,6 +49,8 @@ def create_app(settings: Settings) -> FastAPI:
     # Routes are tried in order, so the busiest go first. Including a router would add a level to every lookup.
     parts = scoring, models, inference, distances, probes, page
     app.router.routes[:0] = [route for part in parts for route in part.router.routes]
+    busiest = [each for each in app.routes if isinstance(each, CallRoute) and each.name in ("score", "infer")]
+    app.add_middleware(Shortcut, routes=busiest)
     app.add_middleware(Gate, settings=settings, metrics=metrics)
     app.openapi = cache(lambda: openapi.document_of(app))  # type: ignore[method-assign]
     return app

@@ -1,22 +1,22 @@
 """One request, as the routes see it."""
 
 import asyncio
+import io
 import re
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Literal, TypeVar, TypeVarTuple
+from typing import Literal, TypeVar, TypeVarTuple
 from urllib.parse import parse_qsl
 
-from fastapi import Request, Response
-from fastapi.routing import APIRoute
+from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope
 
 from app.api.bodies import is_form, unwrap
 from app.api.capacity import FREE_BYTES, STALL_SECONDS, Lane
-from app.api.replies import PIECE_BYTES, Paced
 from app.api.runtime import Runtime
-from app.errors import InvalidOptionError, UnreadableError, UnusableDataError, quoted
+from app.errors import InvalidOptionError, UnreadableError, quoted
 from app.registry import Expected, Registry, Stored
 from app.service.catalog import checked_name
 from app.service.model import Model
@@ -35,8 +35,8 @@ _ETAG = re.compile(r'"?(\d{1,18})"?')
 class Call(Request):
     """It holds the request's share of the worker's capacity, from its first use until the answer is ready."""
 
-    def __init__(self, request: Request) -> None:
-        super().__init__(request.scope, request.receive)
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        super().__init__(scope, receive)
         self.runtime: Runtime = self.scope["app"].state.runtime
         self.registry: Registry[Model] = self.runtime.registry
         self.texts = _query_texts(self.scope["query_string"])
@@ -135,18 +135,20 @@ class Call(Request):
     async def _receive_body(self) -> bytes:
         declared = int(self.header(b"content-length") or 0)
         self._reserve(declared)
-        pieces, size, has_more = [], 0, True
+        body, has_more = io.BytesIO(), True
         while has_more:
             message = await (self._receive_promptly() if self._reserved else self.receive())
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
-            pieces.append(piece := message.get("body", b""))
-            size, has_more = size + len(piece), message.get("more_body", False)
-            if size > declared:
+            piece: bytes = message.get("body", b"")
+            if (size := body.tell() + len(piece)) > declared:
                 self._reserve(size)
-        return b"".join(pieces)
+            if not (has_more := message.get("more_body", False)) and size == len(piece):
+                return piece
+            body.write(piece)
+        return body.getvalue()
 
-    async def _receive_promptly(self) -> Any:
+    async def _receive_promptly(self) -> Message:
         try:
             async with asyncio.timeout(STALL_SECONDS):
                 return await self.receive()
@@ -160,26 +162,6 @@ class Call(Request):
             capacity.require_room(more)
             capacity.free_bytes -= more
             self._reserved = size
-
-
-class CallRoute(APIRoute):
-    """Hands its endpoint a `Call`. FastAPI's own binding of parameters would take longer than scoring a row."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        endpoint: Callable[[Call], Awaitable[Response]] = self.endpoint
-
-        async def handle(request: Request) -> Response:
-            call = Call(request)
-            try:
-                response = await endpoint(call)
-            except UnusableDataError as error:
-                hint = " If you sent a file with curl -d, it lost its line ends: use --data-binary."
-                raise type(error)(f"{error}{hint * call.is_one_line}", error.places) from None
-            finally:
-                call.release()
-            return Paced(response, call.runtime.capacity) if len(response.body) > PIECE_BYTES else response
-
-        return handle
 
 
 @lru_cache(maxsize=256)

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from app.api.calls import Call, CallRoute
+from app.api.calls import Call
 from app.api.openapi import described, table_body
 from app.api.replies import negotiate, reply
+from app.api.routing import CallRoute
 from app.api.scoring import TABLE_FORMATS
 from app.service.catalog import checked_name
 from app.service.distances import Metric, MetricOptions, measure, read_request, sides_of

@@ -7,9 +7,10 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from app.api import tensors
-from app.api.calls import Call, CallRoute
+from app.api.calls import Call
 from app.api.openapi import BINARY, NAME, VERSION, Json, described
 from app.api.replies import json_reply
+from app.api.routing import CallRoute
 from app.api.scoring import effort_of
 from app.errors import StorageError
 from app.service import scoring

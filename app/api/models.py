@@ -3,9 +3,10 @@
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.api.calls import Call, CallRoute
+from app.api.calls import Call
 from app.api.openapi import BASELINE, IF_MATCH, NAME, NEW_ROWS, VERSION, described, table_body
 from app.api.replies import json_reply
+from app.api.routing import CallRoute
 from app.api.schemas import SummaryPage
 from app.registry import Page, Stored
 from app.service import catalog, fitting, monitoring

@@ -4,9 +4,10 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from starlette.concurrency import run_in_threadpool
 
-from app.api.calls import Call, CallRoute
+from app.api.calls import Call
 from app.api.openapi import described
 from app.api.replies import json_reply
+from app.api.routing import CallRoute
 from app.api.schemas import Health
 
 router = APIRouter(route_class=CallRoute, tags=["Operations"])

@@ -4,9 +4,10 @@ from typing import get_args
 
 from fastapi import APIRouter, Response
 
-from app.api.calls import Call, CallRoute, Effort
+from app.api.calls import Call, Effort
 from app.api.openapi import BASELINE, NAME, NEW_ROWS, VERSION, described, table_body
 from app.api.replies import json_reply, negotiate, reply
+from app.api.routing import CallRoute
 from app.api.schemas import DriftReply, ScoresReply, WhitenedReply
 from app.service import monitoring, scoring, whitening
 from app.service.model import Model

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
 from app.cluster.dataset import Dataset
@@ -70,7 +69,7 @@ def _fit_all(
 
     alpha, cutoff = options.alpha or DEFAULT_ALPHA, options.cutoff or DEFAULT_CUTOFF
     share = training.share_beyond(cutoff, alpha)
-    normality = normality_p_value(sample, np.flatnonzero(screened.usable))
+    normality = normality_p_value(sample, screened.usable)
     diagnostics = Diagnostics(training.fit.gaussian.condition_number, share, normality)
     notes = (
         *chosen.notes,

@@ -14,7 +14,7 @@ from app.cluster.survey import unscreened, values_of
 from app.cluster.workers import Workers
 from app.stats.arrays import Floats
 from app.stats.moments import Moments
-from app.stats.piecewise import Summary, surely_within
+from app.stats.piecewise import Summary
 from app.stats.screening import Bounds, complete_rows
 
 
@@ -32,7 +32,7 @@ class Passes:
 
     def usable(self, complete: Sequence[Moments], bounds: Bounds) -> Moments:
         """The moments of all usable rows. Only partitions that may hold a fill value are read."""
-        known = [each if surely_within(each, bounds) else None for each in complete]
+        known = [each if bounds.surely_hold(each) else None for each in complete]
         return _added(self._summaries("Screening", lambda rows: [Moments.of(rows, bounds.hold(rows))], known))[0]
 
     def total(self, bounds: Bounds, name: str, summary: Summary) -> list[Moments]:

@@ -12,7 +12,6 @@ from app.report.text import against, counted, legible, number
 from app.stats.arrays import Floats
 from app.stats.gaussian import Gaussian
 from app.stats.laws import Law
-from app.stats.moments import Moments
 from app.stats.scoring import measure
 from app.stats.training import screen
 
@@ -78,7 +77,7 @@ def dd(findings: Findings) -> Scatter:
     classical = np.full(len(findings.distances), np.nan)
     for cloud in findings.clouds:
         rows = findings.values[cloud.rows] if findings.has_groups else findings.values
-        gaussian = Gaussian.of(Moments.of(rows, screen(rows).usable))
+        gaussian = Gaussian.of(screen(rows).everyone)
         unit = findings.threshold(cloud) if findings.has_groups else 1
         classical[cloud.rows] = np.sqrt(measure(gaussian, rows).squares) / unit
     kind = {"mcd": "Robust", "shrinkage": "Shrinkage"}.get(findings.method, "Fitted")

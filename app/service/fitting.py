@@ -56,8 +56,8 @@ def fit_with_details(table: Table, options: FitOptions) -> Fitted:
     populations, n_flagged, n_complete = [], 0.0, 0
     for label, own, training in zip(labels, rows, trainings, strict=True):
         law_for(training.fit.laws, cutoff, alpha)
-        share, count = training.share_beyond(cutoff, alpha), int(training.screened.complete.sum())
-        normality = normality_p_value(chosen.values[own], np.flatnonzero(training.screened.usable))
+        share, count = training.share_beyond(cutoff, alpha), int(np.count_nonzero(training.screened.complete))
+        normality = normality_p_value(chosen.values[own], training.screened.usable)
         diagnostics = Diagnostics(training.fit.gaussian.condition_number, share, normality)
         populations.append(Population(training.fit, diagnostics, label))
         n_flagged, n_complete = n_flagged + share * count, n_complete + count

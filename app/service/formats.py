@@ -22,7 +22,8 @@ def encode(result: Result, form: ScoresFormat) -> bytes:
     """Only scores can be drawn."""
     match form:
         case "json":
-            return write_json(result.document())
+            is_small = isinstance(result, Scores) and result.values.size < 20_000 and not result.is_training
+            return write_json(result.document(), is_small=is_small)
         case "csv" | "arrow" | "parquet":
             return write_table(result.columns(), form, metadata_texts(result))
         case _:

@@ -53,11 +53,8 @@ def drift(model: Model, table: Table, options: DriftOptions) -> dict[str, Any]:
     """With groups, each is tested by itself. The top level then describes the one that moved most surely."""
     batches, notes = _batches(model, table)
     alpha = options.alpha or model.alpha
-    testable = [
-        (population, rows)
-        for population, rows in zip(model.populations, batches, strict=True)
-        if complete_rows(rows).any() or not np.isnan(rows).any(axis=1).all()
-    ]
+    complete = [rows if complete_rows(rows).all() else rows[~np.isnan(rows).any(axis=1)] for rows in batches]
+    testable = [(population, rows) for population, rows in zip(model.populations, complete, strict=True) if len(rows)]
     if not testable:
         raise TooFewRowsError("Drift is tested on complete rows of a known group, and the batch has none. Send some.")
     results = [(each.label, drift_test.drift(each.fit, rows)) for each, rows in testable]

@@ -14,8 +14,8 @@ from app.stats.training import Training
 
 
 def on_training(training: Training, features: Sequence[str]) -> Iterator[Note]:
-    complete, usable, _ = training.screened
-    yield from on_unusable_rows(int((~complete).sum()), int((complete & ~usable).sum()))
+    complete, usable, *_ = training.screened
+    yield from on_unusable_rows(int(np.count_nonzero(~complete)), int(np.count_nonzero(complete & ~usable)))
     yield from on_relations(training.fit.gaussian, features)
     if mcd := training.mcd:
         yield from on_ties(training.fit, mcd.layout, features)

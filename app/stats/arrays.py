@@ -36,7 +36,9 @@ def project(rows: Floats, centre: Floats, directions: Floats) -> Floats:
 
 
 def column_squares(columns: Floats) -> Floats:
-    squares: Floats = np.einsum("ij,ij->j", columns, columns)
+    squares: Floats = (
+        np.vecdot(columns.T, columns.T) if columns.shape[1] < 16 else np.einsum("ij,ij->j", columns, columns)
+    )
     return squares
 
 

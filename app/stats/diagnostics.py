@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from app.stats.arrays import Floats, Indices, blocks, evenly_spaced
+from app.stats.arrays import Floats, Mask, blocks, evenly_spaced
 from app.stats.gaussian import Gaussian
 from app.stats.moments import Moments
 
@@ -12,11 +12,12 @@ MOST_ROWS = 10_000
 MOST_OPERATIONS = 3e8
 
 
-def normality_p_value(table: Floats, chosen: Indices) -> float | None:
-    """The skewness and kurtosis tests of the chosen rows, joined by Bonferroni's rule. None when they are too few."""
+def normality_p_value(table: Floats, usable: Mask) -> float | None:
+    """The skewness and kurtosis tests of the usable rows, joined by Bonferroni's rule. None when they are too few."""
     p = table.shape[1]
     affordable = max(MOST_OPERATIONS / p**3, (MOST_OPERATIONS / p) ** 0.5, 2 * p)
-    rows = table[chosen[evenly_spaced(len(chosen), int(min(MOST_ROWS, affordable)))]]
+    picks = evenly_spaced(len(table), int(min(MOST_ROWS, affordable) / usable.mean()))
+    rows = table[picks[usable[picks]]]
     n = len(rows)
     if n < p + 3:
         return None
@@ -26,15 +27,11 @@ def normality_p_value(table: Floats, chosen: Indices) -> float | None:
     correction = (p + 1) * (n + 1) * (n + 3) / (6 * ((n + 1) * (p + 1) - 6))
     skew = special.chdtrc(p * (p + 1) * (p + 2) / 6, _skewness(white) * correction)
     variance = 8 * p * (p + 2) * (n - 3) * (n - p - 1) * (n - p + 1) / ((n + 1) ** 2 * (n + 3) * (n + 5))
-    excess = kurtosis(white) - normal_kurtosis(n, p)
+    excess = np.mean(np.einsum("ij,ij->i", white, white) ** 2) - normal_kurtosis(n, p)
     return float(min(1, 2 * skew, 4 * special.ndtr(-abs(excess) / variance**0.5)))
 
 
-def kurtosis(white: Floats) -> float:
-    return float(np.mean(np.einsum("ij,ij->i", white, white) ** 2))
-
-
-def normal_kurtosis(n: int, p: int) -> float:
+def normal_kurtosis(n: float, p: int) -> float:
     return p * (p + 2) * (n - 1) / (n + 1)
 
 

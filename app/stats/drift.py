@@ -7,16 +7,17 @@ from scipy import special
 
 from app.errors import UnusableDataError
 from app.stats.arrays import Floats, evenly_spaced
-from app.stats.diagnostics import MOST_ROWS, kurtosis, normal_kurtosis
+from app.stats.diagnostics import normal_kurtosis
 from app.stats.fit import GROSS, Evidence, Fit
 from app.stats.gaussian import BREAK_DISTANCE, Gaussian
 from app.stats.moments import Moments
 from app.stats.scoring import measure
-from app.stats.screening import FILL_DEVIATIONS, complete_rows
+from app.stats.screening import FILL_DEVIATIONS
 
 # Known parameters behave like a sample that dwarfs any batch.
 KNOWN = Evidence(1e8, 1e8)
 RARE_LEVEL = 0.05
+TAIL_CELLS = 100_000
 
 
 class Drift(NamedTuple):
@@ -33,34 +34,40 @@ class Drift(NamedTuple):
     movement: Floats
 
 
-def drift(fit: Fit, table: Floats) -> Drift:
-    """Tests the mean, the covariance and the share of gross outliers, allowing for both sample sizes."""
+def drift(fit: Fit, rows: Floats) -> Drift:
+    """Tests the mean, the covariance and the share of gross outliers, allowing for both sample sizes.
+
+    The rows have no missing cell.
+    """
     if fit.method == "shrinkage":
         raise UnusableDataError(
             "A shrunk covariance differs from the data's on purpose, so drift cannot be tested against it. "
             "Watch the share of flagged rows, or refit with method=classical or method=mcd."
         )
     model, evidence = fit.gaussian, fit.evidence or KNOWN
-    rows = table if complete_rows(table).all() else table[~np.isnan(table).any(axis=1)]
     # Gross outliers would swamp the batch's moments, so they are counted instead.
     limit = fit.laws["chi2_corrected"].threshold_squared(GROSS) if fit.method == "mcd" else BREAK_DISTANCE**2
     is_near = measure(model, rows).squares < limit
     near = Moments.of(rows, is_near)
+    own = Gaussian.of(near)
     reference = Gaussian.of(evidence.baseline) if evidence.baseline else model
     n_reference = evidence.baseline.effective_rows if evidence.baseline else evidence.effective_rows
     baseline_n = n_reference / (1 - evidence.gross_share + 1e-9)
     outliers_p = _excess_p_value(len(rows) - int(near.weight), len(rows), evidence.gross_share * baseline_n, baseline_n)
     mean_p = covariance_p = 1.0
     if near.weight and 0 < reference.rank < n_reference - 1:
-        sample = np.flatnonzero(is_near)[evenly_spaced(int(near.weight), MOST_ROWS)]
-        mean_p, covariance_p = _moment_p_values(near, reference, n_reference, _tail_weight(rows[sample]))
+        sample = np.flatnonzero(is_near)[evenly_spaced(int(near.weight), max(TAIL_CELLS // rows.shape[1], 200))]
+        mean_p, covariance_p = _moment_p_values(
+            near, own.rank, reference, n_reference, _tail_weight(rows[sample], own, near.weight)
+        )
     p_value = min(least_of(min(mean_p, covariance_p), 2 if near.weight > 1 else 1), 5 * outliers_p)
     batch = near
     if near.weight < 2 or outliers_p <= 0.01:
         reach = model.scale * FILL_DEVIATIONS**2
         batch = Moments.of(np.clip(rows, model.mean - reach, model.mean + reach))
+        own = Gaussian.of(batch)
     return Drift(
-        p_value, mean_p, covariance_p, outliers_p, _divergence(batch, model), len(rows), *_moves(batch, reference)
+        p_value, mean_p, covariance_p, outliers_p, _divergence(own, model), len(rows), *_moves(batch, reference)
     )
 
 
@@ -75,17 +82,24 @@ def _excess_p_value(count: int, n: int, baseline_count: float, baseline_n: float
 
 
 def _moment_p_values(
-    batch: Moments, reference: Gaussian, n_reference: float, tail_weight: float
+    batch: Moments, batch_rank: int, reference: Gaussian, n_reference: float, tail_weight: float
 ) -> tuple[float, float]:
     """Hotelling's two-sample test of the mean, and Box's of the covariance."""
     n, p, degrees = batch.weight, reference.rank, n_reference - 1
-    spreads, axes = np.linalg.eigh(reference.axes @ batch.scatter @ reference.axes.T)
-    ratios, step = spreads.clip(min=0) / degrees, reference.axes @ (batch.mean - reference.mean) @ axes
-    shift = np.sum(step**2 / (1 + ratios)) / degrees / (1 / n + 1 / n_reference)
+    relative, step = (
+        reference.axes @ batch.scatter @ reference.axes.T / degrees,
+        reference.axes @ (batch.mean - reference.mean),
+    )
+    ratios = np.linalg.eigvalsh(relative).clip(min=0)
+    shift = (
+        abs(step @ np.linalg.solve(relative + np.diag(1 + 1e-14 * relative.diagonal()), step))
+        / degrees
+        / (1 / n + 1 / n_reference)
+    )
     mean_p = float(special.betainc((n + degrees - p) / 2, p / 2, 1 / (1 + shift)))
     # With fewer rows than features, the nonzero ratios follow the same law with the two sizes exchanged.
     possible, a = int(min(n - 1, p)), max(n - 1, p)
-    count = min(possible, Gaussian.of(batch).rank, int(np.count_nonzero(ratios)))
+    count = min(possible, batch_rank, int(np.count_nonzero(ratios)))
     # Box's test calls any flat direction impossible. In a small batch it may be a rare flag, or a repeated row.
     flat_p = (1 - RARE_LEVEL) ** n if count < possible else 1.0
     if not count:
@@ -100,21 +114,22 @@ def _moment_p_values(
     return mean_p, min(float(special.chdtrc(2 * mean**2 / variance, scaled)), flat_p)
 
 
-def _tail_weight(rows: Floats) -> float:
+def _tail_weight(sample: Floats, own: Gaussian, n: float) -> float:
     """How much more two covariances differ by chance for these rows' heavy tails (Muirhead and Waternaux 1980)."""
-    n, p = rows.shape
-    if n <= 5 * p + 10 or not (own := Gaussian.of(Moments.of(rows))).rank:
+    if not 0 < own.rank < n / 5 - 2:
         return 1
-    return max(kurtosis(own.whiten(rows) * (n / (n - 1)) ** 0.5) / normal_kurtosis(n, own.rank), 1)
+    squares = own.squared_distances(sample, watch_relations=False) * n / (n - 1)
+    return max(float(np.mean(squares**2)) / normal_kurtosis(n, own.rank), 1)
 
 
-def _divergence(batch: Moments, model: Gaussian) -> float:
+def _divergence(batch: Gaussian, model: Gaussian) -> float:
     """KL(batch ‖ model) in nats. It is infinite unless both vary in the same directions."""
-    variances = np.linalg.eigvalsh(model.axes @ batch.covariance @ model.axes.T)
+    relative = model.axes @ batch.covariance @ model.axes.T
+    sign, log_volume = np.linalg.slogdet(relative)
     shift = model.squared_distances(batch.mean[None])[0]
-    if Gaussian.of(batch).rank != model.rank or variances[0] <= 0:
+    if batch.rank != model.rank or sign <= 0:
         return np.inf
-    return float(shift + np.sum(variances - 1 - np.log(variances))) / 2
+    return float(shift + np.trace(relative) - model.rank - log_volume) / 2
 
 
 def _moves(batch: Moments, model: Gaussian) -> tuple[Floats, Floats, Floats]:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from app.stats.arrays import EPSILON, Floats, Mask, blocks, column_squares, deviations, project
+from app.stats.arrays import EPSILON, FEWEST_BLOCK_ROWS, Floats, Mask, blocks, column_squares, deviations, project
 from app.stats.moments import Moments, is_constant
 from app.stats.rounding import rounding_of_cells, rounding_of_constants
 
@@ -81,6 +81,8 @@ class Gaussian:
 
     def squared_distances(self, rows: Floats, *, watch_relations: bool = True) -> Floats:
         """Sums of squares, one for each row. A row with a cell that is not finite gets NaN or infinity."""
+        if len(rows) <= FEWEST_BLOCK_ROWS and watch_relations:
+            return self.squared_lengths(deviations(rows, self.mean))
         squares = np.empty(len(rows))
         for block in blocks(rows):
             centred = deviations(rows[block], self.mean)

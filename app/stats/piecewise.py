@@ -12,7 +12,6 @@ from app.stats.mcd.fitting import Layout, McdEstimate, Search, fit_mcd
 from app.stats.mcd.reweighting import inliers
 from app.stats.moments import Moments
 from app.stats.scoring import measure
-from app.stats.screening import Bounds
 from app.stats.training import Recipe, Screened, Training, mcd_facts
 
 # The sample's optimum is so near that more steps would move the reweighted estimate by less than its own error.
@@ -21,12 +20,6 @@ C_STEPS = 2
 Summary = Callable[[Floats], Sequence[Moments]]
 # Makes a pass with the given name: summarizes the usable rows of every piece, and adds the summaries up.
 Total = Callable[[str, Summary], Sequence[Moments]]
-
-
-def surely_within(moments: Moments, bounds: Bounds) -> bool:
-    """No row lies farther from the mean than the root of the scatter, so a second look is seldom needed."""
-    farthest = np.abs(moments.mean - bounds.centre) + np.sqrt(moments.scatter.diagonal())
-    return not moments.weight or bool((farthest <= bounds.reach).all())
 
 
 def train_in_pieces(sample: Floats, screened: Screened, everyone: Moments, recipe: Recipe, total: Total) -> Training:

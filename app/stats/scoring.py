@@ -27,7 +27,7 @@ _NONE = np.empty(0, np.intp)
 @np.errstate(over="ignore", invalid="ignore")
 def measure(gaussian: Gaussian, rows: Floats) -> Distances:
     squares = gaussian.squared_distances(rows)
-    if squares.sum() < FARTHEST_CELL**2:
+    if np.add.reduce(squares) < FARTHEST_CELL**2:
         return Distances(squares, _NONE, _NONE)
     awkward = np.flatnonzero(~(squares < FARTHEST_CELL**2))
     n_missing, directions = np.empty((2, len(awkward)), np.intp)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from app.stats.arrays import Floats, Mask, blocks, deviations
+from app.stats.moments import Moments
 
 SAMPLE_ROWS = 1000
 # Beside a value this many typical deviations away, the other rows' spread is lost to rounding.
@@ -73,6 +74,18 @@ class Bounds:
         # The few departures of a column that hardly ever moves may all be fill values.
         ceiling = np.where(is_idle, 1e11 * np.clip(np.abs(centre), 1, 1e200), 1e300)
         return cls(centre, np.minimum(scale, ceiling) * FILL_DEVIATIONS)
+
+    def surely_hold(self, moments: Moments) -> bool:
+        """No row lies farther from the mean than the root of the scatter, so a look at each is seldom needed."""
+        farthest = np.abs(moments.mean - self.centre) + np.sqrt(moments.scatter.diagonal())
+        return not moments.weight or bool((farthest <= self.reach).all())
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def sift(self, rows: Floats) -> tuple[Mask, Moments]:
+        """The rows that are held, and their moments."""
+        if complete_rows(glimpse(rows)).all() and self.surely_hold(everyone := Moments.of(rows)):
+            return np.ones(len(rows), bool), everyone
+        return (held := self.hold(rows)), Moments.of(rows, held)
 
     def hold(self, rows: Floats) -> Mask:
         """The rows whose cells are all present and in range."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.errors import TooFewRowsError, UnusableDataError
 from app.stats.arrays import Floats, Mask
-from app.stats.calibration import empirical_law, matched_law
+from app.stats.calibration import empirical_law
 from app.stats.choices import Cutoff, Method
 from app.stats.fit import GROSS, Calibration, Evidence, Fit, McdFacts, calibrate, laws_with
 from app.stats.gaussian import Gaussian
@@ -17,7 +17,7 @@ from app.stats.mcd.ties import Ties
 from app.stats.moments import Moments
 from app.stats.scoring import Distances, measure, p_values
 from app.stats.screening import Bounds, complete_rows
-from app.stats.shrinkage import fit_shrinkage, left_out_squares, without_wild_rows
+from app.stats.shrinkage import fit_shrinkage, shrinkage_laws, without_wild_rows
 
 BLOCKS = 5
 FEWEST_SHRINKAGE_ROWS = 5
@@ -30,10 +30,11 @@ class Recipe(NamedTuple):
 
 
 class Screened(NamedTuple):
-    """`complete` rows have no missing or infinite cell. `usable` ones have no fill value either."""
+    """`complete` rows have no missing or infinite cell. `usable` ones, `everyone`, have no fill value either."""
 
     complete: Mask
     usable: Mask
+    everyone: Moments
     bounds: Bounds
 
 
@@ -72,15 +73,14 @@ class Training:
 
     def _beyond(self, cutoff: Cutoff, alpha: float) -> Mask:
         limits = [laws[cutoff].threshold_squared(alpha) for laws in (self.laws, self.fit.laws)]
-        return self.distances.squares > np.where(self.used, *limits)
+        return self.distances.squares > (limits[0] if self.used.all() else np.where(self.used, *limits))
 
 
 def train(table: Floats, recipe: Recipe) -> Training:
     screened = screen(table)
-    if recipe.method == "shrinkage":
-        screened = screened._replace(usable=without_wild_rows(table, screened.usable))
-    rows = table if screened.usable.all() else table[screened.usable]
-    everyone = Moments.of(rows)
+    if recipe.method == "shrinkage" and (tame := without_wild_rows(table, screened.usable)) is not screened.usable:
+        screened = screened._replace(usable=tame, everyone=Moments.of(table, tame))
+    rows, everyone = table if screened.usable.all() else table[screened.usable], screened.everyone
     require_enough(everyone, recipe.method, len(table))
     gaussian, mcd, intensity = _estimate(rows, everyone, recipe)
     distances, used, facts = measure(gaussian, table), screened.usable.copy(), None
@@ -91,9 +91,7 @@ def train(table: Floats, recipe: Recipe) -> Training:
     if intensity is None:
         calibration = calibrate(n, gaussian.rank, facts)
     else:
-        squares = distances.squares[used]
-        held_out = matched_law(left_out_squares(rows, squares, everyone, intensity))
-        calibration = Calibration(held_out, matched_law(squares))
+        calibration = Calibration(*shrinkage_laws(rows, distances.squares[used], everyone, intensity))
     laws = laws_with(calibration.new_rows, gaussian.rank)
     training_laws = laws_with(calibration.training_rows, gaussian.rank)
     if recipe.is_empirical:
@@ -107,13 +105,13 @@ def train(table: Floats, recipe: Recipe) -> Training:
 def screen(table: Floats) -> Screened:
     complete, p = complete_rows(table), table.shape[1]
     if not complete.any():
-        return Screened(complete, complete, Bounds(np.zeros(p), np.ones(p)))
+        return Screened(complete, complete, Moments.of(table[:0]), Bounds(np.zeros(p), np.ones(p)))
     bounds = Bounds.around(table if complete.all() else table[complete])
     if max(np.abs(bounds.centre).max(), bounds.reach.max()) > 1e140 or bounds.reach.min() < 1e-130:
         raise UnusableDataError(
             "A column's values are too large or too small to be squared. Change its unit, or leave it out with exclude."
         )
-    return Screened(complete, bounds.hold(table), bounds)
+    return Screened(complete, *bounds.sift(table), bounds)
 
 
 def fewest_rows(method: Method, p: int) -> int:

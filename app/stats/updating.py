@@ -27,12 +27,12 @@ def update(fit: Fit, table: Floats, alpha: float, half_life: float | None) -> Up
     """A classical fit takes every complete row. A robust one takes those that it does not flag at `alpha`."""
     evidence, gaussian = _evidence_of(fit), fit.gaussian
     scale = np.where(gaussian.constant, np.inf, gaussian.scale)
-    usable = Bounds.from_scale(gaussian.mean, scale, gaussian.constant).hold(table)
+    usable, batch = Bounds.from_scale(gaussian.mean, scale, gaussian.constant).sift(table)
     rows = table if usable.all() else table[usable]
     weights = None if half_life is None else 0.5 ** (np.arange(len(table))[::-1][usable] / half_life)
     fading = 1 if half_life is None else 0.5 ** (len(table) / half_life)
     past = Moments.from_estimates(gaussian.mean, gaussian.covariance, evidence.weight, evidence.effective_rows)
-    baseline, gross_share = evidence.baseline, evidence.gross_share
+    n_taken, baseline, gross_share = len(rows), evidence.baseline, evidence.gross_share
     if fit.method == "mcd":
         squares = gaussian.squared_distances(rows)
         is_gross = squares > fit.laws["chi2_corrected"].threshold_squared(GROSS)
@@ -43,8 +43,8 @@ def update(fit: Fit, table: Floats, alpha: float, half_life: float | None) -> Up
             baseline, gross = before + near, is_gross.sum() if weights is None else weights @ is_gross
             gross += before.weight * gross_share / (1 - gross_share + 1e-9)
             gross_share = float(gross / (gross + baseline.weight))
-    else:
-        n_taken, batch = len(rows), Moments.of(rows, None, weights)
+    elif weights is not None:
+        batch = Moments.of(rows, None, weights)
     n_complete = len(rows) if rows is table else int(complete_rows(table).sum())
     counts = len(table) - n_complete, n_complete - len(rows), len(rows) - n_taken
     if not batch.weight:

@@ -1,7 +1,7 @@
 """The members of JSON arrays as columns: plain values, rows or records."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,8 @@ def read_rows(array: Container, options: ReadOptions, limits: Limits) -> Floats 
     """The columns: one array of shape (columns, rows), if every cell is a number."""
     blocks: list[Any] = []
     n_rows, width = 0, None
-    for span in array.spans:
-        numbers = None if options.verbatim else plain_numbers(array.piece(span), as_rows=True)
+    parsed = array.rows or (plain_numbers(array.piece(span), as_rows=True) for span in array.spans)
+    for span, numbers in zip(array.spans, repeat(None) if options.verbatim else parsed, strict=False):
         if numbers is not None and width in (None, numbers.shape[1]):
             block: Any = numbers.T
         elif rows := array.parse(span):

@@ -13,6 +13,8 @@ import orjson
 from numpy.typing import NDArray
 
 from app.errors import TooLargeError, UnreadableError
+from app.tables.columns import Floats
+from app.tables.json_numbers import plain_numbers
 from app.tables.options import Limits
 from app.tables.text import text_start
 
@@ -21,6 +23,7 @@ _PIECE = 2**18
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _KEY = re.compile(rb"(%s)[ \t\r\n]*:[ \t\r\n]*" % _STRING)
+_ROWS = re.compile(rb"\[\s*\[")
 _SCALAR = re.compile(rb"%s|[-+.\w]+" % _STRING)
 
 
@@ -32,6 +35,8 @@ class Container:
     brackets: bytes
     spans: list[tuple[int, int]]
     lines: bool = False
+    # Each span as an array, if all of them have proved to be rows of plain numbers.
+    rows: list[Floats] | None = None
 
     def piece(self, span: tuple[int, int]) -> bytes:
         """Some of the members, as a JSON document."""
@@ -112,6 +117,8 @@ def _value(body: bytes, at: int, limits: Limits, walk: bool, level: int = 0) -> 
     """The value that begins at a byte, and the byte after it."""
     if walk and body.startswith(b"{", at):
         return _members(body, at, limits, level)
+    if walk and (numbers := _plain_rows(body, at, limits)):
+        return numbers
     if body.startswith((b"[", b"{"), at):
         return _cut(body, at, limits, level)
     if scalar := _SCALAR.match(body, at):
@@ -137,6 +144,27 @@ def _members(body: bytes, at: int, limits: Limits, level: int) -> tuple[dict[str
         at = _skip(body, at + 1)
         limits.check_shape(0, count + 2)
     return members, at + 1
+
+
+def _plain_rows(body: bytes, start: int, limits: Limits) -> tuple[Container, int] | None:
+    """Rows of numbers need no following of brackets: guess the cuts, and parsing every piece proves them right."""
+    if not _ROWS.match(body, start):
+        return None
+    blocks: list[Floats] = []
+    array, begin, n_rows = Container(body, b"[]", [], rows=blocks), start + 1, 0
+    while True:
+        stop = min(begin + _PIECE, len(body))
+        ends = [at for mark in b'"}' if (at := body.find(mark, begin, stop)) >= 0]
+        is_last = bool(ends) or stop == len(body)
+        end = body.rfind(b"]", begin, min(ends, default=stop)) if is_last else body.rfind(b"],", begin, stop) + 1
+        if end <= begin or (block := plain_numbers(array.piece((begin, end)), as_rows=True)) is None:
+            return None
+        limits.check_shape(n_rows := n_rows + len(block), block.shape[1])
+        array.spans.append((begin, end))
+        blocks.append(block)
+        if is_last:
+            return array, end + 1
+        begin = end + 1
 
 
 def _cut(body: bytes, start: int, limits: Limits, level: int) -> tuple[Container, int]:

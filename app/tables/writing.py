@@ -42,9 +42,9 @@ def write_table(
     return file.getvalue()
 
 
-def write_json(value: Any) -> bytes:
-    """NaN, infinity and masked cells become null."""
-    return b"".join(_pieces(value)) if _size(value) > _PIECE else _dumps(value)
+def write_json(value: Any, *, is_small: bool = False) -> bytes:
+    """NaN, infinity and masked cells become null. `is_small` spares the look at how large the value is."""
+    return _dumps(value) if is_small or _size(value) <= _PIECE else b"".join(_pieces(value))
 
 
 def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -101,7 +101,7 @@ def _size(value: Any) -> int:
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-def _pieces(value: Any) -> Iterator[bytes]:
+def _pieces(value: Any) -> Iterator[bytes | memoryview]:
     size = _size(value)
     if size <= _PIECE:
         yield _dumps(value)
@@ -114,5 +114,5 @@ def _pieces(value: Any) -> Iterator[bytes]:
         step = max(1, len(value) * _PIECE // size)
         for start in range(0, len(value), step):
             yield b"," if start else b"["
-            yield _dumps(value[start : start + step])[1:-1]
+            yield memoryview(_dumps(value[start : start + step]))[1:-1]
         yield b"]"

@@ -24,4 +24,4 @@ def test_rows_can_be_taken_out_and_weighted(rng):
 def test_mardias_test_matches_its_definition(rng):
     for n, p in (30, 8), (400, 3), (90, 2):
         rows = rng.standard_t(12, size=(n, p))
-        assert normality_p_value(rows, np.arange(n)) == approx(naive.mardia_p_value(rows))
+        assert normality_p_value(rows, np.ones(n, bool)) == approx(naive.mardia_p_value(rows))

@@ -1,0 +1,49 @@
+"""Getting a request to its route with little ado, as scoring a row takes less time than FastAPI's own way there."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.api.calls import Call
+from app.api.replies import PIECE_BYTES, Paced
+from app.errors import UnusableDataError
+
+_LOST_LINE_ENDS = " If you sent a file with curl -d, it lost its line ends: use --data-binary."
+
+
+class CallRoute(APIRoute):
+    """Hands its endpoint a `Call`, in place of bound parameters."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            return await self.answer(request.scope, request.receive)
+
+        return handle
+
+    async def answer(self, scope: Scope, receive: Receive) -> Response:
+        call = Call(scope, receive)
+        try:
+            response: Response = await self.endpoint(call)
+        except UnusableDataError as error:
+            raise type(error)(f"{error}{_LOST_LINE_ENDS * call.is_one_line}", error.places) from None
+        finally:
+            call.release()
+        return Paced(response, call.runtime.capacity) if len(response.body) > PIECE_BYTES else response
+
+
+class Shortcut:
+    """Takes POSTs to the busiest routes straight there. They stay in the app's router, for all else that it does."""
+
+    def __init__(self, app: ASGIApp, routes: Sequence[CallRoute]) -> None:
+        self._app, self._routes = app, routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST":
+            for route in self._routes:
+                if match := route.path_regex.match(scope["path"]):
+                    scope["route"], scope["path_params"] = route, match.groupdict()
+                    return await (await route.answer(scope, receive))(scope, receive, send)
+        return await self._app(scope, receive, send)

@@ -1,0 +1,21 @@
+"""Process-wide settings that suit a server."""
+
+import ctypes
+import gc
+import platform
+import sys
+
+# A small score takes the GIL several times, and behind a fit it waits this long each time.
+SWITCH_SECONDS = 0.0005
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def tune_process() -> None:
+    sys.setswitchinterval(SWITCH_SECONDS)
+    # The libraries' own objects never die, and scanning them in a full collection would pause every request.
+    gc.freeze()
+    if platform.libc_ver()[0] == "glibc":
+        # By default each large request's memory goes back to the kernel, and faulting it in again is slow.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**26)

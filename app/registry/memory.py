@@ -15,12 +15,14 @@ M = TypeVar("M")
 class Stored(Generic[M]):
     """One immutable version of a model."""
 
-    __slots__ = ("_loaded", "_memory", "document", "name", "version")
+    __slots__ = ("_loaded", "_memory", "document", "is_pinned", "name", "version")
 
     def __init__(self, name: str, version: int, document: bytes, memory: "Memory[M]") -> None:
         self.name = name
         self.version = version
         self.document = document
+        # Whether a caller has asked for it by its number.
+        self.is_pinned = False
         self._memory = memory
         self._loaded: tuple[M] | None = None
 
@@ -51,7 +53,10 @@ class Memory(Generic[M]):
 
     def find(self, name: str, version: int | None) -> Stored[M] | None:
         with self._lock:
-            return self._cache.get((name, self._newest.get(name, 0) if version is None else version))
+            stored = self._cache.get((name, self._newest.get(name, 0) if version is None else version))
+        if stored and version is not None:
+            stored.is_pinned = True
+        return stored
 
     def newest(self) -> dict[str, int]:
         with self._lock:
@@ -64,6 +69,13 @@ class Memory(Generic[M]):
             for name, version in news.deleted:
                 self._forget(name, version)
             for name, version in news.newest.items():
+                # A model that is updated all day would otherwise fill the cache with versions that nobody reads.
+                if (
+                    (old := self._cache.get((name, self._newest.get(name, 0))))
+                    and not old.is_pinned
+                    and old.version != version
+                ):
+                    self._forget(name, old.version)
                 if version is None:
                     self._newest.pop(name, None)
                 else:
@@ -76,6 +88,7 @@ class Memory(Generic[M]):
         """Cache a document, unless it may have been deleted since it was read."""
         stored = Stored(name, version, document, self)
         with self._lock:
+            stored.is_pinned = version != self._newest.get(name)
             return self._cache.setdefault((name, version), stored) if read_at == self.position else stored
 
     def reweigh(self, stored: Stored[M]) -> None:

@@ -15,6 +15,7 @@ from app.stats import drift as drift_test
 from app.stats import updating
 from app.stats.arrays import Floats
 from app.stats.screening import complete_rows
+from app.stats.two_samples import least_of
 from app.tables import Table
 
 # These notes of a fit stay true when rows are added.
@@ -78,7 +79,7 @@ def _batches(model: Model, table: Table) -> tuple[list[Floats], tuple[Note, ...]
 
 
 def _report(result: drift_test.Drift, features: tuple[str, ...], alpha: float, n_tests: int) -> dict[str, Any]:
-    p_value = drift_test.least_of(result.p_value, n_tests)
+    p_value = least_of(result.p_value, n_tests)
     return {
         "drifted": p_value < alpha,
         "p_value": p_value,

@@ -9,7 +9,7 @@ from app.notes import Note
 from app.stats.arrays import Mask
 from app.stats.fit import Fit
 from app.stats.gaussian import Gaussian
-from app.stats.mcd.fitting import Layout
+from app.stats.mcd.layout import Layout
 from app.stats.training import Training
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from app.stats.arrays import Floats, Mask, deviations
 from app.stats.fit import Fit, calibrate, laws_with
 from app.stats.gaussian import Gaussian
-from app.stats.mcd.fitting import Layout, McdEstimate, Search, fit_mcd
+from app.stats.mcd.fitting import McdEstimate, Search, fit_mcd
+from app.stats.mcd.layout import Layout
 from app.stats.mcd.reweighting import inliers
 from app.stats.moments import Moments
 from app.stats.scoring import measure

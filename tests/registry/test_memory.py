@@ -52,3 +52,13 @@ def test_a_start_preloads_the_latest_models_that_fit(open_registry: Open, databa
     assert len(registry.newest()) == 10_000
     assert [n for n in numbers if registry.peek(f"m{n}")] == list(numbers[-100:])
     assert registry.get("m1").model == 1
+
+
+def test_a_superseded_version_leaves_memory_unless_it_is_asked_for_by_number():
+    with closing(Registry("memory", bytes)) as registry:
+        for version in 1, 2, 3:
+            registry.add("m", lambda number: (b"%d" % number, {}))
+            if version == 1:
+                registry.get("m", 1)
+        assert [registry.peek("m", version) is not None for version in (1, 2, 3)] == [True, False, True]
+        assert registry.get("m", 2).document == b"2"

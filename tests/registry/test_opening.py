@@ -55,7 +55,7 @@ def test_a_missing_driver_names_the_extra(open_registry: Open, monkeypatch: pyte
     monkeypatch.setitem(sys.modules, "psycopg", None)
     monkeypatch.delitem(sys.modules, "app.registry.postgres", raising=False)
     monkeypatch.delattr(app.registry, "postgres", raising=False)
-    with pytest.raises(StorageError, match=r"mahalanobis-service\[postgres\]"):
+    with pytest.raises(StorageError, match=r"\.\[postgres\]"):
         open_registry("postgresql://127.0.0.1:1/mahal")
 
 

@@ -41,15 +41,12 @@ def majority_beside_cluster(sample: Sample, wide: Mask, halves: Mask) -> Mask | 
     explained = (directions**2).sum(axis=1) * n / ((n - 1) * sizes * (n - sizes))
     chance = special.betainc((n - p - 1) / 2, p / 2, np.clip(1 - explained, 0, 1))
     log_chance = np.log(chance + 1e-300) + _log_choices(n, sizes)
-    for candidate in np.argsort(-explained):
+    fewer = np.minimum(sizes, n - sizes)
+    is_sure = ((chance == 0) | (log_chance <= LOG_CHANCE)) & (fewer >= max(4, SMALLEST_SHARE * sample.n))
+    for candidate in np.argsort(-explained * is_sure)[: is_sure.sum()]:
         high, low = projections[candidate, upper[candidate]], projections[candidate, ~upper[candidate]]
-        if chance[candidate] and log_chance[candidate] > LOG_CHANCE:
-            continue
-        fewer = min(len(high), len(low))
-        if fewer < max(4, SMALLEST_SHARE * sample.n):
-            continue
         # A few rows of a long tail can look compact, and many features offer many directions to split in.
-        needed = SEPARATION + 12 / fewer + min(p / 12, 1.25)
+        needed = SEPARATION + 12 / fewer[candidate] + min(p / 12, 1.25)
         if high.mean() - low.mean() < needed * (high.std() + low.std()):
             continue
         is_high = everyone @ directions[candidate] > (high.min() + low.max()) / 2

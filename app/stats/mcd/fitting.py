@@ -1,22 +1,20 @@
 """The MCD estimate of any table, degenerate or not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from app.stats.arrays import EPSILON, Floats, Mask, project
+from app.stats.arrays import Floats, Mask
 from app.stats.choices import SearchName
-from app.stats.gaussian import ROUNDING, Gaussian
-from app.stats.mcd.reweighting import inliers, reweighted_covariance
+from app.stats.gaussian import Gaussian
+from app.stats.mcd.layout import Layout, around_tied_columns, given_tied_values, without_flat_directions
+from app.stats.mcd.reweighting import inliers
 from app.stats.mcd.search import Support, find_support, support_size
 from app.stats.mcd.stock import stock_support
-from app.stats.mcd.ties import Fence, median_slopes, sane_bounds, tied_columns, whitening, with_tied_spread
 from app.stats.moments import Moments
 from app.stats.screening import exact_typical_deviations, farthest_cells, glimpse, typical_deviations
 
-# With at most this share of exceptions, a column is a constant and a relation is exact.
-RARE_IN_COLUMN, RARE_IN_RELATION = 0.01, 0.1
 MOST_FLATTENINGS = 3
 
 
@@ -24,33 +22,6 @@ class Search(NamedTuple):
     name: SearchName = "fast"
     support_fraction: float | None = None
     seed: int = 0
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The search sees the rows along `searched`, (r, p). The spread along `tied`, (k, p), comes from all rows."""
-
-    origin: Floats
-    searched: Floats
-    tied: Floats
-    fences: tuple[Fence, ...] = ()
-
-    def admits(self, rows: Floats) -> Mask:
-        admitted = np.ones(len(rows), bool)
-        for fence in self.fences:
-            admitted &= fence.holds(rows)
-        return admitted
-
-    def coordinates(self, rows: Floats) -> Floats:
-        is_plain = np.array_equal(self.searched, np.eye(rows.shape[1]))
-        return rows if is_plain else project(rows, self.origin, self.searched)
-
-    def estimate(self, kept: Moments, everyone: Moments) -> Gaussian:
-        if not len(self.searched):
-            return Gaussian.of(everyone)
-        if len(self.tied):
-            return with_tied_spread(kept, everyone, self.tied, len(self.searched))
-        return Gaussian(kept.mean, reweighted_covariance(kept, len(self.searched)))
 
 
 class McdEstimate(NamedTuple):
@@ -66,15 +37,10 @@ class McdEstimate(NamedTuple):
 
 def fit_mcd(rows: Floats, search: Search, everyone: Moments | None = None) -> McdEstimate:
     """`rows` are finite, and `everyone` is their moments when those are at hand."""
-    p = rows.shape[1]
     everyone = everyone or Moments.of(rows)
     # A caller who sets the support wants the textbook estimate, wherever it exists.
-    tied, columns = tied_columns(rows, also_nearly=search.support_fraction is None), np.eye(p)
-    layout = Layout(rows[0].copy(), columns[~tied], columns[tied])
-    if tied.any():
-        values = rows[:, tied]
-        bounds = sane_bounds(values, 8 * EPSILON * np.abs(np.median(values, axis=0)) + 1e-300, RARE_IN_COLUMN)
-        layout = _fenced(layout, Fence(np.zeros(p), columns[tied], bounds), rows)
+    is_textbook = search.support_fraction is not None
+    layout = around_tied_columns(rows, also_nearly=not is_textbook)
     estimate = _fit_within(rows, layout, search, everyone)
     if _without_flat_directions(rows, estimate) is None:
         return estimate
@@ -82,8 +48,9 @@ def fit_mcd(rows: Floats, search: Search, everyone: Moments | None = None) -> Mc
     order = np.lexsort(rows.T)
     flat = _fit_around_planes(rows[order], replace(layout, origin=rows[order[0]]), search)
     back = np.argsort(order)
-    support = flat.support._replace(subset=flat.support.subset[back])
-    return flat._replace(used=flat.used[back], kept=flat.kept[back], support=support)
+    support = estimate.support if is_textbook else flat.support._replace(subset=flat.support.subset[back])
+    raw = estimate.raw if is_textbook else flat.raw
+    return flat._replace(used=flat.used[back], kept=flat.kept[back], support=support, raw=raw)
 
 
 def _fit_around_planes(rows: Floats, layout: Layout, search: Search) -> McdEstimate:
@@ -97,16 +64,6 @@ def _fit_around_planes(rows: Floats, layout: Layout, search: Search) -> McdEstim
     return _fit_within(rows, all_tied, search, everyone)
 
 
-def _fenced(layout: Layout, fence: Fence, rows: Floats) -> Layout:
-    """The layout with one more fence, unless that would leave too little to fit."""
-    fenced = replace(layout, fences=(*layout.fences, fence))
-    admitted = fenced.admits(rows)
-    if admitted.all():
-        return fenced
-    inner = Gaussian.of(Moments.of(rows, admitted))
-    return fenced if inner.rank and admitted.sum() >= max(len(rows) / 2, inner.rank + 2) else layout
-
-
 def _fit_within(table: Floats, layout: Layout, search: Search, everyone: Moments) -> McdEstimate:
     used = layout.admits(table)
     rows = table if used.all() else table[used]
@@ -114,7 +71,7 @@ def _fit_within(table: Floats, layout: Layout, search: Search, everyone: Moments
         everyone = Moments.of(rows)
     layout, support, kept = _trim(rows, layout, search, everyone)
     inner = Moments.of(rows, kept)
-    if (shifted := _given_tied_values(rows, layout, inner, everyone)) is not None:
+    if (shifted := given_tied_values(rows, layout, inner, everyone)) is not None:
         layout, support, kept = _trim(rows, shifted, search, everyone)
         inner = Moments.of(rows, kept)
     subset, survivors = used.copy(), used.copy()
@@ -157,45 +114,9 @@ def _steady_frame(rows: Floats, everyone: Moments) -> Gaussian:
     return frame if tame.sum() < rows.shape[1] + 2 else Gaussian.of(Moments.of(rows, tame))
 
 
-def _given_tied_values(rows: Floats, layout: Layout, inner: Moments, everyone: Moments) -> Layout | None:
-    """A layout that allows for the tied values, if the search threw out one of their levels.
-
-    That happens when a flag moves the other columns, as switching a machine on does.
-    """
-    if not (len(layout.tied) and len(layout.searched)):
-        return None
-    tied = whitening(layout.tied, everyone)
-    if not len(tied) or np.linalg.eigvalsh(tied @ inner.covariance @ tied.T)[0] > 0.5:
-        return None
-    searched = whitening(layout.searched, inner)
-    slopes = median_slopes(project(rows, inner.mean, searched), project(rows, inner.mean, tied))
-    return replace(layout, searched=searched - slopes @ tied) if len(searched) == len(layout.searched) else None
-
-
 def _without_flat_directions(rows: Floats, estimate: McdEstimate) -> Layout | None:
-    """A layout for another try, if the inliers or the subset lie in a plane that other rows leave."""
     layout = estimate.layout
     is_plain = estimate.gaussian.is_full_rank and Gaussian.of(estimate.raw).is_full_rank and not len(layout.tied)
     if is_plain or not len(layout.searched):
         return None
-    everyone = Moments.of(rows, estimate.used)
-    white, whole = whitening(layout.searched, everyone), Gaussian.of(everyone)
-    for members in estimate.kept, estimate.support.subset:
-        inner = Moments.of(rows, members)
-        variances, turn = np.linalg.eigh(white @ inner.covariance @ white.T)
-        # Whitening magnifies the rounding of a zero variance by the condition number.
-        n_flat = int(np.count_nonzero(variances < 1e-8 + 1e-13 * whole.condition_number))
-        if (count := min(whole.rank - Gaussian.of(inner).rank, n_flat)) > 0:
-            break
-    else:
-        return None
-    flat, rest = np.split(turn.T @ white, [count])
-    values = project(rows[estimate.used], inner.mean, flat)
-    # Any basis of the flat directions would do, and rounding would pick one. Fourth moments pick it instead.
-    turn = np.linalg.eigh(values.T * (values**2).sum(axis=1) @ values)[1]
-    flat, values = turn.T @ flat, values @ turn
-    noise = np.full(count, min(max(ROUNDING**2, 20 * values[members[estimate.used]].std()), ROUNDING))
-    bounds = sane_bounds(values, noise, RARE_IN_RELATION)
-    spread = replace(layout, searched=rest, tied=np.vstack([layout.tied, flat]))
-    fenced = _fenced(spread, Fence(inner.mean, flat, bounds), rows)
-    return fenced if fenced is spread else replace(fenced, tied=np.vstack([layout.tied, flat[bounds.reach > noise]]))
+    return without_flat_directions(rows, layout, estimate.used, (estimate.kept, estimate.support.subset))

@@ -102,7 +102,8 @@ def _explore(sample: Sample, size: int, *, thorough: bool) -> tuple[Mask, Mask]:
     directed = sample.anneal(directed_starts(sample, half, 3 if p <= 100 else 1), half, (1,))
     if n <= 20 and comb(n, size) <= MOST_LISTED_SUBSETS:
         return sample.best(all_subsets(n, size), 10), directed
-    count = int(np.clip((6e5 if thorough else 4e5) / (n * (p + 1) ** 1.5), 4, 200))
+    # Long tables have few local optima, and wide ones few clean draws: in both, the directed starts do the work.
+    count = int(np.clip((6e5 if thorough else 4e5) / (n * (p + 1) ** 1.5), 4, min(200, 16_000 / n)))
     elemental = sample.concentrate(elemental_starts(n, p, count), size)
     return sample.best(sample.anneal(np.vstack([elemental, directed]), size, (1, 1)), 10), directed
 

@@ -61,18 +61,24 @@ def coordinate_starts(sample: Sample, rows: Floats, size: int) -> Mask:
     Whitening hides how far a cluster lies, and the original columns show it. These starts change when
     columns are mixed, unlike all others, so the search trusts them only when they win clearly.
     """
-    offsets = rows - np.median(rows, axis=0)
+    offsets = rows - _medians(rows)
     sizes = np.abs(offsets)
-    spread = np.median(sizes, axis=0)
+    spread = _medians(sizes)
     scaled = offsets / np.where(spread > 0, spread, sizes.mean(axis=0) + 1e-300)
     signs = _unit(scaled)
     axes = np.linalg.eigh(signs.T @ signs)[1]
     rotated = scaled @ axes
-    rotated -= np.median(rotated, axis=0)
-    rotated /= np.median(np.abs(rotated), axis=0) + 1e-12
+    rotated -= _medians(rotated)
+    rotated /= _medians(np.abs(rotated)) + 1e-12
     return sample.nearest(
         np.array([(scaled**2).sum(axis=1), (rotated**2).sum(axis=1), rotated[:, -1], -rotated[:, -1]]), size
     )
+
+
+def _medians(rows: Floats) -> Floats:
+    """np.median spends longer on its checks than a sample takes to sort."""
+    ordered, n = np.sort(rows, axis=0), len(rows)
+    return np.asarray((ordered[(n - 1) // 2] + ordered[n // 2]) / 2)
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -15,7 +15,7 @@ from benchmarks.measuring import print_table
 from tests.shortcuts import detect, score
 
 ALPHAS = np.array([0.05, 0.025, 0.01, 0.001])
-SECONDS = 20
+SECONDS = 15
 HALF, STOCK = {"support_fraction": 0.5}, {"search": "sklearn"}
 CASES = [
     *((n, p, {}) for n, p in [(8, 1), (11, 2), (30, 5), (100, 10), (500, 10), (65, 20), (500, 50), (305, 100)]),

@@ -28,8 +28,6 @@ class Output:
             raise self._refusal("overlaps the input, so scores would be read as data. Write to a folder beside it")
 
     def require_free(self) -> None:
-        if not self.folder.parent.is_dir():
-            raise self._refusal("is in a folder that does not exist. Create that first")
         if not self.folder.exists():
             return
         if not self.folder.is_dir():

@@ -130,7 +130,7 @@ def test_nothing_else_is_ever_replaced(run):
         "spark/_SUCCESS": "is a file",
         "data/scores": "overlaps the input",
         ".": "overlaps the input",
-        "absent/out": "does not exist",
+        "absent/out": "no folder",
         "-": "Name it with -o",
     }.items():
         assert words in run(*SCORE[:-1], output, "--overwrite")

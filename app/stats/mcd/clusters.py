@@ -43,12 +43,12 @@ def majority_beside_cluster(sample: Sample, wide: Mask, halves: Mask) -> Mask | 
     log_chance = np.log(chance + 1e-300) + _log_choices(n, sizes)
     fewer = np.minimum(sizes, n - sizes)
     is_sure = ((chance == 0) | (log_chance <= LOG_CHANCE)) & (fewer >= max(4, SMALLEST_SHARE * sample.n))
-    for candidate in np.argsort(-explained * is_sure)[: is_sure.sum()]:
+    # A few rows of a long tail can look compact, and many features offer many directions to split in.
+    needed = SEPARATION + 12 / fewer + min(p / 12, 1.25)
+    (high_mean, high_spread), (low_mean, low_spread) = (_summaries(projections, part) for part in (upper, ~upper))
+    is_cluster = is_sure & (high_mean - low_mean >= needed * (high_spread + low_spread))
+    for candidate in np.argsort(-explained * is_cluster)[: is_cluster.sum()]:
         high, low = projections[candidate, upper[candidate]], projections[candidate, ~upper[candidate]]
-        # A few rows of a long tail can look compact, and many features offer many directions to split in.
-        needed = SEPARATION + 12 / fewer[candidate] + min(p / 12, 1.25)
-        if high.mean() - low.mean() < needed * (high.std() + low.std()):
-            continue
         is_high = everyone @ directions[candidate] > (high.min() + low.max()) / 2
         majority: Mask = is_high if 2 * is_high.sum() > sample.n else ~is_high
         if (wide & ~majority).any():
@@ -97,6 +97,13 @@ def _two_groups(projections: Floats) -> Mask:
     upper: Mask = projections > ordered[np.arange(len(cuts)), cuts][:, None]
     upper[~upper.any(axis=1), 0] = True
     return upper
+
+
+def _summaries(values: Floats, chosen: Mask) -> tuple[Floats, Floats]:
+    """The mean and standard deviation of the chosen values in each row."""
+    shares = chosen / chosen.sum(axis=1, keepdims=True)
+    means = np.vecdot(values, shares)
+    return means, np.sqrt(np.vecdot((values - means[:, None]) ** 2, shares))
 
 
 def _log_choices(n: int, k: Floats | int) -> Floats:

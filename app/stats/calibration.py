@@ -1,5 +1,7 @@
 """Laws for the fits that have no exact one."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import special
 
@@ -15,16 +17,19 @@ _DEGREES = np.geomspace(0.5, 1e5, 24)
 
 def simulated_law(quantiles: Floats, rank: int) -> Law:
     """A scaled F law with the same tail (Hardin and Rocke 2005), bent through the other quantiles."""
-    ends = [2, -1]
-    rest = special.betaincinv(_DEGREES[:, None] / 2, rank / 2, TAILS[ends])
-    candidates = 1 / rest - 1
-    widths = np.log(candidates[:, 1] / candidates[:, 0])
     width = np.log(quantiles[-1] / quantiles[2])
-    degrees = 1 / float(np.interp(width, widths[::-1], 1 / _DEGREES[::-1]))
+    degrees = 1 / float(np.interp(width, _widths(rank)[::-1], 1 / _DEGREES[::-1]))
     scale = quantiles[2] / Law("beta_prime", 1, rank, degrees).threshold_squared(TAILS[2])
     law = Law("beta_prime", float(scale), rank, degrees)
     is_close = np.abs(np.log(law.p_values(quantiles) / TAILS)).max() < np.log(NEGLIGIBLE_BEND)
     return law if is_close else law.through(quantiles, TAILS)
+
+
+@lru_cache(maxsize=64)
+def _widths(rank: int) -> Floats:
+    """For each of `_DEGREES`, the log-ratio of the F law's quantiles at the two ends of the usual alphas."""
+    near, far = 1 / special.betaincinv(_DEGREES / 2, rank / 2, TAILS[[2, -1], None]) - 1
+    return np.asarray(np.log(far / near))
 
 
 def split_law(smooth: Law, simulated: Behaviour) -> Law:

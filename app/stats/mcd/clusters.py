@@ -43,6 +43,8 @@ def majority_beside_cluster(sample: Sample, wide: Mask, halves: Mask) -> Mask | 
     log_chance = np.log(chance + 1e-300) + _log_choices(n, sizes)
     fewer = np.minimum(sizes, n - sizes)
     is_sure = ((chance == 0) | (log_chance <= LOG_CHANCE)) & (fewer >= max(4, SMALLEST_SHARE * sample.n))
+    if not is_sure.any():
+        return None
     # A few rows of a long tail can look compact, and many features offer many directions to split in.
     needed = SEPARATION + 12 / fewer + min(p / 12, 1.25)
     (high_mean, high_spread), (low_mean, low_spread) = (_summaries(projections, part) for part in (upper, ~upper))

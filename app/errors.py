@@ -93,3 +93,7 @@ def listed(names: Iterable[object], limit: int = 8) -> str:
     everything = list(names)
     shown = ", ".join(map(quoted, everything[:limit]))
     return shown if len(everything) <= limit else f"{shown} and {len(everything) - limit:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

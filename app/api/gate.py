@@ -1,4 +1,4 @@
-"""The one middleware: every request gets an id, an access check, a problem if it fails, a count and a log line."""
+"""Every request gets an id, an access check, a problem if it fails, a count and a log line."""
 
 import random
 import re

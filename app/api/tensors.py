@@ -71,11 +71,11 @@ def decode(body: bytes, header_length: str | None, p: int, limits: Limits) -> tu
     if tensor.data and tensor.data[0] in range(len(arrays)):
         table = read_table(arrays[int(tensor.data[0])], "application/json", limits=limits)
         width = len(table.names) if table.n_rows else p
-        cells = match_features(table, numbered(width)).values if width in (1, p) else np.empty(prod(shape) + 1)
+        cells = match_features(table, numbered(width)).values if width in (1, p) else None
     else:
         raw, dtype = memoryview(body)[split:], np.dtype(_DTYPES[tensor.datatype])
-        cells = np.frombuffer(raw, dtype) if len(raw) % dtype.itemsize == 0 else np.empty(prod(shape) + 1)
-    if cells.size != prod(shape):
+        cells = np.frombuffer(raw, dtype) if len(raw) % dtype.itemsize == 0 else None
+    if cells is None or cells.size != prod(shape):
         raise UnusableDataError(f"The data does not fill the shape {tensor.shape}. Send {prod(shape):,} values.")
     return request, Table.from_array(np.require(cells.reshape(shape), np.float64, "A"))
 
@@ -84,9 +84,8 @@ def encode(scores: Scores, request: InferRequest) -> Response:
     values = {"distance": np.sqrt(scores.squares), "p_value": scores.p_values, "is_outlier": scores.is_outlier}
     outputs, raws = [], []
     all_binary = (request.parameters or {}).get("binary_data_output")
-    for name, parameters in [(each.name, each.parameters) for each in request.outputs or ()] or dict.fromkeys(
-        OUTPUTS
-    ).items():
+    wanted = [(each.name, each.parameters) for each in request.outputs or ()]
+    for name, parameters in wanted or [(name, None) for name in OUTPUTS]:
         output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": [len(scores.squares)]}
         if (parameters or {}).get("binary_data", all_binary):
             raws.append(values[name].astype(_DTYPES[OUTPUTS[name]], copy=False).tobytes())

@@ -39,7 +39,7 @@ def show_scores(scores: Scores) -> None:
     from rich.text import Text
 
     n_flagged, top = len(scores.flagged), scores.options.top
-    rows = scores.farthest(SHOWN_ROWS if top is None else min(top, n_flagged))
+    rows = scores.farthest(SHOWN_ROWS if top is None else top)
     print(f"{n_flagged:,} of {len(scores.squares):,} rows flagged at alpha {scores.alpha:g} ({scores.cutoff}).")
     if len(rows):
         labels = {name: each for name, each in (("id", scores.ids), ("group", scores.groups)) if each is not None}

@@ -12,9 +12,8 @@ from app.cluster.sampling import sample_size, traced
 from app.cluster.survey import Survey, survey
 from app.cluster.workers import Workers
 from app.service import fitting, remarks
-from app.service.model import Diagnostics, Model, Population
+from app.service.model import Model
 from app.service.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, FitOptions
-from app.stats.diagnostics import normality_p_value
 from app.stats.piecewise import train_in_pieces
 from app.stats.screening import complete_rows
 from app.stats.training import require_enough, screen
@@ -69,8 +68,6 @@ def _fit_all(
 
     alpha, cutoff = options.alpha or DEFAULT_ALPHA, options.cutoff or DEFAULT_CUTOFF
     share = training.share_beyond(cutoff, alpha)
-    normality = normality_p_value(sample, screened.usable)
-    diagnostics = Diagnostics(training.fit.gaussian.condition_number, share, normality)
     notes = (
         *chosen.notes,
         *remarks.on_unusable_rows(dataset.n_rows - n_complete, n_complete - int(everyone.weight)),
@@ -78,4 +75,4 @@ def _fit_all(
         *(note for note in remarks.on_training(training, chosen.names) if note.code != "fill_values"),
         *remarks.on_flagged_share(round(share * len(sample)), len(sample), alpha),
     )
-    return Model(chosen.names, (Population(training.fit, diagnostics),), alpha, cutoff, notes=notes)
+    return Model(chosen.names, (fitting.population_of(training, sample, share),), alpha, cutoff, notes=notes)

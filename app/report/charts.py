@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from app.errors import counted
 from app.report.findings import Cloud, Findings
 from app.report.plots import Axis, Bar, Bars, Curve, Scatter, Stroke
 from app.report.scales import REACH
-from app.report.text import against, counted, legible, number
+from app.report.text import against, legible, number
 from app.stats.arrays import Floats
 from app.stats.gaussian import Gaussian
 from app.stats.laws import Law

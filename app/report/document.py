@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from app.errors import counted
 from app.report.drawing import render
 from app.report.findings import Findings
 from app.report.plots import Plot
 from app.report.style import STYLE, STYLE_SOURCE
-from app.report.text import against, counted, legible, number
+from app.report.text import against, legible, number
 
 LISTED, MOST_LISTED = 100, 1000
 # A further feature is a reason if it contributes this share of what the first does.

@@ -43,9 +43,5 @@ def against(value: float, expected: float) -> str:
     return f"{number(value, step)}, expected {number(expected, step)}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _is_unprintable(character: str) -> bool:
     return unicodedata.category(character) in _UNPRINTABLE or character in _DIRECTIONS

@@ -51,19 +51,24 @@ def fit_with_details(table: Table, options: FitOptions) -> Fitted:
     else:
         require_modest_size(len(chosen.names), 1)
         labels, rows, trainings = [None], [slice(None)], [_train_all(chosen, options)]
+        law_for(trainings[0].fit.laws, cutoff, alpha)
         notes += remarks.on_training(trainings[0], chosen.names)
 
     populations, n_flagged, n_complete = [], 0.0, 0
     for label, own, training in zip(labels, rows, trainings, strict=True):
-        law_for(training.fit.laws, cutoff, alpha)
         share, count = training.share_beyond(cutoff, alpha), int(np.count_nonzero(training.screened.complete))
-        normality = normality_p_value(chosen.values[own], training.screened.usable)
-        diagnostics = Diagnostics(training.fit.gaussian.condition_number, share, normality)
-        populations.append(Population(training.fit, diagnostics, label))
+        populations.append(population_of(training, chosen.values[own], share, label))
         n_flagged, n_complete = n_flagged + share * count, n_complete + count
     notes += remarks.on_flagged_share(round(n_flagged), n_complete, alpha)
     model = Model(chosen.names, tuple(populations), alpha, cutoff, not table.named, group_by or None, tuple(notes))
     return Fitted(model, chosen.values, trainings, rows)
+
+
+def population_of(training: Training, rows: Floats, flagged_share: float, label: Label | None = None) -> Population:
+    """The fit with its diagnostics. `rows` are those that the training saw."""
+    normality = normality_p_value(rows, training.screened.usable)
+    diagnostics = Diagnostics(training.fit.gaussian.condition_number, flagged_share, normality)
+    return Population(training.fit, diagnostics, label)
 
 
 def recipe_of(options: FitOptions) -> Recipe:

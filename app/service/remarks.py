@@ -1,12 +1,12 @@
 """The notes on fits and scores."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
-from app.errors import listed
+from app.errors import counted, listed
 from app.notes import Note
-from app.stats.arrays import Mask
 from app.stats.fit import Fit
 from app.stats.gaussian import Gaussian
 from app.stats.mcd.layout import Layout
@@ -26,26 +26,26 @@ def on_unusable_rows(n_incomplete: int, n_filled: int) -> Iterator[Note]:
     if n_incomplete:
         yield Note(
             "incomplete_rows",
-            f"{_rows(n_incomplete)} with a missing or infinite cell took no part in the fit. "
+            f"{counted(n_incomplete, 'row')} with a missing or infinite cell took no part in the fit. "
             "If one column holds most of the gaps, leave it out with exclude.",
         )
     if n_filled:
         yield Note(
             "fill_values",
-            f"{_rows(n_filled)} took no part in the fit, for a value far beyond "
+            f"{counted(n_filled, 'row')} took no part in the fit, for a value far beyond "
             "all that is usual in its column. If that value stands for 'no reading', leave such cells empty.",
         )
 
 
 def on_relations(gaussian: Gaussian, features: Sequence[str]) -> Iterator[Note]:
-    if constant := _named(gaussian.constant, features):
+    if constant := tuple(compress(features, gaussian.constant)):
         yield Note(
             "constant_column",
             f"The fit found no variation in {listed(constant)}, so any other value there is flagged. "
             "If it may change freely, leave it out with exclude.",
             constant,
         )
-    if related := _named(gaussian.related, features):
+    if related := tuple(compress(features, gaussian.related)):
         yield Note(
             "exact_relation",
             f"The columns {listed(related)} are bound by an exact relation, such as a total or a duplicate, "
@@ -58,7 +58,7 @@ def on_ties(fit: Fit, layout: Layout, features: Sequence[str]) -> Iterator[Note]
     loadings = np.abs(layout.tied) * fit.gaussian.scale
     is_tied = (loadings > 1e-3 * loadings.max(axis=1, keepdims=True)).any(axis=0) & ~fit.gaussian.constant
     combined = "a combination of " * bool(np.count_nonzero(layout.tied) > len(layout.tied))
-    if tied := _named(is_tied, features):
+    if tied := tuple(compress(features, is_tied)):
         yield Note(
             "tied_values",
             f"Many rows share their value of {combined}{listed(tied)}, so the spread there comes from all rows, "
@@ -90,9 +90,11 @@ def on_flagged_share(n_flagged: int, n_rows: int, alpha: float) -> Iterator[Note
 
 def on_gaps(n_partial: int, n_empty: int) -> Iterator[Note]:
     if n_partial:
-        yield Note("missing_cells", f"{_rows(n_partial)} had missing cells, and got a score from the other cells.")
+        yield Note(
+            "missing_cells", f"{counted(n_partial, 'row')} had missing cells, and got a score from the other cells."
+        )
     if n_empty:
-        yield Note("empty_rows", f"{_rows(n_empty)} had no value in any feature, and got no score.")
+        yield Note("empty_rows", f"{counted(n_empty, 'row')} had no value in any feature, and got no score.")
 
 
 def across_groups(notes: Iterable[tuple[object, Note]]) -> Iterator[Note]:
@@ -103,11 +105,3 @@ def across_groups(notes: Iterable[tuple[object, Note]]) -> Iterator[Note]:
     for note, (first, *others) in alike.values():
         likewise = f" Likewise in {listed(others)}." if others else ""
         yield Note(note.code, f"In group {listed([first])}: {note.message}{likewise}", note.columns)
-
-
-def _named(chosen: Mask, features: Sequence[str]) -> tuple[str, ...]:
-    return tuple(features[at] for at in np.flatnonzero(chosen).tolist())
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"

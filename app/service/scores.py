@@ -147,7 +147,7 @@ class Scores:
         return self.summary() | {"features": self.model.features, "notes": self.notes}
 
     def _listed(self) -> Indices:
-        return self.flagged if self.options.top is None else self.farthest(min(self.options.top, len(self.flagged)))
+        return self.flagged if self.options.top is None else self.farthest(self.options.top)
 
     def _add_row_lists(self, into: dict[str, Any]) -> None:
         if self.ids is not None:

@@ -11,7 +11,7 @@ from app.stats.arrays import Floats
 
 Family = Literal["chi2", "beta_prime", "beta"]
 TINY = float(np.finfo(float).tiny)
-# For larger batches, interpolating the tail is much faster than the special functions, and right to nine digits.
+# For larger batches, interpolating the tail is much faster than the special functions, and good to about 8 digits.
 MOST_EXACT_ROWS = 600
 PIECES = 1024
 

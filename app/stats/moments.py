@@ -14,6 +14,13 @@ def is_constant(mean: Floats, covariance: Floats) -> Mask:
     return constant
 
 
+def tidied(covariance: Floats) -> Floats:
+    """Without the asymmetry and the negative variances that rounding leaves."""
+    symmetric = (covariance + covariance.T) / 2
+    np.fill_diagonal(symmetric, symmetric.diagonal().clip(min=0))
+    return symmetric
+
+
 @dataclass(frozen=True)
 class Moments:
     """`scatter` is the weighted sum of outer products about `mean`. Plain rows weigh 1 each."""
@@ -90,6 +97,5 @@ class Moments:
 
     def stretched(self, matrix: Floats, centre: Floats) -> Self:
         """The same rows, with their deviations from `centre` multiplied by a (p, p) matrix."""
-        scatter = matrix @ self.scatter @ matrix.T
-        np.fill_diagonal(scatter, scatter.diagonal().clip(min=0))
-        return replace(self, mean=centre + matrix @ (self.mean - centre), scatter=(scatter + scatter.T) / 2)
+        scatter = tidied(matrix @ self.scatter @ matrix.T)
+        return replace(self, mean=centre + matrix @ (self.mean - centre), scatter=scatter)

@@ -11,7 +11,7 @@ import numpy as np
 from app.stats.arrays import Floats, Mask, project
 from app.stats.gaussian import Gaussian
 from app.stats.mcd.reweighting import reweighted_covariance
-from app.stats.moments import Moments
+from app.stats.moments import Moments, tidied
 from app.stats.screening import Bounds, glimpse
 
 # The chance that two rows share their value. It is reached by a 45% mode, or by up to five levels.
@@ -98,9 +98,8 @@ def with_tied_spread(kept: Moments, everyone: Moments, tied: Floats, searched: i
     white, is_seen = turn.T @ white, shares > 1e-8
     slopes = np.where(is_seen, inner @ white.T / np.where(is_seen, shares, 1), everyone.covariance @ white.T)
     residual = Moments(kept.weight, kept.squared_weight, kept.mean, (inner - slopes * shares @ slopes.T) * kept.weight)
-    covariance = slopes @ slopes.T + reweighted_covariance(residual, searched)
-    np.fill_diagonal(covariance, covariance.diagonal().clip(min=0))
-    return Gaussian(kept.mean + slopes @ (white @ (everyone.mean - kept.mean)), (covariance + covariance.T) / 2)
+    covariance = tidied(slopes @ slopes.T + reweighted_covariance(residual, searched))
+    return Gaussian(kept.mean + slopes @ (white @ (everyone.mean - kept.mean)), covariance)
 
 
 def whitening(directions: Floats, moments: Moments) -> Floats:

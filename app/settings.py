@@ -20,6 +20,7 @@ class Settings(BaseSettings):
     max_body_bytes: PositiveInt = 256 * MIB
     max_cells: PositiveInt = 100_000_000
     max_buffered_bytes: PositiveInt = 1024 * MIB
+    max_job_bytes: PositiveInt = 8192 * MIB
     max_heavy_jobs: PositiveInt = 2
     max_waiting_jobs: PositiveInt = 64
     model_cache_bytes: PositiveInt = 256 * MIB

@@ -1,6 +1,6 @@
 """Scoring over HTTP beside a plain service and MLServer: `python -m benchmarks.serving [MLSERVER_VENV]`.
 
-It needs wrk, taskset and two cores. MLServer is installed in the given environment if that is absent.
+It needs wrk. No process is pinned to a core. MLServer is installed in the given environment if that is absent.
 """
 
 import json
@@ -18,10 +18,9 @@ import numpy as np
 
 from app.tables import MEDIA_TYPES, write_json, write_table
 from benchmarks.measuring import print_table
-from tests.servers import MAHAL, Server, free_port, ok, wait_until
+from tests.servers import Server, free_port, ok, wait_until
 
 SECONDS, KEY = 6, "benchmark"
-ON_FIRST_CORE = ["taskset", "--cpu-list", "0"]
 UVICORN = [sys.executable, "-m", "uvicorn", "--no-access-log", "benchmarks.plain_service:app"]
 WRK_SCRIPT = """
 wrk.method = "POST"
@@ -48,7 +47,7 @@ def load(url: str, body: bytes, media_type: str, folder: Path) -> Load:
     (folder / "body").write_bytes(body)
     (folder / "post.lua").write_text(WRK_SCRIPT)
     headers = {"content-type": media_type, "accept": media_type, "authorization": f"Bearer {KEY}"}
-    command = ["taskset", "--cpu-list", "1", "wrk", "-t1", f"-c{1 if len(body) > 10**6 else 16}", f"-d{SECONDS}s"]
+    command = ["wrk", "-t1", f"-c{1 if len(body) > 10**6 else 16}", f"-d{SECONDS}s"]
     command += [f"-H{name}: {value}" for name, value in headers.items()]
     command += ["--timeout=30s", f"-s{folder}/post.lua", url]
     httpx.post(url, content=body, headers=headers, timeout=60, trust_env=False).raise_for_status()
@@ -80,7 +79,7 @@ def mlserver(venv: Path, folder: Path) -> Iterator[str]:
             return httpx.get(f"{url}/ready", trust_env=False).is_success
         return False
 
-    command = [*ON_FIRST_CORE, venv / "bin/mlserver", "start", folder]
+    command = [venv / "bin/mlserver", "start", folder]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_until(is_ready, 90)
@@ -118,8 +117,8 @@ def main(venv: Path | None = None) -> None:
         (folder / "mlserver").mkdir()
         with (
             mlserver(venv or folder / "venv", folder / "mlserver") as mlserver_url,
-            Server(command=ON_FIRST_CORE + UVICORN) as plain,
-            Server(f"sqlite:///{folder}/mahal.db", command=[*ON_FIRST_CORE, MAHAL, "serve"], api_key=KEY) as ours,
+            Server(command=UVICORN) as plain,
+            Server(f"sqlite:///{folder}/mahal.db", api_key=KEY) as ours,
         ):
             header = ["Request", "Requests/s", "p50, ms", "p99, ms", "× plain", "× MLServer", "Of an empty route"]
             print_table("Scoring over HTTP", header, rows(ours, plain, mlserver_url, folder))

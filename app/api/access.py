@@ -14,6 +14,11 @@ PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"
 _PUBLIC = re.compile(r"/(|docs|redoc|openapi\.json|metrics|static/.*|static-offline-docs/.*)")
 _READING_POSTS = ("/score", "/infer", "/whiten", "/drift", "/v1/detect", "/v1/distances", "/v2/repository/index")
 _HOST = re.compile(rb"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
+# Proxies add these. uvicorn may also have taken the client's address from X-Forwarded-For, which anyone can send.
+_RELAYED = frozenset(
+    {b"forwarded", b"via", b"x-real-ip", b"x-client-ip", b"true-client-ip", b"cf-connecting-ip"}
+    | {b"x-forwarded-%s" % part for part in (b"for", b"host", b"proto", b"port", b"server", b"scheme", b"prefix")}
+)
 _REMEDY = "To serve others, set MAHAL_API_KEY and send it as a bearer token, or set MAHAL_AUTH=off behind a gateway."
 
 
@@ -46,12 +51,23 @@ class Access:
     def _require_local(self, headers: Mapping[bytes, bytes], client: str | None) -> None:
         """Host and Origin stop a web page from reaching this service through its visitor's browser."""
         host, origin = headers.get(b"host", b""), headers.get(b"origin")
+        if not _RELAYED.isdisjoint(headers):
+            raise ForbiddenError(f"With no key set, requests that come through a proxy are not served. {_REMEDY}")
         if self._mode != "host" and not (client and _is_loopback(client)):
             raise ForbiddenError(f"With no key set, only this machine is served. {_REMEDY}")
         if not _is_loopback_host(host):
             raise ForbiddenError(f"With no key set, the service answers only as localhost. {_REMEDY}")
         if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
             raise ForbiddenError(f"With no key set, pages from other origins are not served. {_REMEDY}")
+
+
+def who_is_served(settings: Settings) -> str:
+    if settings.auth == "off":
+        return "Everyone, with no key, as MAHAL_AUTH is off."
+    if settings.api_key:
+        return "Anyone who sends a key."
+    callers = "Anyone who reaches this port as localhost" if settings.auth == "host" else "This machine alone"
+    return f"{callers}, with no key. A proxy can make others look local, so set MAHAL_API_KEY before you add one."
 
 
 @lru_cache(maxsize=64)

@@ -1,7 +1,7 @@
 """Puts the service together."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from importlib.metadata import version
 
@@ -10,12 +10,14 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from app.api import distances, inference, logs, models, openapi, page, probes, scoring
+from app.api.access import who_is_served
 from app.api.gate import Gate
 from app.api.metrics import Metrics
 from app.api.problems import problem
 from app.api.routing import CallRoute, Shortcut
 from app.api.runtime import Runtime
 from app.api.tuning import tune_process
+from app.api.upgrades import decline_upgrades
 from app.settings import Settings
 
 DESCRIPTION = """Finds the unusual rows of a table by their Mahalanobis distance.
@@ -30,9 +32,11 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         tune_process()
-        with closing(Runtime(settings, metrics)) as runtime:
+        decline_upgrades()
+        async with aclosing(Runtime(settings, metrics)) as runtime:
             app.state.runtime = runtime
             logs.log("info", "database", location=runtime.registry.location)
+            logs.log("info", "access", served=who_is_served(settings))
             yield
 
     app = FastAPIOffline(

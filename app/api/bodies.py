@@ -1,6 +1,7 @@
 """Taking a request's payload out of its HTTP wrapping."""
 
 import io
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -10,6 +11,9 @@ from python_multipart.multipart import Field, File
 from app.errors import UnreadableError, UnsupportedFormatError, quoted
 from app.service.reading import Texts
 from app.tables import Limits, decompress
+
+# Of JSON that the event loop may read: all of it, and its envelope, the two ends that hold names and text.
+PLAIN_BYTES, ENVELOPE_BYTES = 256 * 1024, 1024
 
 
 class Payload(NamedTuple):
@@ -35,6 +39,18 @@ def unwrap(body: bytes, media_type: str | None, encoding: str | None, limits: Li
 
 def is_form(media_type: str | None) -> bool:
     return media_type is not None and media_type[:19].lower() == "multipart/form-data"
+
+
+def is_plain_json(pieces: Sequence[bytes], headers: Mapping[bytes, bytes]) -> bool:
+    """Whether a body is a few records or an envelope around numbers, and so takes about a millisecond to read."""
+    if not pieces[0].startswith((b"[", b"{")) or sum(map(len, pieces)) > PLAIN_BYTES:
+        return False
+    if b"content-encoding" in headers or headers.get(b"content-type", b"")[:9].lower() == b"multipart":
+        return False
+    body = b"".join(pieces)
+    if len(body) <= 2 * ENVELOPE_BYTES:
+        return True
+    return all(body.find(mark, ENVELOPE_BYTES, -ENVELOPE_BYTES) < 0 for mark in (b'"', b"{"))
 
 
 def _from_form(body: bytes, media_type: str) -> Payload:

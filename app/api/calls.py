@@ -1,11 +1,11 @@
-"""One request, as the routes see it."""
+"""One request on the event loop: its body, its model, and where its job runs."""
 
 import asyncio
-import io
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
-from typing import Literal, TypeVar, TypeVarTuple
+from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request
@@ -13,38 +13,36 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
-from app.api.bodies import is_form, unwrap
-from app.api.capacity import FREE_BYTES, STALL_SECONDS, Lane
+from app.api.bodies import is_plain_json
+from app.api.capacity import FREE_BYTES, STALL_SECONDS
+from app.api.jobs import Job, ModelKey, ModelNeededError
 from app.api.runtime import Runtime
-from app.errors import InvalidOptionError, UnreadableError, quoted
+from app.errors import UnreadableError
 from app.registry import Expected, Registry, Stored
 from app.service.catalog import checked_name
 from app.service.model import Model
-from app.service.reading import OptionsT, Texts, read
-from app.service.scores import Scores
-from app.tables import Table, is_compact
+from app.service.options import VersionOptions
+from app.service.reading import Texts
+from app.service.scoring import TooMuchWorkError
 
 T = TypeVar("T")
-Ts = TypeVarTuple("Ts")
-# Instant work stays on the event loop, where it takes less time than a hop to a thread would.
-Effort = Literal["instant", "light", "heavy"]
-INSTANT_BYTES, LIGHT_BYTES = 256 * 1024, 4 * 2**20
 _ETAG = re.compile(r'"?(\d{1,18})"?')
 
 
 class Call(Request):
-    """It holds the request's share of the worker's capacity, from its first use until the answer is ready."""
+    """It holds the body, and its share of the server's memory, until the answer is ready."""
 
     def __init__(self, scope: Scope, receive: Receive) -> None:
         super().__init__(scope, receive)
         self.runtime: Runtime = self.scope["app"].state.runtime
         self.registry: Registry[Model] = self.runtime.registry
         self.texts = _query_texts(self.scope["query_string"])
-        # What the body's size says about the work.
-        self.effort: Effort = "instant"
-        self.is_one_line = False
-        self._lane: Lane | None = None
+        if "version" in self.scope["path_params"]:
+            self.texts += (("version", self.scope["path_params"]["version"]),)
+        self.pieces: list[bytes] = []
+        self.has_left = False
         self._reserved = 0
+        self._watcher: asyncio.Task[None] | None = None
 
     def header(self, name: bytes) -> str | None:
         value: bytes | None = self.scope["mahal.headers"].get(name)
@@ -55,19 +53,6 @@ class Call(Request):
         name = self.scope["mahal.facts"]["model"] = checked_name(self.scope["path_params"]["name"])
         return name
 
-    def take_version(self) -> int | None:
-        """The version in the path or the query, which is then no longer among the options."""
-        given = {text for name, text in self.texts if name == "version"}
-        self.texts = tuple(pair for pair in self.texts if pair[0] != "version") if given else self.texts
-        if "version" in self.scope["path_params"]:
-            given.add(self.scope["path_params"]["version"])
-        if not given:
-            return None
-        text = given.pop()
-        if given or not (text.isascii() and text.isdecimal() and len(text) < 100 and int(text)):
-            raise InvalidOptionError(f"The version cannot be {quoted(text)}. Give one whole number from 1 up.")
-        return int(text)
-
     @property
     def expected(self) -> Expected:
         """The versions that If-Match allows a write to follow."""
@@ -77,76 +62,78 @@ class Call(Request):
         return "*" if "*" in tags else {int(match[1]) for match in map(_ETAG.fullmatch, tags) if match}
 
     async def stored(self) -> Stored[Model]:
-        name, version = self.name, self.take_version()
-        return self.registry.peek(name, version) or await run_in_threadpool(lambda: self.registry.get(name, version))
+        """The version that the path and the query name."""
+        return await self._find(self.name, _version_in(self.texts))
 
-    async def model(self) -> Model:
-        stored = await self.stored()
-        return stored.model if stored.is_loaded else await run_in_threadpool(lambda: stored.model)
-
-    async def table(self, kind: type[OptionsT], group_by: str | None = None) -> tuple[Table, OptionsT]:
-        """The posted table, and the options from the query, the form and the JSON body."""
-        limits = self.runtime.limits
-        return await self.payload(lambda body, media_type: read(body, media_type, kind, self.texts, limits, group_by))
-
-    async def payload(self, parse: Callable[[bytes, str | None], T]) -> T:
-        """The body, unwrapped and then parsed from its bytes and media type."""
-        body = await self._receive_body()
-        media_type, encoding = self.header(b"content-type"), self.header(b"content-encoding")
-        if media_type == "application/x-www-form-urlencoded":
-            self.is_one_line = b"\n" not in body and not body.startswith((b"[", b"{"))
-        if len(body) > LIGHT_BYTES or encoding:
-            self.effort = "heavy"
-        if encoding or is_form(media_type):
-            body, media_type, texts = await self.run("light", unwrap, body, media_type, encoding, self.runtime.limits)
-            self.texts += texts
-        if len(body) > LIGHT_BYTES or is_compact(body):
-            self.effort = "heavy"
-        elif len(body) > INSTANT_BYTES and self.effort == "instant":
-            self.effort = "light"
-        return await self.run("instant", parse, body, media_type)
-
-    async def run(self, effort: Effort, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
-        """Do work that takes at least this effort, or more if the body is large."""
-        if effort == self.effort == "instant":
-            return work(*arguments)
-        capacity = self.runtime.capacity
-        lane = capacity.heavy if "heavy" in (effort, self.effort) or self._lane is capacity.heavy else capacity.light
-        if lane is not self._lane:
-            self._leave_lane()
-            await lane.enter()
-            self._lane = lane
-        return await asyncio.get_running_loop().run_in_executor(lane.threads, work, *arguments)
-
-    def count(self, scores: Scores) -> None:
-        counts = len(scores.squares), len(scores.flagged)
-        self.runtime.metrics.count_rows(*counts)
-        self.scope["mahal.facts"].update(rows=counts[0], flagged=counts[1])
-
-    def release(self) -> None:
-        self._leave_lane()
-        self.runtime.capacity.free_bytes += self._reserved
-
-    def _leave_lane(self) -> None:
-        if self._lane:
-            self._lane.leave()
-            self._lane = None
-
-    async def _receive_body(self) -> bytes:
-        declared = int(self.header(b"content-length") or 0)
+    async def read_body(self) -> None:
+        if self.pieces:
+            return
+        size, declared, has_more = 0, int(self.header(b"content-length") or 0), True
         self._reserve(declared)
-        body, has_more = io.BytesIO(), True
         while has_more:
             message = await (self._receive_promptly() if self._reserved else self.receive())
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
-            piece: bytes = message.get("body", b"")
-            if (size := body.tell() + len(piece)) > declared:
+            self.pieces.append(piece := message.get("body", b""))
+            if (size := size + len(piece)) > declared:
                 self._reserve(size)
-            if not (has_more := message.get("more_body", False)) and size == len(piece):
-                return piece
-            body.write(piece)
-        return body.getvalue()
+            has_more = message.get("more_body", False)
+
+    async def run(self, work: Callable[[Job], T], stored: Stored[Model] | None = None, *, is_score: bool = False) -> T:
+        """Do the work in a worker process. A small score of JSON is done here, which takes less than the trip."""
+        await self.read_body()
+        sends_document = False
+        while True:
+            try:
+                if stored and is_score and is_plain_json(self.pieces, self.scope["mahal.headers"]):
+                    job = self._job(stored)
+                    job.body, job.loaded = b"".join(self.pieces), stored.loaded or await self.runtime.load(stored)
+                    with suppress(TooMuchWorkError):
+                        return work(job)
+                return await self._run_in_worker(work, stored, sends_document, is_score)
+            except ModelNeededError as needed:
+                name, version = needed.args
+                if not (stored and (stored.name, stored.version) == needed.args):
+                    stored = await self._find(name, version)
+                sends_document = True
+
+    def stop_on_hang_up(self) -> None:
+        """From now on, the request is cancelled if its client leaves. The body must have been read."""
+
+        async def watch(request: "asyncio.Task[object] | None") -> None:
+            while (await self.receive())["type"] != "http.disconnect":
+                pass
+            self.has_left = True
+            if request:
+                request.cancel()
+
+        self._watcher = self._watcher or asyncio.create_task(watch(asyncio.current_task()))
+
+    def count(self, n_rows: int, n_flagged: int) -> None:
+        self.runtime.metrics.count_rows(n_rows, n_flagged)
+        self.scope["mahal.facts"].update(rows=n_rows, flagged=n_flagged)
+
+    def release(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+        self.pieces = []
+        self.runtime.capacity.free_bytes += self._reserved
+
+    async def _find(self, name: str, version: int | None) -> Stored[Model]:
+        return self.registry.peek(name, version) or await run_in_threadpool(self.registry.get, name, version)
+
+    def _job(self, stored: Stored[Model] | None) -> Job:
+        key = ModelKey(stored.name, stored.version, stored.token) if stored else None
+        return Job(self.scope["mahal.headers"], self.texts, self.runtime.limits, key=key)
+
+    async def _run_in_worker(
+        self, work: Callable[[Job], T], stored: Stored[Model] | None, sends_document: bool, is_score: bool
+    ) -> T:
+        self.stop_on_hang_up()
+        job = self._job(stored)
+        if stored and (sends_document or len(stored.document) <= FREE_BYTES):
+            job.document = stored.document
+        return await self.runtime.run(work, job, self.pieces, is_score=is_score)
 
     async def _receive_promptly(self) -> Message:
         try:
@@ -167,3 +154,8 @@ class Call(Request):
 @lru_cache(maxsize=256)
 def _query_texts(query: bytes) -> Texts:
     return tuple(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+
+
+@lru_cache(maxsize=256)
+def _version_in(texts: Texts) -> int | None:
+    return VersionOptions.parse(pair for pair in texts if pair[0] == "version").version

@@ -1,53 +1,94 @@
-"""How much work and how many bytes one worker takes on. Past that it says so, rather than run out of memory."""
+"""How much work and how many bytes one server takes on. Past that it says so, rather than run out of memory."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
+from typing import Generic, NamedTuple, TypeVar
 
 from app.errors import BusyError
 from app.settings import Settings
 
-LIGHT_JOBS = 4
+T = TypeVar("T")
+
 # Bodies up to this size are always taken, so that small scores go on under any load.
 FREE_BYTES = 64 * 1024
+# Larger bodies than this start in the heavy lane, which limits the memory that jobs take.
+LIGHT_BYTES = 4 * 2**20
 # A client that sends or takes nothing for this long gives up its share.
 STALL_SECONDS = 60
 
 
-class Lane:
-    """A few threads, and a bounded queue of requests that wait for one."""
+class Running(NamedTuple, Generic[T]):
+    """A job in a worker process. Cancelling its task ends that process."""
 
-    def __init__(self, name: str, jobs: int, most_waiting: int) -> None:
-        self.threads = ThreadPoolExecutor(jobs, name)
+    task: asyncio.Task[T]
+    cpu_seconds: Callable[[], float]
+
+
+class Lane:
+    """Some jobs at a time, and a bounded queue of those that wait. A job may stay for `seconds` of CPU time."""
+
+    def __init__(self, jobs: int, most_waiting: int, seconds: float | None = None) -> None:
+        self.jobs, self.seconds = jobs, seconds
         self._turns = asyncio.Semaphore(jobs)
         self._room = jobs + most_waiting
 
-    async def enter(self) -> None:
+    @property
+    def is_full(self) -> bool:
+        return self._turns.locked()
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
         if not self._room:
             raise BusyError("Too many requests are waiting for their turn. Try again in a moment.")
         self._room -= 1
         try:
-            await self._turns.acquire()
-        except BaseException:
+            async with self._turns:
+                yield
+        finally:
             self._room += 1
-            raise
-
-    def leave(self) -> None:
-        self._room += 1
-        self._turns.release()
 
 
 class Capacity:
-    """Light work has its own lane, so that it never queues behind a long fit. Used on the event loop alone."""
+    """No size tells how long a job will take, so it is tried: one that overstays its lane is heavy.
+
+    Used on the event loop alone.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        self.light = Lane("light", LIGHT_JOBS, 8 * settings.max_waiting_jobs)
-        self.heavy = Lane("heavy", settings.max_heavy_jobs, settings.max_waiting_jobs)
+        self.small_scores = Lane(1, 8 * settings.max_waiting_jobs, seconds=0.1)
+        self.light = Lane(2, 8 * settings.max_waiting_jobs, seconds=0.5)
+        self.heavy = Lane(settings.max_heavy_jobs, settings.max_waiting_jobs)
         self.free_bytes = max(settings.max_buffered_bytes, settings.max_body_bytes)
+
+    @property
+    def n_jobs(self) -> int:
+        return self.small_scores.jobs + self.light.jobs + self.heavy.jobs
 
     def require_room(self, size: int) -> None:
         if size > self.free_bytes:
             raise BusyError("Too many large requests are under way. Try again in a moment.")
 
-    def close(self) -> None:
-        self.light.threads.shutdown()
-        self.heavy.threads.shutdown()
+    def lane_for(self, body_size: int, *, is_score: bool = False) -> Lane:
+        if body_size > LIGHT_BYTES:
+            return self.heavy
+        return self.small_scores if is_score and body_size <= FREE_BYTES else self.light
+
+    async def run(self, lane: Lane, start: Callable[[], Running[T]]) -> T:
+        """A job that overstays moves to the heavy lane. If that is full, it is stopped, and queues to start over."""
+        with ExitStack() as stack:
+            async with lane.turn():
+                task, cpu_seconds = start()
+                stack.callback(task.cancel)
+                if lane.seconds is None:
+                    return await task
+                while True:
+                    await asyncio.wait([task], timeout=lane.seconds / 4)
+                    if task.done():
+                        return task.result()
+                    if cpu_seconds() > lane.seconds:
+                        break
+            if not self.heavy.is_full:
+                async with self.heavy.turn():
+                    return await task
+        return await self.run(self.heavy, start)

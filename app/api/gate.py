@@ -16,6 +16,7 @@ from app.errors import MahalError
 from app.settings import Settings
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+_LISTS = b"if-match", b"accept", b"content-encoding"
 CLIENT_CLOSED = 499
 
 
@@ -29,7 +30,7 @@ class Gate:
             return await self._app(scope, receive, send)
         began, status = perf_counter(), 0
         facts: dict[str, object] = {}
-        headers = scope["mahal.headers"] = dict(scope["headers"])
+        headers = scope["mahal.headers"] = _by_name(scope["headers"])
         scope["mahal.facts"] = facts
         path, client = scope["path"].removeprefix(scope.get("root_path", "")), scope.get("client")
         request_id = headers.get(b"x-request-id")
@@ -63,3 +64,12 @@ class Gate:
             fields = {"method": scope["method"], "route": route, "status": status, "ms": round(seconds * 1000, 2)}
             logs.log("info", "request", request_id=request_id.decode(), **fields, **facts)
         return None
+
+
+def _by_name(lines: list[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
+    """A header that holds a list may be sent on several lines."""
+    headers = dict(lines)
+    if len(headers) < len(lines):
+        for name in headers.keys() & _LISTS:
+            headers[name] = b", ".join(value for own, value in lines if own == name)
+    return headers

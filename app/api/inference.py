@@ -8,13 +8,14 @@ from starlette.concurrency import run_in_threadpool
 
 from app.api import tensors
 from app.api.calls import Call
+from app.api.jobs import Job
 from app.api.openapi import BINARY, NAME, VERSION, Json, described
-from app.api.replies import json_reply
+from app.api.replies import Counted, json_reply
 from app.api.routing import CallRoute
-from app.api.scoring import effort_of
+from app.api.scoring import counted
 from app.errors import StorageError
 from app.service import scoring
-from app.service.options import ScoreOptions
+from app.service.options import InferOptions, ScoreOptions
 
 router = APIRouter(prefix="/v2", route_class=CallRoute, tags=["Open Inference Protocol"])
 _PATH_VERSION = VERSION | {"in": "path", "required": True, "description": "The version.", "example": 1}
@@ -89,7 +90,7 @@ async def model_ready(call: Call) -> Response:
 
 async def model_metadata(call: Call) -> Response:
     """The model's tensors. The input's columns are the model's features, in order."""
-    model = await call.model()
+    model = await call.runtime.load(await call.stored())
     try:
         versions = await run_in_threadpool(call.registry.versions, call.name)
     except StorageError:
@@ -108,18 +109,16 @@ async def model_metadata(call: Call) -> Response:
 
 async def infer(call: Call) -> Response:
     """Score one [-1, p] tensor of any name, as JSON or binary."""
-    model, length = await call.model(), call.header(tensors.HEADER_LENGTH.encode())
-    p, limits = len(model.features), call.runtime.limits
-    request, table = await call.payload(lambda body, _: tensors.decode(body, length, p, limits))
-    given = {name: value for name, value in (request.parameters or {}).items() if name in ("alpha", "cutoff")}
-    options = ScoreOptions.parse(call.texts, given)
+    return counted(call, await call.run(_infer, await call.stored(), is_score=True))
 
-    def answer() -> Response:
-        scores = scoring.score(model, table, options)
-        call.count(scores)
-        return tensors.encode(scores, request)
 
-    return await call.run(effort_of(model, table.n_rows), answer)
+def _infer(job: Job) -> Counted:
+    model, (body, _) = job.model(), job.payload()
+    request, table = tensors.decode(body, job.header(tensors.HEADER_LENGTH.encode()), len(model.features), job.limits)
+    options = InferOptions.parse(job.texts, request.options)
+    job.require_version(options)
+    scores = scoring.score(model, table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work(table))
+    return Counted(tensors.encode(scores, request), len(scores.squares), len(scores.flagged))
 
 
 def _infer_body() -> Json:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from app import tables
 from app.api.capacity import STALL_SECONDS, Capacity
-from app.errors import NotAcceptableError, quoted
+from app.errors import NotAcceptableError, TooLargeError, quoted
 from app.service.formats import Result, encode
 from app.service.options import ScoresFormat
 
@@ -26,7 +26,15 @@ MEDIA_TYPES = {name: tables.MEDIA_TYPES[name] for name in ("json", "csv", "arrow
 # Reports and charts hold users' text, so nothing in them may run or load.
 INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 LONGEST_HEADER = 1500
-PIECE_BYTES = 2**20
+PIECE_BYTES, MOST_BYTES = 2**20, 2**30
+
+
+class Counted(NamedTuple):
+    """A response, and what it adds to the metrics."""
+
+    response: Response
+    n_rows: int
+    n_flagged: int
 
 
 def reply(result: Result, form: ScoresFormat) -> Response:
@@ -35,7 +43,11 @@ def reply(result: Result, form: ScoresFormat) -> Response:
         headers = _as_headers(result.metadata())
     elif form in ("html", "svg"):
         headers = {"content-security-policy": INERT}
-    return Response(encode(result, form), 200, headers, MEDIA_TYPES[form])
+    if len(body := encode(result, form)) > MOST_BYTES:
+        raise TooLargeError(
+            f"The reply would be over the limit of {MOST_BYTES:,} bytes. Send fewer rows, or use format=arrow."
+        )
+    return Response(body, 200, headers, MEDIA_TYPES[form])
 
 
 def json_reply(value: object) -> Response:

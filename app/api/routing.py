@@ -1,17 +1,17 @@
 """Getting a request to its route with little ado, as scoring a row takes less time than FastAPI's own way there."""
 
+from asyncio import CancelledError, current_task
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.calls import Call
 from app.api.replies import PIECE_BYTES, Paced
 from app.errors import UnusableDataError
-
-_LOST_LINE_ENDS = " If you sent a file with curl -d, it lost its line ends: use --data-binary."
 
 
 class CallRoute(APIRoute):
@@ -28,10 +28,23 @@ class CallRoute(APIRoute):
         try:
             response: Response = await self.endpoint(call)
         except UnusableDataError as error:
-            raise type(error)(f"{error}{_LOST_LINE_ENDS * call.is_one_line}", error.places) from None
+            if not _lost_line_ends(call):
+                raise
+            hint = "If you sent a file with curl -d, it lost its line ends: use --data-binary."
+            raise type(error)(f"{error} {hint}", error.places) from None
+        except CancelledError:
+            if call.has_left and (task := current_task()) and not task.uncancel():
+                raise ClientDisconnect from None
+            raise
         finally:
             call.release()
         return Paced(response, call.runtime.capacity) if len(response.body) > PIECE_BYTES else response
+
+
+def _lost_line_ends(call: Call) -> bool:
+    if call.header(b"content-type") != "application/x-www-form-urlencoded" or not call.pieces:
+        return False
+    return not call.pieces[0].startswith((b"[", b"{")) and not any(b"\n" in piece for piece in call.pieces)
 
 
 class Shortcut:

@@ -1,11 +1,21 @@
-"""What one running worker shares among its requests."""
+"""What one running server shares among its requests."""
 
-from app.api.capacity import Capacity
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from app.api.capacity import FREE_BYTES, Capacity
+from app.api.jobs import Job
 from app.api.metrics import Metrics
-from app.registry import Registry
+from app.api.workers import Workers
+from app.registry import Registry, Stored
 from app.service.loading import load_model
+from app.service.model import Model
 from app.service.reading import limits_of
 from app.settings import Settings
+
+T = TypeVar("T")
 
 
 class Runtime:
@@ -14,7 +24,33 @@ class Runtime:
         self.limits = limits_of(settings)
         self.registry = Registry(settings.database.get_secret_value(), load_model, settings.model_cache_bytes)
         self.capacity = Capacity(settings)
+        self._workers = Workers(self.capacity.n_jobs, settings.max_job_bytes)
+        self._turns = WeakValueDictionary[object, asyncio.Lock]()
 
-    def close(self) -> None:
-        self.capacity.close()
+    def turn(self, subject: object) -> asyncio.Lock:
+        """A lock that lasts as long as anyone holds or awaits it."""
+        return self._turns.setdefault(subject, asyncio.Lock())
+
+    async def run(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes], *, is_score: bool = False) -> T:
+        lane = self.capacity.lane_for(sum(map(len, body)), is_score=is_score)
+        return await self.capacity.run(lane, lambda: self._workers.start(work, job, body))
+
+    async def load(self, stored: Stored[Model]) -> Model:
+        """A large document is parsed by a worker, as the parser would hold the GIL throughout."""
+        if len(stored.document) > FREE_BYTES:
+            async with self.turn(stored.token):
+                if not stored.loaded:
+                    job = Job({}, (), self.limits, document=stored.document)
+                    async with self.capacity.light.turn():  # With no time limit, as small scores wait for it.
+                        stored.adopt(await self._workers.start(_load, job, ()).task)
+        return stored.model
+
+    async def aclose(self) -> None:
+        await self._workers.close()
         self.registry.close()
+
+
+def _load(job: Job) -> Model:
+    model = load_model(job.document)
+    model.prepare()
+    return model

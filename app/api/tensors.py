@@ -21,6 +21,8 @@ _DTYPES = {"BOOL": "?"} | {
     if (name, size) != ("FP", 1)
 }
 _DATA = re.compile(rb'"data"\s*:\s*\[')
+# Parameters that the clients of Triton, MLServer and KServe add by themselves.
+_CLIENTS_OWN = re.compile(r"binary_data_output|content_type|headers|priority|timeout|sequence_(id|start|end)|triton_.*")
 LONGEST_ENVELOPE = 2**20
 
 
@@ -44,6 +46,11 @@ class InferRequest(BaseModel):
     parameters: dict[str, Any] | None = None
     inputs: list[Tensor] = Field(min_length=1, max_length=1)
     outputs: list[RequestedOutput] | None = Field(None, max_length=len(OUTPUTS))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        given = self.parameters or {}
+        return {name: value for name, value in given.items() if not _CLIENTS_OWN.fullmatch(name)}
 
 
 class InferReply(BaseModel):

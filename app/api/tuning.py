@@ -5,7 +5,7 @@ import gc
 import platform
 import sys
 
-# A small score takes the GIL several times, and behind a fit it waits this long each time.
+# A small score takes the GIL several times, and behind a busy thread it waits this long each time.
 SWITCH_SECONDS = 0.0005
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 

@@ -1,6 +1,8 @@
 """`mahal serve`."""
 
 import os
+import signal
+import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
@@ -30,6 +32,8 @@ def serve(arguments: Namespace) -> None:
     if arguments.workers > 1 and database == "memory":
         raise InvalidOptionError("Workers cannot share --database memory. Use one worker, or a real database.")
     Registry(database, bytes, cache_bytes=1).close()  # So that a bad database is one line, not a traceback.
+    # uvicorn ends by raising the signal again. With the default handler, temporary folders would be left behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with ExitStack() as stack:
         if arguments.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="mahal-"))
@@ -41,6 +45,7 @@ def serve(arguments: Namespace) -> None:
             log_config=_LOGGING,
             access_log=False,
             server_header=False,
+            proxy_headers=False,
             ws="none",
             # Longer than proxies keep idle connections, so that they never reuse one just as it closes.
             timeout_keep_alive=75,

@@ -1,5 +1,6 @@
 """What one process holds of the database: every model's newest version number, and some documents."""
 
+import itertools
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -10,33 +11,35 @@ from app.registry.budget import Budget
 from app.registry.news import News, Position
 
 M = TypeVar("M")
+_tokens = itertools.count()
 
 
 class Stored(Generic[M]):
     """One immutable version of a model."""
 
-    __slots__ = ("_loaded", "_memory", "document", "is_pinned", "name", "version")
+    __slots__ = ("_memory", "document", "is_pinned", "loaded", "name", "token", "version")
 
     def __init__(self, name: str, version: int, document: bytes, memory: "Memory[M]") -> None:
         self.name = name
         self.version = version
         self.document = document
+        # Unlike a version's number, which a restore gives out again, this is never that of another document.
+        self.token = next(_tokens)
         # Whether a caller has asked for it by its number.
         self.is_pinned = False
+        self.loaded: M | None = None
         self._memory = memory
-        self._loaded: tuple[M] | None = None
 
     @property
     def model(self) -> M:
         """The loaded document. Threads that race here may each load it, so that none has to wait."""
-        if self._loaded is None:
-            self._loaded = (self._memory.load(self.document),)
-            self._memory.reweigh(self)
-        return self._loaded[0]
+        return self.adopt(self._memory.load(self.document)) if self.loaded is None else self.loaded
 
-    @property
-    def is_loaded(self) -> bool:
-        return self._loaded is not None
+    def adopt(self, model: M) -> M:
+        """Keep the document's loaded form."""
+        self.loaded = model
+        self._memory.reweigh(self)
+        return model
 
 
 class Memory(Generic[M]):
@@ -48,7 +51,7 @@ class Memory(Generic[M]):
         self._lock = threading.Lock()
         self._newest: dict[str, int] = {}
         self._cache = LRUCache[tuple[str, int], Stored[M]](
-            budget.size, lambda stored: budget.weight(len(stored.document), loaded=stored.is_loaded)
+            budget.size, lambda stored: budget.weight(len(stored.document), loaded=stored.loaded is not None)
         )
 
     def find(self, name: str, version: int | None) -> Stored[M] | None:

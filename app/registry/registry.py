@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Generic
+from typing import Generic, TypeVar
 
 from sqlalchemy import Connection
 
@@ -13,9 +13,12 @@ from app.registry import news, pages, rows, schema
 from app.registry.budget import Budget
 from app.registry.database import Database
 from app.registry.memory import M, Memory, Stored
-from app.registry.news import News
+from app.registry.news import News, Position
 from app.registry.pages import Page
 from app.registry.rows import Build, Expected
+from app.registry.sqlite import Mark
+
+T = TypeVar("T")
 
 POLL_SECONDS = 0.25
 
@@ -32,7 +35,8 @@ class Registry(Generic[M]):
         self._budget = Budget(cache_bytes)
         self._memory = Memory(load, self._budget)
         self._database = Database(url)
-        self._seen_mark: object = None
+        # The states of an SQLite file for which memory is up to date.
+        self._seen: tuple[Mark, ...] = ()
         self._replacing_memory = threading.Lock()
         self._closed = threading.Event()
         try:
@@ -61,11 +65,10 @@ class Registry(Generic[M]):
 
     def peek(self, name: str, version: int | None = None) -> Stored[M] | None:
         """The version if memory has it and is up to date. None means: call `get`, in a thread."""
-        if watch := self._database.watch:
-            mark = watch.mark()
-            # A locked file is usually a commit under way, worth a wait, unless waiting has already failed.
-            if self._database.readable if mark is None else mark != self._seen_mark:
-                return None
+        watch = self._database.watch
+        # Once catching up has failed, memory is all there is.
+        if watch and watch.mark() not in self._seen and self._database.readable:
+            return None
         return self._memory.find(name, version)
 
     def get(self, name: str, version: int | None = None, *, fresh: bool = False) -> Stored[M]:
@@ -85,17 +88,12 @@ class Registry(Generic[M]):
 
         `build` runs while all other writers wait, so it should only put the finishing touches.
         """
-        with self._database.writing() as connection:
-            version, document = rows.add(connection, name, build, expected)
-            memory, latest = self._read_news(connection)
-        return self._absorb(memory, latest).keep(name, version, document, latest.position)
+        (version, document), memory, position = self._write(lambda to: rows.add(to, name, build, expected))
+        return memory.keep(name, version, document, position)
 
     def delete(self, name: str, version: int | None = None, *, expected: Expected = None) -> None:
         """Delete one version, by default all of them."""
-        with self._database.writing() as connection:
-            rows.remove(connection, name, version, expected)
-            memory, latest = self._read_news(connection)
-        self._absorb(memory, latest)
+        self._write(lambda to: rows.remove(to, name, version, expected))
 
     def list_models(self, limit: int, cursor: str | None = None) -> Page:
         """The summary of each model's newest version, in the byte order of the names."""
@@ -124,6 +122,28 @@ class Registry(Generic[M]):
             if not schema.exists(connection):
                 schema.create(connection)
 
+    def _write(self, change: Callable[[Connection], T]) -> tuple[T, Memory[M], Position]:
+        """Make a change and take it into memory. Readers go on meanwhile, as it is not yet acknowledged."""
+        try:
+            with self._database.writing() as connection:
+                if before := self._mark():
+                    if before not in self._seen:
+                        self._absorb(*self._read_news(connection))
+                    self._seen = before, before._replace(commits=before.commits + 1)
+                result = change(connection)
+                memory, latest = self._read_news(connection)
+        except BaseException:
+            self._seen = self._seen[:1]  # The next commit will be another's.
+            raise
+        return result, self._absorb(memory, latest), latest.position
+
+    def _mark(self) -> Mark | None:
+        """Exact within a transaction, when nobody else can commit."""
+        if not (watch := self._database.watch):
+            return None
+        watch.follow()
+        return watch.mark()
+
     def _fetch(self, name: str, version: int | None) -> Stored[M]:
         with self._database.reading() as connection:
             memory, latest = self._read_news(connection)
@@ -145,14 +165,14 @@ class Registry(Generic[M]):
                 cut_off = False
 
     def _catch_up(self) -> None:
-        mark = None
-        if watch := self._database.watch:
-            watch.follow()
-            mark = watch.mark()  # before reading, so that a commit in between is not taken as seen
+        before = self._mark()
         with self._database.reading() as connection:
+            mark = self._mark()
             memory, latest = self._read_news(connection)
         self._absorb(memory, latest)
-        self._seen_mark = mark
+        # If another file was moved into place meanwhile, it is not known which of them was read.
+        if mark and before and mark.inode == before.inode and mark not in self._seen:
+            self._seen = (mark,)
 
     def _read_news(self, connection: Connection) -> tuple[Memory[M], News]:
         """The news, and the memory that they continue. Absorb them only once the transaction has ended."""

@@ -49,7 +49,7 @@ def add(connection: Connection, name: str, build: Build, expected: Expected) -> 
             f"The name {quoted(name)} cannot be stored. Use 1 to {MAX_NAME_LENGTH} printable characters."
         )
     model = connection.execute(select(models).where(models.c.name == name)).first()
-    _check_expected(name, model.newest if model else None, expected)
+    check_expected(name, model.newest if model else None, expected)
     version = model.last_version + 1 if model else 1
     document, summary = build(version)
     connection.execute(
@@ -67,14 +67,14 @@ def remove(connection: Connection, name: str, version: int | None, expected: Exp
     if version is not None:
         find(connection, name, version)
         doomed = doomed.where(versions.c.version == version)
-    _check_expected(name, newest(connection, name), expected)
+    check_expected(name, newest(connection, name), expected)
     connection.execute(doomed)
     remaining = select(func.max(versions.c.version)).where(versions.c.name == name).scalar_subquery()
     revision = news.record(connection, deleted=(name, version))
     connection.execute(update(models).where(models.c.name == name).values(newest=remaining, revision=revision))
 
 
-def _check_expected(name: str, latest: int | None, expected: Expected) -> None:
+def check_expected(name: str, latest: int | None, expected: Expected) -> None:
     if expected is None:
         return
     if latest is None:

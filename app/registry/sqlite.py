@@ -1,12 +1,16 @@
 """What is particular to SQLite: its locks, and a cheap way to see other processes' commits."""
 
+import io
 import os
 import random
 import sqlite3
+import struct
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import Connection, Engine, NullPool, StaticPool, create_engine
 
@@ -17,6 +21,17 @@ _BEGIN_READ = "BEGIN; PRAGMA schema_version"
 # EXTRA also syncs the removal of the rollback journal, which is the moment of commit.
 # The commit waits for readers, and keeps new ones out meanwhile.
 _BEGIN_WRITE = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; BEGIN IMMEDIATE; PRAGMA busy_timeout = 5000"
+# The file's header has its write version at byte 18, and its count of commits at byte 24. The count is not kept up
+# under a write-ahead log (sqlite.org/fileformat.html).
+_HEADER = struct.Struct(">18xB5xI")
+_ROLLBACK_JOURNAL = 1
+
+
+class Mark(NamedTuple):
+    """One state of one file."""
+
+    inode: int
+    commits: int
 
 
 def memory_engine() -> Engine:
@@ -57,43 +72,40 @@ def begin(connection: Connection, *, write: bool, wait: float) -> None:
 
 
 class CommitWatch:
-    """Tells in microseconds, and without waiting, whether anyone has committed to the file."""
+    """Tells in a microsecond, and with none of SQLite's locks, whether anyone has committed to the file."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self._connection: sqlite3.Connection | None = None
-        self._inode: int | None = None
-        self._openings = 0
+        self._file: io.FileIO | None = None
+        self._inode = 0
 
-    def mark(self) -> tuple[int, int] | None:
-        """A value that changes with every commit, or None when it cannot be had right now."""
-        if not self._lock.acquire(blocking=False):
-            return None
-        try:
-            if self._connection is None:
+    def mark(self) -> Mark | None:
+        """None when it cannot be had."""
+        with self._lock:
+            if self._file is None:
                 return None
-            return self._openings, self._connection.execute("PRAGMA data_version").fetchall()[0][0]
-        except sqlite3.Error:
+            self._file.seek(0)
+            header = self._file.read(_HEADER.size)
+            inode = self._inode
+        if len(header) < _HEADER.size:
             return None
-        finally:
-            self._lock.release()
+        write_version, counter = _HEADER.unpack(header)
+        return Mark(inode, counter) if write_version == _ROLLBACK_JOURNAL else None
 
     def follow(self) -> None:
-        """Watch the file that is at the path now, as a restore may have moved another there."""
-        try:
-            inode = self._path.stat().st_ino
-            if inode != self._inode:
-                self._switch_to(_connect(self._path), inode)
-        except (OSError, sqlite3.Error):
-            self.close()
+        """Watch the file that is at the path now, as a restore may have moved another there.
+
+        Closing a file drops all of this process's locks on it, so one that is still in place stays open.
+        """
+        with suppress(OSError), self._lock:
+            if (inode := self._path.stat().st_ino) != self._inode:
+                old, self._file, self._inode = self._file, io.FileIO(self._path), inode
+                if old:
+                    old.close()
 
     def close(self) -> None:
-        self._switch_to(None, None)
-
-    def _switch_to(self, connection: sqlite3.Connection | None, inode: int | None) -> None:
         with self._lock:
-            if self._connection is not None:
-                self._connection.close()
-            self._connection, self._inode = connection, inode
-            self._openings += 1
+            if self._file:
+                self._file.close()
+            self._file = None

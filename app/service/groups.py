@@ -1,23 +1,26 @@
 """Which rows belong to which population."""
 
-import re
 from typing import NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from app.errors import TooLargeError, UnusableDataError, listed, quoted
+from app.errors import Place, TooLargeError, UnusableDataError, listed, quoted
 from app.notes import Note
 from app.service import remarks
-from app.service.model import Label, Model
+from app.service.model import Label, Model, key_of
 from app.stats.arrays import Floats, Indices
-from app.stats.scoring import measure
 from app.tables import Table, arrow_array
+from app.tables.columns import cells
+from app.tables.names import folded
 
 MOST_GROUPS = 10_000
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+# Of text that a result repeats for its rows: the names of groups and features.
+MOST_REPEATED_BYTES = 256 * 2**20
+# JavaScript rounds larger whole numbers.
+LARGEST_EXACT = 2**53 - 1
+SAMPLED_LABELS = 50
 
 
 class Group(NamedTuple):
@@ -26,19 +29,16 @@ class Group(NamedTuple):
 
 
 class Membership(NamedTuple):
-    """`rows` has an entry for each of a model's populations. Rows in none of them are reported in `notes`."""
+    """The `rows` of each population that has any, by its position. Rows in none are reported in `notes`."""
 
-    rows: list[Indices]
+    rows: dict[int, Indices]
     labels: pa.Array
     notes: tuple[Note, ...]
 
 
-def key_of(label: object) -> str:
-    """A group is the same whether a file wrote it as 7, 7.0 or " 7"."""
-    text = normalize("NFC", str(label).strip())
-    if whole := _WHOLE_NUMBER.fullmatch(text):
-        return whole[1]
-    return text.lower() if text.lower() in ("true", "false") else text
+def exact_label(value: object) -> Label:
+    """A number that every JSON client reads exactly, or else text."""
+    return value if isinstance(value, int | float) and abs(value) <= LARGEST_EXACT else key_of(value)
 
 
 def split(labels: pa.Array) -> dict[str, Group]:
@@ -53,9 +53,8 @@ def split(labels: pa.Array) -> dict[str, Group]:
     numbers = []
     for value in encoded.dictionary.to_pylist():
         key = "" if value is None or value != value else key_of(value)
-        label = value if isinstance(value, int | float) else key
-        numbers.append(found.setdefault(key, (len(found), label))[0])
-    rows = _rows_by_number(np.array(numbers, np.int16)[np.from_dlpack(encoded.indices).astype(np.intp)], len(found))
+        numbers.append(found.setdefault(key, (len(found), exact_label(value)))[0])
+    rows = _rows_by_number(np.array(numbers, np.int16)[np.from_dlpack(encoded.indices).astype(np.intp)])
     return {key: Group(label, rows[number]) for key, (number, label) in sorted(found.items()) if key}
 
 
@@ -65,10 +64,10 @@ def own_groups(model: Model, table: Table) -> Membership:
     if not model.has_groups(table):
         raise UnusableDataError(f"This model has groups, and the table has no column {quoted(column)}. Add it.")
     labels = table.labels(column)
-    groups, nobody = split(labels), Group("", np.empty(0, np.intp))
-    rows = [groups.pop(key_of(each.label), nobody).rows for each in model.populations]
+    groups = split(labels)
+    rows = {model.numbers[key]: groups.pop(key).rows for key in list(groups) if key in model.numbers}
     notes: tuple[Note, ...] = ()
-    if strays := table.n_rows - sum(map(len, rows)):
+    if strays := table.n_rows - sum(map(len, rows.values())):
         whose = f"a group that has no fit ({listed(groups)})" if groups else "no group"
         message = (
             f"{strays:,} of the rows have {whose} and are left out. "
@@ -78,23 +77,50 @@ def own_groups(model: Model, table: Table) -> Membership:
     return Membership(rows, labels, notes)
 
 
-def own_or_nearest_groups(model: Model, table: Table, values: Floats) -> Membership:
+def own_or_nearest_groups(model: Model, table: Table, values: Floats, reserved: tuple[str, ...] = ()) -> Membership:
     """Each row in the group that it names, or when the table has no such column, in the nearest."""
     if model.has_groups(table):
         return own_groups(model, table)
-    count = len(model.populations)
-    nearest, least = np.full(len(values), count, np.int16), np.full(len(values), np.inf)
-    for number, population in enumerate(model.populations):
-        squares = measure(population.fit.gaussian, values).squares
-        nearest[squares < least] = number
-        np.fmin(least, squares, out=least)
-    names = [each.label for each in model.populations]
-    if len(set(map(type, names))) > 1:
-        names = list(map(key_of, names))
-    notes = tuple(remarks.on_gaps(0, int(np.count_nonzero(nearest == count))))
-    return Membership(_rows_by_number(nearest, count), arrow_array([*names, None]).take(arrow_array(nearest)), notes)
+    _refuse_misnamed_column(model, table, reserved)
+    count, nearest = len(model.populations), model.gaussians.nearest(values)
+    nearest[nearest < 0] = count
+    rows = _rows_by_number(nearest.astype(np.int16))
+    notes = tuple(remarks.on_gaps(0, len(rows.pop(count, ()))))
+    require_modest_text(sum(len(own) * len(str(model.populations[at].label)) for at, own in rows.items()))
+    return Membership(rows, model.labels.take(arrow_array(nearest)), notes)
 
 
-def _rows_by_number(numbers: NDArray[np.int16], count: int) -> list[Indices]:
-    ends = np.bincount(numbers, minlength=count)[:count].cumsum()
-    return np.split(np.argsort(numbers, kind="stable"), ends)[:count]
+def require_modest_text(size: int) -> None:
+    if size > MOST_REPEATED_BYTES:
+        raise TooLargeError(
+            f"The result would repeat names for {size:,} characters, over the limit of {MOST_REPEATED_BYTES:,}. "
+            "Send fewer rows at a time, explain fewer with top, or use shorter names."
+        )
+
+
+def _refuse_misnamed_column(model: Model, table: Table, reserved: tuple[str, ...]) -> None:
+    """Scored in the nearest group, a row that is wrong for its own group would pass as one of another."""
+    if len(table.names) <= len(model.features):
+        return
+    known = set(map(folded, (*model.features, *reserved)))
+    for position, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
+        if position in table.index or folded(name) in known:
+            continue
+        try:
+            keys = [key_of(cell) for cell in cells(column[:SAMPLED_LABELS]) if cell is not None and cell == cell]
+        except (ValueError, OverflowError, LookupError, pa.ArrowException):
+            continue  # Such cells name no group, and a column that is not used causes no refusal.
+        keys = list(filter(None, keys))
+        if keys and 2 * sum(key in model.numbers for key in keys) >= len(keys):
+            raise UnusableDataError(
+                f"The table has no column {quoted(model.group_by)}, but {quoted(name)} holds this model's groups. "
+                f"Rename it to {quoted(model.group_by)}, or leave it out to score each row in the nearest group.",
+                [Place(column=name)],
+            )
+
+
+def _rows_by_number(numbers: NDArray[np.int16]) -> dict[int, Indices]:
+    counts = np.bincount(numbers)
+    present = np.flatnonzero(counts)
+    rows = np.split(np.argsort(numbers, kind="stable"), counts[present].cumsum())
+    return dict(zip(present.tolist(), rows, strict=False))

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from app.errors import InvalidModelError, UnreadableError, quoted
+from app.errors import InvalidModelError, TooLargeError, UnreadableError, quoted
 from app.notes import Note
 from app.service import remarks
 from app.service.fitting import require_modest_size
-from app.service.groups import MOST_GROUPS, key_of
-from app.service.model import Diagnostics, Label, Model, Population, law_for
+from app.service.groups import MOST_GROUPS, exact_label
+from app.service.model import Diagnostics, Label, Model, Population, key_of, law_for
 from app.service.schemas import FORMAT, Estimate, EvidenceDocument, LawDocument, McdDocument, ModelDocument
 from app.stats.arrays import Floats
 from app.stats.fit import Evidence, Fit, McdFacts, calibrate, laws_with
@@ -20,12 +20,17 @@ from app.stats.mcd.ties import Ties
 from app.stats.moments import Moments
 from app.tables import numbered
 
+LONGEST_NAME = 1000
+
 _EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
 
 
 def import_model(text: bytes) -> Model:
     """A document from outside, which may be hand-written or edited."""
     model = load_model(text)
+    names = *model.features, model.group_by or "", *(str(each.label) for each in model.populations)
+    if len(longest := max(names, key=len)) > LONGEST_NAME:
+        raise TooLargeError(f"The name {quoted(longest)} is over the limit of {LONGEST_NAME:,} characters. Shorten it.")
     for population in model.populations:
         _require_consistent(population.fit)
         law_for(population.fit.laws, model.cutoff, model.alpha)
@@ -36,7 +41,7 @@ def load_model(text: bytes) -> Model:
     document = _parsed(text)
     if bool(document.group_by) != bool(document.groups) or (document.groups and document.mean):
         raise InvalidModelError("A model has either a mean and covariance, or group_by and groups. Send one pair.")
-    estimates: list[tuple[Estimate, Label | None]] = [(each, each.group) for each in document.groups or ()]
+    estimates: list[tuple[Estimate, Label | None]] = [(each, exact_label(each.group)) for each in document.groups or ()]
     estimates = estimates or [(document, None)]
     if len({key_of(label) for _, label in estimates}) < len(estimates) or len(estimates) > MOST_GROUPS:
         raise InvalidModelError(f"The groups must differ, and be at most {MOST_GROUPS:,}. Remove the surplus.")

@@ -1,19 +1,33 @@
 """A model: named features, and a fit for all rows or for each group."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import exp
 from typing import Literal
+from unicodedata import normalize
+
+import pyarrow as pa
 
 from app.errors import InvalidOptionError
 from app.notes import Note
 from app.stats.choices import Cutoff, Method
 from app.stats.fit import Fit
 from app.stats.laws import Law
-from app.tables import Features, Table, match_features
+from app.stats.nearest import Gaussians
+from app.tables import Features, Table, arrow_array, match_features
 
 Label = str | int | float | bool
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+
+
+def key_of(label: object) -> str:
+    """A group is the same whether a file wrote it as 7, 7.0 or " 7"."""
+    text = normalize("NFC", str(label).strip())
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1]
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,33 @@ class Model:
     @cached_property
     def n_rows(self) -> int | None:
         return sum(each.fit.n_rows or 0 for each in self.populations) or None
+
+    @cached_property
+    def size(self) -> int:
+        """About how many numbers it holds."""
+        return len(self.populations) * (len(self.features) ** 2 + 500)
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """The position of each group's population, by the group's key."""
+        return {key_of(each.label): number for number, each in enumerate(self.populations)}
+
+    @cached_property
+    def gaussians(self) -> Gaussians:
+        return Gaussians([each.fit.gaussian for each in self.populations])
+
+    @cached_property
+    def labels(self) -> pa.Array:
+        """Those of the groups, and then a null."""
+        labels = [each.label for each in self.populations]
+        return arrow_array([*(labels if len(set(map(type, labels))) == 1 else map(key_of, labels)), None])
+
+    def prepare(self) -> None:
+        """Work out now what the first score would otherwise have to."""
+        if self.group_by:
+            _ = self.numbers, self.gaussians, self.labels
+        for each in self.populations:
+            _ = each.fit.gaussian.precision
 
     def match(self, table: Table, reserved: tuple[str, ...] = ()) -> Features:
         """The table's values of this model's features."""

@@ -75,7 +75,8 @@ def _batches(model: Model, table: Table) -> tuple[list[Floats], tuple[Note, ...]
     if not model.group_by:
         return [matched.values], matched.notes
     membership = groups.own_groups(model, table)
-    return [matched.values[rows] for rows in membership.rows], matched.notes + membership.notes
+    batches = [matched.values[membership.rows.get(at, slice(0))] for at in range(len(model.populations))]
+    return batches, matched.notes + membership.notes
 
 
 def _report(result: drift_test.Drift, features: tuple[str, ...], alpha: float, n_tests: int) -> dict[str, Any]:

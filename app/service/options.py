@@ -103,6 +103,10 @@ class CutoffOptions(Options):
     )
 
 
+class VersionOptions(Options):
+    version: Annotated[int, Field(ge=1)] | None = Field(None, description="Default: the newest.")
+
+
 class EstimateOptions(Options):
     method: Method = Field("mcd", description="mcd (default) resists outliers; shrinkage suits wide tables.")
     features: Names = Field((), description="The columns to use. Default: all that hold measurements.")
@@ -150,6 +154,14 @@ class ScoreOptions(TableOptions, ResultOptions, CutoffOptions):
     pass
 
 
+class StoredScoreOptions(ScoreOptions, VersionOptions):
+    pass
+
+
+class InferOptions(CutoffOptions, VersionOptions):
+    pass
+
+
 class NeighbourOptions(Options):
     lof: Annotated[int, Field(ge=1)] | None = Field(
         None, description="Also give the local outlier factor among this many neighbours."
@@ -166,13 +178,13 @@ class UpdateOptions(TableOptions):
     )
 
 
-class DriftOptions(TableOptions):
+class DriftOptions(TableOptions, VersionOptions):
     alpha: Alpha | None = Field(
         None, description="The share of unchanged batches that may be called drifted. Default: the model's."
     )
 
 
-class WhitenOptions(TableOptions):
+class WhitenOptions(TableOptions, VersionOptions):
     format: TableFormat | None = Field(None, description="The format of the result.")
 
 

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from app.errors import MahalError, Place, UnusableDataError, listed, quoted
 from app.notes import Note
-from app.service.groups import key_of
-from app.service.model import Model
+from app.service.model import Model, key_of
 from app.stats.arrays import Floats, Mask
 from app.tables import Table, choose_features, match_features
 from app.tables.columns import cells, is_numeric, is_text

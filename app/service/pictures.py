@@ -34,8 +34,13 @@ def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
 def findings_of(scores: Scores) -> Findings:
     model, ids, everyone = scores.model, scores.ids, np.arange(len(scores.squares))
     clouds = [
-        Cloud(None if each.label is None else str(each.label), each.fit.gaussian, law, everyone[rows])
-        for each, law, rows in zip(model.populations, scores.laws, scores.rows, strict=True)
+        Cloud(
+            None if each.label is None else str(each.label),
+            each.fit.gaussian,
+            scores.laws.get(at) or each.fit.laws[scores.cutoff],
+            everyone[scores.rows.get(at, slice(0))],
+        )
+        for at, each in enumerate(model.populations)
     ]
     stored = f"{model.name}, version {model.version}" if model.name else "from a file"
     return Findings(

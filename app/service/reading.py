@@ -3,15 +3,12 @@
 from functools import lru_cache
 from typing import TypeVar
 
-from app.errors import TooLargeError
 from app.service.options import TableOptions
 from app.settings import Settings
 from app.tables import Limits, ReadOptions, Table, read_table
 
 OptionsT = TypeVar("OptionsT", bound=TableOptions)
 Texts = tuple[tuple[str, str], ...]
-# Results take memory for each row, however few its cells.
-MOST_ROWS = 10_000_000
 
 
 def limits_of(settings: Settings) -> Limits:
@@ -29,10 +26,6 @@ def read(
     """`texts` are the options given outside the body, and `group_by` is that of the model that will score it."""
     options, how = _parsed(kind, texts, group_by)
     table = read_table(body, media_type, how, limits)
-    if table.n_rows > MOST_ROWS:
-        raise TooLargeError(
-            f"The table has {table.n_rows:,} rows, over the limit of {MOST_ROWS:,}. Send fewer rows at a time."
-        )
     return table, kind.parse(texts, table.beside) if table.beside else options  # type: ignore[return-value]
 
 

@@ -15,7 +15,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=10**15)]
 Vector = Annotated[list[Number], Field(fail_fast=True)]
 Matrix = Annotated[list[Vector], Field(fail_fast=True)]
-GroupLabel = str | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | bool
+GroupLabel = str | int | float | bool
 
 
 class Part(BaseModel):

@@ -1,6 +1,6 @@
 """The result of detect and score."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import pyarrow as pa
 from app.errors import TooLargeError
 from app.notes import Note
 from app.service.documents import document_of
+from app.service.groups import require_modest_text
 from app.service.model import Model
 from app.service.options import ScoreOptions
 from app.stats.arrays import Floats, Indices, Mask, Selection
@@ -26,8 +27,8 @@ MOST_EXPLAINED_CELLS = 2_000_000
 class Scores:
     """Arrays have an entry for each row, NaN where it has no score.
 
-    `laws` and `rows` have an entry for each of the model's populations: the law that its complete rows
-    are judged by, and which rows those are.
+    `laws` and `rows` have an entry for each population that has rows, under its position in the model: the law
+    that its complete rows are judged by, and which rows those are.
     """
 
     model: Model
@@ -37,8 +38,8 @@ class Scores:
     values: Floats
     squares: Floats
     p_values: Floats
-    laws: list[Law]
-    rows: Sequence[Selection]
+    laws: Mapping[int, Law]
+    rows: Mapping[int, Selection]
     notes: tuple[Note, ...]
     is_training: bool = False
     ids: pa.Array | None = None
@@ -58,7 +59,7 @@ class Scores:
     def population_of(self) -> Indices:
         """For each row, the position of its population in the model, or -1."""
         numbers = np.full(len(self.squares), -1)
-        for number, rows in enumerate(self.rows):
+        for number, rows in self.rows.items():
             numbers[rows] = number
         return numbers
 
@@ -74,6 +75,7 @@ class Scores:
                 f"{shape[0]:,} flagged rows are too many to explain. "
                 f"Ask for the farthest with top={MOST_EXPLAINED_CELLS // shape[1]} or less."
             )
+        require_modest_text(shape[0] * sum(map(len, self.model.features)))
         whole, numbers = Explanation(np.empty(shape), np.empty(shape)), self.population_of[rows]
         for number in np.unique(numbers):
             own = numbers == number

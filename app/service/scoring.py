@@ -1,6 +1,6 @@
 """Table → Scores: against a model, or against a fit of the same rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -15,28 +15,50 @@ from app.stats.neighbours import local_outlier_factors
 from app.stats.scoring import Distances, measure, p_values
 from app.tables import Table
 
-_ALL_ROWS = [slice(None)]
+_ALL_ROWS: dict[int, Selection] = {0: slice(None)}
 
 
-def score(model: Model, table: Table, options: ScoreOptions) -> Scores:
+class TooMuchWorkError(Exception):
+    pass
+
+
+def score(model: Model, table: Table, options: ScoreOptions, most_work: float | None = None) -> Scores:
+    """`most_work` is in multiplications. A score that may take more is not begun."""
     alpha, cutoff = options.alpha or model.alpha, options.cutoff or model.cutoff
-    laws = [law_for(each.fit.laws, cutoff, alpha) for each in model.populations]
-    ids = table.labels(options.id) if options.id else None
-    matched = model.match(table, (options.id,) if options.id else ())
+    ids, reserved = (table.labels(options.id), (options.id,)) if options.id else (None, ())
+    matched = model.match(table, reserved)
     values, notes, labels = matched.values, matched.notes, None
-    rows: Sequence[Selection] = _ALL_ROWS
+    if most_work is not None and _cost(model, table, values, options.explain) > most_work:
+        raise TooMuchWorkError
+    rows: Mapping[int, Selection] = _ALL_ROWS
     if model.group_by:
-        rows, labels, strays = groups.own_or_nearest_groups(model, table, values)
+        rows, labels, strays = groups.own_or_nearest_groups(model, table, values, reserved)
         notes += strays
+    laws = {number: law_for(model.populations[number].fit.laws, cutoff, alpha) for number in rows or [0]}
     measured, tails = [], []
-    for population, law, own in zip(model.populations, laws, rows, strict=True):
-        gaussian = population.fit.gaussian
+    for number, own in rows.items():
+        gaussian = model.populations[number].fit.gaussian
         measured.append(distances := measure(gaussian, values[own]))
-        tails.append(p_values(distances, gaussian.rank, law, law))
-    squares, tail = _joined([each.squares for each in measured], rows, values), _joined(tails, rows, values)
+        tails.append(p_values(distances, gaussian.rank, laws[number], laws[number]))
+    places = list(rows.values())
+    squares, tail = _joined([each.squares for each in measured], places, values), _joined(tails, places, values)
     scores = Scores(model, options, alpha, cutoff, values, squares, tail, laws, rows, notes, ids=ids, groups=labels)
     scores.notes += (*_on_gaps(measured), *remarks.on_flagged_share(len(scores.flagged), len(values), alpha))
     return scores
+
+
+def _cost(model: Model, table: Table, values: Floats, explain: bool) -> float:
+    """About how many multiplications a score takes at most, with Python's own overhead counted in the same unit."""
+    n, p, n_groups = len(values), len(model.features), len(model.populations)
+    gaps = int(np.isnan(values).sum(axis=1).max()) if np.isnan(values).any() else 0
+    per_row = p**2 + 1000 + min(gaps, p - gaps) ** 3
+    if explain:
+        per_row += p**2 + 2000 * p + (10 * p**3 + 500_000 if gaps else 0)
+    if not model.group_by:
+        return n * per_row
+    if not model.has_groups(table):
+        per_row += n_groups * (p**2 + p * gaps**2) + 500_000
+    return n * per_row + min(n, n_groups) * 200_000
 
 
 def detect(table: Table, options: DetectOptions) -> Scores:
@@ -51,8 +73,8 @@ def detect(table: Table, options: DetectOptions) -> Scores:
         values,
         _joined([each.squares for each in measured], rows, values),
         _joined([each.p_values(model.cutoff) for each in trainings], rows, values),
-        [each.laws[model.cutoff] for each in trainings],
-        rows,
+        dict(enumerate(each.laws[model.cutoff] for each in trainings)),
+        dict(enumerate(rows)),
         (*model.notes, *_on_gaps(measured)),
         is_training=True,
         ids=ids,
@@ -72,7 +94,7 @@ def detect(table: Table, options: DetectOptions) -> Scores:
 
 def _joined(parts: list[Floats], rows: Sequence[Selection], values: Floats) -> Floats:
     """The populations' results in the order of the table."""
-    if isinstance(rows[0], slice):
+    if rows and isinstance(rows[0], slice):
         return parts[0]
     whole = np.full(len(values), np.nan)
     for part, own in zip(parts, rows, strict=True):

@@ -37,8 +37,7 @@ def whiten(model: Model, table: Table) -> Whitened:
         return Whitened(names, np.column_stack([coordinates, off]) if has_relations else coordinates, matched.notes)
     membership = groups.own_or_nearest_groups(model, table, matched.values)
     data = np.full((len(matched.values), rank + 1), np.nan)
-    for gaussian, rows in zip(gaussians, membership.rows, strict=True):
-        if len(rows):
-            coordinates, off = principal_coordinates(gaussian, matched.values[rows])
-            data[rows] = np.column_stack([coordinates, np.zeros((len(rows), rank - gaussian.rank)), off])
+    for number, rows in membership.rows.items():
+        coordinates, off = principal_coordinates(gaussians[number], matched.values[rows])
+        data[rows] = np.column_stack([coordinates, np.zeros((len(rows), rank - gaussians[number].rank)), off])
     return Whitened(names, data[:, : len(names)], matched.notes + membership.notes)

@@ -52,6 +52,9 @@ def _of_complete(gaussian: Gaussian, rows: Floats) -> Explanation:
 
 def _free_each(offsets: Floats, precision: Floats) -> Explanation:
     stiffness = precision.diagonal()
-    # Each cell's own term is kept out of the sum, where a huge value would swamp the others.
-    expected = -offsets @ (precision - np.diag(stiffness)) / np.where(stiffness > 0, stiffness, 1)
+    pulls = offsets @ precision - offsets * stiffness
+    # A huge cell's own term swamps the others' digits, so for its row that term is never added.
+    if (is_huge := np.abs(offsets).max(axis=1, initial=0) > 1e4).any():
+        pulls[is_huge] = offsets[is_huge] @ (precision - np.diag(stiffness))
+    expected = -pulls / np.where(stiffness > 0, stiffness, 1)
     return Explanation((offsets - expected) ** 2 * stiffness, expected)

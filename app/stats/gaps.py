@@ -37,8 +37,11 @@ def repair(gaussian: Gaussian, rows: Floats) -> Repaired:
     n_missing = np.bincount(row_of, minlength=len(rows))
     directions = gaussian.rank - n_missing
     if len(row_of):
-        pulls = (gaussian.precision / scale @ centred)[column_of, row_of]
+        pulls = (gaussian.precision @ (centred / scale[:, None]))[column_of, row_of]
         for batch, gaps in _by_count(n_missing):
+            if gaussian.is_full_rank and 2 * gaps.shape[1] > len(scale):
+                pulls[gaps] = -_expected_from_few(gaussian, centred[:, batch].T / scale, column_of[gaps])
+                continue
             patterns, pattern_of = _distinct(column_of[gaps])
             inverses = np.linalg.inv(_corner(gaussian.precision, patterns))
             pulls[gaps] = np.einsum("kij,kj->ki", inverses.take(pattern_of, axis=0), pulls[gaps])
@@ -48,6 +51,16 @@ def repair(gaussian: Gaussian, rows: Floats) -> Repaired:
                 directions[batch] += implied.round().astype(np.intp)[pattern_of]
         centred[column_of, row_of] = -pulls * scale[column_of]
     return Repaired(centred, n_missing, directions)
+
+
+def _expected_from_few(gaussian: Gaussian, offsets: Floats, gaps: Indices) -> Floats:
+    """For (k, p) scaled rows that are mostly (k, m) `gaps`, it is less work to regress on the cells that they have."""
+    is_present = np.ones(offsets.shape, bool)
+    np.put_along_axis(is_present, gaps, False, axis=1)
+    present = is_present.nonzero()[1].reshape(len(gaps), -1)
+    cells, weights = np.take_along_axis(offsets, present, axis=1), np.zeros(offsets.shape)
+    weights[is_present] = np.linalg.solve(_corner(gaussian.correlation, present), cells[:, :, None]).ravel()
+    return np.take_along_axis(weights @ gaussian.correlation, gaps, axis=1)
 
 
 def _by_count(counts: Indices) -> Iterator[tuple[Indices, Indices]]:

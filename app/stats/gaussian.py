@@ -63,12 +63,16 @@ class Gaussian:
     @cached_property
     def precision(self) -> Floats:
         """The inverse covariance of the columns divided by `scale`, with the relations held stiff."""
-        return self.free_precision + self.relation_precision
+        return self.free_precision if self.is_full_rank else self.free_precision + self.relation_precision
 
     @cached_property
     def free_precision(self) -> Floats:
         axes = self.axes * self.scale
         return axes.T @ axes
+
+    @cached_property
+    def correlation(self) -> Floats:
+        return self.covariance / self.scale / self.scale[:, None]
 
     @cached_property
     def relation_precision(self) -> Floats:

@@ -41,11 +41,20 @@ def test_keys_hold_under_bare_uvicorn_and_are_never_logged():
         {"origin": "null"},
         {"origin": "http://127.0.0.1:1"},
         {"x-forwarded-for": "203.0.113.9"},
+        {"x-forwarded-for": "127.0.0.1"},
+        {"forwarded": "for=203.0.113.9"},
+        {"x-real-ip": "203.0.113.9"},
+        {"x-forwarded-host": "api.example"},
+        {"via": "1.1 proxy"},
     ],
 )
 def test_with_no_key_only_local_callers_are_served(server, headers):
     assert "MAHAL_API_KEY" in refused(server.http.post("/api/v1/detect", json=ROWS, headers=headers), 403)
     assert server.http.get("/healthz", headers=headers).status_code == 200
+
+
+def test_the_start_says_who_is_served(server):
+    assert '"served":"This machine alone' in server.log
 
 
 def test_the_services_own_page_is_served(server):

@@ -73,6 +73,20 @@ def test_data_that_does_not_fit_its_shape_is_refused(server, model, data):
     assert set(ok(server.http.post(f"/v2/models/{model['name']}/infer", json=body), 422)) == {"error"}
 
 
+@pytest.mark.parametrize(
+    "parameters, status", [({"alhpa": 0.5}, 422), ({"top": 1}, 422), ({"content_type": "np"}, 200)]
+)
+def test_a_parameter_is_never_ignored_unless_clients_add_it(server, model, parameters, status):
+    body = {"parameters": parameters, "inputs": [{"name": "x", "shape": [1, 3], "datatype": "FP64", "data": [0, 0, 0]}]}
+    ok(server.http.post(f"/v2/models/{model['name']}/infer", json=body), status)
+
+
+def test_the_limit_on_rows_holds(server):
+    model = ok(server.put({"mean": [0], "covariance": [[1]]}), 201)
+    body = {"inputs": [{"name": "x", "shape": [10_000_001, 1], "datatype": "FP64", "data": [0]}]}
+    assert "10,000,000" in ok(server.http.post(f"/v2/models/{model['name']}/infer", json=body), 413)["error"]
+
+
 def test_errors_reach_the_client(client, model):
     with pytest.raises(InferenceServerException, match=r"takes \[-1, 3\]"):
         client.infer(model["name"], tensor(np.zeros((3, 2))))

@@ -66,9 +66,9 @@ def test_past_the_budget_large_bodies_wait_and_small_scores_go_on(rng):
 
 
 def test_heavy_work_queues_within_bounds_while_probes_are_answered(rng):
-    rows = "\n".join(map(str, rng.normal(size=4000))) + "\n"
+    rows = "\n".join(map(str, rng.normal(size=250_000))) + "\n"  # Over the size of a light body.
     with Server(max_heavy_jobs=1, max_waiting_jobs=1) as server, ThreadPoolExecutor(6) as pool:
-        replies = [pool.submit(server.post, "detect", rows, lof=500) for _ in range(6)]
+        replies = [pool.submit(server.post, "detect", rows, cutoff="empirical") for _ in range(6)]
         wait_until(lambda: any(each.done() for each in replies))
         assert server.http.get("/healthz").is_success and not all(each.done() for each in replies)
         assert {each.result().status_code for each in replies} == {200, 503}

@@ -9,11 +9,11 @@ from tests.registry.samples import Open, add, writing
 
 def test_a_model_is_loaded_once_and_only_when_asked_for() -> None:
     loaded: list[bytes] = []
-    with closing(Registry("memory", loaded.append)) as registry:
+    with closing(Registry("memory", lambda document: loaded.append(document) or "model")) as registry:
         stored = add(registry, "pump", 7)
         assert loaded == []
         assert registry.peek("pump") is registry.get("pump", 1) is stored
-        assert [stored.model, stored.model] == [None, None]
+        assert [stored.model, stored.model] == ["model", "model"]
         assert loaded == [b"7"]
 
 

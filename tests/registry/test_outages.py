@@ -70,7 +70,7 @@ def test_memory_is_served_while_the_file_is_locked(
     add(registry, "pump", "a")
     with closing(sqlite3.connect(registry.location)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        assert registry.peek("pump") is None
+        assert registry.peek("pump").version == 1
         assert registry.get("pump").model == "a"
         assert peeked(registry, "pump") == "a"  # the wait is not repeated
         assert not registry.healthy

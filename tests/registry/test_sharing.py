@@ -109,3 +109,10 @@ def test_a_replica_that_the_log_has_left_behind_starts_afresh(
     assert replica.get("pump").model == "c"
     assert replica.newest() == {"pump": 3}
     assert replica.peek("gone", 1) is None
+
+
+def test_threads_that_peek_at_once_all_find_the_model(open_registry: Open, sqlite_url: str) -> None:
+    registry = open_registry(sqlite_url)
+    stored = add(registry, "pump", "a")
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(lambda _: registry.peek("pump"), range(5000))) == {stored}

@@ -1,0 +1,85 @@
+"""A request as the function that answers it sees it: plain data, which can go to a worker process."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from app.api.bodies import unwrap
+from app.service.fitting import MOST_COVARIANCE_CELLS
+from app.service.loading import load_model
+from app.service.model import Model
+from app.service.options import Options, VersionOptions
+from app.service.reading import OptionsT, Texts, read
+from app.tables import Limits, Table
+
+# In multiplications: about a millisecond, which is what the trip to a worker would take.
+INSTANT_WORK = 5e6
+# Enough to score and explain one complete row with the largest model, which a worker would first have to load.
+INSTANT_ROW_WORK = 2e7
+# The models that a worker has loaded lately, by their tokens. There is room for one of the largest.
+_loaded = LRUCache[int, Model](MOST_COVARIANCE_CELLS, lambda model: min(model.size + 10_000, MOST_COVARIANCE_CELLS))
+
+
+class ModelKey(NamedTuple):
+    """A stored version. Its `token` is never used for another document."""
+
+    name: str
+    version: int
+    token: int
+
+
+class ModelNeededError(Exception):
+    """The job is to be run again, with the document of the model whose name and version these are."""
+
+
+@dataclass(slots=True)
+class Job:
+    """`loaded` is set on the event loop alone. A worker has loaded the model before, or is sent its `document`."""
+
+    headers: dict[bytes, bytes]
+    texts: Texts
+    limits: Limits
+    body: bytes = b""
+    key: ModelKey | None = None
+    document: bytes = b""
+    loaded: Model | None = None
+
+    def header(self, name: bytes) -> str | None:
+        value = self.headers.get(name)
+        return None if value is None else value.decode("latin-1")
+
+    def model(self) -> Model:
+        if self.loaded:
+            return self.loaded
+        assert self.key
+        if self.key.token not in _loaded:
+            if not self.document:
+                raise ModelNeededError(self.key.name, self.key.version)
+            _loaded[self.key.token] = load_model(self.document)
+        return _loaded[self.key.token]
+
+    def require_version(self, options: Options) -> None:
+        """A version in the body is known only once that has been read."""
+        if self.key and isinstance(options, VersionOptions) and options.version not in (None, self.key.version):
+            raise ModelNeededError(self.key.name, options.version)
+
+    def most_work(self, table: Table) -> float | None:
+        if not self.loaded:
+            return None
+        return INSTANT_ROW_WORK if table.n_rows == 1 or table.flat else INSTANT_WORK
+
+    def payload(self) -> tuple[bytes, str | None]:
+        """The body without its wrapping, and its media type. The other fields of a form join the options."""
+        body, media_type, texts = unwrap(
+            self.body, self.header(b"content-type"), self.header(b"content-encoding"), self.limits
+        )
+        self.texts += texts
+        return body, media_type
+
+    def table(self, kind: type[OptionsT], group_by: str | None = None) -> tuple[Table, OptionsT]:
+        """The posted table, and the options from the query, the form and the JSON body."""
+        body, media_type = self.payload()
+        table, options = read(body, media_type, kind, self.texts, self.limits, group_by)
+        self.require_version(options)
+        return table, options

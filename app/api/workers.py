@@ -1,0 +1,149 @@
+"""The processes that run jobs, so that a crash, a memory blow-up or a hang-up ends one request and no other."""
+
+import asyncio
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pebble import ProcessExpired, ProcessPool
+
+from app.api import logs
+from app.api.capacity import Running
+from app.api.jobs import Job, ModelNeededError
+from app.api.spools import STAMP, Address, Spool
+from app.api.tuning import tune_process
+from app.errors import BusyError, MahalError, TooLargeError, UnreadableError
+
+T = TypeVar("T")
+
+# Workers are forked from a process that has imported these, so a new one is ready in milliseconds.
+PRELOADED = ["app.api.application", "app.service.pictures", "app.tables.parquet", "app.tables.workbook"]
+# Copying more than this takes longer than a hop to a thread.
+INLINE_BYTES = 256 * 1024
+_OUT_OF_MEMORY = "The request needs more memory than one job may take. Send fewer rows or columns at a time."
+
+
+class Workers:
+    """Used on the event loop alone."""
+
+    def __init__(self, count: int, job_bytes: int) -> None:
+        # One more stands in for a worker that is being replaced.
+        self._count, self._job_bytes = count + 1, job_bytes
+        self._spools: list[Spool] = []
+        self._pool = self._start("spawn" if sys.platform == "win32" else "forkserver")
+
+    async def _ready(self) -> ProcessPool:
+        """The pool starts beside the service, and is replaced if it has broken."""
+        starting = self._pool
+        pool = await asyncio.shield(starting)
+        if not pool.active and starting is self._pool:
+            logs.log("warning", "workers_restarted")
+            # The fork server may be what broke, as it does when its temporary folder is cleaned.
+            self._pool = self._start("spawn", replacing=pool)
+        return await asyncio.shield(self._pool)
+
+    def start(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes]) -> Running[T]:
+        spool = self._spools.pop() if self._spools else Spool()
+        return Running(asyncio.create_task(self._outcome(spool, work, job, body)), spool.cpu_seconds)
+
+    async def close(self) -> None:
+        _stop(await self._pool)
+        for spool in self._spools:
+            spool.close()
+
+    async def _outcome(self, spool: Spool, work: Callable[[Job], T], job: Job, body: Sequence[bytes]) -> T:
+        body_size = sum(map(len, body))
+        # If this fails or is cancelled, a worker or a thread may still write to the spool. It is not used again.
+        await _copying(body_size + len(job.document), spool.write, (work, job, body_size), body)
+        outcome: T | Exception = await _copying(await self._scheduled(spool.address), spool.read)
+        self._spools.append(spool)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    async def _scheduled(self, address: Address) -> int:
+        pool = await self._ready()
+        try:
+            return await asyncio.wrap_future(pool.schedule(_run, [address]))
+        except ProcessExpired as death:
+            logs.log("warning", "worker_died", exit_code=death.exitcode)
+            raise _blamed(death.exitcode) from None
+        except (BrokenProcessPool, RuntimeError):
+            raise BusyError("The worker processes are being restarted. Try again in a moment.") from None
+
+    def _start(self, method: str, replacing: ProcessPool | None = None) -> "asyncio.Future[ProcessPool]":
+        def start() -> ProcessPool:
+            if replacing:
+                _stop(replacing)
+            context = multiprocessing.get_context(method)
+            context.set_forkserver_preload(PRELOADED)
+            pool = ProcessPool(self._count, initializer=_prepare, initargs=[self._job_bytes], context=context)
+            pool.schedule(int).result()
+            return pool
+
+        return asyncio.get_running_loop().run_in_executor(None, start)
+
+
+async def _copying(size: int, copy: Callable[..., T], *arguments: object) -> T:
+    return copy(*arguments) if size <= INLINE_BYTES else await asyncio.to_thread(copy, *arguments)
+
+
+def _stop(pool: ProcessPool) -> None:
+    pool.stop()  # type: ignore[no-untyped-call]
+    pool.join()
+
+
+def _blamed(exit_code: int) -> MahalError:
+    if exit_code == -9:  # SIGKILL, which is how the kernel frees memory.
+        return TooLargeError(_OUT_OF_MEMORY)
+    if exit_code == -signal.SIGTERM:
+        return BusyError("The worker process was stopped. Try again in a moment.")
+    return UnreadableError("The input made its reader crash, so it is most likely damaged. Save it again.")
+
+
+def _prepare(job_bytes: int) -> None:
+    """Runs in each new worker."""
+    # The pool's own handler would have to wait for the end of a long call into C.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    tune_process()
+    if sys.platform != "win32":
+        os.nice(10)  # On busy cores, the event loop goes first.
+    if sys.platform == "linux":
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        resource.setrlimit(resource.RLIMIT_DATA, (min(job_bytes, hard) if hard >= 0 else job_bytes, hard))
+        with suppress(OSError):  # When the machine runs out of memory, the kernel picks a worker.
+            Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _run(address: Address) -> int:
+    """Runs in a worker. Gives the size of the outcome, which is the job's result or its error."""
+    with address.open() as file:
+        try:
+            file.seek(STAMP.size)
+            work, job, body_size = pickle.load(file)
+            job.body = file.read(body_size)
+            if job.key:
+                job.model()  # Loading it does not count, or a small score would queue behind heavy jobs.
+            file.seek(0)
+            file.write(STAMP.pack(os.getpid(), time.process_time()))
+            file.flush()
+            outcome = work(job)
+        except (MahalError, ModelNeededError) as error:
+            outcome = error
+        except MemoryError:
+            outcome = TooLargeError(_OUT_OF_MEMORY)
+        except Exception as error:
+            outcome = logs.RemoteError(logs.trace(error))
+        file.seek(STAMP.size)
+        pickle.dump(outcome, file, pickle.HIGHEST_PROTOCOL)
+        return file.tell()

@@ -1,7 +1,7 @@
 """Taking a request's payload out of its HTTP wrapping."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -10,10 +10,12 @@ from python_multipart.multipart import Field, File
 
 from app.errors import UnreadableError, UnsupportedFormatError, quoted
 from app.service.reading import Texts
-from app.tables import Limits, decompress
+from app.tables import Limits, decompress, is_plain_arrow
 
-# Of JSON that the event loop may read: all of it, and its envelope, the two ends that hold names and text.
-PLAIN_BYTES, ENVELOPE_BYTES = 256 * 1024, 1024
+PLAIN_BEGINNINGS = b"[", b"{", b"\xff\xff\xff\xff"
+JSON_LENGTH = b"inference-header-content-length"
+# The two ends of plain JSON, which may hold names and text.
+ENVELOPE_BYTES = 1024
 
 
 class Payload(NamedTuple):
@@ -41,16 +43,17 @@ def is_form(media_type: str | None) -> bool:
     return media_type is not None and media_type[:19].lower() == "multipart/form-data"
 
 
-def is_plain_json(pieces: Sequence[bytes], headers: Mapping[bytes, bytes]) -> bool:
-    """Whether a body is a few records or an envelope around numbers, and so takes about a millisecond to read."""
-    if not pieces[0].startswith((b"[", b"{")) or sum(map(len, pieces)) > PLAIN_BYTES:
-        return False
+def is_plain(body: bytes, headers: Mapping[bytes, bytes]) -> bool:
+    """Whether a body is bare numbers in a short envelope, so that reading it takes time and memory in proportion."""
     if b"content-encoding" in headers or headers.get(b"content-type", b"")[:9].lower() == b"multipart":
         return False
-    body = b"".join(pieces)
-    if len(body) <= 2 * ENVELOPE_BYTES:
-        return True
-    return all(body.find(mark, ENVELOPE_BYTES, -ENVELOPE_BYTES) < 0 for mark in (b'"', b"{"))
+    if not body.startswith((b"[", b"{")):
+        return is_plain_arrow(body)
+    end = len(body)
+    if (length := headers.get(JSON_LENGTH, b"")).isdigit() and len(length) < 18:
+        end = min(end, int(length))  # Binary tensors follow.
+    start, end = ENVELOPE_BYTES, max(end - ENVELOPE_BYTES, 0)
+    return body.find(b'"', start, end) < 0 and body.find(b"{", start, end) < 0
 
 
 def _from_form(body: bytes, media_type: str) -> Payload:

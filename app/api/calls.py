@@ -13,8 +13,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
-from app.api.bodies import is_plain_json
-from app.api.capacity import FREE_BYTES, STALL_SECONDS
+from app.api.bodies import PLAIN_BEGINNINGS, is_plain
+from app.api.capacity import FREE_BYTES, LOOP_BYTES, LOOP_WORK, STALL_SECONDS, THREAD_BYTES, THREAD_WORK
 from app.api.jobs import Job, ModelKey, ModelNeededError
 from app.api.runtime import Runtime
 from app.errors import UnreadableError
@@ -80,16 +80,14 @@ class Call(Request):
             has_more = message.get("more_body", False)
 
     async def run(self, work: Callable[[Job], T], stored: Stored[Model] | None = None, *, is_score: bool = False) -> T:
-        """Do the work in a worker process. A small score of JSON is done here, which takes less than the trip."""
+        """Do the work in a worker process, unless it is a short score, whose time the trip would double."""
         await self.read_body()
         sends_document = False
         while True:
             try:
-                if stored and is_score and is_plain_json(self.pieces, self.scope["mahal.headers"]):
-                    job = self._job(stored)
-                    job.body, job.loaded = b"".join(self.pieces), stored.loaded or await self.runtime.load(stored)
+                if stored and is_score:
                     with suppress(TooMuchWorkError):
-                        return work(job)
+                        return await self._run_here(work, stored)
                 return await self._run_in_worker(work, stored, sends_document, is_score)
             except ModelNeededError as needed:
                 name, version = needed.args
@@ -125,6 +123,25 @@ class Call(Request):
     def _job(self, stored: Stored[Model] | None) -> Job:
         key = ModelKey(stored.name, stored.version, stored.token) if stored else None
         return Job(self.scope["mahal.headers"], self.texts, self.runtime.limits, key=key)
+
+    async def _run_here(self, work: Callable[[Job], T], stored: Stored[Model]) -> T:
+        """Score plain numbers on the event loop, or if they are more, in a thread."""
+        size, job = sum(map(len, self.pieces)), self._job(stored)
+        if size > THREAD_BYTES or not self.pieces[0].startswith(PLAIN_BEGINNINGS):
+            raise TooMuchWorkError
+        job.loaded = stored.loaded or await self.runtime.load(stored)
+
+        def score_if_plain(most_work: float) -> T:
+            job.body, job.most_work = b"".join(self.pieces), most_work
+            if not is_plain(job.body, job.headers):
+                raise TooMuchWorkError
+            return work(job)
+
+        if size <= LOOP_BYTES:
+            return score_if_plain(LOOP_WORK)
+        self.stop_on_hang_up()
+        async with self.runtime.capacity.plain_scores.turn():
+            return await asyncio.to_thread(score_if_plain, THREAD_WORK)
 
     async def _run_in_worker(
         self, work: Callable[[Job], T], stored: Stored[Model] | None, sends_document: bool, is_score: bool

@@ -14,6 +14,10 @@ T = TypeVar("T")
 FREE_BYTES = 64 * 1024
 # Larger bodies than this start in the heavy lane, which limits the memory that jobs take.
 LIGHT_BYTES = 4 * 2**20
+# What a score of plain numbers may take on the event loop, and in a thread. Work is counted in multiplications, at
+# two to four a nanosecond. The loop's allowance explains one complete row under the largest model.
+LOOP_BYTES, LOOP_WORK = 256 * 1024, 1.5e7
+THREAD_BYTES, THREAD_WORK = 32 * 2**20, 3e8
 # A client that sends or takes nothing for this long gives up its share.
 STALL_SECONDS = 60
 
@@ -56,6 +60,7 @@ class Capacity:
     """
 
     def __init__(self, settings: Settings) -> None:
+        self.plain_scores = Lane(1, 8 * settings.max_waiting_jobs)
         self.small_scores = Lane(1, 8 * settings.max_waiting_jobs, seconds=0.1)
         self.light = Lane(2, 8 * settings.max_waiting_jobs, seconds=0.5)
         self.heavy = Lane(settings.max_heavy_jobs, settings.max_waiting_jobs)

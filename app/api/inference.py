@@ -117,7 +117,7 @@ def _infer(job: Job) -> Counted:
     request, table = tensors.decode(body, job.header(tensors.HEADER_LENGTH.encode()), len(model.features), job.limits)
     options = InferOptions.parse(job.texts, request.options)
     job.require_version(options)
-    scores = scoring.score(model, table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work(table))
+    scores = scoring.score(model, table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work)
     return Counted(tensors.encode(scores, request), len(scores.squares), len(scores.flagged))
 
 

@@ -13,10 +13,6 @@ from app.service.options import Options, VersionOptions
 from app.service.reading import OptionsT, Texts, read
 from app.tables import Limits, Table
 
-# In multiplications: about a millisecond, which is what the trip to a worker would take.
-INSTANT_WORK = 5e6
-# Enough to score and explain one complete row with the largest model, which a worker would first have to load.
-INSTANT_ROW_WORK = 2e7
 # The models that a worker has loaded lately, by their tokens. There is room for one of the largest.
 _loaded = LRUCache[int, Model](MOST_COVARIANCE_CELLS, lambda model: min(model.size + 10_000, MOST_COVARIANCE_CELLS))
 
@@ -35,7 +31,10 @@ class ModelNeededError(Exception):
 
 @dataclass(slots=True)
 class Job:
-    """`loaded` is set on the event loop alone. A worker has loaded the model before, or is sent its `document`."""
+    """In the server's own process the model is `loaded`, and a score may take `most_work` multiplications.
+
+    A worker has loaded the model before, or is sent its `document`.
+    """
 
     headers: dict[bytes, bytes]
     texts: Texts
@@ -44,6 +43,7 @@ class Job:
     key: ModelKey | None = None
     document: bytes = b""
     loaded: Model | None = None
+    most_work: float | None = None
 
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)
@@ -63,11 +63,6 @@ class Job:
         """A version in the body is known only once that has been read."""
         if self.key and isinstance(options, VersionOptions) and options.version not in (None, self.key.version):
             raise ModelNeededError(self.key.name, options.version)
-
-    def most_work(self, table: Table) -> float | None:
-        if not self.loaded:
-            return None
-        return INSTANT_ROW_WORK if table.n_rows == 1 or table.flat else INSTANT_WORK
 
     def payload(self) -> tuple[bytes, str | None]:
         """The body without its wrapping, and its media type. The other fields of a form join the options."""

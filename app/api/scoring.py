@@ -51,10 +51,9 @@ def _score(job: Job) -> Counted:
     model = job.model()
     table, options = job.table(StoredScoreOptions, model.group_by)
     form = _format(job, options)
-    most_work = job.most_work(table)
-    if most_work and form not in ("json", "csv"):
+    if job.most_work and form not in ("json", "csv", "arrow"):
         raise scoring.TooMuchWorkError
-    return _answer(scoring.score(model, table, options, most_work), form)
+    return _answer(scoring.score(model, table, options, job.most_work), form)
 
 
 @router.post(

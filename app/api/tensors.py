@@ -8,11 +8,12 @@ import numpy as np
 from fastapi import Response
 from pydantic import BaseModel, Field, ValidationError
 
+from app.api.bodies import JSON_LENGTH
 from app.errors import InvalidOptionError, UnreadableError, UnusableDataError, listed, quoted
 from app.service.scores import Scores
 from app.tables import Limits, Table, match_features, numbered, read_table, write_json
 
-HEADER_LENGTH = "inference-header-content-length"
+HEADER_LENGTH = JSON_LENGTH.decode()
 OUTPUTS = {"distance": "FP64", "p_value": "FP64", "is_outlier": "BOOL"}
 _DTYPES = {"BOOL": "?"} | {
     f"{name}{8 * size}": f"<{kind}{size}"

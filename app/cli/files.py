@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
-from typing import cast, get_args
+from typing import BinaryIO, cast, get_args
 
 from app.cli import terminal
 from app.errors import InvalidOptionError, TooLargeError, quoted
@@ -121,10 +121,10 @@ def _bytes(path: str) -> bytes:
 
 def _write(content: bytes, output: Path | None) -> None:
     if output is None:
-        sys.stdout.buffer.write(content)
-        sys.stdout.buffer.flush()
+        _send(content, sys.stdout.buffer)
     elif output.exists() and not output.is_file():
-        output.write_bytes(content)
+        with output.open("wb") as device:
+            _send(content, device)
     else:
         # A failed write must not cost the file that was there.
         target = output.resolve()
@@ -135,3 +135,8 @@ def _write(content: bytes, output: Path | None) -> None:
         except OSError as error:
             draft.unlink(missing_ok=True)
             raise OSError(error.errno, error.strerror, str(output)) from None
+
+
+def _send(content: bytes, stream: BinaryIO) -> None:
+    stream.write(terminal.harmless(content.decode(errors="replace")).encode() if stream.isatty() else content)
+    stream.flush()

@@ -1,5 +1,6 @@
 """Output for people: the flagged rows and why, notes, and progress."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from typing import Any
 
 from app.notes import Note
 from app.service.scores import Scores
+from app.tables.columns import cells
 
 Advance = Callable[[], None]
 SHOWN_ROWS = 20
@@ -47,12 +49,18 @@ def show_scores(scores: Scores) -> None:
         for explanation in scores.explanations(rows):
             row = explanation["row"]
             numbers = f"{scores.squares[row] ** 0.5:.4g}", f"{scores.p_values[row]:.2g}"
-            cells = row, *(each[row].as_py() for each in labels.values()), *numbers, _why(explanation["features"])
-            table.add_row(*(Text(_printable(str(cell))) for cell in cells))
+            own_labels = [next(cells(each[row : row + 1])) for each in labels.values()]
+            line = row, *own_labels, *numbers, _why(explanation["features"])
+            table.add_row(*(Text(_printable(str(cell))) for cell in line))
         Console().print(table)
     if len(rows) < n_flagged:
         print(f"These are the farthest {len(rows):,}. See more with --top, or write every row with -o scores.csv.")
     show_notes(scores.notes)
+
+
+def harmless(document: str) -> str:
+    """Its lines with control characters escaped. The escapes are JSON's, so that JSON keeps its meaning."""
+    return "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in document)
 
 
 def _why(features: list[dict[str, Any]]) -> str:

@@ -12,7 +12,8 @@ T = TypeVar("T")
 CONNECTIONS = 8
 SILENCE_SECONDS = 4.0
 _LONGEST_LOCK_WAIT = 3.0  # or the wait would be taken for silence
-_DEFAULTS = {"connect_timeout": "2", "tcp_user_timeout": "4000", "application_name": "mahal"}
+# Without a client encoding, psycopg gives bytes for the text of a SQL_ASCII database.
+_DEFAULTS = {"connect_timeout": "2", "tcp_user_timeout": "4000", "application_name": "mahal", "client_encoding": "utf8"}
 _WRITE_LOCK = int.from_bytes(b"mahal")
 _BEGIN_READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 _BEGIN_WRITE = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"

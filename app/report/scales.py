@@ -21,7 +21,8 @@ class Scale:
     """Linear from `low` to `high`, with a logarithmic tail on any side that has far values."""
 
     def __init__(self, axis: Axis) -> None:
-        low, high = axis.usual
+        # The linear part stays well within HUGE, so that no sum or difference of its ends overflows.
+        low, high = np.nan_to_num(axis.usual).clip(-HUGE / 100, HUGE / 100).tolist()
         span = max(high - low, 1e-14 * abs(low), 1e-200)
         self._counts = axis.counts
         self._least = float(np.fmin.reduce(axis.values, initial=low))
@@ -46,7 +47,7 @@ class Scale:
         for side, edge, last in self._tails():
             beyond = side * (values - edge) > 0
             whole = stretch(min(abs(last - edge), HUGE))
-            positions[beyond] += side * TAIL * stretch(np.abs(values[beyond] - edge)) / whole
+            positions[beyond] += side * TAIL * stretch(np.minimum(np.abs(values[beyond] - edge), HUGE)) / whole
         return np.asarray((positions - self._start) / (self._end - self._start))
 
     def tails(self) -> list[tuple[float, float]]:

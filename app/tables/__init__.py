@@ -5,12 +5,15 @@ from app.tables.compression import decompress
 from app.tables.features import Features, choose_features, match_features
 from app.tables.formats import MEDIA_TYPES, is_compact, read_table
 from app.tables.json_tables import table_from_json
-from app.tables.names import numbered
+from app.tables.labels import LONGEST_LABEL, label_values
+from app.tables.names import LONGEST_NAME, numbered
 from app.tables.options import Limits, ReadOptions
 from app.tables.table import Table
 from app.tables.writing import to_arrow, write_json, write_table
 
 __all__ = [
+    "LONGEST_LABEL",
+    "LONGEST_NAME",
     "MEDIA_TYPES",
     "Features",
     "Limits",
@@ -20,6 +23,7 @@ __all__ = [
     "choose_features",
     "decompress",
     "is_compact",
+    "label_values",
     "match_features",
     "numbered",
     "read_table",

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from app.tables.columns import is_text
 from app.tables.options import Limits, ReadOptions
+from app.tables.packed import is_packed, unpacked_bytes
 from app.tables.table import Table
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1\0\0", b"\xff\xff\xff\xff"
@@ -21,13 +20,9 @@ def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     # Compressed numbers are held to the limit on cells, and anything else to that on bytes.
     n_numeric = sum(map(pa.types.is_primitive, reader.schema.types))
     limits.check_bytes(n_bytes - 9 * n_rows * n_numeric, "The decompressed input")
-    return checked_table(reader.read_all(), options, limits)
-
-
-def checked_table(source: pa.Table, options: ReadOptions, limits: Limits) -> Table:
-    """Arrow trusts its buffers, so damaged ones must be found before anything reads them."""
-    source.validate(full=True)
-    limits.check_bytes(sum(map(_repeated_bytes, source.columns)), "The table's text")
+    source = reader.read_all()
+    source.validate(full=True)  # Arrow trusts its buffers, so damaged ones must be found before anything reads them.
+    limits.check_bytes(sum(map(unpacked_bytes, source.columns)), "The table's text")
     return Table.from_arrow(source, options.columns)
 
 
@@ -35,33 +30,11 @@ def expands(body: bytes) -> bool:
     """Whether there may be more to decode than the length suggests."""
     schema = _open(body).schema
     n_rows, n_bytes = _declared_size(body)
-    return n_bytes > 0 or n_rows * len(schema) > len(body) or any(map(_shares_text, schema.types))
+    return n_bytes > 0 or n_rows * len(schema) > len(body) or any(map(is_packed, schema.types))
 
 
 def _open(body: bytes) -> pa.ipc.RecordBatchStreamReader | pa.ipc.RecordBatchFileReader:
     return pa.ipc.open_file(body) if body.startswith(FILE_MAGIC) else pa.ipc.open_stream(body)
-
-
-def _shares_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_dictionary(kind) or kind == pa.string_view())
-
-
-def _repeated_bytes(column: pa.ChunkedArray) -> int:
-    """The size that a column of shared values has once each row gets its own copy."""
-    if not _shares_text(column.type):
-        return 0
-    return sum(pc.sum(_lengths(chunk), min_count=0).as_py() for chunk in column.chunks if len(chunk))
-
-
-def _lengths(values: pa.Array) -> pa.Array:
-    if values.type == pa.string_view():  # Each view is four integers, of which the first is the length.
-        words = pa.Array.from_buffers(pa.uint32(), 4 * (values.offset + len(values)), [None, values.buffers()[1]])
-        return words[4 * values.offset :: 4]
-    if pa.types.is_dictionary(values.type):
-        return _lengths(values.dictionary).take(values.indices)
-    if is_text(values.type) or not pa.types.is_primitive(values.type):
-        return pc.binary_length(values)
-    return pa.nulls(len(values), pa.int32())
 
 
 @dataclass(frozen=True)

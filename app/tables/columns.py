@@ -18,10 +18,15 @@ NULL = type(None)
 _NUMBER_TYPES = frozenset({float, int, bool, NULL})
 # Python values are converted this many at a time, so that other threads get their turn.
 BATCH = 20_000
+_SAMPLE = 32
 
 
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -35,19 +40,32 @@ def all_numbers(values: Iterable[Any]) -> bool:
 
 
 def batches(column: Column) -> Iterator[Sequence[Any]]:
-    """The cells as Python values."""
+    """The cells as Python values. Times become text, and bytes hexadecimal text."""
     for start in range(0, len(column), BATCH):
         part: Any = column[start : start + BATCH]
         if isinstance(part, np.ndarray):
             yield part.tolist()
         elif isinstance(part, pa.ChunkedArray | pa.Array):
-            yield (part.cast(pa.string()) if pa.types.is_temporal(part.type) else part).to_pylist()
+            values = (part.cast(pa.string()) if pa.types.is_temporal(part.type) else part).to_pylist()
+            yield [None if value is None else value.hex() for value in values] if is_binary(part.type) else values
         else:
             yield part
 
 
 def cells(column: Column) -> Iterator[Any]:
     return chain.from_iterable(batches(column))
+
+
+def sample_of(column: Column) -> list[Any]:
+    """Cells from all along the column."""
+    step = len(column) // _SAMPLE + 1
+    if isinstance(column, pa.ChunkedArray):
+        return [column[row].as_py() for row in range(0, len(column), step)]
+    return list(column[::step])
+
+
+def may_be_spelled(column: Column) -> bool:
+    return is_text(column.type) if isinstance(column, pa.ChunkedArray) else not isinstance(column, np.ndarray)
 
 
 def copy_numbers(column: pa.ChunkedArray, out: Floats) -> None:
@@ -138,6 +156,7 @@ def _from_values(values: Sequence[Any], dtype: type) -> pa.Array:
 
 
 def _from_text(values: Sequence[Any]) -> pa.Array:
+    values = [None if value != value else value for value in values]
     texts = [b"" if value is None else str(value).encode(errors="replace") for value in values]
     offsets = np.cumsum([0, *map(len, texts)], dtype=np.int32)
     valid = _bitmap(np.array([value is not None for value in values], np.bool_))

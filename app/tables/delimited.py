@@ -137,6 +137,7 @@ class _Bulk:
                 return None
             if not self.layout.one_column and (empty := self._empty_rows(source)) is not None:
                 source = source.filter(pc.invert(empty))
+        limits.check_shape(source.num_rows, self.layout.width)
         last = source.column(self.layout.width - 1)[-1:].to_pylist()
         if any(isinstance(c, str) and _swallows_rows(c, self.layout.width, self.delimiter) for c in last):
             return None
@@ -148,7 +149,7 @@ class _Bulk:
 
     def _check_size(self, limits: Limits) -> None:
         n_lines = 0
-        if len(self.data) > limits.max_cells:  # Each cell takes a byte at least.
+        if len(self.data) > min(limits.max_cells, limits.max_rows):  # Each cell takes a byte at least.
             raw = np.frombuffer(self.data, np.uint8)
             steps = [raw[at : at + _STEP] for at in range(0, len(raw), _STEP)]
             n_lines = sum(int(np.count_nonzero(step == 10) or np.count_nonzero(step == 13)) for step in steps)
@@ -157,7 +158,7 @@ class _Bulk:
     def _plain_columns(self, sample: list[Row], decimal: DecimalMark | None) -> set[int]:
         """The columns that Arrow can be expected to convert by itself."""
         mark = "," if decimal == "comma" else r"\."
-        plain = re.compile(rf"[-+]?\d*{mark}?\d*(?:[eE][-+]?\d+)?|[-\D]*").fullmatch
+        plain = re.compile(rf"[-+]?\d*+{mark}?\d*+(?:[eE][-+]?\d+)?|[-\D]*").fullmatch
         rows = [row for row in sample[:: len(sample) // 12 + 1] if len(row) == self.layout.width]
         return {
             at

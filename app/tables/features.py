@@ -1,5 +1,6 @@
 """Which columns are features: chosen for a fit, or matched to a model's for scoring."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 from app.errors import InvalidOptionError, Place, TooFewRowsError, UnusableDataError, listed, quoted
 from app.notes import Note
 from app.tables.columns import Floats, cells
-from app.tables.names import numbered
+from app.tables.names import numbered, require_short_name
 from app.tables.numbers import Reading, read_numbers
 from app.tables.set_aside import EMPTY, Reason, reason_by_kind, reason_by_values
 from app.tables.table import Table
@@ -60,6 +61,17 @@ def match_features(
 
     left_out = set(map(table.find, reserved))
     positions = [at for at in range(len(table.names)) if at not in left_out]
+    if table.keyed:
+        if in_order := _numbered_keys(table, positions):
+            unnamed = Table.from_columns([table.columns[at] for at in in_order], None)
+            unnamed.decimal, unnamed.notes = table.decimal, table.notes
+            return match_features(unnamed, names, positional=True)
+        if len(names) > 1:
+            raise UnusableDataError(
+                f"The model was fitted without column names, and JSON keys such as {listed(table.names, 3)} have no "
+                f"order to match it by. Send each row as a list, use the keys {listed(names)}, "
+                "or list the keys in the model's order with columns=."
+            )
     if len(positions) == len(names) and not table.index:
         return _gather(table, positions, names)
     if names != numbered(len(names)) and set(names) <= set(table.names):
@@ -80,6 +92,16 @@ def match_features(
     return _gather(table, positions, names)
 
 
+def _numbered_keys(table: Table, positions: Sequence[int]) -> list[int]:
+    """Those of the columns that are named 0, 1, 2 and so on, as pandas writes unnamed ones, in that order."""
+    numbers = {name: at for at, name in enumerate(table.names) if name.isdecimal()}
+    expected = list(map(str, range(len(numbers))))
+    if numbers.keys() != set(expected):
+        return []
+    wanted = set(positions)
+    return [numbers[name] for name in expected if numbers[name] in wanted]
+
+
 def _miscount(count: int, names: Sequence[str]) -> UnusableDataError:
     return UnusableDataError(
         f"Each row has {count:,} values, but the model has {len(names):,} features: {listed(names)}. "
@@ -91,21 +113,24 @@ def _distinct(table: Table, names: Sequence[str]) -> list[int]:
     """A column `a` must not stand in for both of the features `a` and `A`."""
     positions = table.require(names)
     if len(set(positions)) < len(positions):
-        alike = [name for name, at in zip(names, positions, strict=True) if positions.count(at) > 1]
+        uses = Counter(positions)
+        alike = [name for name, at in zip(names, positions, strict=True) if uses[at] > 1]
         raise UnusableDataError(f"The features {listed(alike)} match the same column. Send a column for each.")
     return positions
 
 
 def _gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Features:
     """These columns as numbers, or an error about the first cell that is none."""
+    for position in positions:
+        require_short_name(table.names[position])
     if isinstance(table.columns, np.ndarray):
         whole = isinstance(positions, range) or positions == list(range(len(table.names)))
         chosen = table.columns if whole else table.columns[positions]
         return Features(names, chosen.T.astype(np.float64, copy=False), table.notes)
-    values, notes = np.empty((len(positions), table.n_rows)), table.notes
+    values, notes = np.empty((len(positions), table.n_rows)), list(table.notes)
     for position, out in zip(positions, values, strict=True):
         notes += _accept(table, position, read_numbers(table, position, out), "or leave it empty")
-    return Features(names, values.T, notes)
+    return Features(names, values.T, tuple(notes))
 
 
 def _measurements(table: Table, positions: Sequence[int]) -> Features:
@@ -113,7 +138,7 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
     whole = table.columns if isinstance(table.columns, np.ndarray) else None
     values = np.empty((len(positions), table.n_rows if whole is None else 0))
     kept: list[int] = []
-    notes = table.notes
+    notes = list(table.notes)
     set_aside: dict[Reason, list[str]] = {}
     for position in positions:
         name, reading = table.names[position], Reading()
@@ -124,7 +149,10 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
         if reason := reason or reason_by_values(table, position, out, len(reading.bad_rows)):
             set_aside.setdefault(reason, []).append(name)
         else:
-            notes += _accept(table, position, reading, f"or leave the column out with exclude={name[:60]}")
+            require_short_name(name)
+            # The remedy is there to be copied, so only a name that could command a terminal is quoted.
+            shown = name[:60] if name.isprintable() else quoted(name)
+            notes += _accept(table, position, reading, f"or leave the column out with exclude={shown}")
             kept.append(position)
 
     reasons = tuple(reason.note(names) for reason, names in set_aside.items())
@@ -136,7 +164,7 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
     names = tuple(table.names[at] for at in kept)
     table.require(names)  # Refuses duplicates.
     chosen = values[: len(kept)].T if whole is None else _gather(table, kept, names).values
-    return Features(names, chosen, notes + reasons)
+    return Features(names, chosen, (*notes, *reasons))
 
 
 def _accept(table: Table, position: int, reading: Reading, remedy: str) -> tuple[Note, ...]:

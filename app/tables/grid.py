@@ -1,7 +1,7 @@
 """Rows of cells, from a worksheet or a text file, as a table."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 
 from app.errors import Place, UnusableDataError
 from app.notes import Note
@@ -11,6 +11,9 @@ from app.tables.names import completed
 from app.tables.options import Limits, ReadOptions
 from app.tables.table import Table
 
+# Each column of a batch is converted by itself, which would be slow for a few rows of a wide table.
+_FEWEST_BATCH_ROWS = 256
+
 
 def table_from_grid(rows: Iterable[Row], layout: Layout, options: ReadOptions, limits: Limits) -> Table:
     """`rows` begins with the first row of data."""
@@ -19,11 +22,13 @@ def table_from_grid(rows: Iterable[Row], layout: Layout, options: ReadOptions, l
     notes = list(layout.notes)
     data = _data_rows(_above_footer(iter(rows), layout, notes), layout)
     parts: list[list[Column]] = [[] for _ in range(layout.width)]
-    n_rows, size = 0, BATCH // (layout.width or 1) + 1
+    n_rows, n_given, size = 0, 0, max(BATCH // (layout.width or 1), _FEWEST_BATCH_ROWS)
     while batch := list(islice(data, size)):
         n_rows += len(batch)
-        limits.check_shape(n_rows, layout.width)
-        for part, cells, keep in zip(parts, zip(*batch, strict=False), verbatim, strict=False):
+        n_given += sum(len(row) - row.count(None) for row in batch)
+        limits.check_sparse_shape(n_rows, layout.width, n_given)
+        padded = (row if len(row) >= layout.width else [*row, *[""] * (layout.width - len(row))] for row in batch)
+        for part, cells, keep in zip(parts, zip(*padded, strict=False), verbatim, strict=False):
             if keep:
                 cells = tuple(cell.strip() if isinstance(cell, str) else cell for cell in cells)
             part.append(cells if n_rows < size else compacted(cells, keep))
@@ -49,16 +54,14 @@ def _above_footer(rows: Iterator[Row], layout: Layout, notes: list[Note]) -> Ite
 
 
 def _data_rows(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
-    """Rows at least as wide as the table. A row may omit its last cells only if they are not numeric."""
+    """Without comments. A row may omit its last cells only if they are not numeric."""
     needed = max((at + 1 for at in layout.numeric if at < layout.width), default=0)
     kept = (row for row in rows if (row or layout.one_column) and not (len(row) < needed and is_comment(row)))
     for number, row in enumerate(kept):
-        if len(row) != layout.width:
-            if 0 < len(row) < needed or not is_blank(row[layout.width :]):
-                raise UnusableDataError(
-                    f"Row {number} has {len(row):,} cells, but the table has {layout.width:,} columns. Give "
-                    "every row a cell for each column, and put quotes around cells that hold the delimiter.",
-                    [Place(number)],
-                )
-            row = list(chain(row, [""] * (layout.width - len(row))))
+        if len(row) != layout.width and (0 < len(row) < needed or not is_blank(row[layout.width :])):
+            raise UnusableDataError(
+                f"Row {number} has {len(row):,} cells, but the table has {layout.width:,} columns. Give "
+                "every row a cell for each column, and put quotes around cells that hold the delimiter.",
+                [Place(number)],
+            )
         yield row

@@ -52,20 +52,22 @@ def read_rows(array: Container, options: ReadOptions, limits: Limits) -> Floats 
 def read_records(array: Container, options: ReadOptions, limits: Limits) -> dict[str, Column]:
     blocks: list[tuple[int, dict[str, Column]]] = []
     names: dict[str, None] = {}
-    n_rows = 0
+    n_rows = n_given = 0
     for span in array.spans:
         block = uniform_records(array.piece(span)) or {}
         numeric = (name for name, column in block.items() if isinstance(column, np.ndarray))
         if block and not (options.verbatim and any(keeps(name, options) for name in numeric)):
             count = len(next(iter(block.values())))
+            n_given += count * len(block)
         else:
             records = array.parse(span)
             count, columns = len(records), record_columns(records, limits, n_rows)
+            n_given += sum(map(len, records))
             block = {name: compacted(cells, keeps(name, options)) for name, cells in columns.items()}
         blocks.append((count, block))
         names |= dict.fromkeys(block)
         n_rows += count
-        limits.check_shape(n_rows, len(names))
+        limits.check_sparse_shape(n_rows, len(names), n_given)
     return {
         name: concatenated([block[name] if name in block else np.full(n, np.nan) for n, block in blocks])
         for name in names
@@ -105,7 +107,7 @@ def transposed(rows: Sequence[Any], width: int | None = None, first_row: int = 0
 def record_columns(records: Sequence[Any], limits: Limits, first_row: int = 0) -> dict[str, list[Any]]:
     _require_all(dict, records, first_row)
     names = dict.fromkeys(chain.from_iterable(records))
-    limits.check_shape(len(records), len(names))
+    limits.check_sparse_shape(len(records), len(names), sum(map(len, records)))
     return {name: [record.get(name) for record in records] for name in names}
 
 

@@ -5,6 +5,7 @@ Every JSON parser holds the GIL, so one call on a large body would stall all oth
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,10 @@ _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _KEY = re.compile(rb"(%s)[ \t\r\n]*:[ \t\r\n]*" % _STRING)
 _ROWS = re.compile(rb"\[\s*\[")
 _SCALAR = re.compile(rb"%s|[-+.\w]+" % _STRING)
+# With these, a run of digits becomes zeros, a point stays, and anything else becomes a space.
+_DIGIT_RUNS = bytes(
+    ord("0") if byte in b"0123456789" else byte if byte == ord(".") else ord(" ") for byte in range(256)
+)
 
 
 @dataclass(frozen=True)
@@ -56,10 +61,9 @@ class Container:
 def outline(body: bytes, limits: Limits) -> Any:
     """The document, with `Container`s in place of its long parts. JSON Lines give an array."""
     if len(body) < _SHORT and body.count(b"[") + body.count(b"{") <= limits.max_nesting:
-        try:
-            return orjson.loads(body)
-        except orjson.JSONDecodeError:
-            pass  # NaN, a byte order mark, several lines or a real fault: the long way tells which.
+        # After NaN, a byte order mark, several lines or a real fault, the long way tells which it is.
+        with suppress(ValueError):
+            return _loads_quickly(body)
     start = _skip(body, text_start(body))
     value, end = _value(body, start, limits, walk=True)
     after = _skip(body, end)
@@ -82,11 +86,17 @@ def loaded(value: Any) -> Any:
     return [member for piece in pieces for member in piece]
 
 
+def _loads_quickly(text: bytes) -> Any:
+    if b" 0000000000000000000" in text.translate(_DIGIT_RUNS):
+        raise ValueError("orjson would round a whole number beyond 64 bits to a float")
+    return orjson.loads(text)
+
+
 def _loads(text: bytes, body: bytes, offset: int) -> Any:
     try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        from pydantic_core import from_json  # Slower, but it takes the NaN that Python writes.
+        return _loads_quickly(text)
+    except ValueError:
+        from pydantic_core import from_json  # Slower, but exact, and it takes the NaN that Python writes.
 
     try:
         value = from_json(text)

@@ -1,5 +1,7 @@
 """The shapes that a table takes in JSON."""
 
+import csv
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from app.errors import InvalidOptionError, Place, UnusableDataError, quoted
-from app.tables.columns import all_numbers, compacted, concatenated
+from app.tables.columns import all_numbers, cells, compacted, concatenated
 from app.tables.json_arrays import (
     keeps,
     read_records,
@@ -23,6 +25,7 @@ from app.tables.table import Table
 _CONTAINERS = list, dict, Container
 # `index` and `schema` come from pandas' orients "split" and "table".
 _CONSUMED = "data", "columns", "index", "schema"
+_NOT_FOR_JSON = "delimiter", "encoding", "sheet"
 
 
 def read_json(body: bytes, options: ReadOptions, limits: Limits) -> Table:
@@ -57,8 +60,22 @@ def table_from_json(value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: 
 
 def _with_fields(options: ReadOptions, columns: Any, beside: dict[str, Any]) -> ReadOptions:
     """Take up the fields that bear on reading. The caller validates those that stay in `beside`."""
+    if unfit := [name for name in _NOT_FOR_JSON if beside.get(name) is not None]:
+        raise InvalidOptionError(
+            f"The option {unfit[0]} cannot apply to `data` in a JSON body. Drop it, or send the file itself "
+            "with the option in the query string."
+        )
+    if beside.get("header") is not None:
+        from pydantic_core import SchemaValidator, ValidationError, core_schema
+
+        with suppress(ValidationError):  # It takes the spellings that the query string does.
+            options = replace(
+                options, header=SchemaValidator(core_schema.bool_schema()).validate_python(beside["header"])
+            )
+    if isinstance(columns, str):
+        with suppress(csv.Error):
+            columns = next(csv.reader([columns], skipinitialspace=True), [])
     if columns is not None:
-        columns = columns.split(",") if isinstance(columns, str) else columns
         if not isinstance(columns, list) or not all(isinstance(name, str | int | float) for name in columns):
             raise InvalidOptionError('`columns` must be a list of names, such as ["flow", "pressure"].')
         options = replace(options, columns=options.columns or tuple(map(str, columns)))
@@ -79,19 +96,24 @@ def _from_list(members: list[Any], options: ReadOptions, limits: Limits) -> Tabl
         return _from_named(record_columns(members, limits), options)
     if not isinstance(first, list):
         return Table.from_list(compacted(members, bool(options.verbatim)), options.columns)
-    if not options.verbatim:
+    if not options.verbatim and not options.header:
         try:
             if all_numbers(chain.from_iterable(members)):
                 return Table.from_columns(np.array(members, np.float64).T, options.columns)
         except (TypeError, ValueError):
             pass  # Ragged, which `transposed` reports with its row.
-    return _from_rows(transposed(members), options)
+    columns = transposed(members)
+    return _below(first, columns, options) if options.header else _from_rows(columns, options)
 
 
 def _from_container(array: Container, options: ReadOptions, limits: Limits) -> Table:
     first = array.first_byte()
     if first == b"[":
-        return _from_rows(read_rows(array, options, limits), options)
+        columns = read_rows(array, options, limits)
+        # The columns may hold the first row's numbers as floats, but 2020 must not be named 2020.0.
+        return (
+            _below(array.parse(array.spans[0])[0], columns, options) if options.header else _from_rows(columns, options)
+        )
     if first == b"{":
         return _from_named(read_records(array, options, limits), options)
     return Table.from_list(read_values(array, bool(options.verbatim), limits), options.columns)
@@ -99,24 +121,31 @@ def _from_container(array: Container, options: ReadOptions, limits: Limits) -> T
 
 def _from_rows(columns: Any, options: ReadOptions) -> Table:
     """As in a spreadsheet, the first row may hold the names."""
-    if isinstance(columns, list) and columns and len(columns[0]) > 1 and options.header is not False:
-        top = [column[:2] for column in columns]
-        names = [cells[0] for cells in top if isinstance(cells, list | tuple) and isinstance(cells[0], str)]
-        if len(names) == len(columns) and (options.header or _names_above_numbers(top)):
-            return Table.from_columns([column[1:] for column in columns], options.columns or names)
+    if isinstance(columns, list) and columns and len(columns[0]) > 1 and options.header is None:
+        top = [list(cells(column[:2])) for column in columns]
+        if _names_above_numbers(top):
+            return _below([name for name, _ in top], columns, options)
     return Table.from_columns(columns, options.columns)
 
 
+def _below(header: list[Any], columns: Any, options: ReadOptions) -> Table:
+    """Without the first row, which holds the names."""
+    names = ["" if name is None else str(name) for name in header]
+    rest = columns[:, 1:] if isinstance(columns, np.ndarray) else [column[1:] for column in columns]
+    return Table.from_columns(rest, options.columns or names)
+
+
 def _names_above_numbers(top: list[Any]) -> bool:
-    return all(name[:1].isalpha() for name, _ in top) and sum(all_numbers([cell]) for _, cell in top) > 1
+    are_names = all(isinstance(name, str) and name[:1].isalpha() for name, _ in top)
+    return are_names and sum(all_numbers([cell]) for _, cell in top) > 1
 
 
 def _from_object(members: dict[str, Any], options: ReadOptions, limits: Limits) -> Table:
     kinds = set(map(_brackets, members.values())) if not all_numbers(members.values()) else set()
     if kinds == {b"[]"}:
         columns = {
-            name: read_values(cells, keeps(name, options), limits) if isinstance(cells, Container) else cells
-            for name, cells in members.items()
+            name: read_values(values, keeps(name, options), limits) if isinstance(values, Container) else values
+            for name, values in members.items()
         }
         return _from_named(columns, options)
     if kinds == {b"{}"}:
@@ -133,9 +162,9 @@ def _brackets(value: Any) -> bytes | None:
 def _indexed_columns(members: dict[str, Any], options: ReadOptions, limits: Limits) -> dict[str, Any]:
     """pandas' orient "columns": each column maps row labels to values."""
     columns, indexes = {}, set()
-    for name, cells in members.items():
+    for name, column in members.items():
         parts, labels = [], []
-        for piece in map(cells.parse, cells.spans) if isinstance(cells, Container) else [cells]:
+        for piece in map(column.parse, column.spans) if isinstance(column, Container) else [column]:
             parts.append(compacted(list(piece.values()), bool(options.verbatim)))
             labels.append("\0".join(piece))
         columns[name] = concatenated(parts)
@@ -153,7 +182,9 @@ def _indexed_columns(members: dict[str, Any], options: ReadOptions, limits: Limi
 def _from_record(record: dict[str, Any], options: ReadOptions) -> Table:
     if options.verbatim or options.columns or not all_numbers(record.values()):
         return _from_named({name: [cell] for name, cell in record.items()}, options)
-    return Table.from_columns(np.array([list(record.values())], np.float64).T, tuple(record))
+    table = Table.from_columns(np.array([list(record.values())], np.float64).T, tuple(record))
+    table.keyed = True
+    return table
 
 
 def _from_named(columns: dict[str, Any], options: ReadOptions) -> Table:
@@ -166,5 +197,7 @@ def _from_named(columns: dict[str, Any], options: ReadOptions) -> Table:
         )
     if options.columns and set(options.columns) <= set(columns):
         # Keys have no order, so names that are already there pick columns and never swap them.
-        columns = {name: columns[name] for name in options.columns}
-    return Table.from_columns(list(columns.values()), options.columns or tuple(columns))
+        return Table.from_columns([columns[name] for name in dict.fromkeys(options.columns)], options.columns)
+    table = Table.from_columns(list(columns.values()), options.columns or tuple(columns))
+    table.keyed = True
+    return table

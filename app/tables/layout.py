@@ -89,7 +89,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
 def find_footer(tail: Sequence[Row], layout: Layout) -> tuple[int, tuple[Note, ...]]:
     """How many of the last rows are data. Below them are totals, remarks and empty rows."""
     end = len(tail)
-    while end and _is_footer(tail[end - 1], tail[: end - 1], layout):
+    while end and (is_blank(last := tail[end - 1]) or is_comment(last) or _is_footer(last, tail[: end - 1], layout)):
         end -= 1
     skipped = [next(filter(None, map(text_of, row))) for row in tail[end:] if not is_blank(row)]
     message = f"Rows of totals or remarks below the data are skipped: {len(skipped)}."
@@ -221,8 +221,6 @@ def _names(header: Row, rows: Sequence[Row]) -> list[str]:
 
 
 def _is_footer(row: Row, above: Sequence[Row], layout: Layout) -> bool:
-    if is_blank(row) or is_comment(row):
-        return True
     words = [text_of(cell) for cell in row if spelling.kind(cell) == "text"]
     if not words or not layout.numeric:
         return False

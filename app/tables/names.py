@@ -4,12 +4,27 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from app.errors import InvalidOptionError
+from app.errors import InvalidOptionError, TooLargeError, quoted
+
+LONGEST_NAME = 1000
 
 
 def folded(name: str) -> str:
     """The name without what people do not tell apart: letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def require_short_name(name: str) -> None:
+    """For a column that is used, as results repeat its name."""
+    if len(name) > LONGEST_NAME:
+        raise TooLargeError(
+            f"The name of column {quoted(name)} has {len(name):,} characters, over the limit of {LONGEST_NAME:,}. "
+            "Shorten it, or name the columns with columns=."
+        )
+
+
+def shortened(name: str) -> str:
+    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
 
 
 @lru_cache(maxsize=64)

@@ -22,12 +22,13 @@ from app.tables.columns import (
     copy_numbers,
     is_numeric,
     is_text,
+    sample_of,
 )
 from app.tables.options import DecimalMark
 from app.tables.table import Table
 
-SAMPLE = 32
 _DIGITS = re.compile(r"[-+.0-9eE]*").fullmatch
+_WHOLE = re.compile(r"[-+0-9]*").fullmatch
 
 
 @dataclass
@@ -45,7 +46,7 @@ def holds_numbers(column: Column) -> bool:
     if isinstance(column, pa.ChunkedArray) and not is_text(column.type):
         return is_numeric(column.type)
     n_texts = 0
-    for kind in map(spelling.kind, _sample(column)):
+    for kind in map(spelling.kind, sample_of(column)):
         if kind == "number":
             return True
         n_texts += kind == "text"
@@ -60,8 +61,9 @@ def read_numbers(table: Table, position: int, out: Floats) -> Reading:
     elif isinstance(column, pa.ChunkedArray) and is_numeric(column.type):
         copy_numbers(column, out)
     elif isinstance(column, pa.ChunkedArray) and not is_text(column.type):
+        what = "lists or objects" if pa.types.is_nested(column.type) else f"{quoted(column.type)} values"
         raise UnusableDataError(
-            f"Column {quoted(table.names[position])} holds {quoted(column.type)} values. Send it as numbers.",
+            f"Column {quoted(table.names[position])} holds {what}. Send it as numbers.",
             [Place(column=table.names[position])],
         )
     elif isinstance(column, pa.ChunkedArray) or not _copy_plain(column, table.decimal, out):
@@ -74,7 +76,7 @@ def _copy_plain(column: Sequence[Any], mark: DecimalMark | None, out: Floats) ->
     if len(column) > BATCH:
         return False
     try:
-        if all_numbers(column) or (mark == "point" and _DIGITS("".join(column))):
+        if all_numbers(column) or (_DIGITS if mark == "point" else _WHOLE)("".join(column)):
             out[:] = column
             return True
     except (TypeError, ValueError):
@@ -82,17 +84,9 @@ def _copy_plain(column: Sequence[Any], mark: DecimalMark | None, out: Floats) ->
     return False
 
 
-def _sample(column: Column) -> list[Any]:
-    """Cells from all along the column."""
-    step = len(column) // SAMPLE + 1
-    if isinstance(column, pa.ChunkedArray):
-        return [column[row].as_py() for row in range(0, len(column), step)]
-    return list(column[::step])
-
-
 def _read_spelled(table: Table, position: int, out: Floats) -> Reading:
     column = table.columns[position]
-    sample = [spelling.tidied(cell) for cell in _sample(column) if isinstance(cell, str)]
+    sample = [spelling.tidied(cell) for cell in sample_of(column) if isinstance(cell, str)]
     mark = _decimal_mark(table, position, sample)
     present = [text for text in sample if not spelling.is_missing(text)]
     units = Counter(spelling.split_unit(text)[1] for text in present if spelling.marks(text))
@@ -122,7 +116,7 @@ def _read_spelled(table: Table, position: int, out: Floats) -> Reading:
 
 
 def _is_all_text(column: Column) -> bool:
-    return isinstance(column, pa.ChunkedArray) or not any(isinstance(c, int | float) for c in _sample(column))
+    return isinstance(column, pa.ChunkedArray) or not any(isinstance(c, int | float) for c in sample_of(column))
 
 
 def _cast(texts: pa.ChunkedArray, mark: DecimalMark, out: Floats) -> bool:
@@ -153,13 +147,9 @@ def _decimal_mark(table: Table, position: int, sample: list[str]) -> DecimalMark
     own = spelling.decimal_mark(sample)
     if own and (not table.decimal or 2 * sum(spelling.marks(text) == [own] for text in sample) > len(sample)):
         return own
-    if table.decimal:
-        return table.decimal
-    column = table.columns[position]
-    others = (other for other in table.columns if _may_be_spelled(other))
-    mark = spelling.decimal_mark(cell for other in others for cell in _sample(other))
-    if mark:
+    if mark := table.decimal or table.usual_mark:
         return mark
+    column = table.columns[position]
     commas = {row: cell for row, cell in enumerate(cells(column)) if isinstance(cell, str) and "," in cell}
     if commas and (mark := spelling.decimal_mark(cells(column))):
         return mark
@@ -172,7 +162,3 @@ def _decimal_mark(table: Table, position: int, sample: list[str]) -> DecimalMark
                 [Place(row, name)],
             )
     return "point"
-
-
-def _may_be_spelled(column: Column) -> bool:
-    return is_text(column.type) if isinstance(column, pa.ChunkedArray) else not isinstance(column, np.ndarray)

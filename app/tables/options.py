@@ -1,6 +1,7 @@
 """What a caller may say about an input, and how large it may be."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from app.errors import TooLargeError
@@ -16,6 +17,8 @@ class Limits:
     max_columns: int = 10_000
     max_nesting: int = 64
     max_expansion: int = 200
+    # Results take memory for each row, however few its cells.
+    max_rows: int = 10_000_000
 
     def check_bytes(self, size: int, what: str = "The input") -> None:
         if size > self.max_bytes:
@@ -35,10 +38,24 @@ class Limits:
                 f"The table has {n_columns:,} columns, over the limit of {self.max_columns:,}. "
                 "Send only the columns that are needed, with a row for each observation."
             )
+        if n_rows > self.max_rows:
+            raise TooLargeError(
+                f"The table has at least {n_rows:,} rows, over the limit of {self.max_rows:,}. "
+                "Send fewer rows at a time."
+            )
         if n_rows * (n_columns or 1) > self.max_cells:
             raise TooLargeError(
                 f"The table has at least {n_rows:,} rows of {n_columns:,} columns, over the limit of "
                 f"{self.max_cells:,} cells. Send fewer rows at a time."
+            )
+
+    def check_sparse_shape(self, n_rows: int, n_columns: int, n_given: int) -> None:
+        """For rows that may omit cells, which take no room in the input and yet do in the table."""
+        self.check_shape(n_rows, n_columns)
+        if n_rows * n_columns > max(2**20, self.max_expansion * (n_given + n_rows)):
+            raise TooLargeError(
+                f"The table has {n_rows:,} rows of {n_columns:,} columns, over {self.max_expansion} times the "
+                f"{n_given:,} cells that are given. Use the same names in every row, and only those that are needed."
             )
 
 
@@ -59,7 +76,11 @@ class ReadOptions:
     verbatim: tuple[str, ...] = ()
 
     def is_verbatim(self, name: str) -> bool:
-        return any(folded(name) == folded(label) for label in self.verbatim)
+        return bool(self.verbatim) and folded(name) in self._folded_verbatim
+
+    @cached_property
+    def _folded_verbatim(self) -> frozenset[str]:
+        return frozenset(map(folded, self.verbatim))
 
 
 DEFAULT_OPTIONS = ReadOptions()

@@ -10,6 +10,7 @@ import pyarrow as pa
 from app.errors import listed, quoted
 from app.notes import Note
 from app.tables.columns import Floats, is_text
+from app.tables.names import shortened
 from app.tables.numbers import holds_numbers
 from app.tables.table import Table
 
@@ -32,7 +33,7 @@ class Reason:
     def note(self, names: Sequence[str]) -> Note:
         subject = f"Column {quoted(names[0])}" if len(names) == 1 else f"Each of the columns {listed(names)}"
         remedy = " To use it, list it in features=." if self.usable else ""
-        return Note(self.code, f"{subject} {self.predicate} and is not used.{remedy}", tuple(names))
+        return Note(self.code, f"{subject} {self.predicate} and is not used.{remedy}", tuple(map(shortened, names)))
 
 
 EMPTY = Reason("empty_column", "is empty")

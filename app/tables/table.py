@@ -1,7 +1,8 @@
 """The one form that every input takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +11,15 @@ from numpy.typing import NDArray
 
 from app.errors import Place, UnusableDataError, listed, quoted
 from app.notes import Note
-from app.tables.columns import Column, arrow_array, cells
-from app.tables.names import completed, folded
+from app.tables import spelling
+from app.tables.columns import Column, arrow_array, cells, may_be_spelled, sample_of
+from app.tables.labels import require_short, writable
+from app.tables.names import completed, folded, require_short_name
 from app.tables.options import DecimalMark
+from app.tables.packed import unpacked
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Table:
     """Columns of equal length. Their cells become numbers only once they are wanted as features."""
 
@@ -25,11 +29,13 @@ class Table:
     # An all-numeric table stays one array, of shape (columns, rows).
     columns: Sequence[Column] | NDArray[Any]
     # The positions of the row index that R or pandas saved with the data.
-    index: tuple[int, ...] = ()
+    index: frozenset[int] = frozenset()
     # The positions of columns that a header leaves blank.
-    nameless: tuple[int, ...] = ()
+    nameless: frozenset[int] = frozenset()
     # A bare list of numbers, which may be a column or a row.
     flat: bool = False
+    # The columns come from the keys of JSON objects, so their order means nothing.
+    keyed: bool = False
     decimal: DecimalMark | None = None
     notes: tuple[Note, ...] = ()
     # The fields beside `data` in a JSON body.
@@ -40,8 +46,9 @@ class Table:
         n_rows = len(columns[0]) if len(columns) else 0
         table = cls(completed(names, len(columns)), bool(names) and any(names or ()), n_rows, columns)
         if names and table.named and not all(names):
-            table.nameless = tuple(at for at, name in enumerate(names) if not name)
-            table.index = tuple(at for count, at in enumerate(table.nameless) if at == count)
+            blanks = [at for at, name in enumerate(names) if not name]
+            table.nameless = frozenset(blanks)
+            table.index = frozenset(at for count, at in enumerate(blanks) if at == count)
         return table
 
     @classmethod
@@ -62,18 +69,14 @@ class Table:
 
     @classmethod
     def from_arrow(cls, source: pa.Table, names: Sequence[str] | None = None) -> Self:
-        table = cls.from_columns(list(map(_decoded, source.columns)), names or source.column_names)
+        table = cls.from_columns(list(map(unpacked, source.columns)), names or source.column_names)
         index = _pandas_index(source.schema)
-        table.index += tuple(at for at, name in enumerate(source.column_names) if name in index)
+        table.index |= {at for at, name in enumerate(source.column_names) if name in index}
         return table
 
     def find(self, name: str) -> int | None:
         """The position of the column with this name, or failing that of the only one that is like it."""
-        if self.names.count(name) == 1:
-            return self.names.index(name)
-        wanted = folded(name)
-        found = [at for at, own in enumerate(self.names) if own == name.strip()]
-        found = found or [at for at, own in enumerate(self.names) if folded(own) == wanted]
+        found = self._by_name.get(name) or self._by_name.get(name.strip()) or self._by_folded_name.get(folded(name), [])
         if len(found) > 1:
             raise UnusableDataError(
                 f"{len(found)} columns are named {quoted(name)}. Rename them, or give every column "
@@ -84,10 +87,7 @@ class Table:
 
     def require(self, names: Sequence[str]) -> list[int]:
         """The positions of columns that must be there."""
-        unique = {name: at for at, name in enumerate(self.names)}
-        if len(unique) < len(self.names):
-            unique = {}
-        found = [unique[name] if name in unique else self.find(name) for name in names]
+        found = list(map(self.find, names))
         if absent := [name for name, at in zip(names, found, strict=True) if at is None]:
             raise UnusableDataError(
                 f"The table has no column {listed(absent)}. Its columns are {listed(self.names) or 'none'}. "
@@ -97,28 +97,42 @@ class Table:
         return [at for at in found if at is not None]
 
     def labels(self, name: str) -> pa.Array:
-        """A column unchanged, provided that it was read as `verbatim`."""
+        """A column of ids or groups, which results will repeat."""
         if not self.names:
             return arrow_array([])
-        labels = arrow_array(self.columns[self.require([name])[0]])
-        if pa.types.is_nested(labels.type):
-            raise UnusableDataError(
-                f"Column {quoted(name)} holds lists or objects. Label the rows with text or numbers.",
-                [Place(column=name)],
-            )
+        require_short_name(self.names[self.require([name])[0]])
+        labels = self.verbatim(name)
+        require_short(labels, name)
         return labels
 
+    def verbatim(self, name: str) -> pa.Array:
+        """A column's values unchanged, provided that it was read as `verbatim`."""
+        return writable(arrow_array(self.columns[self.require([name])[0]]), name)
 
-def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type):
-        if column.type.value_type == pa.string_view():
-            column = column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
-        column = column.cast(column.type.value_type)
-    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
+    @cached_property
+    def usual_mark(self) -> DecimalMark | None:
+        """The decimal mark that a sample of all the text suggests."""
+        spelled = filter(may_be_spelled, self.columns)
+        return spelling.decimal_mark(cell for column in spelled for cell in sample_of(column))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        return _positions(self.names)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[int]]:
+        return _positions(map(folded, self.names))
 
 
-def _pandas_index(schema: pa.Schema) -> list[Any]:
+def _positions(names: Iterable[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        positions.setdefault(name, []).append(at)
+    return positions
+
+
+def _pandas_index(schema: pa.Schema) -> set[str]:
     try:
-        return list(schema.pandas_metadata["index_columns"])
+        return {name for name in schema.pandas_metadata["index_columns"] if isinstance(name, str)}
     except (KeyError, TypeError, ValueError, RecursionError):
-        return []
+        return set()

@@ -1,6 +1,7 @@
 """Results as bytes."""
 
 import io
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -15,6 +16,8 @@ from app.tables.columns import Column, arrow_array, cells, is_numeric, is_text
 _JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z
 # orjson holds the GIL, so it is given about this many numbers at a time.
 _PIECE = 50_000
+# JavaScript rounds whole numbers beyond this.
+_SAFE_INTEGER = 2**53 - 1
 _SEQUENCES = np.ndarray, list, tuple, pa.Array, pa.ChunkedArray
 
 
@@ -43,7 +46,10 @@ def write_table(
 
 
 def write_json(value: Any, *, is_small: bool = False) -> bytes:
-    """NaN, infinity and masked cells become null. `is_small` spares the look at how large the value is."""
+    """NaN, infinity and masked cells become null. `is_small` spares the look at how large the value is.
+
+    Arrow arrays hold labels, so whatever a JSON number would lose of them is written as text.
+    """
     return _dumps(value) if is_small or _size(value) <= _PIECE else b"".join(_pieces(value))
 
 
@@ -75,8 +81,18 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, pa.Array | pa.ChunkedArray):
-        return list(cells(value))
+        if pa.types.is_floating(value.type):
+            return [str(cell) if cell is not None and math.isinf(cell) else cell for cell in cells(value)]
+        return list(cells(_safe_from_rounding(value)))
     return dict(value) if isinstance(value, Mapping) else _text(value)
+
+
+def _safe_from_rounding(labels: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """If one integer must be text then all are, so that a column has one type."""
+    if not pa.types.is_integer(labels.type):
+        return labels
+    extremes = pc.min_max(labels).as_py().values()
+    return labels.cast(pa.string()) if any(abs(each or 0) > _SAFE_INTEGER for each in extremes) else labels
 
 
 def _members(value: Any) -> Mapping[str, Any] | None:
@@ -111,6 +127,8 @@ def _pieces(value: Any) -> Iterator[bytes | memoryview]:
             yield from _pieces(member)
         yield b"}"
     else:
+        if isinstance(value, pa.Array | pa.ChunkedArray):
+            value = _safe_from_rounding(value)
         step = max(1, len(value) * _PIECE // size)
         for start in range(0, len(value), step):
             yield b"," if start else b"["

@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import suppress
 
 import pandas as pd
 import pytest
@@ -40,6 +41,32 @@ def test_a_terminal_gets_the_flagged_rows_and_why_with_names_as_text(tmp_path):
     os.close(ours)
     os.close(theirs)
     assert "of 200 rows flagged" in shown and r"[red]\x1b[2J" in shown and "is 18.5, expected" in shown
+
+
+def on_a_terminal(*arguments):
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([MAHAL, *arguments], stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "dumb"}):
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # Linux ends a terminal's output with an error.
+            while piece := os.read(ours, 65536):
+                shown += piece
+    os.close(ours)
+    return shown.decode()
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_control_characters_are_escaped_on_a_terminal_alone(tmp_path, form):
+    (tmp_path / "a.csv").write_text(PUMPS.read_text().replace("R088", "a\x1b[2J\x9b2J"), "utf-8")
+    arguments = "detect", tmp_path / "a.csv", "--id", "reading", "--format", form
+    assert r"a\u001b[2J\u009b2J" in on_a_terminal(*arguments)
+    assert "\x9b2J" in mahal(*arguments).stdout.decode()
+
+
+def test_an_error_does_not_command_the_terminal(tmp_path):
+    (tmp_path / "a.csv").write_text("a\x1b[2J,b\n" + "1,2\n" * 9 + "oops,3\n1,2\n")
+    shown = on_a_terminal("detect", tmp_path / "a.csv")
+    assert "oops" in shown and "\x1b[2J" not in shown
 
 
 @pytest.mark.parametrize(

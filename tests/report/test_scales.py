@@ -21,6 +21,17 @@ def test_ticks_stand_where_their_labels_say(offset, span):
     assert len(set(labels)) >= 3 and scale(values) == pytest.approx(positions, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    "usual", [(0, np.inf), (0, np.nan), (-1.79e308, 1.79e308), (1e305, 1e305), (0, 5e-324), (-1e-310, 1e-310)]
+)
+@pytest.mark.parametrize("far", [5e-324, 1.79e308, np.inf])
+def test_no_range_overflows(usual, far):
+    values = np.array([-far, 0, far])
+    scale = Scale(Axis("", values, usual))
+    assert (np.diff([0, *scale(values), 1]) >= 0).all()
+    assert scale.ticks() and all(0 <= position <= 1 for position, _ in scale.ticks())
+
+
 def test_thinning_keeps_lone_points(rng):
     x, y = rng.uniform(0, 30, (2, 10_000))
     x[77] = 200

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from app.errors import MahalError, TooLargeError, UnreadableError, UnusableDataError
-from app.tables import json_syntax, match_features, read_table, table_from_json
+from app.errors import InvalidOptionError, MahalError, TooLargeError, UnreadableError, UnusableDataError
+from app.tables import json_syntax, match_features, numbered, read_table, table_from_json
 from tests.tables.saving import features
 
 NAMES = ["flow", "head"]
@@ -85,7 +85,7 @@ def test_pandas_columns_are_aligned_by_label() -> None:
     assert_array_equal(found.values, [[1, 10], [2, 20], [np.nan, 30]])
 
 
-@pytest.mark.parametrize("first", [2**60, 2**63 + 5, "007"])
+@pytest.mark.parametrize("first", [2**60, 2**63 + 5, 2**64, -(2**63) - 1000, 10**30, "007"])
 @pytest.mark.parametrize("form", ["rows", "records", "columns"])
 def test_ids_survive(rows: Any, first: Any, form: str) -> None:
     ids = [first + (str(i) if isinstance(first, str) else i) for i in range(len(rows))]
@@ -95,7 +95,74 @@ def test_ids_survive(rows: Any, first: Any, form: str) -> None:
         "columns": {"key": ids, "a": [1.5] * len(ids)},
     }[form]
     table = read_table(json.dumps({"data": data, "columns": ["key", "a"], "id": "key"}).encode())
-    assert table.labels("key").to_pylist() == ids
+    fits_64_bits = isinstance(first, int) and -(2**63) <= first < 2**64
+    assert table.labels("key").to_pylist() == (ids if fits_64_bits else list(map(str, ids)))
+
+
+@pytest.mark.parametrize("header", [True, "true"])
+@pytest.mark.parametrize("names", [[2020, 2021], ["2020", "2021"], ["2020", 2.5]])
+def test_a_header_counts_beside_the_data_as_in_the_query(rows: Any, names: list[Any], header: Any) -> None:
+    data = [names, *rows.tolist()]
+    for found in features(json.dumps({"data": data, "header": header})), features(json.dumps(data), header=True):
+        assert found.names == tuple(map(str, names))
+        assert_array_equal(found.values, rows)
+
+
+@pytest.mark.parametrize("header", [False, "false"])
+def test_no_header_beside_the_data(rows: Any, header: Any) -> None:
+    table = read_table(json.dumps({"data": [NAMES, *rows.tolist()], "header": header}).encode())
+    assert (table.named, table.n_rows) == (False, len(rows) + 1)
+
+
+def test_names_above_a_column_of_text(rows: Any) -> None:
+    assert features(json.dumps([["site", *NAMES], *(["east", *row] for row in rows.tolist())])).names == tuple(NAMES)
+
+
+def test_columns_as_text_may_be_quoted() -> None:
+    assert table_from_json({"data": [[1, 2]], "columns": '"a,b", c'}).names == ("a,b", "c")
+
+
+@pytest.mark.parametrize("option", ["delimiter", "sheet", "encoding"])
+def test_options_for_files_are_refused_beside_the_data(option: str) -> None:
+    with pytest.raises(InvalidOptionError, match=f"{option} cannot apply"):
+        table_from_json({"data": [[1, 2]], option: "x"})
+
+
+def by_position(body: str, count: int = 2) -> Any:
+    return match_features(read_table(body.encode()), numbered(count), positional=True).values
+
+
+KEYED: dict[str, Callable[[Any], str]] = {
+    "one record": lambda f: f.iloc[0].to_json(),
+    "lists": lambda f: json.dumps(f.to_dict("list")),
+    "lines": lambda f: f.to_json(orient="records", lines=True),
+    **{
+        orient: lambda f, orient=orient: f.to_json(orient=orient)  # type: ignore[misc]
+        for orient in ("records", "columns", "table")
+    },
+}
+
+
+@pytest.mark.parametrize("form", KEYED)
+def test_keys_match_a_model_without_names_only_if_they_state_their_order(rows: Any, form: str) -> None:
+    def swapped(*names: str) -> str:
+        return KEYED[form](pd.DataFrame(rows[:, ::-1], columns=names))
+
+    for names in ("x2", "x1"), ("1", "0"):
+        assert_array_equal(by_position(swapped(*names)), rows[:1] if form == "one record" else rows)
+    for names in ("head", "flow"), ("2021", "2020"), ("x2", "flow"):
+        with pytest.raises(UnusableDataError, match="no order"):
+            by_position(swapped(*names))
+
+
+def test_what_still_matches_by_position() -> None:
+    assert by_position('{"flow": 3}', 1).tolist() == [[3]]
+    assert by_position('{"data": [[1, 2]], "columns": ["b", "a"]}').tolist() == [[1, 2]]
+    assert by_position('{"data": [{"a": 2, "b": 1}], "columns": ["b", "a"]}').tolist() == [[1, 2]]
+    assert by_position("b,a\n1,2\n").tolist() == [[1, 2]]
+    assert by_position(json.dumps({str(at): at for at in range(12)}, sort_keys=True), 12).tolist() == [[*range(12)]]
+    with pytest.raises(UnusableDataError, match="no order"):
+        by_position('{"0": {"a": 1, "b": 2}}')
 
 
 def test_fields_beside_the_data(rows: Any) -> None:

@@ -50,8 +50,19 @@ def test_ids_of_any_type(ids: pa.Array, text: str) -> None:
 
 
 def test_json() -> None:
-    assert json.loads(write_json(COLUMNS)) == EXPECTED
+    assert json.loads(write_json(COLUMNS)) == EXPECTED | {"id": ["9223372036854775809", "7", None]}
     assert json.loads(write_json([Note("a", "b")])) == [{"code": "a", "message": "b", "columns": []}]
+
+
+@pytest.mark.parametrize("count", [2, 30_000])
+@pytest.mark.parametrize("last", [2**53 - 1, 1 - 2**53, 2**53, -(2**53), -(2**63)])
+def test_json_ids_are_all_text_if_javascript_would_round_one(count: int, last: int) -> None:
+    ids = [*range(count), last]
+    assert json.loads(write_json({"id": pa.array(ids)}))["id"] == (ids if abs(last) < 2**53 else list(map(str, ids)))
+
+
+def test_an_infinite_label_is_text() -> None:
+    assert json.loads(write_json(pa.array([1.5, np.inf, -np.inf, np.nan, None]))) == [1.5, "inf", "-inf", None, None]
 
 
 def test_json_in_pieces_is_the_same() -> None:

@@ -33,5 +33,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str) -> int:
-    print("mahal:", *message.splitlines(), file=sys.stderr)
+    line = " ".join(message.splitlines())
+    print("mahal:", "".join(each if each.isprintable() else repr(each)[1:-1] for each in line), file=sys.stderr)
     return 1

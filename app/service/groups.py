@@ -11,7 +11,7 @@ from app.notes import Note
 from app.service import remarks
 from app.service.model import Label, Model, key_of
 from app.stats.arrays import Floats, Indices
-from app.tables import Table, arrow_array
+from app.tables import Table, arrow_array, label_values
 from app.tables.columns import cells
 from app.tables.names import folded
 
@@ -51,7 +51,7 @@ def split(labels: pa.Array) -> dict[str, Group]:
         )
     found: dict[str, tuple[int, Label]] = {}
     numbers = []
-    for value in encoded.dictionary.to_pylist():
+    for value in label_values(encoded.dictionary):
         key = "" if value is None or value != value else key_of(value)
         numbers.append(found.setdefault(key, (len(found), exact_label(value)))[0])
     rows = _rows_by_number(np.array(numbers, np.int16)[np.from_dlpack(encoded.indices).astype(np.intp)])

@@ -18,9 +18,7 @@ from app.stats.gaussian import Gaussian
 from app.stats.laws import Law
 from app.stats.mcd.ties import Ties
 from app.stats.moments import Moments
-from app.tables import numbered
-
-LONGEST_NAME = 1000
+from app.tables import LONGEST_NAME, numbered
 
 _EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
 

@@ -80,12 +80,12 @@ def symbols_of(table: Table, to: Table | None, features: Sequence[str], exclude:
     if all(map(_is_all_numbers, tables)):
         arrays = [match_features(each, names).values for each in tables]
     else:
-        by_column = [_codes([each.labels(name) for each in tables]) for name in names]
+        by_column = [_codes([each.verbatim(name) for each in tables]) for name in names]
         arrays = [np.column_stack(columns) for columns in zip(*by_column, strict=True)]
     sides = Sides(names, arrays[0], arrays[-1], table.notes)
     sides.refuse(np.isnan, _MISSING)
-    if len(names) == 1 and is_text(table.labels(names[0]).type):
-        texts = [list(map(str, cells(each.labels(names[0])))) for each in tables]
+    if len(names) == 1 and is_text(table.verbatim(names[0]).type):
+        texts = [list(map(str, cells(each.verbatim(names[0])))) for each in tables]
         arrays = _characters(texts, names)
         return sides._replace(rows=arrays[0], others=arrays[-1])
     return sides
@@ -102,6 +102,8 @@ def _aligned(to: Table, table: Table, names: tuple[str, ...]) -> Table:
     """Where either side has no names, `to` has the columns of the table, or else just those that are used."""
     if to.named and (table.named or all(to.find(name) is not None for name in names)):
         return to
+    if to.keyed and len(to.names) > 1:
+        raise UnusableDataError("The keys of an object have no order, and `data` has no names. Send rows.")
     to = _upright(_upright(to, len(names)), len(table.names) if len(names) > 1 else 0)
     for candidate in names, table.names:
         if len(candidate) == len(to.names):

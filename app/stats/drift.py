@@ -1,6 +1,5 @@
 """Does a batch come from the population that a model was fitted on?"""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +16,6 @@ from app.stats.two_samples import Sample, covariance_p_value, excess_p_value, le
 # Known parameters behave like a sample that dwarfs any batch.
 KNOWN = Evidence(1e8, 1e8)
 TAIL_CELLS = 100_000
-# A smaller mean is zero beside any spread that a model can have, and its own rounding error would underflow.
-NEGLIGIBLE = 1e-250
 
 
 class Drift(NamedTuple):
@@ -67,8 +64,7 @@ def drift(fit: Fit, rows: Floats) -> Drift:
 
 
 def _sample(moments: Moments) -> Sample:
-    mean = np.where(np.abs(moments.mean) < NEGLIGIBLE, 0, moments.mean)
-    return Sample(Gaussian.of(replace(moments, mean=mean)), moments.effective_rows)
+    return Sample(Gaussian.of(moments), moments.effective_rows)
 
 
 def _divergence(batch: Gaussian, model: Gaussian) -> float:

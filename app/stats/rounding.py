@@ -10,7 +10,8 @@ _STEPS = 10.0 ** np.arange(-9, 1)
 def rounding_of_constants(constants: Floats) -> Floats:
     """How far a value may lie from a constant and still be that constant, saved in single precision."""
     size = np.abs(constants)
-    return np.where(size == 0, 1e-14, np.maximum(np.minimum(1.2e-7 * size, 1e-4), 16 * EPSILON * size))
+    # The rounding of a still smaller constant would underflow, so it counts as zero.
+    return np.where(size < 1e-250, 1e-14, np.maximum(np.minimum(1.2e-7 * size, 1e-4), 16 * EPSILON * size))
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -1,9 +1,10 @@
 """Formats in and out, and which columns are features: bytes → Table → Features, and results → bytes."""
 
+from app.tables.arrow import is_plain_arrow
 from app.tables.columns import arrow_array
 from app.tables.compression import decompress
 from app.tables.features import Features, choose_features, match_features
-from app.tables.formats import MEDIA_TYPES, is_compact, read_table
+from app.tables.formats import MEDIA_TYPES, read_table
 from app.tables.json_tables import table_from_json
 from app.tables.labels import LONGEST_LABEL, label_values
 from app.tables.names import LONGEST_NAME, numbered
@@ -22,7 +23,7 @@ __all__ = [
     "arrow_array",
     "choose_features",
     "decompress",
-    "is_compact",
+    "is_plain_arrow",
     "label_values",
     "match_features",
     "numbered",

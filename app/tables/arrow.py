@@ -3,14 +3,17 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import pyarrow as pa
 
 from app.tables.options import Limits, ReadOptions
-from app.tables.packed import is_packed, unpacked_bytes
+from app.tables.packed import unpacked_bytes
 from app.tables.table import Table
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1\0\0", b"\xff\xff\xff\xff"
+# Each batch and each column costs some microseconds. This much metadata describes about 250 columns.
+MOST_PLAIN_MESSAGES, MOST_PLAIN_METADATA = 32, 16 * 1024
 
 
 def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
@@ -26,11 +29,17 @@ def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     return Table.from_arrow(source, options.columns)
 
 
-def expands(body: bytes) -> bool:
-    """Whether there may be more to decode than the length suggests."""
-    schema = _open(body).schema
-    n_rows, n_bytes = _declared_size(body)
-    return n_bytes > 0 or n_rows * len(schema) > len(body) or any(map(is_packed, schema.types))
+def is_plain_arrow(body: bytes) -> bool:
+    """Whether it is a stream of uncompressed numbers in few pieces, which is read with no decoding and no copy."""
+    try:
+        messages = list(islice(_messages(body), MOST_PLAIN_MESSAGES + 1))
+        if len(messages) > MOST_PLAIN_MESSAGES or max(each.metadata.size for each in messages) > MOST_PLAIN_METADATA:
+            return False
+        kinds, (n_rows, n_compressed) = _open(body).schema.types, _declared_size(body)
+    except (pa.ArrowException, OSError, ValueError, struct.error):
+        return False
+    is_numbers = all(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in kinds)
+    return is_numbers and not n_compressed and n_rows * len(kinds) <= len(body)
 
 
 def _open(body: bytes) -> pa.ipc.RecordBatchStreamReader | pa.ipc.RecordBatchFileReader:

@@ -76,16 +76,6 @@ def read_table(
     return table
 
 
-def is_compact(body: bytes) -> bool:
-    """Whether reading may take far more work than the length suggests."""
-    if body.startswith((arrow.FILE_MAGIC, arrow.STREAM_MAGIC)):
-        try:
-            return arrow.expands(body)
-        except Exception:
-            return True
-    return body.startswith((GZIP, b"PAR1", b"PK\x03\x04"))
-
-
 def _declared_format(media_type: str | None) -> str | None:
     essence = (media_type or "").partition(";")[0].strip().lower()
     if essence not in _FORMATS and not _OPEN_TYPE.fullmatch(essence):

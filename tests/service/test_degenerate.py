@@ -166,3 +166,8 @@ def test_shrinkage_sees_one_wild_cell_and_is_calm_on_counts(rng):
     rows[0, 0] = 1e4
     assert detect(rows, method="shrinkage").p_values[0] < 1e-9
     assert detect(rng.poisson(0.1, (500, 4)), method="shrinkage").is_outlier.mean() < 0.08
+
+
+def test_a_subnormal_constant_is_a_constant(rng):
+    model = fit(np.column_stack([rng.normal(size=50), np.full(50, 5e-324)]))
+    assert flags(model, [[0, 5e-324], [0, 1]]) == [False, True]

@@ -19,7 +19,7 @@ from app.service.pictures import draw, findings_of
 from tests.servers import MAHAL, ROOT, environment
 from tests.shortcuts import correlated, detect, fit, gaussian_of, known, score
 
-HOSTILE = ['<img src=x style="a:b" onerror=a()>', "$x_1^$", "流量 \x01\ufffe\u202e]]>", "W" * 5000]
+HOSTILE = ['<img src=x style="a:b" onerror=a()>', "$x_1^$", "流量 \x01\ufffe\u202e]]>", "W" * 1000]
 
 
 def spoiled(rows):

@@ -23,7 +23,7 @@ from app.errors import (
     UnsupportedFormatError,
     UnusableDataError,
 )
-from app.tables import MEDIA_TYPES, Table, choose_features, decompress, is_compact, match_features, read_table
+from app.tables import MEDIA_TYPES, Table, choose_features, decompress, is_plain_arrow, match_features, read_table
 from examples.generate import readings
 from tests.tables.saving import arrow, codes, csv, features, npy, parquet, saved, xlsx
 
@@ -67,7 +67,7 @@ def test_damage_gives_only_our_own_errors(rows: Any, form: str) -> None:
         body = np.frombuffer(whole, np.uint8).copy()
         body[rng.integers(len(body), size=2)] = rng.integers(256, size=2)
         damaged = body[: rng.integers(len(body)) if rng.random() < 0.2 else None].tobytes()
-        is_compact(damaged)
+        is_plain_arrow(damaged)
         with suppress(MahalError):
             match_features(read_table(damaged), features(damaged).names)
 
@@ -104,11 +104,11 @@ def test_deflate_with_and_without_its_header() -> None:
     assert decompress(gzip.compress(sparse, 1), "gzip") == sparse
 
 
-def test_only_what_may_expand_is_compact(rows: Any) -> None:
-    compact = {form for form, save in FORMS.items() if is_compact(save(rows))}
-    assert compact == {"gzip", "gzip in two members", "parquet", "arrow stream", "arrow file", "xlsx"}
-    assert not is_compact(arrow(table(rows).drop_columns("site")))
-    assert is_compact(arrow(pa.table({"a": pa.nulls(10**6)})))
+def test_only_uncompressed_numbers_in_few_batches_are_plain_arrow(rows: Any) -> None:
+    numbers = table(rows).drop_columns("site")
+    assert is_plain_arrow(arrow(numbers))
+    assert not is_plain_arrow(arrow(table(rows))) and not is_plain_arrow(arrow(pa.table({"a": pa.nulls(10**6)})))
+    assert not is_plain_arrow(arrow(pa.concat_tables([numbers] * 40))) and not is_plain_arrow(arrow(numbers)[:40])
 
 
 def test_arrow_types() -> None:

@@ -2,6 +2,7 @@ FROM python:3.11-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app app
+COPY mahal mahal
 RUN python -m venv /opt/mahal \
     && /opt/mahal/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres]"
 

@@ -1,4 +1,4 @@
-"""Multivariate outlier detection: bytes → Table → Model → Scores → bytes."""
+"""The service, the command line, the registry and the cluster, around the library `mahal`."""
 
 import os
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import PositiveInt, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app.errors import InvalidOptionError
+from mahal.errors import InvalidOptionError
 
 MIB = 2**20
 

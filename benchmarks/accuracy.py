@@ -32,8 +32,8 @@ def adbench_rows(folder: Path) -> Iterator[list[object]]:
         default, classical = detect(rows), detect(rows, method="classical")
         stock, forest = MinCovDet(random_state=0).fit(rows).dist_, IsolationForest(random_state=0).fit(rows)
         for name, ranking, flagged in (
-            ("Default", default.squares, default.is_outlier),
-            ("method=classical", classical.squares, classical.is_outlier),
+            ("Default", default.distance_squared, default.is_outlier),
+            ("method=classical", classical.distance_squared, classical.is_outlier),
             ("scikit-learn MinCovDet, chi-square", stock, stock > stats.chi2.isf(0.025, rows.shape[1])),
             ("scikit-learn IsolationForest", -forest.score_samples(rows), forest.predict(rows) < 0),
         ):

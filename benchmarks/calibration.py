@@ -32,7 +32,7 @@ def ratios(rng: np.random.Generator, n: int, p: int, options: dict) -> tuple[int
     while time.process_time() < deadline:
         training = detect(rng.normal(size=(n, p)), **options)
         new = score(training.model, rng.normal(size=(600, p)))
-        shares.append([(each.p_values[:, None] < ALPHAS).mean(axis=0) for each in (new, training)])
+        shares.append([(each.p_value[:, None] < ALPHAS).mean(axis=0) for each in (new, training)])
     return len(shares), *np.mean(shares, axis=0) / ALPHAS
 
 

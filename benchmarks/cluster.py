@@ -23,8 +23,8 @@ from app.cluster.dataset import Dataset
 from app.cluster.listing import parquet_files
 from app.cluster.output import Output
 from app.cluster.workers import Workers, local_cluster
-from app.service.model import Model
-from app.service.options import FitOptions, ScoreOptions
+from mahal import Model
+from mahal.options import FitOptions, ScoreOptions
 
 N_FEATURES = 10
 MOST_FILE_ROWS = 1_000_000

@@ -19,10 +19,10 @@ import numpy as np
 import pandas as pd
 from sklearn.covariance import EmpiricalCovariance
 
-from app.tables import write_json, write_table
 from benchmarks import obvious
 from benchmarks.measuring import figure, print_table, seconds
 from benchmarks.serving import UVICORN
+from mahal.tables import write_json, write_table
 from tests.servers import MAHAL, Server
 
 SIZES = [(300, 6), (100_000, 10), (1_000_000, 10), (4000, 500)]

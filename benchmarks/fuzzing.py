@@ -21,8 +21,8 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.measuring import print_table
+from tests.library.tables.saving import arrow, npy, parquet, xlsx
 from tests.servers import Server, ok
-from tests.tables.saving import arrow, npy, parquet, xlsx
 
 STALL_SECONDS = 20
 FEATURES = ["flow", "head"]
@@ -225,7 +225,8 @@ def tensor_request(rng: random.Random) -> Request:
 @cache
 def documents() -> list[bytes]:
     from app.service.documents import document_of
-    from app.tables import write_json
+
+    from mahal.tables import write_json
     from tests.shortcuts import fit
 
     columns = LONG.select(["site", *FEATURES]).to_pydict()

@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 from sklearn.covariance import MinCovDet
 
-from app.stats.mcd.estimator import FastMinCovDet
 from benchmarks.contamination import KINDS, contaminated
 from benchmarks.measuring import print_table, seconds
 from benchmarks.robustbase import cov_mcd
+from mahal.covariance.mcd.fitting import Search, fit_mcd
 from tests.naive import log_determinant
 from tests.shortcuts import fit, robustbase
 
@@ -42,7 +42,7 @@ def excesses(jobs: list[tuple[np.ndarray, float]]) -> Iterator[float]:
     for (rows, _), peer in zip(jobs, cov_mcd(jobs), strict=True):
         size = peer.support_size
         fraction = (size + 0.5) / len(rows)
-        ours = FastMinCovDet(support_fraction=fraction).fit(rows).raw_support_
+        ours = fit_mcd(rows, Search(support_fraction=fraction)).support.subset
         stock = MinCovDet(support_fraction=fraction, random_state=0).fit(rows / rows.std(axis=0)).raw_support_
         assert ours.sum() == size
         best = min(log_determinant(rows[stock]), objective(rows, peer.raw_mean, peer.raw_covariance, size))

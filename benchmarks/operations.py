@@ -15,10 +15,10 @@ import httpx
 import numpy as np
 import psutil
 
+from app.api import catalog
 from app.registry import Registry
-from app.service import catalog
-from app.tables import write_json, write_table
 from benchmarks.measuring import print_table, seconds
+from mahal.tables import write_json, write_table
 from tests.servers import Server, mahal, wait_until
 from tests.shortcuts import fit
 

@@ -23,7 +23,8 @@ import pyarrow.csv
 import pyarrow.parquet
 import simdjson
 
-from app.tables import Limits, choose_features, read_table, write_table
+from mahal.sources import choose_features
+from mahal.tables import Limits, read_table, write_table
 
 N_FEATURES = 10
 PEERS: dict[str, tuple[str, Callable[[bytes], object]]] = {

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 
-from app.tables import MEDIA_TYPES, write_json, write_table
 from benchmarks.measuring import print_table
+from mahal.tables import MEDIA_TYPES, write_json, write_table
 from tests.servers import Server, free_port, ok, wait_until
 
 SECONDS, KEY = 6, "benchmark"

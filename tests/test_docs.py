@@ -9,9 +9,10 @@ from pathlib import Path
 
 from pytest import approx
 
+from app.api.options import PageOptions
 from app.api.problems import STATUSES
-from app.service import options
 from app.settings import Settings
+from mahal import options
 from tests.servers import ROOT, Server
 
 NUMBER = re.compile(r"-?\d+\.\d+(?:e-?\d+)?")
@@ -54,7 +55,7 @@ def test_the_command_line_examples_run(tmp_path):
 def test_every_setting_option_and_error_is_documented():
     deployment, api = ((ROOT / "docs" / page).read_text() for page in ("deployment.md", "api.md"))
     assert [name for name in Settings.model_fields if f"`MAHAL_{name.upper()}`" not in deployment] == []
-    kinds = options.DetectOptions, options.UpdateOptions, options.PageOptions
+    kinds = options.DetectOptions, options.UpdateOptions, PageOptions
     names = [name for kind in kinds for name in kind.model_fields] + [error.code for error in STATUSES]
     assert [name for name in names if f"`{name}`" not in api] == []
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from hmac import compare_digest
 
-from app.errors import ForbiddenError, UnauthenticatedError
 from app.settings import Settings
+from mahal.errors import ForbiddenError, UnauthenticatedError
 
 PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
 # These hold no data and no model, and a browser must load them before it can send a key.

@@ -6,10 +6,11 @@ from functools import cache
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from app.api import distances, inference, logs, models, openapi, page, probes, scoring
+from app.api import distances, inference, logs, models, openapi, page, probes, scoring, versions
 from app.api.access import who_is_served
 from app.api.gate import Gate
 from app.api.metrics import Metrics
@@ -19,6 +20,7 @@ from app.api.runtime import Runtime
 from app.api.tuning import tune_process
 from app.api.upgrades import decline_upgrades
 from app.settings import Settings
+from mahal.options import refusal_of
 
 DESCRIPTION = """Finds the unusual rows of a table by their Mahalanobis distance.
 
@@ -48,10 +50,10 @@ def create_app(settings: Settings) -> FastAPI:
         # FastAPI's own telemetry would record exception messages, and those may quote users' cells.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"defaultModelsExpandDepth": 0},
-        exception_handlers={HTTPException: _no_such_route},
+        exception_handlers={HTTPException: _no_such_route, RequestValidationError: _invalid_option},
     )
     # Routes are tried in order, so the busiest go first. Including a router would add a level to every lookup.
-    parts = scoring, models, inference, distances, probes, page
+    parts = scoring, models, versions, inference, distances, probes, page
     app.router.routes[:0] = [route for part in parts for route in part.router.routes]
     busiest = [each for each in app.routes if isinstance(each, CallRoute) and each.name in ("score", "infer")]
     app.add_middleware(Shortcut, routes=busiest)
@@ -65,3 +67,8 @@ async def _no_such_route(request: Request, error: HTTPException) -> Response:
     detail = f"No route takes {request.method[:10]} at this path. The routes are listed at /docs."
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     return problem(path, error.status_code, code, detail, headers=error.headers)
+
+
+async def _invalid_option(request: Request, error: RequestValidationError) -> Response:
+    first = error.errors()[0]
+    raise refusal_of(first | {"loc": first["loc"][1:]})  # The first part says where it stood, such as the query.

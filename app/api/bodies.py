@@ -8,9 +8,9 @@ from typing import NamedTuple, cast
 from python_multipart import create_form_parser
 from python_multipart.multipart import Field, File
 
-from app.errors import UnreadableError, UnsupportedFormatError, quoted
-from app.service.reading import Texts
-from app.tables import Limits, decompress, is_plain_arrow
+from app.reading import RawOptions
+from mahal.errors import UnreadableError, UnsupportedFormatError, quoted
+from mahal.tables import Limits, decompress, is_plain_arrow
 
 PLAIN_BEGINNINGS = b"[", b"{", b"\xff\xff\xff\xff"
 JSON_LENGTH = b"inference-header-content-length"
@@ -19,11 +19,11 @@ ENVELOPE_BYTES = 1024
 
 
 class Payload(NamedTuple):
-    """`texts` are the other fields of a form, which count as options."""
+    """`raw_options` are the other fields of a form, which count as options."""
 
     body: bytes
     media_type: str | None
-    texts: Texts = ()
+    raw_options: RawOptions = ()
 
 
 def unwrap(body: bytes, media_type: str | None, encoding: str | None, limits: Limits) -> Payload:
@@ -67,7 +67,9 @@ def _from_form(body: bytes, media_type: str) -> Payload:
         parser.finalize()
         parts = [(each.field_name, each.value or b"") for each in fields]
         parts += [(each.field_name, cast(io.BytesIO, each.file_object).getvalue()) for each in files]
-        texts = tuple(((name or b"").decode(), value.decode()) for name, value in parts if name != b"file" and value)
+        raw_options = tuple(
+            ((name or b"").decode(), value.decode()) for name, value in parts if name != b"file" and value
+        )
     except ValueError as error:
         raise UnreadableError(
             f"The form cannot be read: {quoted(error, 120)}. Send the table as in curl -F file=@x.csv."
@@ -75,4 +77,4 @@ def _from_form(body: bytes, media_type: str) -> Payload:
     tables = [value for name, value in parts if name == b"file"]
     if len(tables) != 1:
         raise UnreadableError("The form must have exactly one field named 'file'. Send it as in curl -F file=@x.csv.")
-    return Payload(tables[0], None, texts)
+    return Payload(tables[0], None, raw_options)

@@ -9,21 +9,20 @@ from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
 from app.api.bodies import PLAIN_BEGINNINGS, is_plain
 from app.api.capacity import FREE_BYTES, LOOP_BYTES, LOOP_WORK, STALL_SECONDS, THREAD_BYTES, THREAD_WORK
+from app.api.catalog import checked_name
 from app.api.jobs import Job, ModelKey, ModelNeededError
+from app.api.options import VersionOptions
 from app.api.runtime import Runtime
-from app.errors import UnreadableError
+from app.reading import RawOptions
 from app.registry import Expected, Registry, Stored
-from app.service.catalog import checked_name
-from app.service.model import Model
-from app.service.options import VersionOptions
-from app.service.reading import Texts
-from app.service.scoring import TooMuchWorkError
+from mahal import Model
+from mahal.errors import UnreadableError
+from mahal.limits import TooMuchWorkError
 
 T = TypeVar("T")
 _ETAG = re.compile(r'"?(\d{1,18})"?')
@@ -36,9 +35,9 @@ class Call(Request):
         super().__init__(scope, receive)
         self.runtime: Runtime = self.scope["app"].state.runtime
         self.registry: Registry[Model] = self.runtime.registry
-        self.texts = _query_texts(self.scope["query_string"])
+        self.raw_options = _query_options(self.scope["query_string"])
         if "version" in self.scope["path_params"]:
-            self.texts += (("version", self.scope["path_params"]["version"]),)
+            self.raw_options += (("version", self.scope["path_params"]["version"]),)
         self.pieces: list[bytes] = []
         self.has_left = False
         self._reserved = 0
@@ -55,15 +54,11 @@ class Call(Request):
 
     @property
     def expected(self) -> Expected:
-        """The versions that If-Match allows a write to follow."""
-        if (header := self.header(b"if-match")) is None:
-            return None
-        tags = [tag.strip() for tag in header.split(",")]
-        return "*" if "*" in tags else {int(match[1]) for match in map(_ETAG.fullmatch, tags) if match}
+        return expected_by(self.header(b"if-match"))
 
     async def stored(self) -> Stored[Model]:
         """The version that the path and the query name."""
-        return await self._find(self.name, _version_in(self.texts))
+        return await self.runtime.find(self.name, _version_in(self.raw_options))
 
     async def read_body(self) -> None:
         if self.pieces:
@@ -92,7 +87,7 @@ class Call(Request):
             except ModelNeededError as needed:
                 name, version = needed.args
                 if not (stored and (stored.name, stored.version) == needed.args):
-                    stored = await self._find(name, version)
+                    stored = await self.runtime.find(name, version)
                 sends_document = True
 
     def stop_on_hang_up(self) -> None:
@@ -117,12 +112,9 @@ class Call(Request):
         self.pieces = []
         self.runtime.capacity.free_bytes += self._reserved
 
-    async def _find(self, name: str, version: int | None) -> Stored[Model]:
-        return self.registry.peek(name, version) or await run_in_threadpool(self.registry.get, name, version)
-
     def _job(self, stored: Stored[Model] | None) -> Job:
         key = ModelKey(stored.name, stored.version, stored.token) if stored else None
-        return Job(self.scope["mahal.headers"], self.texts, self.runtime.limits, key=key)
+        return Job(self.scope["mahal.headers"], self.raw_options, self.runtime.limits, key=key)
 
     async def _run_here(self, work: Callable[[Job], T], stored: Stored[Model]) -> T:
         """Score plain numbers on the event loop, or if they are more, in a thread."""
@@ -168,11 +160,19 @@ class Call(Request):
             self._reserved = size
 
 
+def expected_by(if_match: str | None) -> Expected:
+    """The versions that an If-Match header allows a write to follow."""
+    if if_match is None:
+        return None
+    tags = [tag.strip() for tag in if_match.split(",")]
+    return "*" if "*" in tags else {int(match[1]) for match in map(_ETAG.fullmatch, tags) if match}
+
+
 @lru_cache(maxsize=256)
-def _query_texts(query: bytes) -> Texts:
+def _query_options(query: bytes) -> RawOptions:
     return tuple(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
 
 
 @lru_cache(maxsize=256)
-def _version_in(texts: Texts) -> int | None:
-    return VersionOptions.parse(pair for pair in texts if pair[0] == "version").version
+def _version_in(raw_options: RawOptions) -> int | None:
+    return VersionOptions.parse(pair for pair in raw_options if pair[0] == "version").version

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from typing import Generic, NamedTuple, TypeVar
 
-from app.errors import BusyError
 from app.settings import Settings
+from mahal.errors import BusyError
 
 T = TypeVar("T")
 

@@ -6,14 +6,16 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 
 from app.api.calls import Call
+from app.api.catalog import checked_name
 from app.api.jobs import Job, ModelNeededError
 from app.api.openapi import described, table_body
 from app.api.replies import negotiate, reply
 from app.api.routing import CallRoute
 from app.api.scoring import TABLE_FORMATS
-from app.service.catalog import checked_name
-from app.service.distances import Metric, MetricOptions, measure, read_request, sides_of
-from app.service.schemas import NoteDocument, Part
+from app.reading import read
+from mahal.document import NoteDocument, Part
+from mahal.options import Metric, MetricOptions
+from mahal.pairwise import column_of_strings, pairwise_distances
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute, tags=["Scoring"])
 MARKS = {"columns": ["maths", "physics"], "data": [[70, 65], [90, 95], [65, 60], [85, 90], [60, 75]]}
@@ -37,9 +39,11 @@ async def distances(call: Call) -> Response:
 
 def _distances(job: Job) -> Response:
     body, media_type = job.payload()
-    table, options = read_request(body, media_type, job.texts, job.limits)
+    table, options = read(body, media_type, MetricOptions, job.raw_options, job.limits)
+    if strings := column_of_strings(table, options):  # Only now is its name known, and its digits are text.
+        table, _ = read(body, media_type, MetricOptions, job.raw_options, job.limits, strings)
     form = options.format or negotiate(job.header(b"accept") or "", TABLE_FORMATS)
     if options.model is not None and not job.key:
         raise ModelNeededError(checked_name(options.model), options.version)
     model = job.model() if job.key else None
-    return reply(measure(sides_of(table, options, model, job.limits), options, model), form)
+    return reply(pairwise_distances(table, options, model, job.limits), form)

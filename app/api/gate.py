@@ -12,8 +12,8 @@ from app.api import logs
 from app.api.access import PROBES, Access
 from app.api.metrics import Metrics
 from app.api.problems import problem, refusal
-from app.errors import MahalError
 from app.settings import Settings
+from mahal.errors import MahalError
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 _LISTS = b"if-match", b"accept", b"content-encoding"

@@ -2,23 +2,24 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Response
-from pydantic import BaseModel
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, PositiveInt
 from starlette.concurrency import run_in_threadpool
 
 from app.api import tensors
+from app.api.binding import Name, Shared
 from app.api.calls import Call
 from app.api.jobs import Job
-from app.api.openapi import BINARY, NAME, VERSION, Json, described
-from app.api.replies import Counted, json_reply
+from app.api.openapi import BINARY, NAME, Json, described
+from app.api.options import InferOptions
+from app.api.replies import Counted
 from app.api.routing import CallRoute
 from app.api.scoring import counted
-from app.errors import StorageError
-from app.service import scoring
-from app.service.options import InferOptions, ScoreOptions
+from mahal.errors import StorageError
+from mahal.options import ScoreOptions
 
-router = APIRouter(prefix="/v2", route_class=CallRoute, tags=["Open Inference Protocol"])
-_PATH_VERSION = VERSION | {"in": "path", "required": True, "description": "The version.", "example": 1}
+router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
+_PATH_VERSION = {"name": "version", "in": "path", "required": True, "schema": {"type": "integer"}, "example": 1}
 _EXAMPLE = {"inputs": [{"name": "rows", "shape": [2, 2], "datatype": "FP64", "data": [30.5, 4.07, 33.0, 3.6]}]}
 
 
@@ -58,52 +59,55 @@ class IndexEntry(BaseModel):
     reason: str
 
 
-@router.get("", **described(ServerMetadata))
-async def server_metadata(call: Call) -> Response:
+@router.get("")
+async def server_metadata(request: Request) -> ServerMetadata:
     """The server's name, version and extensions."""
-    return json_reply({"name": call.app.title, "version": call.app.version, "extensions": ["binary_tensor_data"]})
+    return ServerMetadata(name=request.app.title, version=request.app.version, extensions=["binary_tensor_data"])
 
 
-@router.get("/health/live", **described(Live))
-async def server_live(call: Call) -> Response:
+@router.get("/health/live")
+async def server_live() -> Live:
     """The process is alive."""
-    return json_reply({"live": True})
+    return Live(live=True)
 
 
-@router.get("/health/ready", **described(Ready))
-async def server_ready(call: Call) -> Response:
+@router.get("/health/ready", response_model_exclude_none=True)
+async def server_ready() -> Ready:
     """The server can score."""
-    return json_reply({"ready": True})
+    return Ready(ready=True)
 
 
-@router.post("/repository/index", response_model=list[IndexEntry])
-async def repository_index(call: Call) -> Response:
+@router.post("/repository/index")
+def repository_index(runtime: Shared) -> list[IndexEntry]:
     """The newest version of each model."""
-    newest = sorted((await run_in_threadpool(call.registry.newest, fresh=True)).items())
-    return json_reply([{"name": name, "version": str(at), "state": "READY", "reason": ""} for name, at in newest])
+    newest = sorted(runtime.registry.newest(fresh=True).items())
+    return [IndexEntry(name=name, version=str(version), state="READY", reason="") for name, version in newest]
 
 
-async def model_ready(call: Call) -> Response:
+@router.get("/models/{name}/ready")
+@router.get("/models/{name}/versions/{version}/ready")
+async def model_ready(name: Name, runtime: Shared, version: PositiveInt | None = None) -> Ready:
     """The model can score."""
-    return json_reply({"name": (await call.stored()).name, "ready": True})
+    return Ready(name=(await runtime.find(name, version)).name, ready=True)
 
 
-async def model_metadata(call: Call) -> Response:
+@router.get("/models/{name}")
+@router.get("/models/{name}/versions/{version}")
+async def model_metadata(name: Name, runtime: Shared, version: PositiveInt | None = None) -> ModelMetadata:
     """The model's tensors. The input's columns are the model's features, in order."""
-    model = await call.runtime.load(await call.stored())
+    stored = await runtime.find(name, version)
+    p = len((await runtime.load(stored)).features)
     try:
-        versions = await run_in_threadpool(call.registry.versions, call.name)
+        versions = await run_in_threadpool(runtime.registry.versions, name)
     except StorageError:
         # Clients ask for this before they score, and scoring goes on while the database is down.
-        versions = [model.version or 0]
-    return json_reply(
-        {
-            "name": model.name,
-            "versions": list(map(str, versions)),
-            "platform": "mahalanobis",
-            "inputs": [{"name": "rows", "datatype": "FP64", "shape": [-1, len(model.features)]}],
-            "outputs": [{"name": name, "datatype": kind, "shape": [-1]} for name, kind in tensors.OUTPUTS.items()],
-        }
+        versions = [stored.version]
+    return ModelMetadata(
+        name=name,
+        versions=list(map(str, versions)),
+        platform="mahalanobis",
+        inputs=[TensorMetadata(name="rows", datatype="FP64", shape=[-1, p])],
+        outputs=[TensorMetadata(name=output, datatype=kind, shape=[-1]) for output, kind in tensors.OUTPUTS.items()],
     )
 
 
@@ -115,10 +119,10 @@ async def infer(call: Call) -> Response:
 def _infer(job: Job) -> Counted:
     model, (body, _) = job.model(), job.payload()
     request, table = tensors.decode(body, job.header(tensors.HEADER_LENGTH.encode()), len(model.features), job.limits)
-    options = InferOptions.parse(job.texts, request.options)
+    options = InferOptions.parse(job.raw_options, request.options)
     job.require_version(options)
-    scores = scoring.score(model, table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work)
-    return Counted(tensors.encode(scores, request), len(scores.squares), len(scores.flagged))
+    scores = model.score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work)
+    return Counted(tensors.encode(scores, request), scores.n_rows, scores.n_outliers)
 
 
 def _infer_body() -> Json:
@@ -133,8 +137,6 @@ def _infer_body() -> Json:
 
 
 for path, parameters in ("/models/{name}", [NAME]), ("/models/{name}/versions/{version}", [NAME, _PATH_VERSION]):
-    router.get(path, **described(ModelMetadata, parameters=parameters))(model_metadata)
-    router.get(f"{path}/ready", **described(Ready, parameters=parameters))(model_ready)
     description = described(tensors.InferReply, parameters=parameters, body=_infer_body())
     description["responses"][200]["content"] = {"application/octet-stream": {"schema": BINARY}}
-    router.post(f"{path}/infer", **description)(infer)
+    router.add_api_route(f"{path}/infer", infer, methods=["POST"], route_class_override=CallRoute, **description)

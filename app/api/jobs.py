@@ -6,15 +6,18 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from app.api.bodies import unwrap
-from app.service.fitting import MOST_COVARIANCE_CELLS
-from app.service.loading import load_model
-from app.service.model import Model
-from app.service.options import Options, VersionOptions
-from app.service.reading import OptionsT, Texts, read
-from app.tables import Limits, Table
+from app.api.options import VersionOptions
+from app.reading import OptionsT, RawOptions, read
+from mahal import Model
+from mahal.limits import MOST_COVARIANCE_CELLS
+from mahal.options import Options
+from mahal.tables import Limits, Table
 
 # The models that a worker has loaded lately, by their tokens. There is room for one of the largest.
-_loaded = LRUCache[int, Model](MOST_COVARIANCE_CELLS, lambda model: min(model.size + 10_000, MOST_COVARIANCE_CELLS))
+_loaded = LRUCache[int, Model](
+    MOST_COVARIANCE_CELLS,
+    lambda model: min(len(model.populations) * (len(model.features) ** 2 + 500) + 10_000, MOST_COVARIANCE_CELLS),
+)
 
 
 class ModelKey(NamedTuple):
@@ -37,7 +40,7 @@ class Job:
     """
 
     headers: dict[bytes, bytes]
-    texts: Texts
+    raw_options: RawOptions
     limits: Limits
     body: bytes = b""
     key: ModelKey | None = None
@@ -56,7 +59,7 @@ class Job:
         if self.key.token not in _loaded:
             if not self.document:
                 raise ModelNeededError(self.key.name, self.key.version)
-            _loaded[self.key.token] = load_model(self.document)
+            _loaded[self.key.token] = Model.from_json(self.document)
         return _loaded[self.key.token]
 
     def require_version(self, options: Options) -> None:
@@ -66,15 +69,15 @@ class Job:
 
     def payload(self) -> tuple[bytes, str | None]:
         """The body without its wrapping, and its media type. The other fields of a form join the options."""
-        body, media_type, texts = unwrap(
+        body, media_type, raw_options = unwrap(
             self.body, self.header(b"content-type"), self.header(b"content-encoding"), self.limits
         )
-        self.texts += texts
+        self.raw_options += raw_options
         return body, media_type
 
     def table(self, kind: type[OptionsT], group_by: str | None = None) -> tuple[Table, OptionsT]:
         """The posted table, and the options from the query, the form and the JSON body."""
         body, media_type = self.payload()
-        table, options = read(body, media_type, kind, self.texts, self.limits, group_by)
+        table, options = read(body, media_type, kind, self.raw_options, self.limits, group_by)
         self.require_version(options)
         return table, options

@@ -1,4 +1,4 @@
-"""Routes that store and list models."""
+"""Routes that store models. Each is followed by its job."""
 
 from contextlib import suppress
 from typing import Any
@@ -7,20 +7,18 @@ from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
+import mahal
+from app.api import catalog
 from app.api.calls import Call
+from app.api.catalog import Draft
 from app.api.jobs import Job
-from app.api.openapi import BASELINE, IF_MATCH, NAME, NEW_ROWS, VERSION, described, table_body
-from app.api.replies import json_reply
+from app.api.openapi import BASELINE, IF_MATCH, NAME, NEW_ROWS, described, table_body
+from app.api.replies import document_reply
 from app.api.routing import CallRoute
-from app.api.schemas import SummaryPage
-from app.errors import BusyError, StaleVersionError, quoted
-from app.registry import Expected, Page, Stored, check_expected
-from app.service import catalog, fitting, monitoring
-from app.service.catalog import Draft
-from app.service.loading import import_model
-from app.service.model import Model
-from app.service.options import FitOptions, Options, PageOptions, UpdateOptions, VersionOptions
-from app.service.schemas import ModelDocument
+from app.registry import Expected, check_expected
+from mahal.document import ModelDocument
+from mahal.errors import BusyError, StaleVersionError, quoted
+from mahal.options import FitOptions, Options, UpdateOptions
 
 MOST_ATTEMPTS = 100
 
@@ -52,7 +50,7 @@ async def fit(call: Call) -> Response:
 
 
 def _fit(job: Job) -> Draft:
-    return catalog.draft_of(fitting.fit(*job.table(FitOptions)))
+    return catalog.draft_of(mahal.fit(*job.table(FitOptions)))
 
 
 @router.post(
@@ -76,21 +74,7 @@ async def update(call: Call) -> Response:
 
 def _update(job: Job) -> Draft:
     model = job.model()
-    return catalog.draft_of(monitoring.update(model, *job.table(UpdateOptions, model.group_by)))
-
-
-@router.get("", **described(SummaryPage, options=PageOptions))
-async def list_models(call: Call) -> Response:
-    """List the newest version of each model, by name."""
-    page = PageOptions.parse(call.texts)
-    return _page(await run_in_threadpool(call.registry.list_models, page.limit, page.cursor))
-
-
-@router.get("/{name}", **described(ModelDocument, parameters=[NAME, VERSION]))
-async def get_model(call: Call) -> Response:
-    """The model document, which is also the export."""
-    VersionOptions.parse(call.texts)
-    return _document(await call.stored(), 200)
+    return catalog.draft_of(model.update(*job.table(UpdateOptions, model.group_by)))
 
 
 @router.put("/{name}", **described(ModelDocument, status=201, parameters=_WRITE, body=_DOCUMENT))
@@ -101,29 +85,8 @@ async def put_model(call: Call) -> Response:
 
 def _import(job: Job) -> Draft:
     text, _ = job.payload()
-    Options.parse(job.texts)
-    return catalog.draft_of(import_model(text))
-
-
-@router.get("/{name}/versions", **described(SummaryPage, parameters=[NAME], options=PageOptions))
-async def list_versions(call: Call) -> Response:
-    """List the model's versions, oldest first."""
-    page = PageOptions.parse(call.texts)
-    return _page(await run_in_threadpool(call.registry.list_versions, call.name, page.limit, page.cursor))
-
-
-@router.delete(
-    "/{name}", **described(None, status=204, parameters=[*_WRITE, VERSION | {"description": "Default: all."}])
-)
-async def delete_model(call: Call) -> Response:
-    """Delete the model, or one version. Version numbers are never used again."""
-    version = VersionOptions.parse(call.texts).version
-    await run_in_threadpool(call.registry.delete, call.name, version, expected=call.expected)
-    return Response(status_code=204)
-
-
-def _document(stored: Stored[Model], status: int) -> Response:
-    return Response(stored.document, status, {"etag": f'"{stored.version}"'}, "application/json")
+    Options.parse(job.raw_options)
+    return catalog.draft_of(mahal.load(text))
 
 
 async def _store(call: Call, name: str, draft: Draft, expected: Expected) -> Response:
@@ -133,10 +96,6 @@ async def _store(call: Call, name: str, draft: Draft, expected: Expected) -> Res
         return draft.finished(name, version)
 
     stored = await run_in_threadpool(call.registry.add, name, build, expected=expected)
-    response, root = _document(stored, 201), call.scope.get("root_path", "")
+    response, root = document_reply(stored, 201), call.scope.get("root_path", "")
     response.headers["location"] = f"{root}{router.prefix}/{stored.name}?version={stored.version}"
     return response
-
-
-def _page(page: Page) -> Response:
-    return json_reply({"items": page.items, "next": page.next})

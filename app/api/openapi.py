@@ -8,11 +8,11 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 
 from app.api import problems
+from app.api.catalog import NAME_PATTERN
 from app.api.replies import MEDIA_TYPES
 from app.api.schemas import Problem
-from app.service.catalog import NAME_PATTERN
-from app.service.options import Options
-from app.tables import MEDIA_TYPES as TABLE_TYPES
+from mahal.options import Options
+from mahal.tables import MEDIA_TYPES as TABLE_TYPES
 
 Json = dict[str, Any]
 NAME: Json = {
@@ -21,12 +21,6 @@ NAME: Json = {
     "required": True,
     "schema": {"type": "string", "pattern": NAME_PATTERN},
     "example": "pump",
-}
-VERSION: Json = {
-    "name": "version",
-    "in": "query",
-    "description": "Default: the newest.",
-    "schema": {"type": "integer", "minimum": 1},
 }
 IF_MATCH: Json = {
     "name": "If-Match",
@@ -96,6 +90,8 @@ def document_of(app: FastAPI) -> Json:
     )
     problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
     document["components"]["schemas"] |= problem.pop("$defs") | {"Problem": problem, "Table": _table_schema()}
+    for name in "HTTPValidationError", "ValidationError":  # FastAPI's own errors are sent as problems too.
+        del document["components"]["schemas"][name]
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{}, {"key": []}]
     plain_error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
@@ -104,6 +100,7 @@ def document_of(app: FastAPI) -> Json:
         if path.startswith("/v2"):
             content = {"application/json": {"schema": plain_error}}
         for operation in operations.values():
+            operation["responses"].pop("422", None)
             operation["responses"]["4XX"] = {"description": "Refused, and nothing changed.", "content": content}
             operation["responses"]["503"] = {"description": "Busy, or the database is down.", "content": content}
     return document

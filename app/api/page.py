@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
-from app.report.style import STYLE_SOURCE
+from mahal.report.style import STYLE_SOURCE
 
 FILES = Path(__file__).with_name("static")
 # The report is shown in a frame, which inherits this policy.

@@ -5,9 +5,9 @@ from http import HTTPStatus
 
 from starlette.responses import Response
 
-from app import errors
-from app.errors import MahalError, Place
-from app.tables import write_json
+from mahal import errors
+from mahal.errors import MahalError, Place
+from mahal.tables import write_json
 
 MEDIA_TYPE = "application/problem+json"
 STATUSES: dict[type[MahalError], int] = {

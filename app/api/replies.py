@@ -11,11 +11,11 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from app import tables
 from app.api.capacity import STALL_SECONDS, Capacity
-from app.errors import NotAcceptableError, TooLargeError, quoted
-from app.service.formats import Result, encode
-from app.service.options import ScoresFormat
+from app.registry import Stored
+from mahal import Model, Result, tables
+from mahal.errors import NotAcceptableError, TooLargeError, quoted
+from mahal.options import ScoresFormat
 
 FormatT = TypeVar("FormatT", bound=str)
 MEDIA_TYPES = {name: tables.MEDIA_TYPES[name] for name in ("json", "csv", "arrow", "parquet")} | {
@@ -43,11 +43,15 @@ def reply(result: Result, form: ScoresFormat) -> Response:
         headers = _as_headers(result.metadata())
     elif form in ("html", "svg"):
         headers = {"content-security-policy": INERT}
-    if len(body := encode(result, form)) > MOST_BYTES:
+    if len(body := result.encode(form)) > MOST_BYTES:
         raise TooLargeError(
             f"The reply would be over the limit of {MOST_BYTES:,} bytes. Send fewer rows, or use format=arrow."
         )
     return Response(body, 200, headers, MEDIA_TYPES[form])
+
+
+def document_reply(stored: Stored[Model], status: int = 200) -> Response:
+    return Response(stored.document, status, {"etag": f'"{stored.version}"'}, MEDIA_TYPES["json"])
 
 
 def json_reply(value: object) -> Response:

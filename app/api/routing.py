@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.calls import Call
 from app.api.replies import PIECE_BYTES, Paced
-from app.errors import UnusableDataError
+from mahal.errors import UnusableDataError
 
 
 class CallRoute(APIRoute):

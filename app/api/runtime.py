@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from starlette.concurrency import run_in_threadpool
+
 from app.api.capacity import FREE_BYTES, Capacity
 from app.api.jobs import Job
 from app.api.metrics import Metrics
 from app.api.workers import Workers
+from app.reading import limits_of
 from app.registry import Registry, Stored
-from app.service.loading import load_model
-from app.service.model import Model
-from app.service.reading import limits_of
 from app.settings import Settings
+from mahal import Model
 
 T = TypeVar("T")
 
@@ -22,7 +23,7 @@ class Runtime:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self.metrics = metrics
         self.limits = limits_of(settings)
-        self.registry = Registry(settings.database.get_secret_value(), load_model, settings.model_cache_bytes)
+        self.registry = Registry(settings.database.get_secret_value(), Model.from_json, settings.model_cache_bytes)
         self.capacity = Capacity(settings)
         self._workers = Workers(self.capacity.n_jobs, settings.max_job_bytes)
         self._turns = WeakValueDictionary[object, asyncio.Lock]()
@@ -30,6 +31,9 @@ class Runtime:
     def turn(self, subject: object) -> asyncio.Lock:
         """A lock that lasts as long as anyone holds or awaits it."""
         return self._turns.setdefault(subject, asyncio.Lock())
+
+    async def find(self, name: str, version: int | None) -> Stored[Model]:
+        return self.registry.peek(name, version) or await run_in_threadpool(self.registry.get, name, version)
 
     async def run(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes], *, is_score: bool = False) -> T:
         lane = self.capacity.lane_for(sum(map(len, body)), is_score=is_score)
@@ -51,6 +55,6 @@ class Runtime:
 
 
 def _load(job: Job) -> Model:
-    model = load_model(job.document)
+    model = Model.from_json(job.document)
     model.prepare()
     return model

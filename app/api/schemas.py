@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from app.service.schemas import GroupLabel, ModelDocument, NoteDocument, Part
-from app.stats.choices import Cutoff
+from mahal.document import GroupLabel, ModelDocument, NoteDocument, Part
+from mahal.options import Cutoff
 
 
 class ProblemPlace(Part):

@@ -4,23 +4,17 @@ from typing import get_args
 
 from fastapi import APIRouter, Response
 
+import mahal
 from app.api.calls import Call
 from app.api.jobs import Job
 from app.api.openapi import BASELINE, NAME, NEW_ROWS, described, table_body
+from app.api.options import StoredDriftOptions, StoredScoreOptions, WhitenOptions
 from app.api.replies import Counted, json_reply, negotiate, reply
 from app.api.routing import CallRoute
 from app.api.schemas import DriftReply, ScoresReply, WhitenedReply
-from app.service import monitoring, scoring, whitening
-from app.service.options import (
-    DetectOptions,
-    DriftOptions,
-    ScoreOptions,
-    ScoresFormat,
-    StoredScoreOptions,
-    TableFormat,
-    WhitenOptions,
-)
-from app.service.scores import Scores
+from mahal import Scores
+from mahal.limits import TooMuchWorkError
+from mahal.options import DetectOptions, ScoreOptions, ScoresFormat, TableFormat
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute, tags=["Scoring"])
 TABLE_FORMATS, SCORES_FORMATS = get_args(TableFormat), get_args(ScoresFormat)
@@ -35,7 +29,7 @@ async def detect(call: Call) -> Response:
 def _detect(job: Job) -> Counted:
     table, options = job.table(DetectOptions)
     form = _format(job, options)
-    return _answer(scoring.detect(table, options), form)
+    return _answer(mahal.detect(table, options), form)
 
 
 @router.post(
@@ -52,13 +46,13 @@ def _score(job: Job) -> Counted:
     table, options = job.table(StoredScoreOptions, model.group_by)
     form = _format(job, options)
     if job.most_work and form not in ("json", "csv", "arrow"):
-        raise scoring.TooMuchWorkError
-    return _answer(scoring.score(model, table, options, job.most_work), form)
+        raise TooMuchWorkError
+    return _answer(model.score(table, options, job.most_work), form)
 
 
 @router.post(
     "/models/{name}/drift",
-    **described(DriftReply, parameters=[NAME], options=DriftOptions, body=table_body(BASELINE)),
+    **described(DriftReply, parameters=[NAME], options=StoredDriftOptions, body=table_body(BASELINE)),
 )
 async def drift(call: Call) -> Response:
     """Test whether a batch has moved away from the model."""
@@ -67,7 +61,7 @@ async def drift(call: Call) -> Response:
 
 def _drift(job: Job) -> Response:
     model = job.model()
-    return json_reply(monitoring.drift(model, *job.table(DriftOptions, model.group_by)))
+    return json_reply(model.drift(*job.table(StoredDriftOptions, model.group_by)).to_document())
 
 
 @router.post(
@@ -83,7 +77,7 @@ def _whiten(job: Job) -> Response:
     model = job.model()
     table, options = job.table(WhitenOptions, model.group_by)
     form = options.format or negotiate(job.header(b"accept") or "", TABLE_FORMATS)
-    return reply(whitening.whiten(model, table), form)
+    return reply(model.whiten(table, options), form)
 
 
 def counted(call: Call, answer: Counted) -> Response:
@@ -99,4 +93,4 @@ def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
 
 
 def _answer(scores: Scores, form: ScoresFormat) -> Counted:
-    return Counted(reply(scores, form), len(scores.squares), len(scores.flagged))
+    return Counted(reply(scores, form), scores.n_rows, scores.n_outliers)

@@ -9,9 +9,10 @@ from fastapi import Response
 from pydantic import BaseModel, Field, ValidationError
 
 from app.api.bodies import JSON_LENGTH
-from app.errors import InvalidOptionError, UnreadableError, UnusableDataError, listed, quoted
-from app.service.scores import Scores
-from app.tables import Limits, Table, match_features, numbered, read_table, write_json
+from mahal import Scores
+from mahal.errors import InvalidOptionError, UnreadableError, UnusableDataError, listed, quoted
+from mahal.sources import match_features
+from mahal.tables import Limits, Table, numbered, read_table, write_json
 
 HEADER_LENGTH = JSON_LENGTH.decode()
 OUTPUTS = {"distance": "FP64", "p_value": "FP64", "is_outlier": "BOOL"}
@@ -89,12 +90,12 @@ def decode(body: bytes, header_length: str | None, p: int, limits: Limits) -> tu
 
 
 def encode(scores: Scores, request: InferRequest) -> Response:
-    values = {"distance": np.sqrt(scores.squares), "p_value": scores.p_values, "is_outlier": scores.is_outlier}
+    values = {"distance": scores.distance, "p_value": scores.p_value, "is_outlier": scores.is_outlier}
     outputs, raws = [], []
     all_binary = (request.parameters or {}).get("binary_data_output")
     wanted = [(each.name, each.parameters) for each in request.outputs or ()]
     for name, parameters in wanted or [(name, None) for name in OUTPUTS]:
-        output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": [len(scores.squares)]}
+        output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": [scores.n_rows]}
         if (parameters or {}).get("binary_data", all_binary):
             raws.append(values[name].astype(_DTYPES[OUTPUTS[name]], copy=False).tobytes())
             output["parameters"] = {"binary_data_size": len(raws[-1])}
@@ -104,7 +105,7 @@ def encode(scores: Scores, request: InferRequest) -> Response:
     facts: dict[str, Any] = {"alpha": scores.alpha, "cutoff": scores.cutoff}
     if scores.notes:
         facts["notes"] = " ".join(note.message for note in scores.notes)
-    reply = {"model_name": scores.model.name, "model_version": str(scores.model.version), "parameters": facts}
+    reply = {"model_name": scores.model_name, "model_version": str(scores.version), "parameters": facts}
     head = write_json(reply | ({} if request.id is None else {"id": request.id}) | {"outputs": outputs})
     if not raws:
         return Response(head, media_type="application/json")

@@ -20,12 +20,18 @@ from app.api.capacity import Running
 from app.api.jobs import Job, ModelNeededError
 from app.api.spools import STAMP, Address, Spool
 from app.api.tuning import tune_process
-from app.errors import BusyError, MahalError, TooLargeError, UnreadableError
+from mahal.errors import BusyError, MahalError, TooLargeError, UnreadableError
 
 T = TypeVar("T")
 
 # Workers are forked from a process that has imported these, so a new one is ready in milliseconds.
-PRELOADED = ["app.api.application", "app.service.pictures", "app.tables.parquet", "app.tables.workbook"]
+PRELOADED = [
+    "app.api.application",
+    "mahal.report.pictures",
+    "mahal.tables.parquet",
+    "mahal.tables.workbook",
+    "mahal.covariance.mcd",
+]
 # Copying more than this takes longer than a hop to a thread.
 INLINE_BYTES = 256 * 1024
 _OUT_OF_MEMORY = "The request needs more memory than one job may take. Send fewer rows or columns at a time."

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from app.cli.arguments import parse
-from app.errors import MahalError
+from mahal.errors import MahalError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any, NoReturn, get_args
 
-from app.service.options import DetectOptions, FitOptions, Options, ScoreOptions
+from mahal.options import DetectOptions, FitOptions, Options, ScoreOptions
 
 OPTIONS: dict[str, type[Options]] = {"detect": DetectOptions, "fit": FitOptions, "score": ScoreOptions}
 _PURPOSES = {
@@ -20,7 +20,7 @@ class _Parser(ArgumentParser):
 
 
 def parse(argv: Sequence[str]) -> Namespace:
-    """The options come back as `texts`, pairs of a name and its text like those of a query string."""
+    """The options come back as `raw_options`, pairs of a name and its text like those of a query string."""
     parser = _Parser(prog="mahal", description="Find the unusual rows of a table by their Mahalanobis distance.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     serve = commands.add_parser("serve", help="Run the service.", description="Run the service.")
@@ -45,7 +45,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         _add_options(command, OPTIONS[name])
     arguments = parser.parse_args(argv)
     fields = OPTIONS[arguments.command].model_fields if arguments.command in OPTIONS else ()
-    arguments.texts = tuple((name, text) for name in fields for text in getattr(arguments, name) or ())
+    arguments.raw_options = tuple((name, text) for name in fields for text in getattr(arguments, name) or ())
     return arguments
 
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from app.cli import terminal
-from app.errors import InvalidOptionError
-from app.service.model import Model
-from app.service.options import FitOptions, ScoreOptions
+from mahal import Model
+from mahal.errors import InvalidOptionError
+from mahal.options import FitOptions, ScoreOptions
 
 try:
     from app.cluster import fitting, scoring
@@ -25,14 +25,14 @@ except ModuleNotFoundError as error:
 
 
 def fit_on_cluster(arguments: Namespace) -> Model:
-    options = FitOptions.parse(arguments.texts)
+    options = FitOptions.parse(arguments.raw_options)
     require_supported(options)
     with _opened(arguments) as (dataset, workers):
         return fitting.fit(dataset, options, workers)
 
 
 def score_on_cluster(arguments: Namespace, model: Model) -> None:
-    options = ScoreOptions.parse(arguments.texts)
+    options = ScoreOptions.parse(arguments.raw_options)
     require_supported(options)
     if arguments.output in (None, "-"):
         raise InvalidOptionError("With --cluster the scores are a folder of Parquet files. Name it with -o.")

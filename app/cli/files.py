@@ -1,24 +1,20 @@
 """`mahal detect`, `fit` and `score`: the service layer, between files."""
 
-import os
 import sys
 from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO, cast, get_args
 
+import mahal
 from app.cli import terminal
-from app.errors import InvalidOptionError, TooLargeError, quoted
-from app.service import fitting, scoring
-from app.service.documents import document_of
-from app.service.formats import encode
-from app.service.loading import import_model
-from app.service.model import Model
-from app.service.options import DetectOptions, FitOptions, ScoreOptions, ScoresFormat
-from app.service.reading import OptionsT, limits_of, read
-from app.service.scores import Scores
+from app.reading import OptionsT, limits_of, read
 from app.settings import Settings
-from app.tables import Table, write_json
+from mahal import Model, Scores
+from mahal.errors import InvalidOptionError, TooLargeError, quoted
+from mahal.options import DetectOptions, FitOptions, ScoreOptions, ScoresFormat
+from mahal.results import write_file
+from mahal.tables import Table
 
 
 def run(arguments: Namespace) -> None:
@@ -45,13 +41,13 @@ def _fit(arguments: Namespace, output: Path | None) -> None:
         with terminal.progress(["Reading", "Fitting"]) as advance:
             table, options = _table(arguments, FitOptions)
             advance()
-            model = fitting.fit(table, options)
-    _write(write_json(document_of(model)) + b"\n", output)
+            model = mahal.fit(table, options)
+    _write(model.to_json() + b"\n", output)
     terminal.show_notes(model.notes)
 
 
 def _judge(arguments: Namespace, output: Path | None) -> None:
-    model = import_model(_bytes(arguments.model)) if arguments.command == "score" else None
+    model = mahal.load(_bytes(arguments.model)) if arguments.command == "score" else None
     if model and arguments.cluster:
         from app.cli.cluster import score_on_cluster
 
@@ -61,11 +57,11 @@ def _judge(arguments: Namespace, output: Path | None) -> None:
         scores = _scores(arguments, model, advance)
         advance()
         form = _format(scores.options, output)
-        result = form and encode(scores, form)
+        result = form and scores.encode(form)
     if result is None:
         terminal.show_scores(scores)
     else:
-        _write(result + b"\n" * (form == "json"), output)
+        _write(result + b"\n" if form == "json" else result, output)
         terminal.show_notes(scores.notes)
 
 
@@ -73,10 +69,10 @@ def _scores(arguments: Namespace, model: Model | None, advance: terminal.Advance
     if model:
         table, options = _table(arguments, ScoreOptions, model.group_by)
         advance()
-        return scoring.score(model, table, options)
+        return model.score(table, options)
     table, detect_options = _table(arguments, DetectOptions)
     advance()
-    return scoring.detect(table, detect_options)
+    return mahal.detect(table, detect_options)
 
 
 def _format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:
@@ -99,9 +95,9 @@ def _format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:
 
 
 def _table(arguments: Namespace, kind: type[OptionsT], group_by: str | None = None) -> tuple[Table, OptionsT]:
-    kind.parse(arguments.texts)  # A mistyped option should not wait for a large file.
+    kind.parse(arguments.raw_options)  # A mistyped option should not wait for a large file.
     limits = limits_of(Settings.from_environment())
-    return read(_bytes(arguments.file), None, kind, arguments.texts, limits, group_by)
+    return read(_bytes(arguments.file), None, kind, arguments.raw_options, limits, group_by)
 
 
 def _bytes(path: str) -> bytes:
@@ -126,15 +122,7 @@ def _write(content: bytes, output: Path | None) -> None:
         with output.open("wb") as device:
             _send(content, device)
     else:
-        # A failed write must not cost the file that was there.
-        target = output.resolve()
-        draft = target.with_name(f".{target.name}.{os.getpid()}.part")
-        try:
-            draft.write_bytes(content)
-            draft.replace(target)
-        except OSError as error:
-            draft.unlink(missing_ok=True)
-            raise OSError(error.errno, error.strerror, str(output)) from None
+        write_file(output, content)
 
 
 def _send(content: bytes, stream: BinaryIO) -> None:

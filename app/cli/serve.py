@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
-from app.errors import InvalidOptionError
 from app.registry import Registry
 from app.settings import Settings
+from mahal.errors import InvalidOptionError
 
 _LOGGING = {
     "version": 1,

@@ -4,11 +4,10 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
-from app.notes import Note
-from app.service.scores import Scores
-from app.tables.columns import cells
+from mahal import Scores
+from mahal.notes import Note
+from mahal.tables import cells
 
 Advance = Callable[[], None]
 SHOWN_ROWS = 20
@@ -40,17 +39,17 @@ def show_scores(scores: Scores) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    n_flagged, top = len(scores.flagged), scores.options.top
+    n_flagged, top = scores.n_outliers, scores.options.top
     rows = scores.farthest(SHOWN_ROWS if top is None else top)
-    print(f"{n_flagged:,} of {len(scores.squares):,} rows flagged at alpha {scores.alpha:g} ({scores.cutoff}).")
+    print(f"{n_flagged:,} of {scores.n_rows:,} rows flagged at alpha {scores.alpha:g} ({scores.cutoff}).")
     if len(rows):
-        labels = {name: each for name, each in (("id", scores.ids), ("group", scores.groups)) if each is not None}
+        labels = {name: each for name, each in (("id", scores.id), ("group", scores.group)) if each is not None}
         table = Table("row", *labels, "distance", "p-value", "why", box=box.SIMPLE_HEAD)
-        for explanation in scores.explanations(rows):
-            row = explanation["row"]
-            numbers = f"{scores.squares[row] ** 0.5:.4g}", f"{scores.p_values[row]:.2g}"
+        explained = scores.explain(rows)
+        for at, row in enumerate(rows.tolist()):
+            numbers = f"{scores.distance_squared[row] ** 0.5:.4g}", f"{scores.p_value[row]:.2g}"
             own_labels = [next(cells(each[row : row + 1])) for each in labels.values()]
-            line = row, *own_labels, *numbers, _why(explanation["features"])
+            line = row, *own_labels, *numbers, "; ".join(map(str, explained.causes(at)))
             table.add_row(*(Text(_printable(str(cell))) for cell in line))
         Console().print(table)
     if len(rows) < n_flagged:
@@ -61,12 +60,6 @@ def show_scores(scores: Scores) -> None:
 def harmless(document: str) -> str:
     """Its lines with control characters escaped. The escapes are JSON's, so that JSON keeps its meaning."""
     return "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in document)
-
-
-def _why(features: list[dict[str, Any]]) -> str:
-    """The main cause, and the next if it matters nearly as much."""
-    main = [each for each in features[:2] if each["contribution"] >= 0.7 * features[0]["contribution"]]
-    return "; ".join(f"{each['name']} is {each['value']:.6g}, expected {each['expected']:.6g}" for each in main)
 
 
 def _printable(text: str) -> str:

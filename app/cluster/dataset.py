@@ -9,8 +9,7 @@ import pyarrow as pa
 from app.cluster.listing import File
 from app.cluster.partitions import Partition, partitions_of
 from app.cluster.workers import Workers
-from app.tables import Table, write_json
-from app.tables.columns import is_numeric
+from mahal.tables import Table, is_numeric, write_json
 
 
 @dataclass(frozen=True)

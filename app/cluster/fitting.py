@@ -6,19 +6,17 @@ from functools import partial
 
 import pyarrow as pa
 
+import mahal
 from app.cluster.dataset import Dataset
 from app.cluster.passes import Passes
 from app.cluster.sampling import sample_size, traced
 from app.cluster.survey import Survey, survey
 from app.cluster.workers import Workers
-from app.service import fitting, remarks
-from app.service.model import Model
-from app.service.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, FitOptions
-from app.stats.piecewise import train_in_pieces
-from app.stats.screening import complete_rows
-from app.stats.training import require_enough, screen
-from app.tables import Features, Table, choose_features
-from app.tables.set_aside import Reason
+from mahal import Model
+from mahal.limits import require_modest_size
+from mahal.options import FitOptions
+from mahal.sources import Features, Reason, RowSource, choose_features, complete_rows
+from mahal.tables import Table
 
 _FOLDER_KEY = Reason("index_column", "comes from the names of folders", usable=True)
 
@@ -37,7 +35,7 @@ def fit(dataset: Dataset, options: FitOptions, workers: Workers) -> Model:
         chosen = choose_features(sample, features=options.features, exclude=options.exclude)
     dataset.require(chosen.names)
     if dataset.n_rows <= size:
-        model = fitting.fit(sample, options)
+        model = mahal.fit(sample, options)
     else:
         model = _fit_all(dataset, chosen, surveys, options, workers)
     return replace(model, notes=(_FOLDER_KEY.note(keys), *model.notes)) if keys else model
@@ -52,7 +50,7 @@ def _schema(dataset: Dataset, candidates: set[str]) -> pa.Schema:
 def _fit_all(
     dataset: Dataset, chosen: Features, surveys: Sequence[Survey], options: FitOptions, workers: Workers
 ) -> Model:
-    fitting.require_modest_size(len(chosen.names), 1)
+    require_modest_size(len(chosen.names), 1)
     passes = Passes(workers, dataset.partitions, dataset.schema(chosen.names))
     complete = passes.complete([each.complete.get(chosen.names) for each in surveys])
     n_complete = int(sum(each.weight for each in complete))
@@ -60,19 +58,13 @@ def _fit_all(
     sample = chosen.values[complete_rows(chosen.values)]
     if len(sample) < min(len(chosen.values) / 4, n_complete):
         sample = passes.sample(sample_size(len(chosen.names)) / n_complete)
-    screened = screen(sample)
-    everyone = passes.usable(complete, screened.bounds)
-    require_enough(everyone, options.method, dataset.n_rows)
-    total = partial(passes.total, screened.bounds)
-    training = train_in_pieces(sample, screened, everyone, fitting.recipe_of(options), total)
-
-    alpha, cutoff = options.alpha or DEFAULT_ALPHA, options.cutoff or DEFAULT_CUTOFF
-    share = training.share_beyond(cutoff, alpha)
-    notes = (
-        *chosen.notes,
-        *remarks.on_unusable_rows(dataset.n_rows - n_complete, n_complete - int(everyone.weight)),
-        # Fill values were just counted over all rows.
-        *(note for note in remarks.on_training(training, chosen.names) if note.code != "fill_values"),
-        *remarks.on_flagged_share(round(share * len(sample)), len(sample), alpha),
+    source = RowSource.of(sample, chosen.names)
+    source = replace(
+        source,
+        moments=passes.usable(complete, source.bounds),
+        n_rows=dataset.n_rows,
+        n_complete=n_complete,
+        total=partial(passes.total, source.bounds),
     )
-    return Model(chosen.names, (fitting.population_of(training, sample, share),), alpha, cutoff, notes=notes)
+    model = mahal.fit(source, options)
+    return replace(model, notes=chosen.notes + model.notes)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from dask.utils import natural_sort_key
 
-from app.errors import UnreadableError, quoted
+from mahal.errors import UnreadableError, quoted
 
 _SUFFIXES = {".parquet", ".parq", ".pq"}
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"

@@ -1,7 +1,7 @@
 """The options that have no meaning over partitions."""
 
-from app.errors import InvalidOptionError
-from app.service.options import FitOptions, TableOptions
+from mahal.errors import InvalidOptionError
+from mahal.options import FitOptions, TableOptions
 
 _NO_CHARTS = "Draw charts without --cluster, from a part of the data"
 # An option, the values that are refused (None for all), and the remedy.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orjson
 
-from app.errors import InvalidOptionError, quoted
+from mahal.errors import InvalidOptionError, quoted
 
 # Readers of Parquet folders pass over this name. The file holds the summary, which lists the other `files`.
 SUMMARY = "_SUCCESS"

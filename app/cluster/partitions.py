@@ -8,9 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from app.errors import MahalError, UnreadableError, quoted
-from app.tables import Table
-from app.tables.columns import arrow_array
+from mahal.errors import MahalError, UnreadableError, quoted
+from mahal.tables import Table, arrow_array
 
 PARTITION_CELLS = 10_000_000
 BATCH_CELLS = 1_000_000

@@ -12,10 +12,7 @@ from app.cluster.partitions import Partition
 from app.cluster.sampling import draw
 from app.cluster.survey import unscreened, values_of
 from app.cluster.workers import Workers
-from app.stats.arrays import Floats
-from app.stats.moments import Moments
-from app.stats.piecewise import Summary
-from app.stats.screening import Bounds, complete_rows
+from mahal.sources import Bounds, Floats, Moments, Summary, complete_rows
 
 
 @dataclass(frozen=True)
@@ -32,14 +29,14 @@ class Passes:
 
     def usable(self, complete: Sequence[Moments], bounds: Bounds) -> Moments:
         """The moments of all usable rows. Only partitions that may hold a fill value are read."""
-        known = [each if bounds.surely_hold(each) else None for each in complete]
-        return _added(self._summaries("Screening", lambda rows: [Moments.of(rows, bounds.hold(rows))], known))[0]
+        known = [each if bounds.contains_all(each) else None for each in complete]
+        return _added(self._summaries("Screening", lambda rows: [Moments.of(rows, bounds.contains(rows))], known))[0]
 
     def total(self, bounds: Bounds, name: str, summary: Summary) -> list[Moments]:
         """The sum of a summary of the usable rows."""
 
         def screened(rows: Floats) -> Sequence[Moments]:
-            usable = bounds.hold(rows)
+            usable = bounds.contains(rows)
             return summary(rows if usable.all() else rows[usable])
 
         return _added(self._summaries(name, screened, [None] * len(self.partitions)))

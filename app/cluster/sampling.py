@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from app.cluster.partitions import Partition, row_of
-from app.errors import MahalError
-from app.stats.arrays import Indices
+from mahal.errors import MahalError
+from mahal.sources import Indices
 
 MOST_ROWS = 200_000
 MOST_CELLS = 4_000_000

@@ -16,18 +16,14 @@ from app.cluster.dataset import Dataset
 from app.cluster.output import SUMMARY, Output
 from app.cluster.partitions import Partition
 from app.cluster.workers import Workers
-from app.errors import ClusterError, quoted
-from app.notes import Note
-from app.service import remarks, scoring
-from app.service.formats import metadata_texts
-from app.service.model import Model
-from app.service.options import ScoreOptions
-from app.service.scores import Scores
-from app.tables import Table, to_arrow, write_json
-from app.tables.columns import is_text
+from mahal import Model, Scores, notes
+from mahal.errors import ClusterError, quoted
+from mahal.notes import Note
+from mahal.options import ScoreOptions
+from mahal.tables import Table, is_text, write_json
 
 # What differs from batch to batch is in the folder's summary alone, so that all files have one schema.
-_VARYING = {"n_rows", "n_outliers", "notes"}
+_VARYING = {b"n_rows", b"n_outliers", b"notes"}
 
 
 @dataclass
@@ -41,10 +37,10 @@ class _Tally:
     def add(self, scores: Scores) -> None:
         self.metadata = scores.metadata()
         self.units += [note for note in scores.notes if note.code == "unit_in_cells"]
-        gaps, unscored = np.isnan(scores.values), np.isnan(scores.squares)
+        gaps, unscored = np.isnan(scores.require_rows().values), ~scores.is_scored
         empty = gaps.all(axis=1)
         masks = {"partial": gaps.any(axis=1) & ~unscored, "empty": empty, "stray": unscored & ~empty}
-        self.counts.update({name: int(mask.sum()) for name, mask in masks.items()}, flagged=len(scores.flagged))
+        self.counts.update({name: int(mask.sum()) for name, mask in masks.items()}, flagged=scores.n_outliers)
 
 
 def score(model: Model, dataset: Dataset, options: ScoreOptions, output: Output, workers: Workers) -> dict[str, Any]:
@@ -89,10 +85,11 @@ def _write(job: tuple[Partition, Path], schema: pa.Schema, model: Model, options
         with ExitStack() as stack:
             for first_row, batch in partition.batches(schema):
                 with partition.blamed(first_row):
-                    scores = scoring.score(model, Table.from_arrow(batch), options)
+                    scores = model.score(Table.from_arrow(batch), options)
                 tally.add(scores)
-                metadata = {name: text for name, text in metadata_texts(scores).items() if name not in _VARYING}
-                table = to_arrow(scores.columns(), metadata)
+                table = scores.to_arrow()
+                metadata = table.schema.metadata.items()
+                table = table.replace_schema_metadata({name: text for name, text in metadata if name not in _VARYING})
                 texts = [each.name for each in table.schema if is_text(each.type)]
                 writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema, use_dictionary=texts))
                 writer.write_table(table)
@@ -105,11 +102,6 @@ def _write(job: tuple[Partition, Path], schema: pa.Schema, model: Model, options
 
 
 def _notes(counts: Counter[str], n_rows: int, alpha: float, model: Model) -> Iterator[Note]:
-    if counts["stray"]:
-        message = (
-            f"{counts['stray']:,} of the rows are in no group that has a fit, and got no score. "
-            "Correct the column, or fit again with enough rows of every group."
-        )
-        yield Note("unknown_group", message, (model.group_by or "",))
-    yield from remarks.on_gaps(counts["partial"], counts["empty"])
-    yield from remarks.on_flagged_share(counts["flagged"], n_rows, alpha)
+    yield from notes.on_stray_rows(counts["stray"], model.group_by or "")
+    yield from notes.on_gaps(counts["partial"], counts["empty"])
+    yield from notes.on_flagged_share(counts["flagged"], n_rows, alpha)

@@ -13,14 +13,11 @@ import pyarrow as pa
 
 from app.cluster.partitions import Partition
 from app.cluster.sampling import Drawn, draw
-from app.errors import MahalError
-from app.service.fitting import require_modest_size
-from app.service.options import FitOptions
-from app.stats.arrays import Floats
-from app.stats.moments import Moments
-from app.stats.screening import complete_rows
-from app.tables import Table, choose_features, match_features
-from app.tables.columns import arrow_array
+from mahal.errors import MahalError
+from mahal.limits import require_modest_size
+from mahal.options import FitOptions
+from mahal.sources import Floats, Moments, choose_features, complete_rows, match_features
+from mahal.tables import Table, arrow_array
 
 GUESSING_ROWS = 1000
 

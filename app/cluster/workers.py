@@ -13,7 +13,7 @@ from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.comm.addressing import get_address_host_port
 from distributed.protocol.pickle import dumps
 
-from app.errors import ClusterError, quoted
+from mahal.errors import ClusterError, quoted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -10,8 +10,8 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
-from app.errors import InvalidOptionError, StorageError
 from app.registry import sqlite
+from mahal.errors import InvalidOptionError, StorageError
 
 _Queue = LockType | threading.Semaphore
 

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from cachetools import LRUCache
 
 from app.registry.budget import Budget
-from app.registry.news import News, Position
+from app.registry.changes import Changes, Position
 
 M = TypeVar("M")
 _tokens = itertools.count()
@@ -65,13 +65,13 @@ class Memory(Generic[M]):
         with self._lock:
             return dict(self._newest)
 
-    def absorb(self, news: News) -> None:
+    def apply(self, changes: Changes) -> None:
         with self._lock:
-            if self.position and self.position.revision >= news.position.revision:
-                return  # another thread brought these news, or later ones
-            for name, version in news.deleted:
+            if self.position and self.position.revision >= changes.position.revision:
+                return  # another thread brought these changes, or later ones
+            for name, version in changes.deleted:
                 self._forget(name, version)
-            for name, version in news.newest.items():
+            for name, version in changes.newest.items():
                 # A model that is updated all day would otherwise fill the cache with versions that nobody reads.
                 if (
                     (old := self._cache.get((name, self._newest.get(name, 0))))
@@ -83,9 +83,9 @@ class Memory(Generic[M]):
                     self._newest.pop(name, None)
                 else:
                     self._newest[name] = version
-            for name, version, document in news.documents:
+            for name, version, document in changes.documents:
                 self._cache.setdefault((name, version), Stored(name, version, document, self))
-            self.position = news.position
+            self.position = changes.position
 
     def keep(self, name: str, version: int, document: bytes, read_at: Position) -> Stored[M]:
         """Cache a document, unless it may have been deleted since it was read."""

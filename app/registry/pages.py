@@ -8,9 +8,9 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, select
 
-from app.errors import InvalidOptionError, quoted
-from app.registry.news import IS_NEWEST
+from app.registry.changes import IS_NEWEST
 from app.registry.schema import MAX_VERSION, is_storable, models, versions
+from mahal.errors import InvalidOptionError, quoted
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from typing import Generic, TypeVar
 
 from sqlalchemy import Connection
 
-from app.errors import StorageError
-from app.registry import news, pages, rows, schema
+from app.registry import changes, pages, rows, schema
 from app.registry.budget import Budget
+from app.registry.changes import Changes, Position
 from app.registry.database import Database
 from app.registry.memory import M, Memory, Stored
-from app.registry.news import News, Position
 from app.registry.pages import Page
 from app.registry.rows import Build, Expected
 from app.registry.sqlite import Mark
+from mahal.errors import StorageError
 
 T = TypeVar("T")
 
@@ -128,14 +128,14 @@ class Registry(Generic[M]):
             with self._database.writing() as connection:
                 if before := self._mark():
                     if before not in self._seen:
-                        self._absorb(*self._read_news(connection))
+                        self._apply(*self._read_changes(connection))
                     self._seen = before, before._replace(commits=before.commits + 1)
                 result = change(connection)
-                memory, latest = self._read_news(connection)
+                memory, latest = self._read_changes(connection)
         except BaseException:
             self._seen = self._seen[:1]  # The next commit will be another's.
             raise
-        return result, self._absorb(memory, latest), latest.position
+        return result, self._apply(memory, latest), latest.position
 
     def _mark(self) -> Mark | None:
         """Exact within a transaction, when nobody else can commit."""
@@ -146,9 +146,9 @@ class Registry(Generic[M]):
 
     def _fetch(self, name: str, version: int | None) -> Stored[M]:
         with self._database.reading() as connection:
-            memory, latest = self._read_news(connection)
+            memory, latest = self._read_changes(connection)
             version, document = rows.find(connection, name, version)
-        return self._absorb(memory, latest).keep(name, version, document, latest.position)
+        return self._apply(memory, latest).keep(name, version, document, latest.position)
 
     def _poll(self) -> None:
         cut_off = False
@@ -168,25 +168,25 @@ class Registry(Generic[M]):
         before = self._mark()
         with self._database.reading() as connection:
             mark = self._mark()
-            memory, latest = self._read_news(connection)
-        self._absorb(memory, latest)
+            memory, latest = self._read_changes(connection)
+        self._apply(memory, latest)
         # If another file was moved into place meanwhile, it is not known which of them was read.
         if mark and before and mark.inode == before.inode and mark not in self._seen:
             self._seen = (mark,)
 
-    def _read_news(self, connection: Connection) -> tuple[Memory[M], News]:
-        """The news, and the memory that they continue. Absorb them only once the transaction has ended."""
+    def _read_changes(self, connection: Connection) -> tuple[Memory[M], Changes]:
+        """The changes, and the memory that they continue. Absorb them only once the transaction has ended."""
         memory = self._memory
-        return memory, news.read(connection, memory.position, self._budget)
+        return memory, changes.read(connection, memory.position, self._budget)
 
-    def _absorb(self, memory: Memory[M], latest: News) -> Memory[M]:
-        if not latest.afresh:
-            memory.absorb(latest)
+    def _apply(self, memory: Memory[M], latest: Changes) -> Memory[M]:
+        if not latest.is_reload:
+            memory.apply(latest)
             return memory
         fresh = Memory(memory.load, self._budget)
-        fresh.absorb(latest)
+        fresh.apply(latest)
         with self._replacing_memory:
-            # Several threads may start afresh at once; the one that read last wins.
+            # Several threads may reload at once; the one that read last wins.
             current = self._memory
             if current is memory or (current.position and current.position < latest.position):
                 self._memory = fresh

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from app.errors import InvalidOptionError, NotFoundError, StaleVersionError, quoted
-from app.registry import news
+from app.registry import changes
 from app.registry.schema import MAX_NAME_LENGTH, MAX_VERSION, is_storable, models, versions
+from mahal.errors import InvalidOptionError, NotFoundError, StaleVersionError, quoted
 
 Build = Callable[[int], tuple[bytes, dict[str, Any]]]
 Expected = Collection[int] | Literal["*"] | None
@@ -57,7 +57,7 @@ def add(connection: Connection, name: str, build: Build, expected: Expected) -> 
         {"name": name, "version": version, "summary": json.dumps(summary), "document": document},
     )
     save = update(models).where(models.c.name == name) if model else insert(models).values(name=name)
-    connection.execute(save.values(last_version=version, newest=version, revision=news.record(connection)))
+    connection.execute(save.values(last_version=version, newest=version, revision=changes.record(connection)))
     return version, document
 
 
@@ -70,7 +70,7 @@ def remove(connection: Connection, name: str, version: int | None, expected: Exp
     check_expected(name, newest(connection, name), expected)
     connection.execute(doomed)
     remaining = select(func.max(versions.c.version)).where(versions.c.name == name).scalar_subquery()
-    revision = news.record(connection, deleted=(name, version))
+    revision = changes.record(connection, deleted=(name, version))
     connection.execute(update(models).where(models.c.name == name).values(newest=remaining, revision=revision))
 
 

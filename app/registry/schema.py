@@ -14,7 +14,7 @@ from sqlalchemy import (
     select,
 )
 
-from app.errors import StorageError
+from mahal.errors import StorageError
 
 FORMAT = 1
 MAX_VERSION = 2**63 - 1

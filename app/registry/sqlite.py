@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Engine, NullPool, StaticPool, create_engine
 
-from app.errors import StorageError
+from mahal.errors import StorageError
 
 # A plain BEGIN takes no lock until something is read.
 _BEGIN_READ = "BEGIN; PRAGMA schema_version"

@@ -1,0 +1,50 @@
+"""Stored models."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from mahal import Model
+from mahal.errors import InvalidModelError, InvalidOptionError, UnusableDataError, quoted
+from mahal.tables import write_json
+
+NAME_PATTERN = "^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+_STAMPED = "name", "version", "created_at"
+_NAME = re.compile(NAME_PATTERN)
+
+
+def checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise InvalidOptionError(
+            f"{quoted(name)} cannot name a model. Use up to 64 letters, digits, '_', '.' and '-', "
+            "beginning with a letter or digit."
+        )
+    return name
+
+
+class Draft(NamedTuple):
+    """A model's document and summary, but for its name, version and date."""
+
+    content: bytes
+    summary: dict[str, Any]
+
+    def finished(self, name: str, version: int) -> tuple[bytes, dict[str, Any]]:
+        """Other writers wait during this call, which is why the large part is already written."""
+        stamp = {"name": name, "version": version, "created_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+        return b"".join(
+            [write_json(stamp).removesuffix(b"}"), b",", memoryview(self.content)[1:]]
+        ), stamp | self.summary
+
+
+def draft_of(model: Model) -> Draft:
+    """What would not load again is refused, so that it never takes the place of a working model."""
+    content = {name: value for name, value in model.to_document().items() if name not in _STAMPED}
+    summary = {name: content[name] for name in ("method", "n_rows", "alpha", "cutoff", "group_by")}
+    draft = Draft(write_json(content), summary | {"n_features": len(model.features)})
+    try:
+        Model.from_json(draft.content)
+    except InvalidModelError as error:
+        raise UnusableDataError(
+            f"The model cannot be stored, as it would not load again. Check the columns' units and names. {error}"
+        ) from None
+    return draft

@@ -1,0 +1,39 @@
+"""From bytes and options in text to a table and its complete options."""
+
+from functools import lru_cache
+from typing import TypeVar
+
+from app.settings import Settings
+from mahal.options import TableOptions
+from mahal.reading import read_options
+from mahal.tables import Limits, ReadOptions, Table, read_table
+
+OptionsT = TypeVar("OptionsT", bound=TableOptions)
+# Pairs of an option's name and its text, as in a query string.
+RawOptions = tuple[tuple[str, str], ...]
+
+
+def limits_of(settings: Settings) -> Limits:
+    return Limits(max_bytes=settings.max_body_bytes, max_cells=settings.max_cells)
+
+
+def read(
+    body: bytes,
+    media_type: str | None,
+    kind: type[OptionsT],
+    raw_options: RawOptions,
+    limits: Limits,
+    group_by: str | None = None,
+) -> tuple[Table, OptionsT]:
+    """`raw_options` are those given outside the body, and `group_by` is that of the model that will score it."""
+    options, how = _parsed(kind, raw_options, group_by)
+    table = read_table(body, media_type, how, limits)
+    return table, kind.parse(raw_options, table.body_options) if table.body_options else options  # type: ignore[return-value]
+
+
+@lru_cache(maxsize=256)
+def _parsed(
+    kind: type[TableOptions], raw_options: RawOptions, group_by: str | None
+) -> tuple[TableOptions, ReadOptions]:
+    options = kind.parse(raw_options)
+    return options, read_options(options, group_by)

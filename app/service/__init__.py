@@ -1,1 +1,0 @@
-"""The use cases, shared by HTTP, the inference protocol, the command line and the cluster."""

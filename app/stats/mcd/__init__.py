@@ -1,1 +1,0 @@
-"""The minimum covariance determinant: the subset of h rows that is packed most tightly."""

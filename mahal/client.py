@@ -1,0 +1,311 @@
+"""The library's functions, run by a service."""
+
+import csv
+import io
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self, Unpack
+from urllib.parse import quote
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from mahal.explanations import Explanations
+from mahal.keywords import (
+    DetectKeywords,
+    DriftKeywords,
+    FitKeywords,
+    MetricKeywords,
+    ScoreKeywords,
+    TableKeywords,
+    UpdateKeywords,
+)
+from mahal.model import Model
+from mahal.monitoring.drift import Drift
+from mahal.notes import Note, warn_of
+from mahal.options import (
+    DetectOptions,
+    DriftOptions,
+    FitOptions,
+    MetricOptions,
+    ScoreOptions,
+    TableOptions,
+    UpdateOptions,
+)
+from mahal.pairwise import DistanceMatrix
+from mahal.reading import Data, as_table
+from mahal.results import Whitened
+from mahal.scores import Scores
+from mahal.tables import Table, arrow_array, cells, write_json
+from mahal.transport import Transport
+
+Version = int | None
+
+
+class Client:
+    """A running service, with the library's inputs, results and errors. Tables travel as Arrow.
+
+    A write takes `if_match`, a version: it then goes ahead only if that is the newest.
+
+    Parameters
+    ----------
+    url : str
+    key : str, optional
+        The service's API key or score key.
+    timeout : float or None, default=600
+        In seconds.
+    retries : int, default=3
+        How often to try again after a 503 and its Retry-After. A write that may have been stored is never repeated.
+
+    Examples
+    --------
+    >>> import mahal
+    >>> with mahal.Client(url) as client:
+    ...     client.put("origin", {"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}).version
+    ...     client.score("origin", [[3, 4]]).distance
+    1
+    array([5.])
+    """
+
+    def __init__(
+        self,
+        url: str = "http://localhost:8000",
+        key: str | None = None,
+        *,
+        timeout: float | None = 600,
+        retries: int = 3,
+    ) -> None:
+        self._transport = Transport(url, key, timeout, retries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def detect(self, data: Data, /, **keywords: Unpack[DetectKeywords]) -> Scores:
+        """As `mahal.detect`. Nothing is stored."""
+        options = DetectOptions.of(keywords)
+        reply, index = self._post("/api/v1/detect", data, options)
+        document = orjson.loads(reply)
+        model = Model.from_json(write_json(document["fit"]))
+        scores = _scores(document | {"features": model.features}, options, index)
+        scores.model = model
+        warn_of(scores.notes)
+        return scores
+
+    def score(self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[ScoreKeywords]) -> Scores:
+        """As `Model.score`, with a stored model."""
+        options = ScoreOptions.of(keywords)
+        form = "json" if options.explain else "arrow"  # A table has only the main cause.
+        reply, index = self._post(_path(name, "/score"), data, options, version=version, format=form)
+        scores = _scores(orjson.loads(reply) if options.explain else _from_arrow(reply), options, index)
+        warn_of(scores.notes)
+        return scores
+
+    def report(
+        self,
+        data: Data,
+        /,
+        *,
+        model: str | None = None,
+        version: Version = None,
+        format: Literal["html", "svg", "png"] = "html",
+        **keywords: Unpack[DetectKeywords],
+    ) -> bytes:
+        """The report or a chart: of a detect, or of a score against the stored `model`."""
+        path = "/api/v1/detect" if model is None else _path(model, "/score")
+        return self._post(path, data, DetectOptions.of(keywords), version=version, format=format)[0]
+
+    def whiten(
+        self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[TableKeywords]
+    ) -> Whitened:
+        """As `Model.whiten`, with a stored model."""
+        reply, index = self._post(
+            _path(name, "/whiten"), data, TableOptions.of(keywords), version=version, format="arrow"
+        )
+        columns = _from_arrow(reply)
+        warn_of(notes := _notes(columns.pop("notes")))
+        return Whitened(list(columns), np.column_stack(list(map(_floats, columns.values()))), notes, index)
+
+    def drift(self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[DriftKeywords]) -> Drift:
+        """As `Model.drift`, with a stored model."""
+        document = orjson.loads(self._post(_path(name, "/drift"), data, DriftOptions.of(keywords), version=version)[0])
+        warn_of(notes := _notes(document.pop("notes")))
+        return Drift(**document, notes=notes)
+
+    def distances(
+        self, data: Data, /, *, model: str | None = None, version: Version = None, **keywords: Unpack[MetricKeywords]
+    ) -> DistanceMatrix:
+        """As `mahal.distances`, but `model` names a stored one."""
+        fields: dict[str, Any] = {**keywords}
+        form = {"to": _as_json(as_table(to, TableOptions()))} if (to := fields.pop("to", None)) is not None else {}
+        if (covariance := fields.pop("covariance", None)) is not None:
+            form["covariance"] = write_json(np.asarray(covariance))
+        options = MetricOptions.of(fields)
+        reply, index = self._post("/api/v1/distances", data, options, form=form, model=model, version=version)
+        document = orjson.loads(reply)
+        matrix = np.array(document["distances"], np.int32 if options.metric == "hamming" else float)
+        warn_of(notes := _notes(document["notes"]))
+        targets = options.to_rows or range(matrix.shape[1])
+        matrix = np.nan_to_num(matrix, nan=np.inf)  # JSON has null for infinity.
+        return DistanceMatrix(options.metric, matrix, tuple(document["features"]), targets, notes, index)
+
+    def fit(self, name: str, data: Data, /, *, if_match: Version = None, **keywords: Unpack[FitKeywords]) -> Model:
+        """As `mahal.fit`, and stores the model as its next version."""
+        reply, _ = self._post(_path(name, "/fit"), data, FitOptions.of(keywords), write=_condition(if_match))
+        model = Model.from_json(reply)
+        warn_of(model.notes)
+        return model
+
+    def update(
+        self, name: str, data: Data, /, *, if_match: Version = None, **keywords: Unpack[UpdateKeywords]
+    ) -> Model:
+        """As `Model.update`, and stores the result as the next version."""
+        reply, _ = self._post(_path(name, "/update"), data, UpdateOptions.of(keywords), write=_condition(if_match))
+        model = Model.from_json(reply)
+        warn_of(model.notes)
+        return model
+
+    def put(self, name: str, model: Model | Mapping[str, Any], /, *, if_match: Version = None) -> Model:
+        """Store a model, or a document of one, as the next version."""
+        content = model.to_json() if isinstance(model, Model) else write_json(model)
+        reply = self._transport.request(
+            "PUT", _path(name), is_write=True, content=content, headers=_condition(if_match)
+        )
+        return Model.from_json(reply.content)
+
+    def get(self, name: str, /, *, version: Version = None) -> Model:
+        """A stored model, which then also scores without the service."""
+        return Model.from_json(self._transport.request("GET", _path(name), _query({"version": version})).content)
+
+    def delete(self, name: str, /, *, version: Version = None, if_match: Version = None) -> None:
+        """Delete a model, or one version."""
+        query = _query({"version": version})
+        self._transport.request("DELETE", _path(name), query, is_write=True, headers=_condition(if_match))
+
+    def models(self) -> list[dict[str, Any]]:
+        """A summary of each model's newest version, by name."""
+        return list(self._items("/api/v1/models"))
+
+    def versions(self, name: str, /) -> list[dict[str, Any]]:
+        """A summary of each version, oldest first."""
+        return list(self._items(_path(name, "/versions")))
+
+    def health(self) -> dict[str, str]:
+        """The readiness probe's answer."""
+        return dict(self._transport.request("GET", "/readyz").json())
+
+    def metrics(self) -> str:
+        """In Prometheus' text format."""
+        return self._transport.request("GET", "/metrics").text
+
+    def _items(self, path: str) -> Iterator[dict[str, Any]]:
+        page: dict[str, Any] = {"next": None}
+        while True:
+            page = self._transport.request("GET", path, _query({"limit": 1000, "cursor": page["next"]})).json()
+            yield from page["items"]
+            if not page["next"]:
+                return
+
+    def _post(
+        self,
+        path: str,
+        data: Data,
+        options: TableOptions,
+        write: dict[str, str] | None = None,
+        form: dict[str, bytes] | None = None,
+        **query: object,
+    ) -> tuple[bytes, Any]:
+        """Gives the reply, and the data's index. `write` holds the headers of a request that stores something."""
+        fields, index = options.model_dump(exclude_unset=True) | query, None
+        if isinstance(data, str | os.PathLike | bytes):
+            body = data if isinstance(data, bytes) else Path(data).read_bytes()
+        else:
+            # Any column may be a stored model's group. Naming one that is verbatim keeps a frame's own types.
+            table = as_table(data, options, group_by="group")
+            body, index = _as_json(table) if table.flat else _as_arrow(table), table.frame_index
+            fields = {name: value for name, value in fields.items() if name not in ("columns", "header")}
+        content: dict[str, Any] = {"files": {"file": body, **form}} if form else {"content": body}
+        reply = self._transport.request(
+            "POST", path, _query(fields), is_write=write is not None, headers=write, **content
+        )
+        return reply.content, index
+
+
+def _path(name: str, action: str = "") -> str:
+    return f"/api/v1/models/{quote(name, safe='').replace('.', '%2E')}{action}"
+
+
+def _condition(version: Version) -> dict[str, str]:
+    return {} if version is None else {"if-match": f'"{version}"'}
+
+
+def _query(fields: Mapping[str, Any]) -> dict[str, Any]:
+    def as_list(items: tuple[object, ...]) -> str:
+        csv.writer(line := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow(items)
+        return line.getvalue()
+
+    given = {name: value for name, value in fields.items() if value is not None and value != ()}
+    return {name: as_list(value) if isinstance(value, tuple) else value for name, value in given.items()}
+
+
+def _as_arrow(table: Table) -> bytes:
+    """Columns that have no names are sent with blank ones."""
+    names = table.names if table.named else [""] * len(table.names)
+    index = {"index_columns": [table.names[at] for at in table.index]}
+    source = pa.Table.from_arrays(list(map(arrow_array, table.columns)), names, metadata={"pandas": write_json(index)})
+    with pa.ipc.new_stream(file := io.BytesIO(), source.schema) as writer:
+        writer.write_table(source)
+    return file.getvalue()
+
+
+def _as_json(table: Table) -> bytes:
+    columns = [list(cells(column)) for column in table.columns]
+    if table.named:
+        return write_json(dict(zip(table.names, columns, strict=True)))
+    return write_json(columns[0] if table.flat else list(zip(*columns, strict=True)))
+
+
+def _from_arrow(reply: bytes) -> dict[str, Any]:
+    """The columns and the metadata, under the names that JSON has for them."""
+    table = pa.ipc.open_stream(reply).read_all()
+    texts = {name.decode(): text for name, text in table.schema.metadata.items()}
+    facts = {name: text.decode() if name in ("model", "cutoff") else orjson.loads(text) for name, text in texts.items()}
+    return facts | dict(zip(table.column_names, table.columns, strict=True))
+
+
+def _floats(column: Any) -> Any:
+    return np.array(column.to_numpy() if isinstance(column, pa.ChunkedArray) else column, float)
+
+
+def _notes(items: list[dict[str, Any]]) -> tuple[Note, ...]:
+    return tuple(Note(each["code"], each["message"], tuple(each["columns"])) for each in items)
+
+
+def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any) -> Scores:
+    explained = reply.get("explanations")
+    causes = (cause["name"] for each in explained or () for cause in each["features"])
+    features = tuple(reply.get("features") or dict.fromkeys(causes))
+    return Scores(
+        _floats(reply["distance_squared"]),
+        _floats(reply["p_value"]),
+        reply["alpha"],
+        reply["cutoff"],
+        reply.get("threshold_squared"),
+        features,
+        _notes(reply["notes"]),
+        options,
+        reply.get("model"),
+        reply.get("version"),
+        id=arrow_array(reply["id"]) if "id" in reply else None,
+        group=arrow_array(reply["group"]) if "group" in reply else None,
+        index=index,
+        lof=_floats(reply["lof"]) if "lof" in reply else None,
+        explanations=None if explained is None else Explanations.from_document(explained, features),
+    )

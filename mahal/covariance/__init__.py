@@ -1,0 +1,1 @@
+"""Means and covariances, with a module for each method. Throughout, n counts rows and p counts features."""

@@ -1,0 +1,5 @@
+"""The minimum covariance determinant: the subset of h rows that is packed most tightly."""
+
+from mahal.covariance.mcd.estimate import Mcd
+
+ESTIMATOR = Mcd

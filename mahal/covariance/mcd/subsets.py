@@ -1,0 +1,120 @@
+"""Many subsets of a small sample, improved side by side."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mahal.arrays import Floats, Indices, Mask
+
+# Keeps a subset that lies in a plane invertible. The search is then drawn to it, as it should be.
+RIDGE = 1e-14
+# Up to this many features, one product with a table of pairwise products beats a product for each subset.
+MOST_TABULATED_FEATURES = 24
+EXCHANGE_WINDOW = 32
+
+
+class Sample:
+    """Whitened rows z, held as y = (1, z). A batch of k subsets is a (k, n) mask.
+
+    With M the mean of y yᵀ over a subset, det M is the determinant of the subset's covariance
+    and yᵀ M⁻¹ y is one plus a row's squared distance, so one small matrix stands for both estimates.
+    """
+
+    def __init__(self, white: Floats) -> None:
+        self.white = white
+        self.n, self.p = white.shape
+        self._lifted = np.column_stack([np.ones(self.n), white])
+        # Equal rows would tie, and a subset would then take in more than its size.
+        self._tie_breaker = 1 + np.arange(self.n) * (1e-9 / self.n)
+
+    @cached_property
+    def _pairs(self) -> Floats:
+        columns = np.ascontiguousarray(self._lifted.T)
+        return np.reshape(columns[:, None] * columns, (-1, self.n))
+
+    def _is_tabulated(self, count: int) -> bool:
+        return self.p <= MOST_TABULATED_FEATURES and count > 4
+
+    def moments(self, subsets: Mask) -> Floats:
+        side = self.p + 1
+        if self._is_tabulated(len(subsets)):
+            sums = (subsets.astype(float) @ self._pairs.T).reshape(-1, side, side)
+        else:
+            sums = np.array([(rows := self._lifted[subset]).T @ rows for subset in subsets])
+        means: Floats = sums / sums[:, :1, :1]
+        diagonals = np.einsum("kii->ki", means)
+        diagonals += RIDGE * diagonals.sum(axis=1, keepdims=True)
+        return means
+
+    def objectives(self, subsets: Mask) -> Floats:
+        """The log-determinant of each subset's covariance."""
+        logs: Floats = np.linalg.slogdet(self.moments(subsets))[1]
+        return logs
+
+    def squared_distances(self, subsets: Mask) -> Floats:
+        """(k, n): from each subset to every row."""
+        inverses = np.linalg.inv(self.moments(subsets))
+        if self._is_tabulated(len(subsets)):
+            forms = inverses.reshape(len(subsets), -1) @ self._pairs
+        else:
+            forms = np.array([np.einsum("ij,ij->i", self._lifted @ each, self._lifted) for each in inverses])
+        forms -= 1
+        return forms
+
+    def nearest(self, scores: Floats, size: int) -> Mask:
+        """For each row of (k, n) scores, the `size` lowest."""
+        scores = scores * self._tie_breaker
+        subsets: Mask = scores <= np.partition(scores, size - 1, axis=1)[:, size - 1 : size]
+        for tied in np.flatnonzero(subsets.sum(axis=1) != size):
+            subsets[tied, np.argsort(scores[tied], kind="stable")[size:]] = False
+        return subsets
+
+    def concentrate(self, subsets: Mask, size: int, steps: int = 1) -> Mask:
+        """C-steps (Rousseeuw and Van Driessen 1999): each one moves to the `size` nearest rows."""
+        for _ in range(steps):
+            previous, subsets = subsets, self.nearest(self.squared_distances(subsets), size)
+            if np.array_equal(previous, subsets):
+                break
+        return subsets
+
+    def anneal(self, subsets: Mask, size: int, strengths: tuple[float, ...]) -> Mask:
+        """C-steps that judge members as if they were outside, at strength 1.
+
+        A member pulls the covariance towards itself and so looks nearer than it is. With few rows for
+        each feature, that freezes plain C-steps at once, in whatever subset they started from.
+        """
+        for strength in strengths:
+            forms = self.squared_distances(subsets) + 1
+            leverages = forms * subsets * (strength / subsets.sum(axis=1, keepdims=True))
+            subsets = self.nearest(forms / np.maximum(1 - leverages, 1e-6), size)
+        return subsets
+
+    def best(self, subsets: Mask, count: int) -> Mask:
+        """The `count` tightest different subsets, tightest first."""
+        objectives = self.objectives(subsets)
+        order = np.argsort(objectives)
+        is_new = np.diff(objectives[order], prepend=-np.inf) > 1e-9
+        return subsets[order[is_new][:count]]
+
+    def exchange(self, subsets: Mask, rounds: int) -> Mask:
+        """Swap the one member and outsider that lower each determinant most, while any do (Hawkins 1994)."""
+        subsets, size = subsets.copy(), int(subsets[0].sum())
+        active: Indices = np.arange(len(subsets) if size < self.n else 0)
+        inner, outer = min(size, EXCHANGE_WINDOW), min(self.n - size, EXCHANGE_WINDOW)
+        for _ in range(rounds):
+            if not len(active):
+                break
+            current, each = subsets[active], np.arange(len(active))
+            projected = self._lifted @ np.linalg.inv(self.moments(current)) / size
+            leverages = np.einsum("kij,ij->ki", projected, self._lifted)
+            order = np.argsort(np.where(current, leverages - 2, leverages), axis=1)
+            leaving, entering = order[:, size - inner : size], order[:, size : size + outer]
+            cross = projected[each[:, None], leaving] @ self._lifted[entering].transpose(0, 2, 1)
+            shrink, grow = 1 - leverages[each[:, None], leaving], 1 + leverages[each[:, None], entering]
+            ratios = (shrink[:, :, None] * grow[:, None, :] + cross**2).reshape(len(active), -1)
+            leaver, entrant = np.divmod(ratios.argmin(axis=1), outer)
+            gains = ratios.min(axis=1) < 1 - 1e-7
+            active = active[gains]
+            subsets[active, leaving[each, leaver][gains]] = False
+            subsets[active, entering[each, entrant][gains]] = True
+        return subsets

@@ -1,0 +1,101 @@
+"""Means and covariances that can be merged, so that rows may arrive in pieces."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mahal.arrays import EPSILON, Floats, Mask, blocks, deviations
+
+
+def is_constant(mean: Floats, covariance: Floats) -> Mask:
+    """The columns that vary by no more than the rounding of their value."""
+    constant: Mask = np.sqrt(covariance.diagonal()) <= 4 * EPSILON * np.abs(mean)
+    return constant
+
+
+def symmetrised(covariance: Floats) -> Floats:
+    """Without the asymmetry and the negative variances that rounding leaves."""
+    symmetric = (covariance + covariance.T) / 2
+    np.fill_diagonal(symmetric, symmetric.diagonal().clip(min=0))
+    return symmetric
+
+
+@dataclass(frozen=True)
+class Moments:
+    """`scatter` is the weighted sum of outer products about `mean`. Plain rows weigh 1 each."""
+
+    weight: float
+    squared_weight: float
+    mean: Floats
+    scatter: Floats
+
+    @classmethod
+    def of(cls, rows: Floats, chosen: Mask | None = None, weights: Floats | None = None) -> Self:
+        """The moments of the chosen rows of an (n, p) array."""
+        p = rows.shape[1]
+        weight = squared_weight = 0.0
+        origin, total, products = np.zeros(p), np.zeros(p), np.zeros((p, p))
+        for block in blocks(rows):
+            keep = slice(None) if chosen is None or chosen[block].all() else chosen[block]
+            part = rows[block][keep]
+            each = np.ones(len(part)) if weights is None else weights[block][keep]
+            if not (part_weight := each.sum()):
+                continue
+            if not weight:
+                # Sums are taken about a point inside the data, so that an offset costs no digits.
+                origin = each @ part / part_weight
+            centred = deviations(part, origin)
+            total += centred @ each
+            products += (centred if weights is None else centred * each) @ centred.T
+            weight += part_weight
+            squared_weight += float(each @ each)
+        shift = total / (weight or 1)
+        scatter = (products + products.T) / 2 - weight * np.outer(shift, shift)
+        np.fill_diagonal(scatter, scatter.diagonal().clip(min=0))
+        return cls(float(weight), float(squared_weight), origin + shift, scatter)
+
+    @classmethod
+    def from_estimates(cls, mean: Floats, covariance: Floats, weight: float, effective_rows: float) -> Self:
+        return cls(weight, weight**2 / effective_rows, mean, covariance * (weight - weight / effective_rows))
+
+    @property
+    def effective_rows(self) -> float:
+        """How many equally weighted rows would be as informative (Kish 1965)."""
+        return self.weight * (self.weight / self.squared_weight) if self.squared_weight else 0.0
+
+    @property
+    def covariance(self) -> Floats:
+        """The unbiased estimate: the divisor is n − 1 for plain rows."""
+        divisor = self.weight - self.weight / self.effective_rows if self.effective_rows > 1 else np.inf
+        return self.scatter / divisor
+
+    @property
+    def constant(self) -> Mask:
+        return is_constant(self.mean, self.covariance)
+
+    def __add__(self, other: Self) -> Self:
+        """The moments of both sets of rows (Chan, Golub and LeVeque 1979)."""
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight, step = self.weight + other.weight, other.mean - self.mean
+        between = np.outer(step, step) * (self.weight * other.weight / weight)
+        return type(self)(
+            weight,
+            self.squared_weight + other.squared_weight,
+            self.mean + step * (other.weight / weight),
+            self.scatter + other.scatter + between,
+        )
+
+    def __sub__(self, part: Self) -> Self:
+        """The moments without some of the rows."""
+        return self + type(self)(-part.weight, -part.squared_weight, part.mean, -part.scatter)
+
+    def faded(self, factor: float) -> Self:
+        """The same rows with every weight multiplied by `factor`."""
+        return type(self)(self.weight * factor, self.squared_weight * factor**2, self.mean, self.scatter * factor)
+
+    def stretched(self, matrix: Floats, centre: Floats) -> Self:
+        """The same rows, with their deviations from `centre` multiplied by a (p, p) matrix."""
+        scatter = symmetrised(matrix @ self.scatter @ matrix.T)
+        return replace(self, mean=centre + matrix @ (self.mean - centre), scatter=scatter)

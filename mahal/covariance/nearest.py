@@ -1,0 +1,61 @@
+"""Which of several Gaussians each row is nearest to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mahal.arrays import Floats, Indices
+from mahal.covariance.distances import measure
+from mahal.covariance.gaps import FARTHEST_CELL
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.relations import COARSE_ROUNDING, Relations
+
+
+class Gaussians:
+    """k Gaussians, stacked so that one row is compared with all of them at once. Arrays are in scaled columns."""
+
+    def __init__(self, members: Sequence[Gaussian]) -> None:
+        self.members = members
+        self._means = np.array([each.mean for each in members])
+        self._scales = np.array([each.scale for each in members])
+        # (k, p, p): each one's axes, and then its relations, held stiff.
+        self._directions = np.array(
+            [np.vstack([each.axes, each.relations.axes / Relations.VARIANCE**0.5]) * each.scale for each in members]
+        )
+        self._is_axis = np.arange(self._means.shape[1]) < np.array([[each.rank] for each in members])
+
+    def nearest(self, rows: Floats) -> Indices:
+        """The position of each row's nearest Gaussian, or -1 for a row with no cells."""
+        if len(rows) < len(self.members) // 4:
+            return np.array([self._nearest_to(row) for row in rows], np.intp)
+        nearest, least = np.full(len(rows), -1), np.full(len(rows), np.inf)
+        for number, gaussian in enumerate(self.members):
+            squares = measure(gaussian, rows).squares
+            nearest[squares < least] = number
+            np.fmin(least, squares, out=least)
+        return nearest
+
+    def _nearest_to(self, row: Floats) -> int:
+        if np.isnan(row).all():
+            return -1
+        bounds = self._lower_bounds(row)
+        first = int(bounds.argmin())
+        rivals = np.flatnonzero(bounds < self._square(first, row) * (1 - 1e-6))
+        return int(min([first, *rivals], key=lambda number: self._square(number, row))) if len(rivals) else first
+
+    def _square(self, number: int, row: Floats) -> float:
+        return float(measure(self.members[number], row[None]).squares[0])
+
+    @np.errstate(over="ignore")
+    def _lower_bounds(self, row: Floats) -> Floats:
+        """The row's squared distances, but for slight misses of a relation, which rounding may explain."""
+        is_gap = np.isnan(row)
+        offsets = np.where(is_gap, 0, (row - self._means) / self._scales).clip(-FARTHEST_CELL, FARTHEST_CELL)
+        white = self._directions @ offsets[:, :, None]
+        if is_gap.any():  # Each gap takes the value that brings the row nearest.
+            free = self._directions[:, :, is_gap]
+            white -= free @ np.linalg.solve(free.mT @ free, free.mT @ white)
+        squares = white[:, :, 0] ** 2
+        misses = np.sqrt(squares.sum(axis=1, where=~self._is_axis) * Relations.VARIANCE)
+        breaks = Relations.distances_of(misses, allowed=COARSE_ROUNDING)
+        return np.asarray(squares.sum(axis=1, where=self._is_axis) + breaks**2)

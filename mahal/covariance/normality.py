@@ -1,0 +1,49 @@
+"""Mardia's (1970) test of multivariate normality."""
+
+import numpy as np
+from scipy import special
+
+from mahal.arrays import Floats, Mask, blocks, evenly_spaced
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
+
+# More rows than these add power that nobody needs: real data is never exactly normal.
+MOST_ROWS = 10_000
+MOST_OPERATIONS = 3e8
+
+
+def normality_p_value(table: Floats, usable: Mask) -> float | None:
+    """The skewness and kurtosis tests of the usable rows, joined by Bonferroni's rule. None when they are too few."""
+    p = table.shape[1]
+    affordable = max(MOST_OPERATIONS / p**3, (MOST_OPERATIONS / p) ** 0.5, 2 * p)
+    picks = evenly_spaced(len(table), int(min(MOST_ROWS, affordable) / usable.mean()))
+    rows = table[picks[usable[picks]]]
+    n = len(rows)
+    if n < p + 3:
+        return None
+    white = Gaussian.of(Moments.of(rows)).whiten(rows) * (n / (n - 1)) ** 0.5
+    if not (p := white.shape[1]):
+        return None
+    correction = (p + 1) * (n + 1) * (n + 3) / (6 * ((n + 1) * (p + 1) - 6))
+    skew = special.chdtrc(p * (p + 1) * (p + 2) / 6, _skewness(white) * correction)
+    variance = 8 * p * (p + 2) * (n - 3) * (n - p - 1) * (n - p + 1) / ((n + 1) ** 2 * (n + 3) * (n + 5))
+    excess = np.mean(np.einsum("ij,ij->i", white, white) ** 2) - normal_kurtosis(n, p)
+    return float(min(1, 2 * skew, 4 * special.ndtr(-abs(excess) / variance**0.5)))
+
+
+def normal_kurtosis(n: float, p: int) -> float:
+    return p * (p + 2) * (n - 1) / (n + 1)
+
+
+def _skewness(white: Floats) -> float:
+    """The mean cube of all inner products. For long tables it is the sum of the squared third moments."""
+    n, p = white.shape
+    if n < p**2:
+        products = white @ white.T
+        return float(np.einsum("ij,ij,ij->", products, products, products) / n**2)
+    thirds = np.zeros((p, p, p))
+    for block in blocks(white):
+        part = white[block].T
+        for first in range(p):
+            thirds[first] += (part * part[first]) @ part.T
+    return float(np.sum(thirds**2) / n**2)

@@ -1,0 +1,57 @@
+"""The directions in which rows do not vary at all: constants, totals and duplicates."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mahal.arrays import EPSILON, Floats, Mask, column_squares
+from mahal.covariance.rounding import rounding_of_cells
+
+# A row may miss a relation by this many standard deviations and still count as keeping it.
+ROUNDING = 1e-4
+# Or by this many, when its cells have so few digits that they could be the cause.
+COARSE_ROUNDING = 4e-3
+
+
+class Relations:
+    """A row either keeps them or breaks them. `axes`, (k, p), give its misses in standard deviations.
+
+    Results have one distance for each row, so a break is reported as a distance far past any cutoff.
+    """
+
+    # What a squared miss adds to the squared distance: the smallest break is 10,000 away.
+    WEIGHT = (1e4 / ROUNDING) ** 2
+    # In a precision matrix, relations are directions with this variance: stiff, yet solvable.
+    VARIANCE = 1e-10
+
+    def __init__(self, directions: Floats, mean: Floats, scale: Floats, constant: Mask) -> None:
+        """`directions` are orthonormal in the columns divided by `scale`."""
+        self._directions, self._mean = np.where(np.abs(directions) > 1e-6, directions, 0), mean
+        self.axes: Floats = self._directions / scale
+        # The varying columns that take part.
+        self.columns: Mask = (np.abs(self._directions) > ROUNDING).any(axis=0) & ~constant
+
+    @cached_property
+    def projection(self) -> Floats:
+        """Onto these directions, in the scaled columns."""
+        return self._directions.T @ self._directions
+
+    def squared_breaks(self, centred: Floats) -> Floats:
+        """What is added to the squared distance of each column of a (p, n) array: 0 if it keeps the relations."""
+        squares = column_squares(self.axes @ centred)
+        if len(slight := np.flatnonzero((squares > ROUNDING**2) & (squares <= COARSE_ROUNDING**2))):
+            squares[slight[self._is_rounding(centred[:, slight])]] = 0
+        return np.where(squares <= ROUNDING**2, 0, squares * self.WEIGHT)
+
+    @classmethod
+    def distances_of(cls, misses: Floats, allowed: float = ROUNDING) -> Floats:
+        """How far misses of these lengths are reported to be, if any up to `allowed` counts as keeping."""
+        return np.where(misses <= allowed, 0, misses * cls.WEIGHT**0.5)
+
+    def _is_rounding(self, centred: Floats) -> Mask:
+        """Whether each row's miss is no more than the rounding of its own cells could cause."""
+        mean = self._mean[self.columns, None]
+        cells = centred[self.columns] + mean
+        errors = rounding_of_cells(cells, 8 * EPSILON * (np.abs(cells) + np.abs(mean)))
+        allowed = np.abs(self.axes[:, self.columns]) @ errors + ROUNDING
+        return np.asarray((np.abs(self.axes @ centred) <= allowed).all(axis=0))

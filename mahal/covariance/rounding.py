@@ -1,0 +1,24 @@
+"""How far a value may be from the truth for the way that it was saved."""
+
+import numpy as np
+
+from mahal.arrays import EPSILON, Floats
+
+_STEPS = 10.0 ** np.arange(-9, 1)
+
+
+def rounding_of_constants(constants: Floats) -> Floats:
+    """How far a value may lie from a constant and still be that constant, saved in single precision."""
+    size = np.abs(constants)
+    # The rounding of a still smaller constant would underflow, so it counts as zero.
+    return np.where(size < 1e-250, 1e-14, np.maximum(np.minimum(1.2e-7 * size, 1e-4), 16 * EPSILON * size))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def rounding_of_cells(cells: Floats, noise: Floats) -> Floats:
+    """For (p, n) cells known to within `noise`: half a unit of the row's last decimal, or of single precision."""
+    step = np.zeros(cells.shape[1])
+    for coarser in _STEPS:
+        step[(np.abs(cells - np.round(cells / coarser) * coarser) <= noise).all(axis=0)] = coarser
+    singles = cells.astype(np.float32)
+    return np.asarray(np.maximum(step, np.abs(np.spacing(singles)) * (np.abs(cells - singles) <= noise)) / 2)

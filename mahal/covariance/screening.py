@@ -1,0 +1,93 @@
+"""Rows that no fit can use: those with a missing or infinite cell, or with a fill value such as 1e30."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mahal.arrays import Floats, Mask, blocks, deviations
+from mahal.covariance.moments import Moments
+
+SAMPLE_ROWS = 1000
+# Beside a value this many typical deviations away, the other rows' spread is lost to rounding.
+FILL_DEVIATIONS = 1e7
+
+
+def subsample(rows: Floats) -> Floats:
+    """Enough rows to size up each column. A golden-ratio stride cannot fall in step with a cycle in the data."""
+    n = len(rows)
+    return rows if n <= SAMPLE_ROWS else rows[(np.arange(SAMPLE_ROWS) * 0.6180339887 % 1 * n).astype(np.intp)]
+
+
+def typical_deviations(rows: Floats) -> tuple[Floats, Floats]:
+    """Each column's median, and the median size of the departures from it (infinite if there are none)."""
+    columns = np.sort(rows.T, axis=1)
+    p, n = columns.shape
+    centre = columns[:, n // 2]
+    with np.errstate(over="ignore"):
+        sizes = np.sort(np.abs(columns - centre[:, None]), axis=1)
+    unmoved = np.count_nonzero(sizes <= 1e-15 * np.abs(centre)[:, None], axis=1)
+    return centre, np.where(unmoved < n, sizes[np.arange(p), (unmoved + n - 1) // 2], np.inf)
+
+
+def exact_typical_deviations(rows: Floats) -> Floats:
+    """(2, p): the same from all rows, a column at a time. Unlike a subsample, it does not depend on their order."""
+    return np.hstack([typical_deviations(column[:, None]) for column in rows.T])
+
+
+def farthest_cells(rows: Floats, centre: Floats, scale: Floats) -> Floats:
+    """For each row, how many times `scale` its farthest cell lies from `centre`."""
+    farthest = np.empty(len(rows))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for block in blocks(rows):
+            sizes = np.abs(deviations(rows[block], centre))
+            sizes /= scale[:, None]
+            farthest[block] = sizes.max(axis=0)
+    return farthest
+
+
+def complete_rows(rows: Floats) -> Mask:
+    """Those with no missing or infinite cell. A product is the quickest sum, and its small factor cannot overflow."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.isfinite(rows @ np.full(rows.shape[1], 1e-30)))
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The range of values that can be measurements."""
+
+    centre: Floats
+    reach: Floats
+
+    @classmethod
+    def around(cls, rows: Floats) -> Self:
+        centre, scale = typical_deviations(sample := subsample(rows))
+        for column in np.flatnonzero(np.abs(centre) >= 1e20):
+            # A fill value that most rows have would otherwise pass for the column's centre.
+            cells = sample[:, column]
+            if len(measured := cells[np.abs(cells) < np.abs(centre[column]) * 1e-10]) > 1:
+                (centre[column],), (scale[column],) = typical_deviations(measured[:, None])
+        return cls.from_scale(centre, scale, is_idle=(sample != centre).mean(axis=0) < 0.2)
+
+    @classmethod
+    def from_scale(cls, centre: Floats, scale: Floats, is_idle: Mask) -> Self:
+        # The few departures of a column that hardly ever moves may all be fill values.
+        ceiling = np.where(is_idle, 1e11 * np.clip(np.abs(centre), 1, 1e200), 1e300)
+        return cls(centre, np.minimum(scale, ceiling) * FILL_DEVIATIONS)
+
+    def contains_all(self, moments: Moments) -> bool:
+        """No row lies farther from the mean than the root of the scatter, so a look at each is seldom needed."""
+        farthest = np.abs(moments.mean - self.centre) + np.sqrt(moments.scatter.diagonal())
+        return not moments.weight or bool((farthest <= self.reach).all())
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def screen(self, rows: Floats) -> tuple[Mask, Moments]:
+        """The rows that lie within the bounds, and their moments."""
+        if complete_rows(subsample(rows)).all() and self.contains_all(moments := Moments.of(rows)):
+            return np.ones(len(rows), bool), moments
+        return (held := self.contains(rows)), Moments.of(rows, held)
+
+    def contains(self, rows: Floats) -> Mask:
+        """The rows whose cells are all present and in range."""
+        held: Mask = farthest_cells(rows, self.centre, self.reach) <= 1
+        return held

@@ -1,0 +1,1 @@
+"""How squared distances are distributed for normal rows, and so what p-value each has."""

@@ -1,0 +1,154 @@
+"""How squared distances are distributed for normal rows: p-values and cutoffs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from mahal.arrays import Floats, Indices
+from mahal.document import NullDistributionDocument
+
+Family = Literal["chi2", "beta_prime", "beta"]
+TINY = float(np.finfo(float).tiny)
+# For larger batches, interpolating the tail is much faster than the special functions, and good to about 8 digits.
+MOST_EXACT_ROWS = 600
+PIECES = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class NullDistribution:
+    """d² / scale follows χ²(df1), or a beta prime (a scaled F) or beta distribution with shapes df1/2 and df2/2.
+
+    `knots` correct that family to match measured quantiles. Each pairs the family's log p-value with the true one.
+    """
+
+    family: Family
+    scale: float
+    df1: float
+    df2: float = 0.0
+    knots: tuple[tuple[float, float], ...] = ()
+
+    @classmethod
+    def from_document(cls, stated: NullDistributionDocument) -> Self:
+        return cls(
+            stated.family, stated.scale, stated.df1, stated.df2, tuple((own, true) for own, true in stated.knots)
+        )
+
+    def interpolated(self, squares: Floats, tails: Floats) -> Self:
+        """This distribution, corrected to have the given falling p-values at the given rising squared distances."""
+        own = np.log(self._tail(squares) + TINY)
+        falls = own < np.minimum.accumulate(np.r_[0, own[:-1]])
+        return replace(self, knots=tuple(zip(own[falls].tolist(), np.log(tails[falls]).tolist(), strict=True)))
+
+    def p_values(self, squares: Floats) -> Floats:
+        if len(squares) > MOST_EXACT_ROWS:
+            logs = _tabulated(self).log_tails(squares)
+        elif self.knots:
+            logs = self._log_tail(squares)
+        else:
+            return self._tail(squares)
+        return np.exp(_between_knots(logs, *self._knots) if self.knots else logs)
+
+    def threshold_squared(self, alpha: float) -> float:
+        return _threshold_squared(self, alpha)
+
+    def quantiles(self, tails: Floats) -> Floats:
+        """The squared distances that have these p-values."""
+        return self._quantiles(np.exp(_between_knots(np.log(tails), *self._knots[::-1])) if self.knots else tails)
+
+    def marginal(self, kept: int, rank: int) -> "NullDistribution":
+        """The distribution of rows that were measured in only some of the directions."""
+        return _marginal(self, kept, rank)
+
+    @cached_property
+    def _knots(self) -> tuple[Floats, Floats]:
+        own, true = np.array([(0, 0), *self.knots][::-1]).T
+        return own.copy(), true.copy()
+
+    def _tail(self, squares: Floats) -> Floats:
+        x = squares / self.scale
+        if self.family == "chi2":
+            return np.asarray(special.chdtrc(self.df1, x))
+        rest = 1 / (1 + x) if self.family == "beta_prime" else np.maximum(1 - x, 0)
+        return np.asarray(special.betainc(self.df2 / 2, self.df1 / 2, rest))
+
+    def _log_tail(self, squares: Floats) -> Floats:
+        return np.asarray(special.xlogy(1, self._tail(squares)))  # Unlike np.log, it takes 0 without a warning.
+
+    def _quantiles(self, tails: Floats) -> Floats:
+        if self.family == "chi2":
+            return np.asarray(self.scale * special.chdtri(self.df1, tails))
+        rest = np.maximum(special.betaincinv(self.df2 / 2, self.df1 / 2, tails), 1e-150)
+        return np.asarray(self.scale * (1 / rest - 1 if self.family == "beta_prime" else 1 - rest))
+
+
+class Calibration(NamedTuple):
+    """The rows of a fit lie nearer to it than new rows do, so each kind has its own distribution."""
+
+    new_rows: NullDistribution
+    training_rows: NullDistribution
+
+
+class TrainingRows(NamedTuple):
+    """What a cutoff may be made from. `held_out` gives some rows' squared distances under a fit of the others."""
+
+    squares: Floats
+    rank: int
+    fewest_rows: int
+    held_out: Callable[[Indices], Floats]
+
+    @property
+    def n(self) -> int:
+        return len(self.squares)
+
+
+class _Tabulated:
+    """A family's log p-value as cubic pieces in the distance, over the range where nearly all rows lie."""
+
+    def __init__(self, null: NullDistribution) -> None:
+        self.null = null
+        median, far = np.sqrt(null._quantiles(np.array([0.5, 1e-9])))
+        reach = min(far, median + 8, 0.8 * null.scale**0.5 if null.family == "beta" else np.inf)
+        self.density = PIECES / reach
+        nodes = np.linspace(0, 1, 4)
+        distances = (np.arange(PIECES)[:, None] + nodes) / self.density
+        self.terms = np.linalg.solve(np.vander(nodes), np.log(null._tail(distances**2) + TINY).T)
+
+    def log_tails(self, squares: Floats) -> Floats:
+        logs = np.empty(len(squares))
+        for start in range(0, len(squares), 8192):
+            self._fill(logs[start : start + 8192], squares[start : start + 8192])
+        return logs
+
+    def _fill(self, logs: Floats, squares: Floats) -> None:
+        position = np.fmin(np.sqrt(squares) * self.density, PIECES)
+        piece = position.astype(np.intp)
+        position -= piece
+        self.terms[0].take(piece, mode="clip", out=logs)
+        for term in self.terms[1:]:
+            logs *= position
+            logs += term.take(piece, mode="clip")
+        if len(beyond := np.flatnonzero(piece == PIECES)):
+            logs[beyond] = self.null._log_tail(squares[beyond])
+        np.minimum(logs, 0, out=logs)
+
+
+_tabulated = lru_cache(maxsize=256)(_Tabulated)
+
+
+@lru_cache(maxsize=4096)
+def _threshold_squared(null: NullDistribution, alpha: float) -> float:
+    return float(null.quantiles(np.array([alpha]))[0])
+
+
+@lru_cache(maxsize=1024)
+def _marginal(null: NullDistribution, kept: int, rank: int) -> NullDistribution:
+    return replace(null, df1=null.df1 * kept / rank, df2=null.df2 + rank - kept)
+
+
+def _between_knots(logs: Floats, given: Floats, wanted: Floats) -> Floats:
+    """Straight between the knots, and parallel to the family's own tail beyond the last."""
+    return np.asarray(np.interp(logs, given, wanted) + np.minimum(logs - given[0], 0))

@@ -1,0 +1,164 @@
+"""The model document, format 1."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from mahal.arrays import Floats
+from mahal.errors import InvalidModelError, UnreadableError, quoted
+from mahal.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, Alpha, Cutoff, Method, SearchName
+
+FORMAT = 1
+EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
+Number = Annotated[float, Field(ge=-1e290, le=1e290)]
+Size = Annotated[float, Field(gt=0, le=1e15)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=10**15)]
+Vector = Annotated[list[Number], Field(fail_fast=True)]
+Matrix = Annotated[list[Vector], Field(fail_fast=True)]
+GroupLabel = str | int | float | bool
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True, defer_build=True)
+
+
+class NoteDocument(Part):
+    code: str
+    message: str
+    columns: list[str] = []
+
+
+class NullDistributionDocument(Part):
+    """d² / scale follows χ²(df1) or BetaPrime(df1/2, df2/2). Knots pair that log p-value with the true one."""
+
+    family: Literal["chi2", "beta_prime"]
+    scale: Annotated[float, Field(ge=1e-30, le=1e100)]
+    df1: Size
+    df2: Annotated[float, Field(ge=0, le=1e15)] = 0
+    knots: list[Annotated[list[Annotated[float, Field(ge=-750, le=0)]], Field(min_length=2, max_length=2)]] = []
+
+    @model_validator(mode="after")
+    def _is_a_distribution(self) -> Self:
+        if self.family == "beta_prime" and not self.df2:
+            raise ValueError("df2 must be positive")
+        if any(later[0] > earlier[0] or later[1] > earlier[1] for earlier, later in pairwise(self.knots)):
+            raise ValueError("knots must fall")
+        return self
+
+
+class BaselineDocument(Part):
+    """The training rows but the gross outliers: their weights' sums, their mean, and their scatter about it."""
+
+    weight: Size
+    squared_weight: Size
+    mean: Vector
+    scatter: Matrix
+
+
+class TiesDocument(Part):
+    """Directions in which many rows shared a value, and the rows' range along each."""
+
+    directions: Matrix
+    low: Vector
+    high: Vector
+
+
+class SampleSizeDocument(Part):
+    """How much data stands behind the estimates, for updates and drift tests."""
+
+    weight: Size
+    effective_rows: Annotated[float, Field(gt=1, le=1e15)]
+    gross_share: Share = 0
+    baseline: BaselineDocument | None = None
+
+
+class McdDocument(Part):
+    """The tightest subset, before reweighting."""
+
+    search: SearchName = "fast"
+    support_size: Count
+    support_share: Share | None = None
+    raw_mean: Vector
+    raw_covariance: Matrix
+    ties: TiesDocument | None = None
+
+
+class DiagnosticsDocument(Part):
+    flagged_share: Share | None = None
+    condition_number: float | None = None
+    normality_p_value: Share | None = None
+
+
+class PopulationDocument(Part):
+    n_rows: Count | None = None
+    rank: int | None = None
+    mean: Vector | None = None
+    covariance: Matrix | None = None
+    threshold: float | None = None
+    threshold_squared: float | None = None
+    mcd: McdDocument | None = None
+    shrinkage: Share | None = None
+    diagnostics: DiagnosticsDocument | None = None
+    laws: dict[Literal["chi2_corrected", "empirical"], NullDistributionDocument] = {}
+    evidence: SampleSizeDocument | None = None
+
+
+class GroupDocument(PopulationDocument):
+    group: GroupLabel
+
+
+class Heading(Part):
+    format: Literal[1] = 1
+    name: str | None = None
+    version: int | None = None
+    created_at: str | None = None
+    method: Method | Literal["known"] | None = None
+    features: list[str] | None = None
+    positional: bool = False
+    alpha: Alpha = DEFAULT_ALPHA
+    cutoff: Cutoff = DEFAULT_CUTOFF
+
+
+class ModelDocument(PopulationDocument, Heading):
+    """All that scoring needs, and no training row. `mean` and `covariance` alone make a model of known parameters."""
+
+    group_by: str | None = None
+    groups: list[GroupDocument] | None = None
+    notes: list[NoteDocument] = []
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        try:
+            document = cls.model_validate_json(text)
+        except ValidationError as error:
+            raise _refusal(error) from None
+        if bool(document.group_by) != bool(document.groups) or (document.groups and document.mean):
+            raise InvalidModelError("A model has either a mean and covariance, or group_by and groups. Send one pair.")
+        return document
+
+
+def as_array(numbers: list[Any], *shape: int) -> Floats:
+    if len(numbers) != shape[0] or (len(shape) > 1 and set(map(len, numbers)) != {shape[1]}):
+        raise InvalidModelError(
+            "The arrays in `mcd` or `evidence` do not suit the mean. Correct them, or leave both out."
+        )
+    return np.array(numbers)
+
+
+def _refusal(error: ValidationError) -> InvalidModelError | UnreadableError:
+    problems = error.errors(include_url=False)
+    if unknown := [each for each in problems if each["loc"] == ("format",)]:
+        return InvalidModelError(
+            f"The model has format {quoted(unknown[0]['input'])}, and this release reads up to format {FORMAT}. "
+            "Upgrade mahalanobis-service to open it."
+        )
+    first = problems[0]
+    if first["type"] == "json_invalid":
+        return UnreadableError(f"The model document is not JSON: {quoted(first['msg'], 120)}. Send one like {EXAMPLE}.")
+    place = quoted(".".join(map(str, first["loc"])) or "its top level")
+    return InvalidModelError(
+        f"The model document is wrong at {place}: {first['msg']}. Send an exported model, or one like {EXAMPLE}."
+    )

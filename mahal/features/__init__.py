@@ -1,0 +1,1 @@
+"""Which columns are features, and the steps that they take before they are measured."""

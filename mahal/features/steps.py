@@ -1,0 +1,17 @@
+"""What may stand between a table's values and their distances."""
+
+from typing import Any, Protocol
+
+from mahal.arrays import Floats
+
+
+class Step(Protocol):
+    """A fitted change of the (n, p) rows, such as a logarithm. Missing cells stay missing."""
+
+    def apply(self, rows: Floats) -> Floats: ...
+
+    def to_original(self, rows: Floats) -> Floats:
+        """The inverse, which puts expected values and charts into the columns' own units."""
+
+    def to_document(self) -> dict[str, Any]:
+        """Its fields in the model document."""

@@ -1,0 +1,156 @@
+"""The library's functions."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from mahal.fitting import detect_table, fit_source, fit_table
+from mahal.keywords import DetectKeywords, FitKeywords, MetricKeywords
+from mahal.model import Model
+from mahal.notes import warn_of
+from mahal.options import DetectOptions, FitOptions, MetricOptions
+from mahal.pairwise import DistanceMatrix, column_of_strings, pairwise_distances
+from mahal.reading import NO_LIMITS, Data, as_table
+from mahal.scores import Scores
+from mahal.sources import RowSource
+from mahal.tables import write_json
+
+
+def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpack[DetectKeywords]) -> Scores:
+    """Fit a model on a table's rows, and flag the unusual ones among them.
+
+    Parameters
+    ----------
+    data : data frame, array, list, dict or path
+        A pandas, polars or Arrow table; an array of shape (rows, columns); rows, records or columns in lists and
+        dicts; or a file in any format that the service reads. NaN and None are missing cells.
+    options : DetectOptions, optional
+        In place of keywords, for a caller that has parsed them already. Notes are then not also warnings.
+    alpha : float, default=0.025
+        The share of normal rows that may be flagged.
+    explain : bool, default=False
+        Say which features caused each flag.
+    **keywords
+        The other options of `fit` and `Model.score`, and `lof`.
+
+    Returns
+    -------
+    Scores
+        Its `model` is the one that was fitted.
+
+    Examples
+    --------
+    >>> import numpy as np, mahal
+    >>> rows = np.random.default_rng(0).normal([170, 70], [10, 8], (200, 2))
+    >>> rows[17] = 17, 70
+    >>> scores = mahal.detect(rows, columns=["height", "weight"], alpha=0.0001, explain=True)
+    >>> scores.outliers, scores.explanations[0]["features"][0]["name"]
+    (array([17]), 'height')
+    """
+    given = options or DetectOptions.of(keywords)
+    scores = detect_table(as_table(data, given), given)
+    if not options:
+        warn_of(scores.notes)
+    return scores
+
+
+def fit(data: Data, options: FitOptions | None = None, /, **keywords: Unpack[FitKeywords]) -> Model:
+    """Learn what is normal for a table's rows.
+
+    Parameters
+    ----------
+    data : data frame, array, list, dict or path
+        As for `detect`.
+    options : FitOptions, optional
+        In place of keywords, for a caller that has parsed them already. Notes are then not also warnings.
+    method : str, optional
+        How the mean and covariance are estimated.
+    features, exclude : sequence of str, optional
+        The columns to use, or to leave out. By default, all that hold measurements are used.
+    group_by : str, optional
+        A column: each of its values gets a mean and covariance of its own.
+    alpha, cutoff : optional
+        How the model flags rows unless told otherwise.
+    **keywords
+        The service's other options for a fit.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import mahal
+    >>> mahal.fit({"a": [1, 2, 3, 6], "b": [2, 1, 5, 4]}, method="classical").mean
+    array([3., 3.])
+    """
+    given = options or FitOptions.of(keywords)
+    model = (fit_source(data, given) if isinstance(data, RowSource) else fit_table(as_table(data, given), given)).model
+    if not options:
+        warn_of(model.notes)
+    return model
+
+
+def load(document: str | os.PathLike[str] | bytes | Mapping[str, Any], /) -> Model:
+    """Open a model document.
+
+    Parameters
+    ----------
+    document : path, bytes or dict
+        One that `Model.save`, the command line or the service wrote, or just a known `mean` and `covariance`.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import mahal
+    >>> mahal.load({"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}).score([[3, 4]]).distance
+    array([5.])
+    """
+    if isinstance(document, Mapping):
+        document = write_json(document)
+    return Model.from_json(document if isinstance(document, bytes) else Path(document).read_bytes()).checked()
+
+
+def distances(data: Data, /, *, model: Model | None = None, **keywords: Unpack[MetricKeywords]) -> DistanceMatrix:
+    """Measure the distances between all rows, or from each row to chosen ones.
+
+    Parameters
+    ----------
+    data : data frame, array, list, dict or path
+        As for `detect`.
+    model : Model, optional
+        Its features and covariance are used. By default the covariance is the table's own.
+    metric : str, default="mahalanobis"
+        Or euclidean, manhattan, standardized, cosine, hamming or kl.
+    to, to_rows : optional
+        Another table to measure to, or the positions of some of these rows.
+
+    Returns
+    -------
+    DistanceMatrix
+
+    Examples
+    --------
+    >>> import mahal
+    >>> mahal.distances([[0, 0], [3, 4]], metric="euclidean", to_rows=[0]).distances
+    array([[0.],
+           [5.]])
+    """
+    fields: dict[str, Any] = {**keywords, "model": model and "given"}
+    if fields.get("covariance") is not None:
+        fields["covariance"] = np.asarray(fields["covariance"]).tolist()
+    if fields.get("to") is not None:
+        fields["to"] = as_table(fields["to"], MetricOptions(decimal=fields.get("decimal")))
+    options = MetricOptions.of(fields)
+    table = as_table(data, options)
+    if strings := column_of_strings(table, options):
+        table = as_table(data, options, strings)
+    matrix = pairwise_distances(table, options, model, NO_LIMITS)
+    warn_of(matrix.notes)
+    return matrix

@@ -1,0 +1,160 @@
+"""Which rows belong to which of a model's populations."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, TypeVar
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+
+from mahal import notes
+from mahal.arrays import Floats, Indices, Selection
+from mahal.covariance.nearest import Gaussians
+from mahal.errors import Place, TooLargeError, UnusableDataError, quoted
+from mahal.limits import MOST_GROUPS, require_modest_text
+from mahal.notes import Note
+from mahal.population import Population
+from mahal.tables import Table, arrow_array, cells, folded, label_values
+
+T = TypeVar("T")
+Label = str | int | float | bool
+
+# JavaScript rounds larger whole numbers.
+LARGEST_EXACT = 2**53 - 1
+SAMPLED_LABELS = 50
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+
+
+@dataclass(frozen=True)
+class Membership:
+    """The `rows` of each population that has any, by its position. Rows in none are reported in `notes`."""
+
+    rows: Mapping[int, Selection]
+    labels: pa.Array | None = None
+    notes: tuple[Note, ...] = ()
+
+    def map(self, work: Callable[[int, Floats], T], values: Floats) -> dict[int, T]:
+        """Work on each population's position and its own rows of `values`."""
+        return {number: work(number, values[own]) for number, own in self.rows.items()}
+
+    def join(self, parts: Mapping[int, Floats], shape: tuple[int, ...]) -> Floats:
+        """The populations' results in the order of the table, with NaN for the rows that are in none."""
+        if self is UNGROUPED:
+            return parts[0]
+        whole = np.full(shape, np.nan)
+        for number, part in parts.items():
+            whole[self.rows[number]] = part
+        return whole
+
+    def numbers(self, n_rows: int) -> Indices:
+        """For each row, the position of its population, or -1."""
+        numbers = np.full(n_rows, -1)
+        for number, own in self.rows.items():
+            numbers[own] = number
+        return numbers
+
+    def among(self, rows: Indices, n_rows: int) -> "Membership":
+        """That of some of the rows."""
+        return self if self is UNGROUPED else Membership(_rows_by_number(self.numbers(n_rows)[rows]))
+
+
+UNGROUPED = Membership({0: slice(None)})
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The column that names the groups, and the label of each."""
+
+    column: str
+    labels: tuple[Label, ...]
+
+    @classmethod
+    def found_in(cls, table: Table, column: str) -> Self:
+        keys = _distinct(table.labels(column))[0]
+        labels = {key: label for key, label in reversed(keys) if key}
+        return cls(table.names[table.require([column])[0]], tuple(labels[key] for key in sorted(labels)))
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each group's position, by its key."""
+        return {key_of(label): number for number, label in enumerate(self.labels)}
+
+    @cached_property
+    def label_array(self) -> pa.Array:
+        """The labels, all of one type, and then a null."""
+        is_mixed = len(set(map(type, self.labels))) > 1
+        return arrow_array([*(self.numbers if is_mixed else self.labels), None])
+
+    def own(self, table: Table) -> Membership:
+        """Each row in the group that it names."""
+        labels = table.labels(self.column)
+        keys, codes = _distinct(labels)
+        numbers = np.array([self.numbers.get(key, -1) for key, _ in keys], np.intp)[codes]
+        unknown = sorted({key for key, _ in keys if key and key not in self.numbers})
+        strays = notes.on_stray_rows(int(np.count_nonzero(numbers < 0)), self.column, unknown)
+        return Membership(_rows_by_number(numbers), labels, tuple(strays))
+
+    def nearest(self, gaussians: Gaussians, values: Floats) -> Membership:
+        numbers = gaussians.nearest(values)
+        rows, is_empty = _rows_by_number(numbers), numbers < 0
+        require_modest_text(sum(len(own) * len(str(self.labels[number])) for number, own in rows.items()))
+        labels = self.label_array.take(arrow_array(np.where(is_empty, len(self.labels), numbers)))
+        return Membership(rows, labels, tuple(notes.on_gaps(0, int(np.count_nonzero(is_empty)))))
+
+    def refuse_misnamed_column(self, table: Table, known: Sequence[str]) -> None:
+        """Scored in the nearest group, a row that is wrong for its own group would pass as one of another."""
+        known_names = set(map(folded, known))
+        for position, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
+            if position in table.index or folded(name) in known_names:
+                continue
+            try:
+                keys = [key for key in map(key_of, cells(column[:SAMPLED_LABELS])) if key]
+            except (ValueError, OverflowError, LookupError, pa.ArrowException):
+                continue  # Such cells name no group, and a column that is not used causes no refusal.
+            if keys and 2 * sum(key in self.numbers for key in keys) >= len(keys):
+                raise UnusableDataError(
+                    f"The table has no column {quoted(self.column)}, but {quoted(name)} holds this model's groups. "
+                    f"Rename it to {quoted(self.column)}, or leave it out to score each row in the nearest group.",
+                    [Place(column=name)],
+                )
+
+
+def stacked(populations: Sequence[Population]) -> Gaussians:
+    return Gaussians([each.gaussian for each in populations])
+
+
+def key_of(label: object) -> str:
+    """A group is the same whether a file wrote it as 7, 7.0 or " 7". A missing label has an empty key."""
+    if label is None or label != label:
+        return ""
+    text = normalize("NFC", str(label).strip())
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1]
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def exact_label(value: object) -> Label:
+    """A number that every JSON client reads exactly, or else text."""
+    return value if isinstance(value, int | float) and abs(value) <= LARGEST_EXACT else key_of(value)
+
+
+def _distinct(labels: pa.Array) -> tuple[list[tuple[str, Label]], Indices]:
+    """The key and label of each different value, and which of those each row has."""
+    encoded = labels.dictionary_encode(null_encoding="encode")
+    if len(encoded.dictionary) > MOST_GROUPS:
+        raise TooLargeError(
+            f"The group column has {len(encoded.dictionary):,} different values, over the limit of {MOST_GROUPS:,}. "
+            "Group by a column with fewer, such as the machine or the site."
+        )
+    keys = [(key_of(value), exact_label(value)) for value in label_values(encoded.dictionary)]
+    return keys, np.from_dlpack(encoded.indices).astype(np.intp)
+
+
+def _rows_by_number(numbers: Indices) -> dict[int, Indices]:
+    """Rows whose number is -1 are left out."""
+    order = np.argsort(numbers.astype(np.int16), kind="stable")  # A radix sort, for so small a type.
+    starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
+    return dict(zip(numbers[order[starts]].tolist(), np.split(order, starts)[1:], strict=True))

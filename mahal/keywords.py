@@ -1,0 +1,62 @@
+"""The options as Python keywords, for type checkers and editors. `mahal.options` validates and describes them."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict
+
+from mahal.options import Chart, Cutoff, Method, Metric, SearchName
+
+Names = Sequence[str] | str
+
+
+class TableKeywords(TypedDict, total=False):
+    columns: Names
+    header: bool | None
+    delimiter: str | None
+    decimal: Literal["point", "comma"] | None
+    encoding: str | None
+    sheet: str | None
+
+
+class CutoffKeywords(TableKeywords, total=False):
+    alpha: float | None
+    cutoff: Cutoff | None
+
+
+class FitKeywords(CutoffKeywords, total=False):
+    method: Method
+    features: Names
+    exclude: Names
+    group_by: str | None
+    support_fraction: float | None
+    search: SearchName
+    seed: int
+
+
+class ScoreKeywords(CutoffKeywords, total=False):
+    explain: bool
+    top: int | None
+    id: str | None
+    chart: Chart | None
+    axes: Names
+    row: int | None
+
+
+class DetectKeywords(FitKeywords, ScoreKeywords, total=False):
+    lof: int | None
+
+
+class UpdateKeywords(TableKeywords, total=False):
+    half_life: float | None
+
+
+class DriftKeywords(TableKeywords, total=False):
+    alpha: float | None
+
+
+class MetricKeywords(TableKeywords, total=False):
+    metric: Metric
+    to: Any
+    to_rows: Sequence[int]
+    covariance: Any
+    features: Names
+    exclude: Names

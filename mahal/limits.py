@@ -1,0 +1,45 @@
+"""How large a model and its results may be."""
+
+from mahal.errors import TooLargeError
+
+MOST_FEATURES = 2000
+MOST_GROUPS = 10_000
+# Over all groups. Each number takes about 20 bytes in the model document.
+MOST_COVARIANCE_CELLS = MOST_FEATURES**2
+MOST_EXPLAINED_CELLS = 2_000_000
+# Of text that a result repeats for its rows: the names of groups and features.
+MOST_REPEATED_CHARACTERS = 256 * 2**20
+
+
+class TooMuchWorkError(Exception):
+    """A score would take more than its caller allowed, and was not begun."""
+
+
+def require_modest_size(n_features: int, n_groups: int) -> None:
+    if n_features > MOST_FEATURES:
+        raise TooLargeError(
+            f"There are {n_features:,} features, over the limit of {MOST_FEATURES:,}. Choose some with features."
+        )
+    if n_groups * n_features**2 > MOST_COVARIANCE_CELLS:
+        raise TooLargeError(
+            f"{n_groups:,} groups of {n_features:,} features are over the limit of {MOST_COVARIANCE_CELLS:,} "
+            "covariance cells. Use fewer features, or fit some groups as models of their own."
+        )
+
+
+def require_modest_text(size: int) -> None:
+    if size > MOST_REPEATED_CHARACTERS:
+        raise TooLargeError(
+            f"The result would repeat names for {size:,} characters, over the limit of {MOST_REPEATED_CHARACTERS:,}. "
+            "Send fewer rows at a time, explain fewer with top, or use shorter names."
+        )
+
+
+def work_of_score(n: int, p: int, most_gaps: int, explain: bool, n_groups: int, finds_groups: bool) -> float:
+    """About how many multiplications a score takes at most, with Python's own overhead counted in the same unit."""
+    per_row = p**2 + 1000 + min(most_gaps, p - most_gaps) ** 3
+    if explain:
+        per_row += p**2 + 2000 * p + (10 * p**3 + 500_000 if most_gaps else 0)
+    if finds_groups:
+        per_row += n_groups * (p**2 + p * most_gaps**2) + 500_000
+    return n * per_row + min(n, n_groups) * 200_000

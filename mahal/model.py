@@ -1,0 +1,318 @@
+"""A model: named features, and a population for all rows or for each group."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from mahal import notes as all_notes
+from mahal.arrays import Floats
+from mahal.covariance.distances import p_values
+from mahal.covariance.nearest import Gaussians
+from mahal.document import FORMAT, ModelDocument, PopulationDocument
+from mahal.errors import InvalidModelError, InvalidOptionError, TooLargeError, UnusableDataError, quoted
+from mahal.explanations import Explanations
+from mahal.features.choosing import Features, match_features
+from mahal.groups import UNGROUPED, Groups, Membership, exact_label, stacked
+from mahal.keywords import DriftKeywords, ScoreKeywords, TableKeywords, UpdateKeywords
+from mahal.limits import MOST_GROUPS, TooMuchWorkError, require_modest_size, work_of_score
+from mahal.monitoring import drift, update
+from mahal.monitoring.drift import Drift
+from mahal.notes import Note, warn_of
+from mahal.options import Cutoff, DriftOptions, ScoreOptions, TableOptions, UpdateOptions
+from mahal.population import Population
+from mahal.reading import Data, as_table
+from mahal.results import Whitened, write_file
+from mahal.scores import Judgement, Scores
+from mahal.tables import LONGEST_NAME, Table, numbered, write_json
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What is normal for a table's rows. `mahal.fit` and `mahal.load` make one, and it never changes.
+
+    Its methods take any table that `mahal.detect` does, and match columns to the features by name. Their keywords
+    are the service's options. A caller that has parsed those already passes them as `options`, and is not warned of
+    the notes.
+
+    Attributes
+    ----------
+    features : tuple of str
+        With `positional`, they were numbered for want of names.
+    method, alpha, cutoff
+        How it was fitted, and how it flags rows unless told otherwise.
+    mean, covariance : ndarray
+        The estimate of a model without groups.
+    notes : tuple of Note
+    name, version, created_at
+        Those of a model that a service has stored.
+
+    Examples
+    --------
+    >>> import numpy as np, mahal
+    >>> baseline = np.random.default_rng(0).normal([170, 70], [10, 8], (500, 2))
+    >>> model = mahal.fit(baseline, columns=["height", "weight"])
+    >>> model.score({"weight": [72, 150], "height": [175, 160]}).is_outlier
+    array([False,  True])
+    """
+
+    features: tuple[str, ...]
+    populations: tuple[Population, ...]
+    alpha: float
+    cutoff: Cutoff
+    positional: bool = False
+    groups: Groups | None = None
+    notes: tuple[Note, ...] = ()
+    name: str | None = None
+    version: int | None = None
+    created_at: str | None = None
+
+    def __repr__(self) -> str:
+        grouping = f", by {self.group_by}" if self.groups else ""
+        return (
+            f"<Model: {self.method} of {len(self.features):,} features{grouping}, alpha {self.alpha:g} ({self.cutoff})>"
+        )
+
+    @property
+    def method(self) -> str:
+        return self.populations[0].estimate.method
+
+    @property
+    def group_by(self) -> str | None:
+        return self.groups.column if self.groups else None
+
+    @cached_property
+    def n_rows(self) -> int | None:
+        return sum(each.n_rows or 0 for each in self.populations) or None
+
+    @property
+    def mean(self) -> Floats:
+        return self.population.gaussian.mean
+
+    @property
+    def covariance(self) -> Floats:
+        return self.population.gaussian.covariance
+
+    @property
+    def population(self) -> Population:
+        """The only one."""
+        if self.groups:
+            raise InvalidOptionError("This model has a covariance for each group. Take one from its document.")
+        return self.populations[0]
+
+    def score(
+        self,
+        data: Data,
+        options: ScoreOptions | None = None,
+        most_work: float | None = None,
+        /,
+        **keywords: Unpack[ScoreKeywords],
+    ) -> Scores:
+        """Flag the rows that are unusual for this model.
+
+        `alpha` and `cutoff` override the model's own. `explain` explains the flagged rows, `top` only the farthest,
+        and `id` names a column to give back. With `most_work`, in multiplications, a longer score is not begun.
+        """
+        given = options or ScoreOptions.of(keywords)
+        table, alpha, cutoff = self._table(data, given), given.alpha or self.alpha, given.cutoff or self.cutoff
+        ids, reserved = (table.labels(given.id), (given.id,)) if given.id else (None, ())
+        matched = self.match(table, reserved)
+        if most_work is not None and self._work(table, matched.values, given.explain) > most_work:
+            raise TooMuchWorkError
+
+        def judge(number: int, rows: Floats) -> Judgement:
+            population = self.populations[number]
+            null, distances = population.null(cutoff, alpha), population.measure(rows)
+            return Judgement(distances, p_values(distances, population.gaussian.rank, null, null), null)
+
+        membership = self._membership(table, matched.values, reserved)
+        judgements = membership.map(judge, matched.values)
+        scores = Scores.of(
+            self, table, matched.values, membership, judgements, given, ids, matched.notes + membership.notes
+        )
+        scores.notes += tuple(all_notes.on_flagged_share(scores.n_outliers, table.n_rows, alpha))
+        if not options:
+            warn_of(scores.notes)
+        return scores
+
+    def explain(self, data: Data, /, **keywords: Unpack[TableKeywords]) -> Explanations:
+        """Say which features set each row apart, whether or not it is flagged."""
+        options = ScoreOptions.of(keywords)
+        scores = self.score(data, options)
+        warn_of(scores.notes)
+        return scores.explain(np.arange(scores.n_rows))
+
+    def whiten(self, data: Data, options: TableOptions | None = None, /, **keywords: Unpack[TableKeywords]) -> Whitened:
+        """Rotate the rows to the principal axes and scale them, so that a row's length is its distance.
+
+        A model with constants or exact relations adds a last column, which is 0 for rows that keep them.
+        """
+        table = self._table(data, options or TableOptions.of(keywords))
+        matched, ranks = self.match(table), [each.gaussian.rank for each in self.populations]
+        names = [f"pc{number + 1}" for number in range(max(ranks))]
+        if has_relations := min(ranks) < len(self.features):
+            names.append("off_relation")
+
+        def padded(number: int, rows: Floats) -> Floats:
+            coordinates, off = self.populations[number].whiten(rows)
+            if not has_relations:
+                return coordinates
+            return np.column_stack([coordinates, np.zeros((len(rows), max(ranks) - ranks[number])), off])
+
+        membership = self._membership(table, matched.values)
+        data = membership.join(membership.map(padded, matched.values), (len(matched.values), len(names)))
+        whitened = Whitened(names, data, matched.notes + membership.notes, table.frame_index)
+        if not options:
+            warn_of(whitened.notes)
+        return whitened
+
+    def update(self, data: Data, options: UpdateOptions | None = None, /, **keywords: Unpack[UpdateKeywords]) -> Self:
+        """A new model with these rows folded in. With `half_life`, older rows count for less."""
+        given = options or UpdateOptions.of(keywords)
+        values, membership, notes = self._batch(self._table(data, given))
+        updates = membership.map(
+            lambda number, rows: update.update(self.populations[number], rows, self.alpha, given.half_life), values
+        )
+        populations = tuple(
+            updates[at].population if at in updates else each for at, each in enumerate(self.populations)
+        )
+        notes += (
+            *update.lasting(self.notes),
+            *self._notes_on_relations(populations),
+            *update.on_rows_left_out(updates.values(), notes),
+        )
+        if not options:
+            warn_of(notes)
+        return replace(self, populations=populations, notes=notes, name=None, version=None, created_at=None)
+
+    def drift(self, data: Data, options: DriftOptions | None = None, /, **keywords: Unpack[DriftKeywords]) -> Drift:
+        """Test whether a batch has moved away from this model. With groups, each is tested by itself."""
+        given = options or DriftOptions.of(keywords)
+        values, membership, notes = self._batch(self._table(data, given))
+        tests = membership.map(lambda number, rows: drift.test(self.populations[number], rows), values)
+        labels = self.groups.labels if self.groups else None
+        n_given = sum(membership.map(lambda _, rows: len(rows), values).values())
+        result = Drift.of(tests, labels, self.features, given.alpha or self.alpha, n_given, notes)
+        if not options:
+            warn_of(result.notes)
+        return replace(result, model=self.name, version=self.version)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model document, which `mahal.load`, the command line and the service all take."""
+        write_file(path, self.to_json() + b"\n")
+
+    def to_json(self) -> bytes:
+        return write_json(self.to_document())
+
+    def to_document(self) -> dict[str, Any]:
+        """With arrays and dataclasses for its lists and objects."""
+        document: dict[str, Any] = {"format": FORMAT}
+        document |= {"name": self.name, "version": self.version, "created_at": self.created_at}
+        document |= {"method": self.method, "n_rows": self.n_rows, "alpha": self.alpha, "cutoff": self.cutoff}
+        document |= {"group_by": self.group_by, "features": self.features, "positional": self.positional}
+        parts = [each.to_document(self.alpha, self.cutoff) for each in self.populations]
+        if self.groups:
+            parts = [
+                {"groups": [{"group": label} | each for label, each in zip(self.groups.labels, parts, strict=True)]}
+            ]
+        return document | parts[0] | {"notes": self.notes}
+
+    @classmethod
+    def from_json(cls, text: bytes) -> Self:
+        """From a document that was stored. Whatever it leaves out is worked out."""
+        document = ModelDocument.parse(text)
+        parts: list[PopulationDocument] = [*document.groups] if document.groups else [document]
+        groups = None
+        if document.group_by and document.groups:
+            groups = Groups(document.group_by, tuple(exact_label(each.group) for each in document.groups))
+            if len(groups.numbers) < len(parts) or len(parts) > MOST_GROUPS:
+                raise InvalidModelError(f"The groups must differ, and be at most {MOST_GROUPS:,}. Remove the surplus.")
+        p = len(document.features or parts[0].mean or ())
+        require_modest_size(p, len(parts))
+        features = tuple(document.features or numbered(p))
+        if len({name.strip() for name in features} - {"", document.group_by}) < p:
+            raise InvalidModelError("Some features have the same name, or none. Give each a name of its own.")
+        model = cls(
+            features,
+            tuple(Population.from_document(each, document.method, p) for each in parts),
+            document.alpha,
+            document.cutoff,
+            document.positional or not document.features,
+            groups,
+            tuple(Note(each.code, each.message, tuple(each.columns)) for each in document.notes),
+            document.name,
+            document.version,
+            document.created_at,
+        )
+        if "notes" in document.model_fields_set:
+            return model
+        return replace(model, notes=model._notes_on_relations(model.populations))
+
+    def checked(self) -> Self:
+        """For a document from outside, which may have been written or edited by hand."""
+        names = *self.features, *((self.groups.column, *self.groups.numbers) if self.groups else ())
+        if len(longest := max(names, key=len)) > LONGEST_NAME:
+            raise TooLargeError(
+                f"The name {quoted(longest)} is over the limit of {LONGEST_NAME:,} characters. Shorten it."
+            )
+        for population in self.populations:
+            population.require_consistent()
+            population.null(self.cutoff, self.alpha)
+        return self
+
+    def prepare(self) -> None:
+        """Work out now what the first score would otherwise have to."""
+        if self.groups:
+            _ = self.groups.numbers, self.groups.label_array, self._gaussians
+        for each in self.populations:
+            _ = each.gaussian.precision
+
+    def match(self, table: Table, reserved: tuple[str, ...] = ()) -> Features:
+        """The table's values of this model's features."""
+        if self.groups and self.has_groups(table):
+            reserved = (*reserved, self.groups.column)
+        return match_features(table, self.features, reserved=reserved, positional=self.positional)
+
+    def has_groups(self, table: Table) -> bool:
+        """Whether the table says which group each row is in."""
+        if not self.groups or not (table.named or len(table.names) > len(self.features)):
+            return False
+        return table.find(self.groups.column) is not None
+
+    @cached_property
+    def _gaussians(self) -> Gaussians:
+        return stacked(self.populations)
+
+    def _table(self, data: Data, options: TableOptions) -> Table:
+        return data if isinstance(data, Table) else as_table(data, options, self.group_by)
+
+    def _membership(self, table: Table, values: Floats, reserved: tuple[str, ...] = ()) -> Membership:
+        """Each row in the group that it names, or when the table has no such column, in the nearest."""
+        if not self.groups:
+            return UNGROUPED
+        if self.has_groups(table):
+            return self.groups.own(table)
+        if len(table.names) > len(self.features):
+            self.groups.refuse_misnamed_column(table, (*self.features, *reserved))
+        return self.groups.nearest(self._gaussians, values)
+
+    def _batch(self, table: Table) -> tuple[Floats, Membership, tuple[Note, ...]]:
+        matched = self.match(table)
+        if self.groups and not self.has_groups(table):
+            raise UnusableDataError(
+                f"This model has groups, and the table has no column {quoted(self.group_by)}. Add it."
+            )
+        membership = self._membership(table, matched.values)
+        return matched.values, membership, matched.notes + membership.notes
+
+    def _notes_on_relations(self, populations: tuple[Population, ...]) -> tuple[Note, ...]:
+        own = (each.estimate.notes_on_relations(self.features) for each in populations)
+        return tuple(all_notes.across_groups(zip(self.groups.labels if self.groups else [None], own, strict=True)))
+
+    def _work(self, table: Table, values: Floats, explain: bool) -> float:
+        is_gap = np.isnan(values)
+        most_gaps = int(is_gap.sum(axis=1).max()) if is_gap.any() else 0
+        finds_groups = bool(self.groups) and not self.has_groups(table)
+        return work_of_score(len(values), len(self.features), most_gaps, explain, len(self.populations), finds_groups)

@@ -1,0 +1,1 @@
+"""Keeping a model in step with its data: updates and drift."""

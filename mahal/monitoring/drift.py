@@ -1,0 +1,176 @@
+"""Does a batch come from the population that a model was fitted on?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mahal.arrays import Floats, evenly_spaced
+from mahal.covariance.distances import measure
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
+from mahal.covariance.screening import FILL_DEVIATIONS, complete_rows
+from mahal.errors import TooFewRowsError, UnusableDataError
+from mahal.monitoring.two_samples import Sample, covariance_p_value, excess_p_value, least_of, mean_p_value
+from mahal.notes import Note
+from mahal.population import GROSS, Population, SampleSize
+
+# Known parameters behave like a sample that dwarfs any batch.
+KNOWN = SampleSize(1e8, 1e8)
+# Even a fit that is not robust has no use for a row this far out: it would swamp the digits of the others.
+FARTHEST = 1e4
+TAIL_CELLS = 100_000
+
+
+class Test(NamedTuple):
+    """Of one population's complete rows. Arrays have a value for each feature, and `movement` is in nats."""
+
+    p_value: float
+    parts: dict[str, float]
+    kl_divergence: float
+    n_rows: int
+    mean_shift: Floats
+    spread_ratio: Floats
+    movement: Floats
+
+    def report(self, features: Sequence[str], alpha: float, n_tests: int) -> dict[str, Any]:
+        p_value = least_of(self.p_value, n_tests)
+        moves = zip(
+            features, *(each.tolist() for each in (self.mean_shift, self.spread_ratio, self.movement)), strict=True
+        )
+        return {
+            "drifted": p_value < alpha,
+            "p_value": p_value,
+            "kl_divergence": self.kl_divergence,
+            "n_rows": self.n_rows,
+            "tests": self.parts,
+            "features": [
+                dict(zip(("name", "mean_shift", "spread_ratio", "movement"), move, strict=True))
+                for move in sorted(moves, key=lambda move: -move[-1])
+            ],
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drift:
+    """Whether a batch has moved away from a model.
+
+    Attributes
+    ----------
+    drifted : bool
+        Whether `p_value < alpha`.
+    tests : dict
+        The p-values of the mean, the covariance and the share of gross outliers, which `p_value` joins.
+    kl_divergence : float
+        How far it moved, in nats.
+    features : list of dict
+        Each one's `name`, `mean_shift`, `spread_ratio` and `movement`, the one that moved most first.
+    groups : list of dict or None
+        The same for each `group`. The other attributes then describe the one with the smallest p-value.
+    """
+
+    model: str | None = None
+    version: int | None = None
+    alpha: float
+    drifted: bool
+    p_value: float
+    kl_divergence: float
+    n_rows: int
+    tests: dict[str, float]
+    features: list[dict[str, Any]]
+    groups: list[dict[str, Any]] | None = None
+    notes: tuple[Note, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        tests: Mapping[int, Test | None],
+        labels: Sequence[object] | None,
+        features: Sequence[str],
+        alpha: float,
+        n_given: int,
+        notes: tuple[Note, ...],
+    ) -> Self:
+        """From each population's test of its share of `n_given` rows."""
+        made = sorted(((test, number) for number, test in tests.items() if test), key=lambda pair: pair[0].p_value)
+        if not made:
+            raise TooFewRowsError(
+                "Drift is tested on complete rows of a known group, and the batch has none. Send some."
+            )
+        reports = {number: test.report(features, alpha, len(made)) for test, number in made}
+        n_rows = sum(test.n_rows for test, _ in made)
+        if n_given > n_rows:
+            notes += (
+                Note("incomplete_rows", f"{n_given - n_rows:,} of the rows have a missing cell and were not tested."),
+            )
+        groups = [{"group": labels[number]} | each for number, each in reports.items()] if labels else None
+        whole: dict[str, Any] = reports[made[0][1]] | {"n_rows": n_rows}
+        return cls(**whole, alpha=alpha, groups=groups, notes=notes)
+
+    def to_document(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "groups" or value}
+
+
+def test(population: Population, table: Floats) -> Test | None:
+    """Tests the mean, the covariance and the share of gross outliers, allowing for both sample sizes."""
+    if reason := population.estimate.drift_refusal:
+        raise UnusableDataError(
+            f"{reason}, so drift cannot be tested against it. "
+            "Watch the share of flagged rows, or refit with method=classical or method=mcd."
+        )
+    rows = population.transformed(table if complete_rows(table).all() else table[~np.isnan(table).any(axis=1)])
+    if not len(rows):
+        return None
+    model, size = population.gaussian, population.sample_size or KNOWN
+    # Gross outliers would swamp the batch's moments, so they are counted instead.
+    limit = FARTHEST**2
+    if population.estimate.is_robust:
+        limit = population.nulls["chi2_corrected"].threshold_squared(GROSS)
+    is_near = measure(model, rows).squares < limit
+    batch = _sample(Moments.of(rows, is_near))
+    reference = _sample(size.baseline) if size.baseline else Sample(model, size.effective_rows)
+    n_before = reference.n / (1 - size.gross_share + 1e-9)
+    outliers_p = excess_p_value(len(rows) - round(batch.n), len(rows), size.gross_share * n_before, n_before)
+    mean_p = covariance_p = 1.0
+    if batch.n and 0 < reference.gaussian.rank < reference.n - 1:
+        some = np.flatnonzero(is_near)[evenly_spaced(round(batch.n), max(TAIL_CELLS // rows.shape[1], 200))]
+        mean_p, covariance_p = mean_p_value(batch, reference), covariance_p_value(batch, reference, rows[some])
+    p_value = min(least_of(min(mean_p, covariance_p), 2 if batch.n > 1 else 1), 5 * outliers_p)
+    if batch.n < 2 or outliers_p <= 0.01:  # The outliers are what moved, so the description must include them.
+        reach = model.scale * FILL_DEVIATIONS**2
+        batch = _sample(Moments.of(np.clip(rows, model.mean - reach, model.mean + reach)))
+    parts = {"mean": mean_p, "covariance": covariance_p, "outliers": outliers_p}
+    return Test(p_value, parts, _divergence(batch.gaussian, model), len(rows), *_moves(batch, reference.gaussian))
+
+
+def _sample(moments: Moments) -> Sample:
+    return Sample(Gaussian.of(moments), moments.effective_rows)
+
+
+def _divergence(batch: Gaussian, model: Gaussian) -> float:
+    """KL(batch ‖ model) in nats. It is infinite unless both vary in the same directions."""
+    relative = model.axes @ batch.covariance @ model.axes.T
+    sign, log_volume = np.linalg.slogdet(relative)
+    shift = model.squared_distances(batch.mean[None])[0]
+    if batch.rank != model.rank or sign <= 0:
+        return np.inf
+    return float(shift + np.trace(relative) - model.rank - log_volume) / 2
+
+
+def _moves(batch: Sample, model: Gaussian) -> tuple[Floats, Floats, Floats]:
+    """Each feature's divergence by itself, plus that of its residual given the others."""
+    shift = (batch.gaussian.mean - model.mean) / model.scale
+    covariance = batch.gaussian.covariance / np.outer(model.scale, model.scale)
+    residuals = model.free_precision / np.sqrt(model.free_precision.diagonal() + 1e-300)[:, None]
+    movement = shift**2 + (residuals @ shift) ** 2
+    for variances in covariance.diagonal(), np.sum(residuals @ covariance * residuals, axis=1):
+        if batch.n > 1:
+            ratios = np.where(model.constant, 1 + variances, np.maximum(variances, 1e-6))
+            movement += ratios - 1 - np.log(ratios)
+    if not model.is_full_rank:
+        breaks = model.relations.projection / model.relations.VARIANCE
+        misses = (breaks @ shift) ** 2 + np.sum(breaks @ covariance * breaks, axis=1)
+        misses /= breaks.diagonal() + 1e-300
+        movement += np.where(misses > 100, misses, 0)
+    return shift, np.sqrt(covariance.diagonal()), movement / 2

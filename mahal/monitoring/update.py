@@ -1,0 +1,97 @@
+"""Folding new rows into a population, without its old rows."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mahal import notes
+from mahal.arrays import Floats
+from mahal.covariance.estimate import Batch
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
+from mahal.covariance.screening import Bounds, complete_rows
+from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
+from mahal.notes import Note
+from mahal.population import GROSS, Population, SampleSize, nulls_with
+
+
+class Update(NamedTuple):
+    """With how many of the rows were given, complete, usable and at last taken."""
+
+    population: Population
+    counts: tuple[int, int, int, int]
+
+
+def update(population: Population, table: Floats, alpha: float, half_life: float | None) -> Update:
+    size, gaussian, table = _sample_size(population), population.gaussian, population.transformed(table)
+    scale = np.where(gaussian.constant, np.inf, gaussian.scale)
+    is_usable = Bounds.from_scale(gaussian.mean, scale, gaussian.constant).contains(table)
+    rows = table if is_usable.all() else table[is_usable]
+    weights = None if half_life is None else 0.5 ** (np.arange(len(table))[::-1][is_usable] / half_life)
+    fading = 1 if half_life is None else 0.5 ** (len(table) / half_life)
+    batch = Batch(rows, weights, population.nulls["chi2_corrected"], alpha)
+    n_taken, moments = population.estimate.taken(batch)
+    counts = len(table), len(rows) if rows is table else int(complete_rows(table).sum()), len(rows), n_taken
+    if not moments.weight:
+        return Update(population, counts)
+
+    past = Moments.from_estimates(gaussian.mean, gaussian.covariance, size.weight, size.effective_rows)
+    merged = past.faded(fading) + moments
+    estimate, n = replace(population.estimate, gaussian=Gaussian.of(merged)), merged.effective_rows
+    rank = estimate.gaussian.rank
+    if n < (needed := estimate.fewest_rows(max(gaussian.rank, rank))) - 1e-6 or not rank:
+        raise InvalidOptionError(
+            f"The updated model would rest on {n:.1f} effective rows, and it needs {needed} "
+            "that differ. Use a longer half_life, or send more rows."
+        )
+    if estimate.is_robust:
+        size = _with_baseline(size, (size.baseline or past).faded(fading), gaussian, batch)
+    calibration = estimate.calibration(n)
+    assert calibration
+    size = replace(size, weight=merged.weight, effective_rows=n)
+    nulls, n_rows = nulls_with(calibration.new_rows, rank), (population.n_rows or 0) + n_taken
+    return Update(Population(estimate, nulls, population.steps, n_rows, size), counts)
+
+
+def lasting(notes_of_fit: Iterable[Note]) -> Iterator[Note]:
+    """Those that stay true when rows are added."""
+    return (note for note in notes_of_fit if note.code in ("tied_values", "small_group"))
+
+
+def on_rows_left_out(updates: Collection[Update], earlier: Iterable[Note]) -> Iterator[Note]:
+    """Refuses a batch that has no usable row at all."""
+    n_rows, n_complete, n_usable, n_taken = (sum(each.counts[at] for each in updates) for at in range(4))
+    if not n_usable:
+        reason = "".join(f" {note.message}" for note in earlier if note.code == "unknown_group")
+        raise TooFewRowsError(
+            f"There is no row to fold in: each has a missing, infinite or fill value. Send complete rows.{reason}"
+        )
+    yield from notes.on_unusable_rows(n_rows - n_complete, n_complete - n_usable)
+    if n_flagged := n_usable - n_taken:
+        message = f"{n_flagged:,} of {n_usable:,} rows were flagged, and so not folded in."
+        if n_flagged > n_usable / 4:
+            message += " If the process has really changed, refit: updates cannot follow a jump."
+        yield Note("flagged_rows", message)
+
+
+def _sample_size(population: Population) -> SampleSize:
+    reason = population.estimate.update_refusal
+    if "empirical" in population.nulls:
+        reason = reason or "Its empirical cutoff depends on all the rows"
+    if reason or not population.sample_size:
+        reason = reason or "It has no n_rows to weigh its parameters by"
+        raise UnusableDataError(f"This model cannot be updated. {reason}. Refit it on all the rows.")
+    return population.sample_size
+
+
+def _with_baseline(size: SampleSize, before: Moments, gaussian: Gaussian, batch: Batch) -> SampleSize:
+    """The baseline for drift tests takes all rows but the gross outliers, which it counts."""
+    is_gross = gaussian.squared_distances(batch.rows) > batch.null.threshold_squared(GROSS)
+    if not (near := Moments.of(batch.rows, ~is_gross, batch.weights)).weight:
+        return size
+    gross = is_gross.sum() if batch.weights is None else batch.weights @ is_gross
+    gross += before.weight * size.gross_share / (1 - size.gross_share + 1e-9)
+    baseline = before + near
+    return replace(size, gross_share=float(gross / (gross + baseline.weight)), baseline=baseline)

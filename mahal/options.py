@@ -1,0 +1,238 @@
+"""The options of each use case. The query string, the OpenAPI document and the command line all come from these.
+
+This module loads no numerical library, so that `mahal --help` stays quick.
+"""
+
+import csv
+import json
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from functools import cache
+from typing import Annotated, Any, Literal, Self, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema, model_validator
+
+from mahal.errors import InvalidOptionError, quoted
+
+# Each method is the module of that name in `mahal.covariance`.
+Method = Literal["mcd", "classical", "shrinkage"]
+SearchName = Literal["fast", "sklearn"]
+Cutoff = Literal["chi2_corrected", "chi2", "empirical"]
+Metric = Literal["mahalanobis", "euclidean", "manhattan", "standardized", "cosine", "hamming", "kl"]
+DEFAULT_ALPHA = 0.025
+DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
+TableFormat = Literal["json", "csv", "arrow", "parquet"]
+ScoresFormat = Literal["json", "csv", "arrow", "parquet", "html", "svg", "png"]
+Chart = Literal["ellipse", "distance", "qq", "dd", "contributions"]
+
+
+def split_list(value: object) -> object:
+    """Text is a comma-separated list, with double quotes around an item that holds a comma."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return next(csv.reader([value], skipinitialspace=True), [])
+    except csv.Error:
+        return [value]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(split_list)]
+Alpha = Annotated[float, Field(ge=1e-15, lt=1)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, raw_options: Iterable[tuple[str, str]] = (), fields: Mapping[str, Any] | None = None) -> Self:
+        """From name and text pairs, as in a query string, and from the typed fields of a JSON body."""
+        given: dict[str, Any] = {}
+        for name, text in raw_options:
+            if name in given and cls.is_list(name):
+                text = f"{given[name]},{text}"
+            elif given.get(name, text) != text:
+                raise _twice(name)
+            given[name] = text
+        fields = {name: value for name, value in (fields or {}).items() if value is not None}
+        options = cls._validated(given | fields)
+        if twice := given.keys() & fields.keys():
+            other = cls._validated(fields | given)
+            for name in twice:
+                if getattr(options, name) != getattr(other, name):
+                    raise _twice(name)
+        return options
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a Python caller's keywords, where None stands for the default."""
+        return cls.parse(fields=keywords) if keywords else _defaults(cls)
+
+    @classmethod
+    def is_list(cls, name: str) -> bool:
+        return name in cls.model_fields and get_origin(cls.model_fields[name].annotation) is tuple
+
+    @classmethod
+    def _validated(cls, values: Mapping[str, Any]) -> Self:
+        for name in values:
+            if name not in cls.model_fields:
+                guesses = get_close_matches(name[:60], cls.model_fields, 1)
+                remedy = f"Did you mean {guesses[0]}?" if guesses else f"It takes: {', '.join(cls.model_fields)}."
+                raise InvalidOptionError(f"This request has no option {quoted(name)}. {remedy}")
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise refusal_of(error.errors()[0]) from None
+
+
+def refusal_of(problem: Mapping[str, Any]) -> InvalidOptionError:
+    """From one of pydantic's errors."""
+    if not problem["loc"]:
+        return InvalidOptionError(problem["msg"].removeprefix("Value error, "))
+    if problem["type"] == "extra_forbidden":
+        return InvalidOptionError(f"This request has no option {quoted(problem['loc'][0])}. Leave it out.")
+    wrong = f"The option {problem['loc'][0]} cannot be {quoted(problem['input'])}"
+    return InvalidOptionError(f"{wrong}. {problem['msg'].replace('Input', 'It', 1)}.")
+
+
+def require_once(raw_options: Iterable[tuple[str, str]]) -> None:
+    given: dict[str, str] = {}
+    for name, text in raw_options:
+        if given.setdefault(name, text) != text:
+            raise _twice(name)
+
+
+@cache
+def _defaults(kind: type[Options]) -> Any:
+    return kind()
+
+
+def _twice(name: str) -> InvalidOptionError:
+    return InvalidOptionError(f"The option {quoted(name)} is given twice, with different values. Give it once.")
+
+
+class TableOptions(Options):
+    """How to read a table. Whatever is not given is found from the input."""
+
+    columns: Names = Field((), description="Names for the columns, in place of any header.")
+    header: bool | None = Field(None, description="Whether the first row holds the names.")
+    delimiter: str | None = Field(None, description="The character between a CSV file's cells.")
+    decimal: Literal["point", "comma"] | None = Field(None, description="The decimal mark.")
+    encoding: str | None = Field(None, description="The text encoding, such as cp1252.")
+    sheet: str | None = Field(None, description="The worksheet of an xlsx file.")
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns that name rows or groups, and so are never features."""
+        return tuple(filter(None, (self.__dict__.get("id"), self.__dict__.get("group_by"))))
+
+
+class CutoffOptions(Options):
+    alpha: Alpha | None = Field(
+        None, description="The share of normal rows that may be flagged. Default: the model's, or 0.025."
+    )
+    cutoff: Cutoff | None = Field(
+        None, description="The distribution behind the p-values. Default: the model's, or chi2_corrected."
+    )
+
+
+class EstimateOptions(Options):
+    method: Method = Field("mcd", description="mcd (default) resists outliers; shrinkage suits wide tables.")
+    features: Names = Field((), description="The columns to use. Default: all that hold measurements.")
+    exclude: Names = Field((), description="Columns to leave out.")
+    group_by: str | None = Field(None, description="A column: one mean and covariance for each of its values.")
+    support_fraction: Annotated[float, Field(ge=0.5, le=1)] | None = Field(
+        None, description="The share of rows in the MCD subset. Default: 0.75, or 0.5 beside a large cluster."
+    )
+    search: SearchName = Field("fast", description="The MCD search: fast (default), or scikit-learn's own.")
+    seed: int = Field(0, ge=0, lt=2**32, description="The seed of search=sklearn. Default: 0.")
+
+    @model_validator(mode="after")
+    def _suit_the_method(self) -> Self:
+        if self.method != "mcd" and (self.support_fraction is not None or self.search != "fast"):
+            raise ValueError(f"support_fraction and search belong to method=mcd, not {self.method}. Drop them.")
+        return self
+
+
+class ResultOptions(Options):
+    explain: bool = Field(False, description="Say which features caused each flag.")
+    top: Annotated[int, Field(ge=0)] | None = Field(
+        None, description="List only this many of the flagged rows, farthest first."
+    )
+    id: str | None = Field(None, description="A column to echo as id, unchanged.")
+    format: ScoresFormat | None = Field(None, description="The format of the result.")
+    chart: Chart | None = Field(None, description="The chart to draw, as svg or png.")
+    axes: Names = Field((), description="Two features for chart=ellipse. Default: the two that matter most.")
+    row: Annotated[int, Field(ge=0)] | None = Field(
+        None, description="The row for chart=contributions. Default: the farthest."
+    )
+
+    @model_validator(mode="after")
+    def _suit_the_format(self) -> Self:
+        if self.chart and self.format not in (None, "svg", "png"):
+            raise ValueError(f"A chart cannot be drawn as {self.format}. Use format=svg or format=png.")
+        return self
+
+
+# pydantic lists the fields of the last base first.
+class FitOptions(TableOptions, CutoffOptions, EstimateOptions):
+    pass
+
+
+class ScoreOptions(TableOptions, ResultOptions, CutoffOptions):
+    pass
+
+
+class NeighbourOptions(Options):
+    lof: Annotated[int, Field(ge=1)] | None = Field(
+        None, description="Also give the local outlier factor among this many neighbours."
+    )
+
+
+class DetectOptions(FitOptions, NeighbourOptions, ScoreOptions, EstimateOptions):
+    pass
+
+
+class UpdateOptions(TableOptions):
+    half_life: Annotated[float, Field(ge=1)] | None = Field(
+        None, description="A row's weight halves after this many newer rows. Default: nothing is forgotten."
+    )
+
+
+class DriftOptions(TableOptions):
+    alpha: Alpha | None = Field(
+        None, description="The share of unchanged batches that may be called drifted. Default: the model's."
+    )
+
+
+_AS_TEXT = WithJsonSchema({"type": "string"})
+_FROM_TEXT = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
+
+
+class MetricOptions(TableOptions):
+    metric: Metric = Field("mahalanobis", description="Default: mahalanobis.")
+    to: Annotated[Any, _AS_TEXT] = Field(
+        None, description="The rows to measure to, as JSON or CSV. Default: the rows of the table itself."
+    )
+    to_rows: Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(split_list)] = Field(
+        (), description="Measure only to these rows of the table, counted from 0."
+    )
+    covariance: Annotated[list[list[float]] | None, _FROM_TEXT, _AS_TEXT] = Field(
+        None, description="A JSON matrix for mahalanobis and standardized. Default: the table's sample covariance."
+    )
+    model: str | None = Field(None, description="A stored model, whose features and covariance are used.")
+    version: Annotated[int, Field(ge=1)] | None = Field(None, description="Of the model. Default: the newest.")
+    features: Names = Field((), description="The columns to use. Default: the measurements, or for hamming all.")
+    exclude: Names = Field((), description="Columns to leave out.")
+    format: TableFormat | None = Field(None, description="The format of the result.")
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        given = {name for name, value in self if value is not None and not (isinstance(value, tuple) and not value)}
+        for pair in ("to", "to_rows"), ("model", "covariance"), ("model", "features"), ("model", "exclude"):
+            if given.issuperset(pair):
+                raise ValueError(f"{pair[0]} and {pair[1]} cannot both be given. Drop one.")
+        if given & {"model", "covariance"} and self.metric not in ("mahalanobis", "standardized"):
+            raise ValueError(f"metric={self.metric} takes no covariance or model. Drop it, or use metric=mahalanobis.")
+        if "version" in given and "model" not in given:
+            raise ValueError("version is that of a model. Name the model too.")
+        return self

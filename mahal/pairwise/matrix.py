@@ -1,0 +1,183 @@
+"""Distances between rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mahal.arrays import Floats
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
+from mahal.covariance.screening import Bounds
+from mahal.errors import InvalidOptionError, TooFewRowsError, TooLargeError, UnusableDataError, listed, quoted
+from mahal.limits import require_modest_size
+from mahal.model import Model
+from mahal.notes import Note
+from mahal.options import Metric, MetricOptions
+from mahal.pairwise import metrics
+from mahal.pairwise.sides import Sides, numbers_of, symbols_of
+from mahal.results import Result
+from mahal.tables import Limits, ReadOptions, Table, numbered, read_table, table_from_json, write_json
+
+SCALED = "mahalanobis", "standardized"
+# Work is counted in distances × columns.
+MOST_DISTANCES, MOST_WORK = 10_000_000, 4_000_000_000
+MOST_TABLE_COLUMNS = 10_000
+
+
+@dataclass(eq=False)
+class DistanceMatrix(Result):
+    """`distances` has a row for each row of the table, and a column for each of the `targets`."""
+
+    metric: Metric
+    distances: NDArray[Any]
+    features: tuple[str, ...]
+    targets: range | tuple[int, ...]
+    notes: tuple[Note, ...]
+    index: Any = None
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.distances, dtype, copy=copy)
+
+    def to_document(self) -> dict[str, Any]:
+        return {"metric": self.metric, "distances": self.distances} | self.metadata()
+
+    def to_columns(self) -> dict[str, Any]:
+        if len(self.targets) > MOST_TABLE_COLUMNS:
+            raise TooLargeError(
+                f"The result has {len(self.targets):,} columns, over the limit of {MOST_TABLE_COLUMNS:,} for a table. "
+                "Use format=json, or measure to fewer rows."
+            )
+        if len(set(self.targets)) < len(self.targets):
+            raise InvalidOptionError("to_rows repeats a row, so two columns would have one name. Give each row once.")
+        columns = np.ascontiguousarray(self.distances.T)
+        return {f"to_{row}": column for row, column in zip(self.targets, columns, strict=True)}
+
+    def metadata(self) -> dict[str, Any]:
+        return {"metric": self.metric, "features": self.features, "notes": self.notes}
+
+
+def pairwise_distances(table: Table, options: MetricOptions, model: Model | None, limits: Limits) -> DistanceMatrix:
+    matrix = _matrix(_sides(table, options, model, limits), options, model)
+    matrix.index = table.frame_index
+    return matrix
+
+
+def _sides(table: Table, options: MetricOptions, model: Model | None, limits: Limits) -> Sides:
+    """What is to be compared, provided that the work is within the limits."""
+    if not table.n_rows:
+        raise TooFewRowsError("The table has no rows. Send the rows to measure from.")
+    if (last := max(options.to_rows, default=0)) >= table.n_rows:
+        raise InvalidOptionError(f"to_rows has row {quoted(last)}. Choose rows from 0 to {table.n_rows - 1}.")
+    if model and model.group_by:
+        raise InvalidOptionError("This model has a covariance for each group. Send one of them as covariance.")
+    to = _read_to(options, table, limits)
+    count = table.n_rows * (len(options.to_rows) or (to or table).n_rows)
+    # A short flat list may yet turn out to be a single row.
+    if not any(each and each.flat and each.n_rows <= limits.max_columns for each in (table, to)):
+        _require_modest_work(count, 1)
+    if options.metric == "hamming":
+        sides = symbols_of(table, to, options.features, options.exclude)
+    else:
+        sides = numbers_of(table, to, options.features, options.exclude, model, len(options.covariance or ()))
+    if options.to_rows:
+        _require_modest_work(len(sides.rows) * len(options.to_rows), sides.rows.shape[1])
+        sides = sides._replace(others=sides.rows[list(options.to_rows)])
+    _require_modest_work(sides.n_pairs, sides.rows.shape[1])
+    return sides
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _matrix(sides: Sides, options: MetricOptions, model: Model | None) -> DistanceMatrix:
+    metric, notes = options.metric, sides.notes
+    if metric == "kl":
+        sides.refuse(lambda rows: rows < 0, "is negative. KL takes rows of probabilities or counts: correct the cell")
+    if metric in ("kl", "cosine"):
+        sides.refuse(lambda rows: ~rows.any(axis=1), f"is all zeros, where {metric} is undefined. Leave the row out")
+    if metric in SCALED:
+        gaussian = _gaussian(sides, options, model)
+        notes += tuple(_on_relations(gaussian, sides.names))
+        distances = metrics.mahalanobis(sides.rows, sides.others, gaussian)
+    else:
+        distances = getattr(metrics, metric)(sides.rows, sides.others)
+    if metric != "kl" and not np.isfinite(distances.max()):
+        raise UnusableDataError("Some distances are too large for a floating-point number. Use larger units.")
+    return DistanceMatrix(metric, distances, sides.names, options.to_rows or range(len(sides.others)), notes)
+
+
+def column_of_strings(table: Table, options: MetricOptions) -> str | None:
+    """The lone column that Hamming may have to compare by character. The table must be read with it verbatim."""
+    names = [name for name in options.features or table.names if name not in options.exclude]
+    return names[0] if options.metric == "hamming" and len(names) == 1 else None
+
+
+def _read_to(options: MetricOptions, table: Table, limits: Limits) -> Table | None:
+    if options.to is None:
+        return None
+    strings = column_of_strings(table, options)
+    how = ReadOptions(decimal=options.decimal, verbatim=(strings, *numbered(1)) if strings else ())
+    if isinstance(options.to, Table):
+        to = options.to
+    elif isinstance(options.to, str):
+        how = how if "\n" in options.to.strip() else replace(how, header=False)  # A lone line is a row.
+        to = read_table(options.to.encode(errors="replace"), None, how, limits)
+    else:
+        to = table_from_json(options.to, how, limits)
+    if not to.n_rows:
+        raise TooFewRowsError("`to` has no rows. Send the rows to measure to, or leave it out.")
+    return to
+
+
+def _require_modest_work(n_pairs: int, width: int) -> None:
+    if n_pairs > (most := min(MOST_DISTANCES, MOST_WORK // width)):
+        raise TooLargeError(
+            f"The result would have {n_pairs:,} distances, over the limit of {most:,}"
+            f"{f' for rows of {width:,} values' if most < MOST_DISTANCES else ''}. "
+            "Send fewer rows, or measure to only some with to or to_rows."
+        )
+
+
+def _gaussian(sides: Sides, options: MetricOptions, model: Model | None) -> Gaussian:
+    p = len(sides.names)
+    require_modest_size(p, 1)
+    if options.covariance is not None:
+        if {len(options.covariance), *map(len, options.covariance)} != {p}:
+            raise InvalidOptionError(f"The rows have {p} features. Send a covariance of {p} rows of {p} numbers.")
+        model = Model.from_json(write_json({"mean": [0] * p, "covariance": options.covariance})).checked()
+    source = model.population.gaussian if model else _sample_moments(sides.rows, options.metric)
+    if options.metric == "standardized":
+        return Gaussian(source.mean, np.diag(source.covariance.diagonal()))
+    if isinstance(source, Gaussian):
+        return source
+    if not (gaussian := Gaussian.of(source)).is_full_rank:
+        fault = "has a value so far out that the covariance of the other rows is lost. Leave the row out"
+        sides._replace(others=sides.rows[:0]).refuse(lambda rows: ~Bounds.around(sides.rows).contains(rows), fault)
+    return gaussian
+
+
+def _on_relations(gaussian: Gaussian, names: tuple[str, ...]) -> Iterator[Note]:
+    for code, chosen, fact in (
+        ("constant_column", gaussian.constant, "no variation in"),
+        ("exact_relation", gaussian.relations.columns, "an exact relation between"),
+    ):
+        if columns := tuple(compress(names, chosen)):
+            message = f"The covariance has {fact} {listed(columns)}, so rows that differ there are at least 1e4 apart."
+            yield Note(code, message, columns)
+
+
+def _sample_moments(rows: Floats, metric: Metric) -> Moments:
+    spans = np.ptp(rows, axis=0)
+    if np.abs(rows).max() > 1e140 or ((spans > 0) & (spans < 1e-140)).any():
+        raise UnusableDataError("A column's values are too large or too small to be squared. Change its unit.")
+    moments = Moments.of(rows)
+    n_varying = int(np.count_nonzero(~moments.constant))
+    needed = max(n_varying if len(rows) > 1 else len(spans), 1) + 1 if metric == "mahalanobis" else 2
+    if not n_varying or len(rows) < needed:
+        raise TooFewRowsError(
+            f"metric={metric} needs at least {needed:,} rows that differ, to estimate the covariance. "
+            "Send more rows, give covariance or model, or use metric=euclidean."
+        )
+    return moments

@@ -1,0 +1,44 @@
+"""Findings → one self-contained HTML page."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from mahal.errors import counted
+from mahal.report.drawing import render
+from mahal.report.findings import Findings
+from mahal.report.plots import Plot
+from mahal.report.style import STYLE, STYLE_SOURCE
+from mahal.text import legible, number
+
+LISTED, MOST_LISTED = 100, 1000
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("mahal.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+_TEMPLATES.filters.update(counted=counted, legible=legible, number=number)
+
+
+def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) -> bytes:
+    """`top` is how many of the flagged rows to list."""
+    page = _TEMPLATES.get_template("report.html").render(
+        findings=findings,
+        n_scored=int(np.count_nonzero(findings.scores.is_scored)),
+        noted=list(dict.fromkeys(name for note in findings.scores.notes for name in note.columns)),
+        charts=[render(plot, "svg").decode() for plot in plots],
+        rows=list(
+            _flagged_rows(findings, min(LISTED if top is None else top, MOST_LISTED, findings.scores.n_outliers))
+        ),
+        style=STYLE,
+        style_source=STYLE_SOURCE,
+    )
+    return page.encode(errors="replace")
+
+
+def _flagged_rows(findings: Findings, count: int) -> Iterator[dict[str, Any]]:
+    rows = findings.farthest(count)
+    explained = findings.scores.explain(rows)
+    for at, row in enumerate(rows.tolist()):
+        yield {"number": row, "group": findings.clouds[findings.cloud_of[row]].label, "causes": explained.causes(at)}

@@ -1,0 +1,58 @@
+"""Scores → a chart or the report."""
+
+from typing import Literal
+
+from mahal.errors import InvalidOptionError, listed
+from mahal.options import Chart, ScoreOptions
+from mahal.report import charts
+from mahal.report.document import report
+from mahal.report.drawing import render
+from mahal.report.findings import Findings
+from mahal.report.plots import Plot
+from mahal.scores import Scores
+from mahal.tables import Table
+
+
+def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
+    findings, options, has_plane = Findings(scores), scores.options, len(scores.features) > 1
+    if form != "html":
+        return render(plot_of(findings, options.chart or ("ellipse" if has_plane else "distance"), options), form)
+    suits: dict[Chart, bool] = {
+        "ellipse": has_plane,
+        "distance": True,
+        "qq": True,
+        "dd": findings.rows.is_training and findings.model.populations[0].estimate.is_robust,
+        "contributions": options.row is not None or (has_plane and scores.n_outliers > 0),
+    }
+    return report(findings, [plot_of(findings, chart, options) for chart in suits if suits[chart]], options.top)
+
+
+def plot_of(findings: Findings, chart: Chart, options: ScoreOptions) -> Plot:
+    match chart:
+        case "ellipse":
+            return charts.ellipse(findings, _axes(findings, options.axes), _row(findings, options.row))
+        case "contributions":
+            return charts.contributions(findings, _row(findings, options.row))
+        case "dd" if not findings.rows.is_training:
+            raise InvalidOptionError("chart=dd compares two fits of the same rows. Use it with detect, or chart=qq.")
+        case _:
+            return {"distance": charts.distance, "qq": charts.qq, "dd": charts.dd}[chart](findings)
+
+
+def _axes(findings: Findings, names: tuple[str, ...]) -> list[int]:
+    features = tuple(findings.scores.features)
+    if len(features) < 2:
+        raise InvalidOptionError("chart=ellipse needs two features, and there is one. Use chart=distance.")
+    header = Table(features, named=True, n_rows=0, columns=())  # Finds names as loosely as everywhere else.
+    found = [at for at in map(header.find, names[:2]) if at is not None]
+    if names and not len(set(found)) == len(names) == 2:
+        raise InvalidOptionError(f"axes cannot be {listed(names)}. Name two different features of {listed(features)}.")
+    return found
+
+
+def _row(findings: Findings, row: int | None) -> int | None:
+    if row is not None and row >= len(findings.distances):
+        raise InvalidOptionError(f"row is past the table's {len(findings.distances):,} rows. Count them from 0.")
+    if row is not None and not findings.scores.is_scored[row]:
+        raise InvalidOptionError(f"Row {row} has no score: it is empty, or its group has no fit. Choose another row.")
+    return row

@@ -1,0 +1,57 @@
+"""What a chart shows, in the data's own units."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from mahal.arrays import Floats, Indices, Mask
+
+Stroke = Literal["cutoff", "guide", "contour", "centre"]
+
+
+class Axis(NamedTuple):
+    """`usual` is the range that stays in view, on a linear scale, however far some values lie."""
+
+    label: str
+    values: Floats
+    usual: tuple[float, float]
+    counts: bool = False
+
+
+class Curve(NamedTuple):
+    """`name` goes in the legend, and `tag` beside the curve's highest point."""
+
+    name: str
+    stroke: Stroke
+    x: Floats
+    y: Floats
+    tag: str = ""
+
+
+class Scatter(NamedTuple):
+    """A point for each row that has both values. `farthest` rows are never thinned, and `tags` name the first few."""
+
+    title: str
+    remark: str
+    x: Axis
+    y: Axis
+    curves: Sequence[Curve]
+    is_flagged: Mask
+    farthest: Indices
+    tags: Mapping[int, str]
+
+
+class Bar(NamedTuple):
+    name: str
+    detail: str
+    length: float
+
+
+class Bars(NamedTuple):
+    title: str
+    remark: str
+    label: str
+    bars: Sequence[Bar]
+    is_flagged: bool
+
+
+Plot = Scatter | Bars

@@ -1,0 +1,109 @@
+"""What all results share: they have a JSON form and a table form."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, cast, get_args
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+from mahal.arrays import Floats
+from mahal.errors import InvalidOptionError, quoted
+from mahal.notes import Note
+from mahal.options import TableFormat
+from mahal.tables import to_arrow, write_json, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Result(ABC):
+    """`index` is that of the pandas frame that it came from, if any."""
+
+    formats: ClassVar[tuple[str, ...]] = get_args(TableFormat)
+    index: Any = None
+
+    @abstractmethod
+    def to_document(self) -> dict[str, Any]:
+        """The JSON form, with arrays for its lists."""
+
+    @abstractmethod
+    def to_columns(self) -> dict[str, Any]:
+        """The table form."""
+
+    @abstractmethod
+    def metadata(self) -> dict[str, Any]:
+        """What the table form has no column for."""
+
+    def to_arrow(self) -> pa.Table:
+        """The table form, with the rest in its schema's metadata."""
+        return to_arrow(self.to_columns(), self._metadata_texts())
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The table form, with the index of the input."""
+        table = to_arrow(self.to_columns(), {})
+        frame: pd.DataFrame = table.to_pandas()
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if column.type == pa.bool_() and column.null_count:
+                frame[name] = frame[name].astype("boolean")  # So that it still selects rows.
+        return frame if self.index is None else frame.set_axis(self.index)
+
+    def encode(self, form: str) -> bytes:
+        """The bytes that the service answers with, in one of `formats`."""
+        if form == "json":
+            return write_json(self.to_document())
+        if form in get_args(TableFormat):
+            return write_table(self.to_columns(), cast(Any, form), self._metadata_texts())
+        raise InvalidOptionError(f"There is no format {quoted(form)}. Use one of {', '.join(self.formats)}.")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file in the format that its extension names."""
+        write_file(path, self.encode(Path(path).suffix.lower().removeprefix(".")))
+
+    def _metadata_texts(self) -> dict[str, str]:
+        """Text stands as it is, and every other value as JSON."""
+        present = {name: value for name, value in self.metadata().items() if value is not None}
+        return {
+            name: value if isinstance(value, str) else write_json(value).decode() for name, value in present.items()
+        }
+
+
+@dataclass(eq=False)
+class Whitened(Result):
+    """Rows in a model's own coordinates, where a row's length is its distance. NumPy takes it as its `data`."""
+
+    columns: list[str]
+    data: Floats
+    notes: tuple[Note, ...] = ()
+    index: Any = None
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.data, dtype, copy=copy)
+
+    def to_document(self) -> dict[str, Any]:
+        return {"columns": self.columns, "data": self.data, "notes": self.notes}
+
+    def to_columns(self) -> dict[str, Any]:
+        return dict(zip(self.columns, self.data.T, strict=True))
+
+    def metadata(self) -> dict[str, Any]:
+        return {"notes": self.notes}
+
+
+def write_file(path: str | os.PathLike[str], content: bytes) -> None:
+    """A failed write does not cost the file that was there."""
+    target = Path(path)
+    if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
+        target.write_bytes(content)
+        return
+    target = target.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        draft.write_bytes(content)
+        draft.replace(target)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None

@@ -1,0 +1,262 @@
+"""The result of detect and score."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from mahal import notes as all_notes
+from mahal.arrays import Floats, Indices, Mask, smallest
+from mahal.covariance.distances import RowDistances, measure
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.source import RowSource
+from mahal.cutoffs.distribution import NullDistribution
+from mahal.errors import InvalidOptionError, TooLargeError
+from mahal.explanations import Explanations
+from mahal.groups import Membership
+from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
+from mahal.notes import Note
+from mahal.options import Cutoff, ScoreOptions, ScoresFormat
+from mahal.results import Result
+from mahal.tables import Table
+
+if TYPE_CHECKING:
+    from mahal.model import Model
+
+
+class Judgement(NamedTuple):
+    """Of one population's rows. `null` is that of its complete rows."""
+
+    distances: RowDistances
+    p_values: Floats
+    null: NullDistribution
+
+
+class ScoredRows(NamedTuple):
+    """What explanations and charts need. `is_training` says that the model was fitted on these very rows."""
+
+    model: "Model"
+    values: Floats
+    membership: Membership
+    judgements: Mapping[int, Judgement]
+    is_training: bool
+
+    def explain(self, rows: Indices) -> Explanations:
+        features, populations = self.model.features, self.model.populations
+        if len(rows) * len(features) > MOST_EXPLAINED_CELLS:
+            raise TooLargeError(
+                f"{len(rows):,} rows are too many to explain. "
+                f"Ask for the farthest with top={MOST_EXPLAINED_CELLS // len(features)} or less."
+            )
+        require_modest_text(len(rows) * sum(map(len, features)))
+        values, membership = self.values[rows], self.membership.among(rows, len(self.values))
+        parts = membership.map(lambda number, own: populations[number].explain(own), values)
+        return Explanations(
+            rows, features, values, *membership.join(parts, (len(rows), 2, len(features))).swapaxes(0, 1)
+        )
+
+    def classical_distances(self) -> Floats:
+        """Under the plain mean and covariance of these same rows, for comparison."""
+
+        def of_population(number: int, rows: Floats) -> Floats:
+            rows = self.model.populations[number].transformed(rows)
+            return measure(Gaussian.of(RowSource.of(rows, self.model.features).moments), rows).squares
+
+        return np.sqrt(self.membership.join(self.membership.map(of_population, self.values), (len(self.values),)))
+
+
+@dataclass(eq=False, repr=False)
+class Scores(Result):
+    """How unusual each row of a table is.
+
+    Attributes
+    ----------
+    distance, distance_squared, p_value : ndarray of shape (n_rows,)
+        In input order, with NaN for a row that cannot be scored.
+    is_outlier : ndarray of shape (n_rows,)
+        Whether `p_value < alpha`.
+    outliers : ndarray
+        The positions of the flagged rows. With `top`, those of the farthest, farthest first.
+    explanations : Explanations or None
+        Those of `outliers`, if `explain` was asked for.
+    threshold, threshold_squared : float or None
+        The cutoff for complete rows. None when each group has its own.
+    id, group : pyarrow.Array or None
+        Each row's id and group.
+    model : Model or None
+        The one that was used or fitted. A client's `score` has only its `model_name` and `version`.
+    notes : tuple of Note
+
+    Examples
+    --------
+    >>> import mahal
+    >>> model = mahal.load({"mean": [0, 0], "covariance": [[1, 0], [0, 1]]})
+    >>> scores = model.score([[0, 1], [3, 4]], explain=True)
+    >>> scores.to_pandas()[["distance", "is_outlier", "cause"]]
+       distance  is_outlier cause
+    0       1.0       False   NaN
+    1       5.0        True    x2
+    """
+
+    formats = get_args(ScoresFormat)
+
+    distance_squared: Floats
+    p_value: Floats
+    alpha: float
+    cutoff: Cutoff
+    threshold_squared: float | None
+    features: tuple[str, ...]
+    notes: tuple[Note, ...]
+    options: ScoreOptions
+    model_name: str | None = None
+    version: int | None = None
+    model: "Model | None" = None
+    id: pa.Array | None = None
+    group: pa.Array | None = None
+    index: Any = None
+    scored_rows: ScoredRows | None = None
+    lof: Floats | None = None
+    explanations: Explanations | None = None
+    is_outlier: Mask = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.is_outlier = self.p_value < self.alpha
+        self._flagged: Indices = self.is_outlier.nonzero()[0]
+
+    @classmethod
+    def of(
+        cls,
+        model: "Model",
+        table: Table,
+        values: Floats,
+        membership: Membership,
+        judgements: Mapping[int, Judgement],
+        options: ScoreOptions,
+        ids: pa.Array | None,
+        notes: tuple[Note, ...],
+        is_training: bool = False,
+    ) -> Self:
+        alpha, shape = options.alpha or model.alpha, (len(values),)
+        if gappy := [each.distances for each in judgements.values() if each.distances.n_gappy]:
+            n_empty = sum(int(np.isnan(each.squares).sum()) for each in gappy)
+            notes += tuple(all_notes.on_gaps(sum(each.n_gappy for each in gappy) - n_empty, n_empty))
+        scores = cls(
+            membership.join({number: each.distances.squares for number, each in judgements.items()}, shape),
+            membership.join({number: each.p_values for number, each in judgements.items()}, shape),
+            alpha,
+            options.cutoff or model.cutoff,
+            None if model.groups else judgements[0].null.threshold_squared(alpha),
+            model.features,
+            notes,
+            options,
+            model.name,
+            model.version,
+            model,
+            ids,
+            membership.labels,
+            table.frame_index,
+            ScoredRows(model, values, membership, judgements, is_training),
+        )
+        if options.explain:
+            scores.explanations = scores.explain(scores.outliers)
+        return scores
+
+    def __repr__(self) -> str:
+        return f"<Scores: {self.n_outliers:,} of {self.n_rows:,} rows flagged at alpha {self.alpha:g} ({self.cutoff})>"
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.p_value)
+
+    @property
+    def n_outliers(self) -> int:
+        return len(self._flagged)
+
+    @property
+    def outliers(self) -> Indices:
+        return self._flagged if self.options.top is None else self.farthest(self.options.top)
+
+    @property
+    def distance(self) -> Floats:
+        return np.sqrt(self.distance_squared)
+
+    @property
+    def threshold(self) -> float | None:
+        return self.threshold_squared and self.threshold_squared**0.5
+
+    @cached_property
+    def is_scored(self) -> Mask:
+        return ~np.isnan(self.p_value)
+
+    def farthest(self, count: int, among: Mask | None = None) -> Indices:
+        """Flagged rows, or those `among` others, farthest first."""
+        rows = self._flagged if among is None else np.flatnonzero(among)
+        if 0 < count < len(rows):
+            rows = rows[smallest(-self.distance_squared[rows], count)]
+        return rows[np.argsort(-self.distance_squared[rows], kind="stable")[:count]]
+
+    def explain(self, rows: Indices) -> Explanations:
+        """Of the rows at these positions, flagged or not."""
+        return self.require_rows().explain(np.asarray(rows, np.intp))
+
+    def require_rows(self) -> ScoredRows:
+        if self.scored_rows is None:
+            raise InvalidOptionError("These scores came from a service. Ask it, with explain=True or Client.report.")
+        return self.scored_rows
+
+    def to_document(self) -> dict[str, Any]:
+        document = self._summary()
+        document["outliers"] = self.outliers
+        document |= self._row_lists()
+        if self.explanations is not None:
+            document["explanations"] = self.explanations[:]
+        if self.model and (self.scored_rows is None or self.scored_rows.is_training):
+            document["fit"] = self.model.to_document()
+        document["notes"] = self.notes
+        return document
+
+    def to_columns(self) -> dict[str, Any]:
+        return self._row_lists() | ({} if self.explanations is None else self.explanations.main_causes(self.n_rows))
+
+    def metadata(self) -> dict[str, Any]:
+        return self._summary() | {"features": self.features, "notes": self.notes}
+
+    def encode(self, form: str) -> bytes:
+        """Also as a chart, in `svg` or `png`, and as the report, in `html`."""
+        if form in ("html", "svg", "png"):
+            from mahal.report.pictures import draw  # Loads the plotting library.
+
+            return draw(self, cast(Any, form))
+        return super().encode(form)
+
+    def _summary(self) -> dict[str, Any]:
+        return {
+            "model": self.model_name,
+            "version": self.version,
+            "alpha": self.alpha,
+            "cutoff": self.cutoff,
+            "threshold": self.threshold,
+            "threshold_squared": self.threshold_squared,
+            "n_rows": len(self.p_value),
+            "n_outliers": len(self._flagged),
+        }
+
+    def _row_lists(self) -> dict[str, Any]:
+        lists: dict[str, Any] = {}
+        if self.id is not None:
+            lists["id"] = self.id
+        if self.group is not None:
+            lists["group"] = self.group
+        lists["distance"], lists["distance_squared"] = self.distance, self.distance_squared
+        lists["p_value"], lists["is_outlier"] = self.p_value, self.is_outlier
+        if self.notes and not self.is_scored.all():  # A row with no score always has a note.
+            lists["is_outlier"] = np.ma.masked_array(self.is_outlier, ~self.is_scored)
+        if self.lof is not None:
+            lists["lof"] = self.lof
+        return lists

@@ -1,0 +1,106 @@
+"""Arrow IPC streams and files."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow as pa
+
+from mahal.tables.options import Limits, ReadOptions
+from mahal.tables.packed import unpacked_bytes
+from mahal.tables.table import Table
+
+FILE_MAGIC, STREAM_MAGIC = b"ARROW1\0\0", b"\xff\xff\xff\xff"
+# Each batch and each column costs some microseconds. This much metadata describes about 250 columns.
+MOST_PLAIN_MESSAGES, MOST_PLAIN_METADATA = 32, 16 * 1024
+
+
+def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    reader = _open(body)
+    n_rows, n_bytes = _declared_size(body)
+    limits.check_shape(n_rows, len(reader.schema))
+    # Compressed numbers are held to the limit on cells, and anything else to that on bytes.
+    n_numeric = sum(map(pa.types.is_primitive, reader.schema.types))
+    limits.check_bytes(n_bytes - 9 * n_rows * n_numeric, "The decompressed input")
+    source = reader.read_all()
+    source.validate(full=True)  # Arrow trusts its buffers, so damaged ones must be found before anything reads them.
+    limits.check_bytes(sum(map(unpacked_bytes, source.columns)), "The table's text")
+    return Table.from_arrow(source, options.columns)
+
+
+def is_plain_arrow(body: bytes) -> bool:
+    """Whether it is a stream of uncompressed numbers in few pieces, which is read with no decoding and no copy."""
+    try:
+        messages = list(islice(_messages(body), MOST_PLAIN_MESSAGES + 1))
+        if len(messages) > MOST_PLAIN_MESSAGES or max(each.metadata.size for each in messages) > MOST_PLAIN_METADATA:
+            return False
+        kinds, (n_rows, n_compressed) = _open(body).schema.types, _declared_size(body)
+    except (pa.ArrowException, EOFError, OSError, ValueError, struct.error):
+        return False
+    is_numbers = all(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in kinds)
+    return is_numbers and not n_compressed and n_rows * len(kinds) <= len(body)
+
+
+def _open(body: bytes) -> pa.ipc.RecordBatchStreamReader | pa.ipc.RecordBatchFileReader:
+    return pa.ipc.open_file(body) if body.startswith(FILE_MAGIC) else pa.ipc.open_stream(body)
+
+
+@dataclass(frozen=True)
+class _Flatbuffer:
+    """A table of Arrow's metadata, which pyarrow does not show without decoding the data as well."""
+
+    data: bytes
+    at: int
+
+    def _read(self, code: str, at: int) -> int:
+        return int(struct.unpack_from(code, self.data, at)[0])
+
+    def field(self, number: int) -> int | None:
+        fields, slot = self.at - self._read("<i", self.at), 4 + 2 * number
+        offset = self._read("<H", fields + slot) if slot < self._read("<H", fields) else 0
+        return self.at + offset if offset else None
+
+    def integer(self, number: int) -> int:
+        return self._read("<q", at) if (at := self.field(number)) else 0
+
+    def child(self, number: int) -> "_Flatbuffer":
+        at = self.field(number) or self.at
+        return _Flatbuffer(self.data, at + self._read("<I", at))
+
+    def offsets(self, number: int, size: int) -> list[int]:
+        """The first field of each struct in a vector."""
+        if not self.field(number):
+            return []
+        start = self.child(number).at
+        return [self._read("<q", start + 4 + size * item) for item in range(self._read("<I", start))]
+
+
+def _root(data: bytes) -> _Flatbuffer:
+    return _Flatbuffer(data, int.from_bytes(data[:4], "little"))
+
+
+def _messages(body: bytes) -> Iterator[pa.ipc.Message]:
+    if not body.startswith(FILE_MAGIC):
+        yield from pa.ipc.MessageReader.open_stream(body)
+        return
+    footer = _root(body[-10 - int.from_bytes(body[-10:-6], "little") : -10])
+    for offset in footer.offsets(2, 24) + footer.offsets(3, 24):  # Footer.dictionaries, .recordBatches
+        yield pa.ipc.read_message(pa.py_buffer(body)[offset:])
+
+
+def _declared_size(body: bytes) -> tuple[int, int]:
+    """The rows, and the bytes that the compressed buffers expand to. See Arrow's Message.fbs."""
+    n_rows = n_bytes = 0
+    for message in _messages(body):
+        if message.type == "schema":
+            continue
+        batch = _root(message.metadata.to_pybytes()).child(2)  # Message.header
+        if message.type == "dictionary":
+            batch = batch.child(1)  # DictionaryBatch.data
+        else:
+            n_rows += max(0, batch.integer(0))  # RecordBatch.length
+        if batch.field(3):  # RecordBatch.compression: each buffer then begins with its full size.
+            sizes = {offset: message.body[offset : offset + 8].to_pybytes() for offset in batch.offsets(2, 16)}
+            n_bytes += sum(max(0, int.from_bytes(size, "little", signed=True)) for size in sizes.values())
+    return n_rows, n_bytes

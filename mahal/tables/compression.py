@@ -1,0 +1,49 @@
+"""gzip and deflate, within the limit on bytes."""
+
+import io
+import zlib
+from collections.abc import Iterator
+from typing import Literal
+
+from mahal.errors import UnreadableError
+from mahal.tables.options import DEFAULT_LIMITS, Limits
+
+GZIP = b"\x1f\x8b"
+_STEP = 2**20
+
+
+def decompress(body: bytes, encoding: Literal["gzip", "deflate"], limits: Limits = DEFAULT_LIMITS) -> bytes:
+    """What expands more than tables usually do is measured before it is kept, so a bomb takes no memory."""
+    usual = max(32 * _STEP, 8 * len(body))
+    kept, size = io.BytesIO(), 0
+    for piece in _inflate(body, encoding):
+        size += len(piece)
+        limits.check_expansion(len(body), size, "The decompressed input")
+        if size <= usual:
+            kept.write(piece)
+    if size > usual:
+        kept.seek(0)
+        kept.writelines(_inflate(body, encoding))
+    return kept.getvalue()
+
+
+def _inflate(body: bytes, encoding: str) -> Iterator[bytes]:
+    # Clients disagree on whether "deflate" has zlib's header.
+    has_header = body[:1] and body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
+    window = 31 if encoding == "gzip" else 15 if has_header else -15
+    stream = zlib.decompressobj(window)
+    try:
+        for start in range(0, len(body), _STEP // 16):
+            pending = body[start : start + _STEP // 16]
+            while pending:
+                if stream.eof:  # A gzip file may have several members, and padding after them.
+                    if not (pending := pending.lstrip(b"\0")):
+                        break
+                    stream = zlib.decompressobj(window)
+                yield stream.decompress(pending, _STEP)
+                pending = stream.unused_data if stream.eof else stream.unconsumed_tail
+        yield stream.flush()
+        if not stream.eof:
+            raise zlib.error("it ends too early")
+    except zlib.error as error:
+        raise UnreadableError(f"The {encoding} data is damaged ({error}). Compress it again.") from None

@@ -1,0 +1,102 @@
+"""Which format an input has, and its reader."""
+
+import re
+
+from mahal.errors import MahalError, UnreadableError, UnsupportedFormatError, quoted
+from mahal.tables import arrow
+from mahal.tables.compression import GZIP, decompress
+from mahal.tables.delimited import read_delimited
+from mahal.tables.json_tables import read_json
+from mahal.tables.npy import read_npy
+from mahal.tables.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, Limits, ReadOptions
+from mahal.tables.table import Table
+from mahal.tables.text import as_utf8
+
+MEDIA_TYPES = {
+    "json": "application/json",
+    "jsonl": "application/x-ndjson",
+    "csv": "text/csv",
+    "arrow": "application/vnd.apache.arrow.stream",
+    "parquet": "application/vnd.apache.parquet",
+    "npy": "application/x-npy",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+_FORMATS = {media_type: name for name, media_type in MEDIA_TYPES.items()}
+_FORMATS["application/vnd.apache.arrow.file"] = "arrow"
+# Types that leave the format to the bytes. Windows calls a .csv file application/vnd.ms-excel.
+_OPEN_TYPE = re.compile(
+    r"|\*/\*|text/plain|.*(octet-stream|urlencoded|[ct]sv|separated|excel|json|zip|parquet|feather).*"
+)
+_MAGIC = {
+    b"PAR1": "parquet",
+    b"PK\x03\x04": "xlsx",
+    b"\x93NUMPY": "npy",
+    arrow.FILE_MAGIC: "arrow",
+    arrow.STREAM_MAGIC: "arrow",
+}
+_BINARY = tuple(_MAGIC)
+_FOREIGN = re.compile(
+    rb"\xd0\xcf\x11\xe0|%PDF|\x89PNG|\x89HDF|\xff\xd8\xff|GIF8|BZh\d1|\xfd7zXZ|\x28\xb5\x2f\xfd|SQLite format"
+    rb"|\x80[\x02-\x05]|\s*<(?i:\?xml|!doctype|html|table)"
+)
+# A CSV header may begin with a bracket too, as in "[mm],[kg]".
+_JSON = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*+(?:\{\s*+(?:["\'}]|\w+\s*:|\Z)|\[\s*+(?:[-\d"\'\[\]{]|null|true|false|NaN|Inf|\Z)'
+    rb"|(?://|```json)[^\n]*\n\s*[\[{])"
+)
+_CHOICES = "CSV, JSON, JSON Lines, Parquet, Arrow, npy or xlsx"
+
+
+def read_table(
+    body: bytes,
+    media_type: str | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Table:
+    """The bytes decide the format, as media types are often wrong. The type settles what they leave open."""
+    limits.check_bytes(len(body))
+    declared = _FORMATS.get(media_type or "") or _declared_format(media_type)
+    if body.startswith(GZIP):
+        body = decompress(body, "gzip", limits)
+    if body.startswith(_BINARY):
+        return _read_binary(body, options, limits)
+    if declared not in (None, "json", "jsonl", "csv"):
+        raise UnreadableError(f"The input is not {declared}, as its media type says. Correct the type or omit it.")
+    if _FOREIGN.match(body):
+        raise UnsupportedFormatError(f"The input is in a format that is not read. Save it as {_CHOICES}.")
+
+    text, notes = as_utf8(body, options.encoding)
+    if _JSON.match(text):
+        table = read_json(text, options, limits)
+    elif not text[:4096].strip(b"\xef\xbb\xbf \t\r\n") and len(text) <= 4096:
+        raise UnreadableError(f"The input is empty. Send a table as {_CHOICES}.")
+    else:
+        table = (read_json if declared in ("json", "jsonl") else read_delimited)(text, options, limits)
+    table.notes += notes
+    return table
+
+
+def _declared_format(media_type: str | None) -> str | None:
+    essence = (media_type or "").partition(";")[0].strip().lower()
+    if essence not in _FORMATS and not _OPEN_TYPE.fullmatch(essence):
+        raise UnsupportedFormatError(f"The media type {quoted(essence)} is not read. Send {_CHOICES}.")
+    return _FORMATS.get(essence)
+
+
+def _read_binary(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    name = next(name for magic, name in _MAGIC.items() if body.startswith(magic))
+    # These two are slow to import, so only their own files pay for it.
+    if name == "parquet":
+        from mahal.tables.parquet import read_parquet as read
+    elif name == "xlsx":
+        from mahal.tables.workbook import read_workbook as read
+    else:
+        read = arrow.read_arrow if name == "arrow" else read_npy
+    try:
+        return read(body, options, limits)
+    except MahalError:
+        raise
+    except Exception as error:  # On damaged files the libraries raise errors of nearly every type.
+        raise UnreadableError(
+            f"The {name} file is damaged: {quoted(error, 160)}. Save it again, and send it as binary data."
+        ) from error

@@ -1,0 +1,87 @@
+"""What a caller may say about an input, and how large it may be."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from mahal.errors import TooLargeError
+from mahal.tables.names import folded
+
+DecimalMark = Literal["point", "comma"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_bytes: int = 256 * 2**20
+    max_cells: int = 100_000_000
+    max_columns: int = 10_000
+    max_nesting: int = 64
+    max_expansion: int = 200
+    # Results take memory for each row, however few its cells.
+    max_rows: int = 10_000_000
+
+    def check_bytes(self, size: int, what: str = "The input") -> None:
+        if size > self.max_bytes:
+            raise TooLargeError(f"{what} is over the limit of {self.max_bytes:,} bytes. Send fewer rows at a time.")
+
+    def check_expansion(self, packed: int, size: int, what: str) -> None:
+        """Real tables shrink 2 to 20 times. Past a few megabytes, far more than that is a bomb."""
+        self.check_bytes(size, what)
+        if size > max(2**23, self.max_expansion * packed):
+            raise TooLargeError(
+                f"{what} is over {self.max_expansion} times its packed size. Send it as plain CSV or JSON."
+            )
+
+    def check_shape(self, n_rows: int, n_columns: int) -> None:
+        if n_columns > self.max_columns:
+            raise TooLargeError(
+                f"The table has {n_columns:,} columns, over the limit of {self.max_columns:,}. "
+                "Send only the columns that are needed, with a row for each observation."
+            )
+        if n_rows > self.max_rows:
+            raise TooLargeError(
+                f"The table has at least {n_rows:,} rows, over the limit of {self.max_rows:,}. "
+                "Send fewer rows at a time."
+            )
+        if n_rows * (n_columns or 1) > self.max_cells:
+            raise TooLargeError(
+                f"The table has at least {n_rows:,} rows of {n_columns:,} columns, over the limit of "
+                f"{self.max_cells:,} cells. Send fewer rows at a time."
+            )
+
+    def check_sparse_shape(self, n_rows: int, n_columns: int, n_given: int) -> None:
+        """For rows that may omit cells, which take no room in the input and yet do in the table."""
+        self.check_shape(n_rows, n_columns)
+        if n_rows * n_columns > max(2**20, self.max_expansion * (n_given + n_rows)):
+            raise TooLargeError(
+                f"The table has {n_rows:,} rows of {n_columns:,} columns, over {self.max_expansion} times the "
+                f"{n_given:,} cells that are given. Use the same names in every row, and only those that are needed."
+            )
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Whatever is left unset is found from the input.
+
+    `columns` names unnamed columns or replaces the header. The `verbatim` columns are labels, not
+    measurements, so `007` and 64-bit integers must survive in them.
+    """
+
+    decimal: DecimalMark | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    columns: tuple[str, ...] = ()
+    verbatim: tuple[str, ...] = ()
+
+    def is_verbatim(self, name: str) -> bool:
+        return bool(self.verbatim) and folded(name) in self._folded_verbatim
+
+    @cached_property
+    def _folded_verbatim(self) -> frozenset[str]:
+        return frozenset(map(folded, self.verbatim))
+
+
+DEFAULT_OPTIONS = ReadOptions()
+DEFAULT_LIMITS = Limits()

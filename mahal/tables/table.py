@@ -1,0 +1,140 @@
+"""The one form that every input takes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mahal.errors import Place, UnusableDataError, listed, quoted
+from mahal.notes import Note
+from mahal.tables import spelling
+from mahal.tables.columns import Column, arrow_array, cells, may_be_spelled, sample_of
+from mahal.tables.labels import require_short, writable
+from mahal.tables.names import completed, folded, require_short_name
+from mahal.tables.options import DecimalMark
+from mahal.tables.packed import unpacked
+
+
+@dataclass(eq=False)
+class Table:
+    """Columns of equal length. Their cells become numbers only once they are wanted as features."""
+
+    names: tuple[str, ...]
+    named: bool
+    n_rows: int
+    # An all-numeric table stays one array, of shape (columns, rows).
+    columns: Sequence[Column] | NDArray[Any]
+    # The positions of the row index that R or pandas saved with the data.
+    index: frozenset[int] = frozenset()
+    # The positions of columns that a header leaves blank.
+    nameless: frozenset[int] = frozenset()
+    # A bare list of numbers, which may be a column or a row.
+    flat: bool = False
+    # The columns come from the keys of JSON objects, so their order means nothing.
+    keyed: bool = False
+    decimal: DecimalMark | None = None
+    notes: tuple[Note, ...] = ()
+    # The fields beside `data` in a JSON body.
+    body_options: dict[str, Any] = field(default_factory=dict)
+    # That of a pandas frame, for its results to take.
+    frame_index: Any = None
+
+    @classmethod
+    def from_columns(cls, columns: Sequence[Column] | NDArray[Any], names: Sequence[str] | None) -> Self:
+        n_rows = len(columns[0]) if len(columns) else 0
+        table = cls(completed(names, len(columns)), bool(names) and any(names or ()), n_rows, columns)
+        if names and table.named and not all(names):
+            blanks = [at for at, name in enumerate(names) if not name]
+            table.nameless = frozenset(blanks)
+            table.index = frozenset(at for count, at in enumerate(blanks) if at == count)
+        return table
+
+    @classmethod
+    def from_array(cls, matrix: NDArray[Any], names: Sequence[str] | None = None) -> Self:
+        """From numbers of shape (rows, columns), or from a flat list of them."""
+        return cls.from_columns(matrix.T, names) if matrix.ndim == 2 else cls.from_list(matrix, names)
+
+    @classmethod
+    def from_list(cls, values: Column, names: Sequence[str] | None) -> Self:
+        """A flat list is one row if it is given several names, and else one column."""
+        if names and len(names) > 1:
+            completed(names, len(values))
+            row = values[:, None] if isinstance(values, np.ndarray) else [[cell] for cell in cells(values)]
+            return cls.from_columns(row, names)
+        table = cls.from_columns(values[None] if isinstance(values, np.ndarray) else [values], names)
+        table.flat = not names
+        return table
+
+    @classmethod
+    def from_arrow(cls, source: pa.Table, names: Sequence[str] | None = None) -> Self:
+        table = cls.from_columns(list(map(unpacked, source.columns)), names or source.column_names)
+        index = _pandas_index(source.schema)
+        table.index |= {at for at, name in enumerate(source.column_names) if name in index}
+        return table
+
+    def find(self, name: str) -> int | None:
+        """The position of the column with this name, or failing that of the only one that is like it."""
+        found = self._by_name.get(name) or self._by_name.get(name.strip()) or self._by_folded_name.get(folded(name), [])
+        if len(found) > 1:
+            raise UnusableDataError(
+                f"{len(found)} columns are named {quoted(name)}. Rename them, or give every column "
+                "a name of its own with columns=.",
+                [Place(column=name)],
+            )
+        return found[0] if found else None
+
+    def require(self, names: Sequence[str]) -> list[int]:
+        """The positions of columns that must be there."""
+        found = list(map(self.find, names))
+        if absent := [name for name, at in zip(names, found, strict=True) if at is None]:
+            raise UnusableDataError(
+                f"The table has no column {listed(absent)}. Its columns are {listed(self.names) or 'none'}. "
+                "Correct the name, or name the columns with columns=.",
+                [Place(column=name) for name in absent[:5]],
+            )
+        return [at for at in found if at is not None]
+
+    def labels(self, name: str) -> pa.Array:
+        """A column of ids or groups, which results will repeat."""
+        if not self.names:
+            return arrow_array([])
+        require_short_name(self.names[self.require([name])[0]])
+        labels = self.verbatim(name)
+        require_short(labels, name)
+        return labels
+
+    def verbatim(self, name: str) -> pa.Array:
+        """A column's values unchanged, provided that it was read as `verbatim`."""
+        return writable(arrow_array(self.columns[self.require([name])[0]]), name)
+
+    @cached_property
+    def usual_mark(self) -> DecimalMark | None:
+        """The decimal mark that a sample of all the text suggests."""
+        spelled = filter(may_be_spelled, self.columns)
+        return spelling.decimal_mark(cell for column in spelled for cell in sample_of(column))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        return _positions(self.names)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[int]]:
+        return _positions(map(folded, self.names))
+
+
+def _positions(names: Iterable[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        positions.setdefault(name, []).append(at)
+    return positions
+
+
+def _pandas_index(schema: pa.Schema) -> set[str]:
+    try:
+        return {name for name in schema.pandas_metadata["index_columns"] if isinstance(name, str)}
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return set()

@@ -1,0 +1,136 @@
+"""Results as bytes."""
+
+import io
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from mahal.tables.columns import Column, arrow_array, cells, is_numeric, is_text
+
+_JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z
+# orjson holds the GIL, so it is given about this many numbers at a time.
+_PIECE = 50_000
+# JavaScript rounds whole numbers beyond this.
+_SAFE_INTEGER = 2**53 - 1
+_SEQUENCES = np.ndarray, list, tuple, pa.Array, pa.ChunkedArray
+
+
+def to_arrow(columns: Mapping[str, Column], metadata: Mapping[str, str]) -> pa.Table:
+    arrays = [arrow_array(column) for column in columns.values()]
+    return pa.Table.from_arrays(arrays, list(columns), metadata=dict(metadata))
+
+
+def write_table(
+    columns: Mapping[str, Column], format: Literal["csv", "arrow", "parquet"], metadata: Mapping[str, str]
+) -> bytes:
+    """CSV has no place for the metadata."""
+    table, file = to_arrow(columns, metadata), io.BytesIO()
+    if format == "csv":
+        names = _inert(arrow_array(table.column_names)).to_pylist()
+        csv.write_csv(pa.Table.from_arrays(list(map(_inert, table.columns)), names), file)
+    elif format == "arrow":
+        with pa.ipc.new_stream(file, table.schema) as writer:
+            writer.write_table(table, max_chunksize=2**18)
+    else:
+        import pyarrow.parquet as pq
+
+        # Measured numbers seldom repeat, and trying a dictionary on them triples the time.
+        pq.write_table(table, file, use_dictionary=[field.name for field in table.schema if is_text(field.type)])
+    return file.getvalue()
+
+
+def write_json(value: Any, *, is_small: bool = False) -> bytes:
+    """NaN, infinity and masked cells become null. `is_small` spares the look at how large the value is.
+
+    Arrow arrays hold labels, so whatever a JSON number would lose of them is written as text.
+    """
+    return _dumps(value) if is_small or _size(value) <= _PIECE else b"".join(_pieces(value))
+
+
+def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Put an apostrophe before text that a spreadsheet would run as a formula. '-5' is only a number."""
+    if is_numeric(column.type) or pa.types.is_temporal(column.type):
+        return column
+    if column.type not in (pa.string(), pa.large_string()):
+        column = arrow_array([cell if cell is None else _text(cell) for cell in cells(column)])
+    risky = pc.match_substring_regex(column, r"^(?:[\t\r\n]|[\s\pZ]*[-+=@\x{FF0B}\x{FF0D}\x{FF1D}\x{FF20}])")
+    if not pc.any(risky).as_py():
+        return column
+    risky = pc.and_not(risky, pc.match_substring_regex(column, r"^[-+]?\d+(?:\.\d+)?$"))
+    return pc.if_else(risky, pc.binary_replace_slice(column, 0, 0, "'"), column)
+
+
+def _text(value: object) -> str:
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _dumps(value: Any) -> bytes:
+    return orjson.dumps(value, default=_plain, option=_JSON)
+
+
+def _plain(value: Any) -> Any:
+    """What orjson does not know, as something that it does."""
+    if type(value) is np.ndarray and not value.flags.c_contiguous:
+        return np.ascontiguousarray(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        if pa.types.is_floating(value.type):
+            return [str(cell) if cell is not None and math.isinf(cell) else cell for cell in cells(value)]
+        return list(cells(_safe_from_rounding(value)))
+    return dict(value) if isinstance(value, Mapping) else _text(value)
+
+
+def _safe_from_rounding(labels: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """If one integer must be text then all are, so that a column has one type."""
+    if not pa.types.is_integer(labels.type):
+        return labels
+    extremes = pc.min_max(labels).as_py().values()
+    return labels.cast(pa.string()) if any(abs(each or 0) > _SAFE_INTEGER for each in extremes) else labels
+
+
+def _members(value: Any) -> Mapping[str, Any] | None:
+    if isinstance(value, dict):
+        return value
+    fields = getattr(value, "__dataclass_fields__", None)
+    return fields and {name: getattr(value, name) for name in fields}
+
+
+def _size(value: Any) -> int:
+    """About how many plain values there are. A list is judged by its first item."""
+    if isinstance(value, np.ndarray):
+        return value.size
+    if isinstance(value, list | tuple):
+        return len(value) and len(value) * _size(value[0])
+    if isinstance(value, _SEQUENCES):
+        return 4 * len(value)
+    members = _members(value) or {}
+    return 1 + len(members) + sum([_size(m) for m in members.values() if type(m) not in _SCALARS])
+
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+def _pieces(value: Any) -> Iterator[bytes | memoryview]:
+    size = _size(value)
+    if size <= _PIECE:
+        yield _dumps(value)
+    elif members := _members(value):
+        for at, (name, member) in enumerate(members.items()):
+            yield (b"," if at else b"{") + _dumps(name) + b":"
+            yield from _pieces(member)
+        yield b"}"
+    else:
+        if isinstance(value, pa.Array | pa.ChunkedArray):
+            value = _safe_from_rounding(value)
+        step = max(1, len(value) * _PIECE // size)
+        for start in range(0, len(value), step):
+            yield b"," if start else b"["
+            yield memoryview(_dumps(value[start : start + step]))[1:-1]
+        yield b"]"

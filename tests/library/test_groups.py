@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from pytest import approx
+from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
+from sklearn.neighbors import LocalOutlierFactor
+
+from tests.shortcuts import correlated, detect, drift, fit, notes, reopened, score, update, whiten
+
+IRIS = load_iris()
+SPECIES = IRIS.target_names[IRIS.target].tolist()
+
+
+def iris(rows=slice(None), **more):
+    return dict(zip("abcd", IRIS.data[rows].T.tolist(), strict=True), **more)
+
+
+@pytest.fixture
+def model():
+    return fit(iris(species=SPECIES), group_by="species", method="classical")
+
+
+def test_a_row_is_scored_in_its_own_group(model):
+    alone = fit(IRIS.data[50:100], method="classical")
+    copy = reopened(model)
+    assert score(copy, iris(species=["versicolor"] * 150)).p_value == approx(score(alone, IRIS.data).p_value)
+
+
+def test_without_the_column_it_goes_to_the_nearest(model):
+    assert np.mean(np.array(score(model, iris()).group.to_pylist()) == SPECIES) >= 0.97
+
+
+def test_unknown_and_small_groups_fail_only_their_rows():
+    scores = detect(iris(species=["rare", None, *SPECIES[2:]]), group_by="species")
+    assert np.isnan(scores.distance_squared).tolist() == [True, True] + [False] * 148 and "small_group" in notes(scores)
+    later = score(scores.model, iris(slice(3), species=["rare", "new", "setosa"]), explain=True)
+    assert later.to_document()["is_outlier"].tolist() == [None, None, False] and "unknown_group" in notes(later)
+
+
+def test_a_thousand_numbered_groups_match_however_they_are_written(rng):
+    numbers = np.repeat(np.arange(1000), 8)
+    model = fit(
+        {"x": (numbers + rng.normal(size=8000)).tolist(), "unit": numbers.tolist()}, group_by="unit", method="classical"
+    )
+    assert score(model, {"x": [7, 7, 7], "unit": ["7", "7.0", "900"]}).is_outlier.tolist() == [False, False, True]
+
+
+def test_groups_update_and_drift_separately(model):
+    batch = iris(slice(50, 100), species=["setosa"] * 50)
+    assert [each.n_rows for each in update(model, batch).populations] == [100, 50, 50]
+    result = drift(model, iris(slice(50, 150), species=["setosa"] * 50 + SPECIES[100:]))
+    assert {each["group"]: each["drifted"] for each in result.groups} == {"setosa": True, "virginica": False}
+
+
+def test_whitening_is_scaled_principal_components(rng):
+    rows = correlated(rng, 200, 4) * [1, 10, 100, 1]
+    white = whiten(fit(rows, method="classical"), rows).data
+    assert white == approx(PCA(whiten=True).fit_transform(rows), abs=1e-7)
+
+
+def test_lof_is_scikit_learns_under_the_fitted_metric(rng):
+    rows = correlated(rng, 120, 3)
+    peer = LocalOutlierFactor(7, metric="mahalanobis", metric_params={"VI": np.linalg.inv(np.cov(rows.T))}).fit(rows)
+    assert detect(rows, method="classical", lof=7).lof == approx(-peer.negative_outlier_factor_)

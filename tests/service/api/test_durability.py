@@ -1,0 +1,108 @@
+"""Nothing that was acknowledged is lost."""
+
+import itertools
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+from pytest import approx
+
+from tests.servers import ROOT, Server, ok, refused, wait_until
+
+FIXTURES = Path(__file__).parents[2] / "fixtures/format-1"
+
+
+def document(mark):
+    return {"mean": [mark], "covariance": [[1]]}
+
+
+@contextmanager
+def writing(*servers):
+    """Writes to one model from several threads. Gives the (version, mark) of each acknowledged write."""
+    acknowledged, marks, done = [], itertools.count(), threading.Event()
+
+    def write(server):
+        while not done.wait(0.002):
+            with suppress(httpx.TransportError):
+                if (reply := server.put(document(mark := next(marks)), "m")).status_code == 201:
+                    acknowledged.append((reply.json()["version"], mark))
+
+    threads = [threading.Thread(target=write, args=[server]) for server in servers * 2]
+    for thread in threads:
+        thread.start()
+    try:
+        yield acknowledged
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+
+
+def await_more(acknowledged):
+    wanted = len(acknowledged) + 15
+    wait_until(lambda: len(acknowledged) >= wanted)
+
+
+def assert_all_kept(server, acknowledged):
+    for version, mark in acknowledged:
+        assert ok(server.http.get("/api/v1/models/m", params={"version": version}))["mean"] == [mark]
+
+
+def test_sigkill_during_writes(tmp_path):
+    database = f"sqlite:///{tmp_path}/mahal.db"
+    with Server(database) as server, writing(server, server) as acknowledged:
+        await_more(acknowledged)
+        server.process.kill()
+    with Server(database) as server:
+        assert_all_kept(server, acknowledged)
+
+
+def test_replicas_outlive_each_other_and_the_database(postgres):
+    database = postgres.new_database()
+    with Server(database) as first, Server(database) as second:
+        with writing(first, second) as acknowledged:
+            await_more(acknowledged)
+            first.process.kill()
+            await_more(acknowledged)
+            postgres.stop()
+            try:
+                assert "retry-after" in (reply := second.put(document(0), "m")).headers and refused(reply, 503)
+                assert second.score({"name": "m"}, [1e9])["is_outlier"] == [True]
+                assert second.http.get("/readyz").is_success and second.http.get("/v2/models/m").is_success
+            finally:
+                postgres.start()
+            await_more(acknowledged)
+        with Server(database) as third:
+            assert_all_kept(third, acknowledged)
+            newest = ok(third.put(document(0), "m"), 201)["version"]
+            wait_until(lambda: second.score({"name": "m"}, [0])["version"] == newest)
+
+
+def test_updates_on_two_servers_lose_nothing(database_url, rng):
+    with Server(database_url) as first, Server(database_url) as second:
+        first.fit(rng.normal(size=(10, 2)), name="m", method="classical")
+
+        def update(server):
+            for _ in range(10):
+                ok(server.post("models/m/update", [1, 2]), 201)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(update, [first, second] * 2))
+        assert ok(first.http.get("/api/v1/models/m?version=41"))["n_rows"] == 50
+
+
+@pytest.mark.parametrize("source", ["database", "document"])
+def test_format_1_keeps_opening_with_the_same_scores(tmp_path, source):
+    shutil.copy(FIXTURES / "models.sqlite", tmp_path)
+    rows = (ROOT / "examples/pumps.csv").read_bytes()
+    with Server(f"sqlite:///{tmp_path}/models.sqlite" if source == "database" else "memory") as server:
+        for name, p_values in json.loads((FIXTURES / "p_values.json").read_text()).items():
+            if source == "document":
+                ok(server.put(json.loads((FIXTURES / f"{name}.json").read_text()), name), 201)
+            scores = server.score({"name": name}, rows)
+            assert scores["p_value"][: len(p_values)] == approx(p_values, rel=1e-7, abs=0)

@@ -1,0 +1,141 @@
+"""One request never hurts another."""
+
+import json
+import shutil
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import psutil
+import pytest
+
+from mahal.tables import write_table
+from tests.servers import Server, ok, refused, wait_until
+
+IDENTITY = {"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}
+# Comparing every pair of these rows takes about a minute.
+ENDLESS = "detect?method=classical&lof=5", np.random.default_rng(0).integers(100, size=(200_000, 40), dtype=np.int8)
+
+
+def as_bytes(rows, form="parquet"):
+    return write_table({f"x{at + 1}": column for at, column in enumerate(rows.T)}, form, {})
+
+
+def workers(server):
+    """The fork server's children."""
+    return [each for child in psutil.Process(server.process.pid).children() for each in child.children()]
+
+
+def busy_workers(server):
+    """Those that have worked for longer than any short request takes."""
+    busy = []
+    for each in workers(server):
+        with suppress(psutil.NoSuchProcess):
+            busy += [each] * (each.cpu_times().user > 1)
+    return busy
+
+
+@contextmanager
+def unanswered(server, path, body):
+    """A request whose client hangs up at the end of the block."""
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        head = f"POST /api/v1/{path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+        connection.sendall(head.encode() + body)
+        yield
+
+
+@pytest.mark.parametrize("how, status", [(signal.SIGSEGV, 400), (signal.SIGKILL, 413)])
+def test_a_worker_that_dies_costs_its_own_request_alone(rng, how, status):
+    with Server() as server, ThreadPoolExecutor(1) as pool:
+        doomed = pool.submit(server.post, ENDLESS[0].partition("?")[0], as_bytes(ENDLESS[1]), method="classical", lof=5)
+        wait_until(lambda: busy_workers(server))[0].send_signal(how)
+        refused(doomed.result(), status)
+        assert server.detect(rng.normal(size=(30, 2)))["n_rows"] == 30
+
+
+def test_a_job_that_outgrows_its_memory_is_refused(rng):
+    with Server(max_job_bytes=2**30) as server:
+        body = as_bytes(np.zeros((9_000_000, 10), np.int8))
+        assert "memory" in refused(server.post("detect", body), 413)
+        assert server.detect(rng.normal(size=(30, 2)))["n_rows"] == 30
+
+
+def test_workers_come_back_when_they_and_their_folder_are_gone(rng, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    rows = rng.normal(size=(30, 2))
+    with Server() as server:
+        before = server.detect(rows)["distance"]
+        for folder in tmp_path.iterdir():
+            shutil.rmtree(folder)
+        for each in workers(server):
+            each.kill()
+        wait_until(lambda: server.post("detect", rows).is_success, 60)
+        assert server.detect(rows)["distance"] == before
+
+
+def test_hanging_up_stops_a_job_and_drops_those_that_wait(rng):
+    with Server(max_heavy_jobs=1) as server:
+        model = server.fit(rng.normal(size=(50, 2)), method="classical")
+        with unanswered(server, ENDLESS[0], as_bytes(ENDLESS[1])):
+            (worker,) = wait_until(lambda: busy_workers(server))
+            with unanswered(server, f"models/{model['name']}/update", as_bytes(rng.normal(size=(300_000, 2)), "arrow")):
+                pass
+            wait_until(lambda: '"status":499' in server.log)
+        worker.wait(20)
+        assert ok(server.post(f"models/{model['name']}/update", rng.normal(size=(300_000, 2))), 201)["version"] == 2
+
+
+def test_small_requests_are_answered_while_slow_small_bodies_hold_every_worker(rng):
+    slow = as_bytes(np.tile(ENDLESS[1][:1000], (200, 1)))
+    with Server(max_heavy_jobs=1) as server, ThreadPoolExecutor(1) as pool:
+        labels = np.arange(300) % 10
+        grouped = server.fit(np.column_stack([rng.normal(size=(300, 2)), labels]), list("abg"), group_by="g")
+        with (
+            unanswered(server, ENDLESS[0], slow),
+            unanswered(server, ENDLESS[0], slow),
+            unanswered(server, ENDLESS[0], slow),
+        ):
+            wait_until(lambda: busy_workers(server))
+            assert server.score(grouped, {"a": 90, "b": 0, "g": 3}, explain=True)["outliers"] == [0]
+            assert server.score(grouped, "a,b\n90,0\n", explain=True)["outliers"] == [0]
+            assert pool.submit(server.detect, rng.normal(size=(30, 2))).result()["n_rows"] == 30
+            assert '"rows":200000' not in server.log
+
+
+def test_a_clean_stop_leaves_no_process_file_or_warning(rng, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with Server() as server:
+        server.detect(rng.normal(size=(30, 2)))
+        children = psutil.Process(server.process.pid).children(recursive=True)
+        server.process.terminate()
+        server.process.wait(60)
+        wait_until(lambda: not any(map(is_alive, children)))
+        assert {json.loads(line)["level"] for line in server.log.splitlines()} == {"info"}
+    assert not list(tmp_path.iterdir())
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_a_reply_that_would_repeat_long_names_without_end_is_refused(server, rng):
+    model = ok(server.put(IDENTITY | {"features": ["a" * 1000, "b" * 1000]}), 201)
+    reply = server.post(f"models/{model['name']}/score", np.full((200_000, 2), 9), explain=True)
+    assert "top" in refused(reply, 413)
+    assert "1,000 characters" in refused(server.put(IDENTITY | {"features": ["a" * 100_000, "b"]}), 413)
+
+
+def test_a_large_model_scores_alike_on_the_event_loop_and_in_a_worker(server, rng):
+    rows = np.column_stack([rng.normal(size=(8000, 3)), np.arange(8000) % 400])
+    model = server.fit(rows, list("abcg"), group_by="g", method="classical")
+    new = rng.normal(size=(200, 3))
+    new[::3, 1] = np.nan
+    together = server.score(model, new, list("abc"))
+    for at in range(0, 200, 20):
+        alone = server.score(model, new[at : at + 1], list("abc"))
+        assert alone["group"] == [together["group"][at]]
+        assert alone["distance"] == pytest.approx([together["distance"][at]])

@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     max_heavy_jobs: PositiveInt = 2
     max_waiting_jobs: PositiveInt = 64
     model_cache_bytes: PositiveInt = 256 * MIB
+    cluster_sample_rows: PositiveInt = 200_000
     log_requests: bool = True
 
     @model_validator(mode="after")

@@ -23,6 +23,7 @@ from app.cluster.dataset import Dataset
 from app.cluster.listing import parquet_files
 from app.cluster.output import Output
 from app.cluster.workers import Workers, local_cluster
+from app.settings import Settings
 from mahal import Model
 from mahal.options import FitOptions, ScoreOptions
 
@@ -45,7 +46,12 @@ def read(folder: Path, client: Client) -> None:
 
 
 def fit(folder: Path, workers: Workers, method: str) -> Model:
-    return fitting.fit(Dataset.open(parquet_files(folder), workers), FitOptions.parse([("method", method)]), workers)
+    return fitting.fit(
+        Dataset.open(parquet_files(folder), workers),
+        FitOptions.parse([("method", method)]),
+        workers,
+        Settings().cluster_sample_rows,
+    )
 
 
 def score(folder: Path, workers: Workers, model: Model) -> None:

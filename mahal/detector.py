@@ -14,7 +14,7 @@ from mahal.arrays import Floats
 from mahal.errors import MahalError
 from mahal.functions import fit
 from mahal.notes import warn_of
-from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions, Method, ScoreOptions
+from mahal.options import Cutoff, FitOptions, Method, ScoreOptions
 from mahal.scores import Scores
 from mahal.tables import numbered
 
@@ -26,8 +26,9 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    alpha : float, default=0.025
-        The share of normal rows that may be flagged.
+    alpha : float, default=0.05
+        The share of normal rows that may be flagged. scikit-learn's checks require a flag among their light-tailed
+        rows, which the service's 0.025 does not give.
     method, cutoff, support_fraction : optional
         As for `mahal.fit`.
 
@@ -50,7 +51,7 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        alpha: float = DEFAULT_ALPHA,
+        alpha: float = 0.05,
         method: Method | None = None,
         cutoff: Cutoff | None = None,
         support_fraction: float | None = None,

@@ -286,7 +286,7 @@ class Model:
         return stacked(self.populations)
 
     def _table(self, data: Data, options: TableOptions) -> Table:
-        return data if isinstance(data, Table) else as_table(data, options, self.group_by)
+        return data if isinstance(data, Table) else as_table(data, options, self.group_by, self.features)
 
     def _membership(self, table: Table, values: Floats, reserved: tuple[str, ...] = ()) -> Membership:
         """Each row in the group that it names, or when the table has no such column, in the nearest."""

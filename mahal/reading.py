@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,7 +26,8 @@ def read_options(options: TableOptions, group_by: str | None = None) -> ReadOpti
     return ReadOptions(verbatim=verbatim, **{name: getattr(options, name) for name in TableOptions.model_fields})
 
 
-def as_table(data: Data, options: TableOptions, group_by: str | None = None) -> Table:
+def as_table(data: Data, options: TableOptions, group_by: str | None = None, features: Sequence[str] = ()) -> Table:
+    """`group_by` and `features` are those of the model that will score it."""
     if isinstance(data, Table):
         return data
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
@@ -35,7 +36,7 @@ def as_table(data: Data, options: TableOptions, group_by: str | None = None) -> 
     if isinstance(data, str | os.PathLike | bytes):
         return read_table(data if isinstance(data, bytes) else Path(data).read_bytes(), None, how, NO_LIMITS)
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame | pandas.Series):
-        table = _from_pandas(data.to_frame() if isinstance(data, pandas.Series) else data, how)
+        table = _from_pandas(_as_frame(data, features) if isinstance(data, pandas.Series) else data, how)
     elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         is_table = hasattr(data, "columns") or hasattr(data, "schema")
         source = pa.table(data) if is_table else pa.table([pa.chunked_array(data)], [getattr(data, "name", "")])
@@ -58,6 +59,12 @@ def _from_numbers(array: np.ndarray[Any, Any], names: tuple[str, ...]) -> Table:
     if type(array) is not np.ndarray:  # It may be masked.
         array = np.asarray(np.ma.filled(array.astype(float), np.nan))
     return Table.from_array(array, names)
+
+
+def _as_frame(series: Any, features: Sequence[str]) -> Any:
+    """A series is a column, unless it is a row of a frame that has the model's features."""
+    is_row = len(features) > 1 or (bool(features) and features[0] in series.index)
+    return series.to_frame().T.infer_objects() if is_row else series.to_frame()
 
 
 def _from_pandas(frame: Any, how: ReadOptions) -> Table:

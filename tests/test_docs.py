@@ -67,3 +67,16 @@ def test_links_lead_somewhere():
             assert target.exists(), (page.name, path)
             if anchor:
                 assert re.search(rf"(?im)^#+ {anchor.replace('-', '[ -]')}$", target.read_text()), (page.name, anchor)
+
+
+def test_the_example_estimator_takes_one_file_and_one_name(tmp_path):
+    shutil.copytree(ROOT / "mahal", tmp_path / "mahal")
+    (tmp_path / "mahal/covariance/diagonal.py").write_text(blocks("docs/architecture.md", "python")[0])
+    table = tmp_path / "mahal/options.py"
+    table.write_text(table.read_text().replace("Method = Literal[", 'Method = Literal["diagonal", '))
+    script = """if True:
+        import mahal
+        model = mahal.load(mahal.fit([[0, 0], [2, 4]] * 10 + [[1, 2]], method="diagonal").to_json())
+        print(model.method, model.score([[4, 10]], explain=True).distance)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "diagonal [5.]\n"

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from app.cli import terminal
+from app.settings import Settings
 from mahal import Model
 from mahal.errors import InvalidOptionError
 from mahal.options import FitOptions, ScoreOptions
@@ -28,7 +29,7 @@ def fit_on_cluster(arguments: Namespace) -> Model:
     options = FitOptions.parse(arguments.raw_options)
     require_supported(options)
     with _opened(arguments) as (dataset, workers):
-        return fitting.fit(dataset, options, workers)
+        return fitting.fit(dataset, options, workers, Settings.from_environment().cluster_sample_rows)
 
 
 def score_on_cluster(arguments: Namespace, model: Model) -> None:

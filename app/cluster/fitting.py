@@ -21,12 +21,12 @@ from mahal.tables import Table
 _FOLDER_KEY = Reason("index_column", "comes from the names of folders", usable=True)
 
 
-def fit(dataset: Dataset, options: FitOptions, workers: Workers) -> Model:
+def fit(dataset: Dataset, options: FitOptions, workers: Workers, sample_rows: int) -> Model:
     listed, excluded = dataset.named(options.features), dataset.named(options.exclude)
     keys = [] if listed else sorted(dataset.keys.intersection(dataset.kinds).difference(excluded))
     options = options.model_copy(update={"exclude": (*options.exclude, *keys)})
     candidates = set(listed) or dataset.kinds.keys() - {*excluded, *keys}
-    size = sample_size(len(candidates))
+    size = sample_size(len(candidates), sample_rows)
 
     task = partial(survey, schema=_schema(dataset, candidates), options=options, share=size / max(dataset.n_rows, 1))
     surveys = workers.map("Reading", task, dataset.partitions)
@@ -37,7 +37,7 @@ def fit(dataset: Dataset, options: FitOptions, workers: Workers) -> Model:
     if dataset.n_rows <= size:
         model = mahal.fit(sample, options)
     else:
-        model = _fit_all(dataset, chosen, surveys, options, workers)
+        model = _fit_all(dataset, chosen, surveys, options, workers, sample_rows)
     return replace(model, notes=(_FOLDER_KEY.note(keys), *model.notes)) if keys else model
 
 
@@ -48,7 +48,12 @@ def _schema(dataset: Dataset, candidates: set[str]) -> pa.Schema:
 
 
 def _fit_all(
-    dataset: Dataset, chosen: Features, surveys: Sequence[Survey], options: FitOptions, workers: Workers
+    dataset: Dataset,
+    chosen: Features,
+    surveys: Sequence[Survey],
+    options: FitOptions,
+    workers: Workers,
+    sample_rows: int,
 ) -> Model:
     require_modest_size(len(chosen.names), 1)
     passes = Passes(workers, dataset.partitions, dataset.schema(chosen.names))
@@ -57,7 +62,7 @@ def _fit_all(
 
     sample = chosen.values[complete_rows(chosen.values)]
     if len(sample) < min(len(chosen.values) / 4, n_complete):
-        sample = passes.sample(sample_size(len(chosen.names)) / n_complete)
+        sample = passes.sample(sample_size(len(chosen.names), sample_rows) / n_complete)
     source = RowSource.of(sample, chosen.names)
     source = replace(
         source,

@@ -31,7 +31,7 @@ class Partition:
         """The columns, with no rows."""
         return Table.from_arrow(self._with_keys(pa.Table.from_batches([], self.stored)))
 
-    def batches(self, schema: pa.Schema) -> Iterator[tuple[int, pa.Table]]:
+    def batches(self, schema: pa.Schema, cells: int = BATCH_CELLS) -> Iterator[tuple[int, pa.Table]]:
         """Tables with just this schema, each after the number of its first row. Absent and null fields are not read."""
         header, row = self.header(), self.rows.start
         own_names = [*self.stored.names, *self.keys]
@@ -42,7 +42,7 @@ class Partition:
             yield row, pa.Table.from_batches([], schema)
             return
         with _reading(self.path, lambda: f" from row {row} on"), _open(self.path) as file:
-            size, wanted = max(BATCH_CELLS // len(schema), 1), [n for n in sources.values() if n not in self.keys]
+            size, wanted = max(cells // len(schema), 1), [n for n in sources.values() if n not in self.keys]
             for batch in file.iter_batches(size, self.groups, wanted, use_threads=False):
                 batch.validate(full=True)
                 table = self._with_keys(pa.Table.from_batches([batch]))
@@ -76,7 +76,7 @@ def row_of(error: MahalError) -> int | None:
     return error.places[0].row if error.places else None
 
 
-def partitions_of(path: Path, keys: dict[str, str | None]) -> list[Partition]:
+def partitions_of(path: Path, keys: dict[str, str | None], cells: int = PARTITION_CELLS) -> list[Partition]:
     """At least one, also for a file with no rows."""
     with _reading(path), _open(path) as file:
         stored, metadata = file.schema_arrow, file.metadata
@@ -84,7 +84,7 @@ def partitions_of(path: Path, keys: dict[str, str | None]) -> list[Partition]:
     partitions, first_group, first_row, row = [], 0, 0, 0
     for group in range(1, metadata.num_row_groups + 1):
         row += metadata.row_group(group - 1).num_rows
-        if group == metadata.num_row_groups or (row - first_row) * len(stored) >= PARTITION_CELLS:
+        if group == metadata.num_row_groups or (row - first_row) * len(stored) >= cells:
             partitions.append(Partition(path, stored, keys, range(first_group, group), range(first_row, row)))
             first_group, first_row = group, row
     return partitions or [Partition(path, stored, keys, range(0), range(0))]

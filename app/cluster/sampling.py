@@ -11,7 +11,6 @@ from app.cluster.partitions import Partition, row_of
 from mahal.errors import MahalError
 from mahal.sources import Indices
 
-MOST_ROWS = 200_000
 MOST_CELLS = 4_000_000
 FEWEST_ROWS_PER_COLUMN = 10
 # Rows are drawn with their neighbours, as only those show that a column counts the rows.
@@ -26,8 +25,8 @@ class Drawn(NamedTuple):
     table: pa.Table
 
 
-def sample_size(n_columns: int) -> int:
-    return max(min(MOST_ROWS, MOST_CELLS // max(n_columns, 1)), FEWEST_ROWS_PER_COLUMN * n_columns)
+def sample_size(n_columns: int, most_rows: int) -> int:
+    return max(min(most_rows, MOST_CELLS // max(n_columns, 1)), FEWEST_ROWS_PER_COLUMN * n_columns)
 
 
 def draw(count: int, share: float, partition: Partition, first_row: int) -> Indices:

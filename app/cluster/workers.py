@@ -21,7 +21,6 @@ Result = TypeVar("Result")
 Progress = Callable[[Sequence[str]], AbstractContextManager[Callable[[], None]]]
 
 CONNECT_SECONDS = 5
-WORKER_SECONDS = 30
 _LOCAL_CONFIG = {
     # Dask opens HTTP ports even with no dashboard. These serve nothing.
     "distributed.scheduler.http.routes": [],
@@ -42,6 +41,8 @@ def no_progress(steps: Sequence[str]) -> AbstractContextManager[Callable[[], Non
 class Workers:
     client: Client
     progress: Progress = no_progress
+    # How long the cluster may have no worker.
+    patience_seconds: float = 30
 
     def map(self, name: str, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Results come in the order of the items, so sums of them do not depend on the scheduling."""
@@ -64,14 +65,14 @@ class Workers:
     def require_one(self) -> None:
         """Dask itself would wait for a worker for ever."""
         try:
-            self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            self.client.wait_for_workers(1, timeout=self.patience_seconds)
         except TimeoutError as error:
             raise ClusterError("The cluster has no workers. Start some with: dask worker ADDRESS.") from error
 
     def _result(self, future: "Future[Any]") -> Any:
         while not future.done():
             try:
-                future.exception(timeout=WORKER_SECONDS)
+                future.exception(timeout=self.patience_seconds)
             except TimeoutError:
                 self.require_one()
         return future.result()

@@ -12,8 +12,6 @@ from app.registry import schema
 from app.registry.budget import Budget
 from app.registry.schema import models, versions, writes
 
-LOG_LENGTH = 10_000
-
 IS_NEWEST = and_(versions.c.name == models.c.name, versions.c.version == models.c.newest)
 _WRITES_FROM = select(writes).where(writes.c.revision >= bindparam("start")).order_by(writes.c.revision)
 _LAST_WRITE = select(writes.c.revision, writes.c.stamp).order_by(writes.c.revision.desc()).limit(1)
@@ -63,8 +61,11 @@ def record(connection: Connection, deleted: tuple[str, int | None] | None = None
             "deleted_version": version,
         },
     )
-    connection.execute(delete(writes).where(writes.c.revision <= revision - LOG_LENGTH))
     return revision
+
+
+def forget_up_to(connection: Connection, revision: int) -> None:
+    connection.execute(delete(writes).where(writes.c.revision <= revision))
 
 
 def read(connection: Connection, since: Position | None, budget: Budget) -> Changes:

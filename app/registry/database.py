@@ -11,12 +11,11 @@ from sqlalchemy import URL, Connection, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from app.registry import sqlite
+from app.registry.timing import DEFAULT_TIMING, Timing
 from mahal.errors import InvalidOptionError, StorageError
 
 _Queue = LockType | threading.Semaphore
 
-READ_WAIT_SECONDS = 1.0
-WRITE_WAIT_SECONDS = 5.0
 _QUEUE_SECONDS = 5.0
 
 # The URL is not repeated, since a password could be anywhere in a malformed one.
@@ -29,7 +28,8 @@ _BAD_URL = (
 class Database:
     """`watch` is there for an SQLite file alone."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, timing: Timing = DEFAULT_TIMING) -> None:
+        self._timing = timing
         self.healthy = True  # the last transaction worked
         self.readable = True  # the last reading one did
         self.watch: sqlite.CommitWatch | None = None
@@ -69,7 +69,7 @@ class Database:
         self._begin = postgres.begin
         self._readers = threading.Semaphore(postgres.CONNECTIONS - 1)
         try:
-            self._engine = postgres.engine(url)
+            self._engine = postgres.engine(url, self._timing.silence_seconds)
         except ArgumentError:
             raise InvalidOptionError(_BAD_URL) from None
 
@@ -78,7 +78,7 @@ class Database:
         """A transaction that sees one state of the database."""
         with self._turn(self._readers):
             # Once a wait has failed, those queueing behind it need not repeat it.
-            wait = READ_WAIT_SECONDS if self.readable else 0.01
+            wait = self._timing.read_seconds if self.readable else 0.01
             try:
                 with self._transaction(write=False, wait=wait) as connection:
                     yield connection
@@ -90,7 +90,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """A transaction with no other writer in any process. It is durable once the block is left."""
-        with self._turn(self._writers), self._transaction(write=True, wait=WRITE_WAIT_SECONDS) as connection:
+        with self._turn(self._writers), self._transaction(write=True, wait=self._timing.write_seconds) as connection:
             yield connection
 
     def close(self) -> None:

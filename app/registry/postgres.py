@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Generator
+from functools import partial
 from typing import Any, TypeVar
 
 import psycopg
@@ -10,7 +11,6 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 T = TypeVar("T")
 
 CONNECTIONS = 8
-SILENCE_SECONDS = 4.0
 _LONGEST_LOCK_WAIT = 3.0  # or the wait would be taken for silence
 # Without a client encoding, psycopg gives bytes for the text of a SQL_ASCII database.
 _DEFAULTS = {"connect_timeout": "2", "tcp_user_timeout": "4000", "application_name": "mahal", "client_encoding": "utf8"}
@@ -19,10 +19,10 @@ _BEGIN_READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 _BEGIN_WRITE = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
 
 
-def engine(url: URL) -> Engine:
+def engine(url: URL, silence_seconds: float) -> Engine:
     url = url.set(drivername="postgresql+psycopg", query={**_DEFAULTS, **url.query})
     pooled = create_engine(url, pool_pre_ping=True, pool_size=CONNECTIONS)
-    event.listen(pooled, "do_connect", _connect)
+    event.listen(pooled, "do_connect", partial(_connect, silence_seconds))
     return pooled
 
 
@@ -37,13 +37,19 @@ def begin(connection: Connection, *, write: bool, wait: float) -> None:
     )
 
 
-def _connect(_dialect: object, _record: object, args: list[Any], options: dict[str, Any]) -> object:
+def _connect(
+    silence_seconds: float, _dialect: object, _record: object, args: list[Any], options: dict[str, Any]
+) -> object:
     # Prepared statements would not survive a connection pooler.
-    return _ImpatientConnection.connect(*args, **options, prepare_threshold=None)
+    connection = _ImpatientConnection.connect(*args, **options, prepare_threshold=None)
+    connection.silence_seconds = silence_seconds
+    return connection
 
 
 class _ImpatientConnection(psycopg.Connection[Any]):
     """Hangs up on a silent server. TCP timeouts miss one that is frozen, since its kernel still answers."""
+
+    silence_seconds: float
 
     def wait(self, gen: Generator[Any, Any, T], *args: Any, **kwargs: Any) -> T:
         return super().wait(self._until_silence(gen), *args, **kwargs)
@@ -56,9 +62,9 @@ class _ImpatientConnection(psycopg.Connection[Any]):
                 ready = yield wanted  # psycopg also wakes us ten times a second with nothing ready
                 if ready:
                     heard = time.monotonic()
-                elif time.monotonic() - heard > SILENCE_SECONDS:
+                elif time.monotonic() - heard > self.silence_seconds:
                     self.close()
-                    raise psycopg.OperationalError(f"no answer for {SILENCE_SECONDS:.0f} seconds")
+                    raise psycopg.OperationalError(f"no answer for {self.silence_seconds:.0f} seconds")
                 wanted = exchange.send(ready)
         except StopIteration as finished:
             result: T = finished.value

@@ -16,11 +16,11 @@ from app.registry.memory import M, Memory, Stored
 from app.registry.pages import Page
 from app.registry.rows import Build, Expected
 from app.registry.sqlite import Mark
+from app.registry.timing import DEFAULT_TIMING, Timing
 from mahal.errors import StorageError
 
 T = TypeVar("T")
 
-POLL_SECONDS = 0.25
 
 _log = logging.getLogger(__name__)
 
@@ -31,10 +31,13 @@ class Registry(Generic[M]):
     Thread-safe. `peek`, `newest` and `healthy` suit an event loop; the other methods may block.
     """
 
-    def __init__(self, url: str, load: Callable[[bytes], M], cache_bytes: int = 256 * 2**20) -> None:
+    def __init__(
+        self, url: str, load: Callable[[bytes], M], cache_bytes: int = 256 * 2**20, timing: Timing = DEFAULT_TIMING
+    ) -> None:
+        self._timing = timing
         self._budget = Budget(cache_bytes)
         self._memory = Memory(load, self._budget)
-        self._database = Database(url)
+        self._database = Database(url, timing)
         # The states of an SQLite file for which memory is up to date.
         self._seen: tuple[Mark, ...] = ()
         self._replacing_memory = threading.Lock()
@@ -132,6 +135,7 @@ class Registry(Generic[M]):
                     self._seen = before, before._replace(commits=before.commits + 1)
                 result = change(connection)
                 memory, latest = self._read_changes(connection)
+                changes.forget_up_to(connection, latest.position.revision - self._timing.logged_writes)
         except BaseException:
             self._seen = self._seen[:1]  # The next commit will be another's.
             raise
@@ -152,7 +156,7 @@ class Registry(Generic[M]):
 
     def _poll(self) -> None:
         cut_off = False
-        while not self._closed.wait(POLL_SECONDS):
+        while not self._closed.wait(self._timing.poll_seconds):
             try:
                 self._catch_up()
             except StorageError as error:

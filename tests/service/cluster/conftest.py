@@ -2,7 +2,6 @@ import pytest
 from distributed import Client
 
 from app.cli import main
-from app.cluster import sampling
 from app.cluster.workers import local_cluster
 from tests.service.cluster.folders import SAMPLE_ROWS
 
@@ -16,7 +15,7 @@ def client():
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
     """So that small folders outgrow the sample."""
-    monkeypatch.setattr(sampling, "MOST_ROWS", SAMPLE_ROWS)
+    monkeypatch.setenv("MAHAL_CLUSTER_SAMPLE_ROWS", str(SAMPLE_ROWS))
 
 
 @pytest.fixture

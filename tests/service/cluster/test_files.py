@@ -19,13 +19,11 @@ def test_only_visible_parquet_files_are_listed_and_each_once(tmp_path):
     assert parquet_files(tmp_path) == [(tmp_path / name, each) for name, each in zip(wanted, keys, strict=True)]
 
 
-def test_a_large_file_is_split_between_row_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr(partitions, "PARTITION_CELLS", 25)
-    monkeypatch.setattr(partitions, "BATCH_CELLS", 20)
+def test_a_large_file_is_split_between_row_groups(tmp_path):
     save(tmp_path / "x.parquet", {"a": np.arange(75)}, row_group_size=10)
-    found = partitions.partitions_of(tmp_path / "x.parquet", {})
+    found = partitions.partitions_of(tmp_path / "x.parquet", {}, cells=25)
     assert [each.rows for each in found] == [range(30), range(30, 60), range(60, 75)]
-    batches = [(row, batch["a"].to_pylist()) for each in found for row, batch in each.batches(each.stored)]
+    batches = [(row, batch["a"].to_pylist()) for each in found for row, batch in each.batches(each.stored, cells=20)]
     assert batches == [(row, list(range(row, end))) for row, end in [(0, 20), (20, 30), (30, 50), (50, 60), (60, 75)]]
 
 

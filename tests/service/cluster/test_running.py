@@ -67,14 +67,13 @@ def test_an_unreachable_scheduler(tmp_path, rng, scheme):
     assert b"No Dask scheduler answers" in line
 
 
-def test_work_does_not_wait_for_ever_for_workers(monkeypatch):
-    monkeypatch.setattr(workers, "WORKER_SECONDS", 0.1)
+def test_work_does_not_wait_for_ever_for_workers():
     with (
         workers.local_cluster(n_workers=0) as cluster,
         Client(cluster, set_as_default=False) as client,
         pytest.raises(workers.ClusterError, match="no workers"),
     ):
-        workers.Workers(client).map("Waiting", abs, [1])
+        workers.Workers(client, patience_seconds=0.1).map("Waiting", abs, [1])
 
 
 def test_workers_that_lack_the_code_say_so_and_live(client):

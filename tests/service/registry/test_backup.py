@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from app.registry import Timing
 from tests.service.registry.samples import Open, add, eventually, peeked
 
 MANUAL = Path(__file__).parents[3] / "docs" / "storage.md"
@@ -49,13 +50,9 @@ def test_a_restore_is_noticed_by_running_processes(
 
 
 def test_a_restore_is_noticed_when_new_writes_have_repeated_the_numbers(
-    open_registry: Open,
-    database_url: str,
-    run_documented: Callable[[str], None],
-    monkeypatch: pytest.MonkeyPatch,
+    open_registry: Open, database_url: str, run_documented: Callable[[str], None]
 ) -> None:
-    monkeypatch.setattr("app.registry.registry.POLL_SECONDS", 60)
-    registry = open_registry(database_url)
+    registry = open_registry(database_url, timing=Timing(poll_seconds=600))
     run_documented("Back up")
     add(registry, "pump", "lost")
     run_documented("Restore")

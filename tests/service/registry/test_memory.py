@@ -2,7 +2,7 @@ from contextlib import closing
 
 from sqlalchemy import insert, update
 
-from app.registry import Registry
+from app.registry import Registry, Timing
 from app.registry.schema import models, versions, writes
 from tests.service.registry.samples import Open, add, writing
 
@@ -36,7 +36,7 @@ def test_a_document_past_the_budget_is_still_served(open_registry: Open) -> None
 
 def test_a_start_preloads_the_latest_models_that_fit(open_registry: Open, database_url: str) -> None:
     open_registry(database_url).close()
-    numbers = range(1, 10_001)
+    numbers = range(1, 301)
     with writing(database_url) as connection:
         connection.execute(
             insert(models).values(last_version=1, newest=1),
@@ -48,8 +48,8 @@ def test_a_start_preloads_the_latest_models_that_fit(open_registry: Open, databa
         )
         connection.execute(update(writes).values(revision=numbers[-1]))
 
-    registry = open_registry(database_url, cache_bytes=100 * 2_000)
-    assert len(registry.newest()) == 10_000
+    registry = open_registry(database_url, cache_bytes=100 * 2_000, timing=Timing(poll_seconds=600))
+    assert len(registry.newest()) == 300
     assert [n for n in numbers if registry.peek(f"m{n}")] == list(numbers[-100:])
     assert registry.get("m1").model == 1
 

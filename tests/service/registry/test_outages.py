@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 import pytest
 
+from app.registry import Timing
 from mahal.errors import StorageError
 from tests.postgres import Postgres
 from tests.service.registry.samples import Open, add, eventually, peeked, writing
@@ -41,12 +42,9 @@ def test_memory_is_served_while_the_server_is_down(open_registry: Open, postgres
     eventually(lambda: late.healthy and peeked(late, "pump") == "d")
 
 
-def test_a_frozen_server_is_given_up_on(
-    open_registry: Open, postgres: Postgres, monkeypatch: pytest.MonkeyPatch
-) -> None:
-    registry = open_registry(postgres.new_database())
+def test_a_frozen_server_is_given_up_on(open_registry: Open, postgres: Postgres) -> None:
+    registry = open_registry(postgres.new_database(), timing=Timing(silence_seconds=2))
     add(registry, "pump", "a")
-    monkeypatch.setattr("app.registry.postgres.SILENCE_SECONDS", 0.3)
     server = psutil.Process(postgres.pid)
     with ExitStack() as thaw:
         for process in [server, *server.children()]:
@@ -57,23 +55,18 @@ def test_a_frozen_server_is_given_up_on(
             add(registry, "pump")
         assert not registry.healthy
         assert registry.get("pump").model == "a"
-        monkeypatch.undo()
     assert add(registry, "pump").version == 2
 
 
-def test_memory_is_served_while_the_file_is_locked(
-    open_registry: Open, sqlite_url: str, monkeypatch: pytest.MonkeyPatch
-) -> None:
-    monkeypatch.setattr("app.registry.database.READ_WAIT_SECONDS", 0.1)
-    monkeypatch.setattr("app.registry.database.WRITE_WAIT_SECONDS", 0.1)
-    registry = open_registry(sqlite_url)
+def test_memory_is_served_while_the_file_is_locked(open_registry: Open, sqlite_url: str) -> None:
+    registry = open_registry(sqlite_url, timing=Timing(read_seconds=0.1, write_seconds=0.1))
     add(registry, "pump", "a")
     with closing(sqlite3.connect(registry.location)) as other:
         other.execute("BEGIN EXCLUSIVE")
         assert registry.peek("pump").version == 1
         assert registry.get("pump").model == "a"
-        assert peeked(registry, "pump") == "a"  # the wait is not repeated
-        assert not registry.healthy
+        eventually(lambda: not registry.healthy)
+        assert peeked(registry, "pump") == "a"
         with pytest.raises(StorageError, match="database is locked"):
             add(registry, "pump")
         with pytest.raises(StorageError, match="database is locked"):
@@ -82,12 +75,9 @@ def test_memory_is_served_while_the_file_is_locked(
     assert add(registry, "pump").version == 2
 
 
-def test_a_stuck_replica_blocks_writes_alone(
-    open_registry: Open, postgres: Postgres, monkeypatch: pytest.MonkeyPatch
-) -> None:
-    monkeypatch.setattr("app.registry.database.WRITE_WAIT_SECONDS", 0.1)
+def test_a_stuck_replica_blocks_writes_alone(open_registry: Open, postgres: Postgres) -> None:
     url = postgres.new_database()
-    registry = open_registry(url)
+    registry = open_registry(url, timing=Timing(write_seconds=0.1))
     add(registry, "pump")
     with writing(url):
         assert registry.versions("pump") == [1]

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from app.registry import Registry, changes
+from app.registry import Registry, Timing
 from mahal.errors import NotFoundError
 from tests.service.registry import counter
 from tests.service.registry.samples import Open, add, eventually, peeked
@@ -95,14 +95,10 @@ def test_replicas_follow_within_a_second_unasked(open_registry: Open, database_u
     assert replica.peek("pump", 1) is None
 
 
-def test_a_replica_that_the_log_has_left_behind_starts_afresh(
-    open_registry: Open, database_url: str, monkeypatch: pytest.MonkeyPatch
-) -> None:
-    monkeypatch.setattr(changes, "LOG_LENGTH", 2)
-    monkeypatch.setattr("app.registry.registry.POLL_SECONDS", 60)
-    writer = open_registry(database_url)
+def test_a_replica_that_the_log_has_left_behind_reloads(open_registry: Open, database_url: str) -> None:
+    writer = open_registry(database_url, timing=Timing(logged_writes=2))
     add(writer, "gone")
-    replica = open_registry(database_url)
+    replica = open_registry(database_url, timing=Timing(poll_seconds=600))
     writer.delete("gone")
     for value in "abc":
         add(writer, "pump", value)

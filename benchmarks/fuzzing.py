@@ -224,9 +224,7 @@ def tensor_request(rng: random.Random) -> Request:
 
 @cache
 def documents() -> list[bytes]:
-    from app.service.documents import document_of
 
-    from mahal.tables import write_json
     from tests.shortcuts import fit
 
     columns = LONG.select(["site", *FEATURES]).to_pydict()

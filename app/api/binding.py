@@ -19,7 +19,10 @@ async def _runtime(request: Request) -> Runtime:
 
 
 async def _name(
-    request: Request, name: Annotated[str, Path(json_schema_extra={"pattern": NAME_PATTERN}, examples=["pump"])]
+    request: Request,
+    name: Annotated[
+        str, Path(json_schema_extra={"pattern": NAME_PATTERN}, openapi_examples={"pump": {"value": "pump"}})
+    ],
 ) -> str:
     request.scope["mahal.facts"]["model"] = checked_name(name)
     return name

@@ -1,9 +1,9 @@
 """The Open Inference Protocol (KServe V2) over REST, for clients of MLServer, KServe and Triton."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, PositiveInt
+from fastapi import APIRouter, Depends, Request, Response
+from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from app.api import tensors
@@ -11,7 +11,7 @@ from app.api.binding import Name, Shared
 from app.api.calls import Call
 from app.api.jobs import Job
 from app.api.openapi import BINARY, NAME, Json, described
-from app.api.options import InferOptions
+from app.api.options import InferOptions, VersionOptions
 from app.api.replies import Counted
 from app.api.routing import CallRoute
 from app.api.scoring import counted
@@ -21,6 +21,16 @@ from mahal.options import ScoreOptions
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 _PATH_VERSION = {"name": "version", "in": "path", "required": True, "schema": {"type": "integer"}, "example": 1}
 _EXAMPLE = {"inputs": [{"name": "rows", "shape": [2, 2], "datatype": "FP64", "data": [30.5, 4.07, 33.0, 3.6]}]}
+
+
+async def _version(request: Request) -> int | None:
+    return VersionOptions.parse(
+        request.query_params.multi_items(), {"version": request.path_params.get("version")}
+    ).version
+
+
+PathVersion = Annotated[int | None, Depends(_version)]
+_VERSIONED = {"parameters": [_PATH_VERSION]}
 
 
 class ServerMetadata(BaseModel):
@@ -85,15 +95,15 @@ def repository_index(runtime: Shared) -> list[IndexEntry]:
 
 
 @router.get("/models/{name}/ready")
-@router.get("/models/{name}/versions/{version}/ready")
-async def model_ready(name: Name, runtime: Shared, version: PositiveInt | None = None) -> Ready:
+@router.get("/models/{name}/versions/{version}/ready", openapi_extra=_VERSIONED)
+async def model_ready(name: Name, runtime: Shared, version: PathVersion) -> Ready:
     """The model can score."""
     return Ready(name=(await runtime.find(name, version)).name, ready=True)
 
 
 @router.get("/models/{name}")
-@router.get("/models/{name}/versions/{version}")
-async def model_metadata(name: Name, runtime: Shared, version: PositiveInt | None = None) -> ModelMetadata:
+@router.get("/models/{name}/versions/{version}", openapi_extra=_VERSIONED)
+async def model_metadata(name: Name, runtime: Shared, version: PathVersion) -> ModelMetadata:
     """The model's tensors. The input's columns are the model's features, in order."""
     stored = await runtime.find(name, version)
     p = len((await runtime.load(stored)).features)

@@ -1,76 +1,102 @@
-"""A matplotlib figure to put lines and text on, in points from its lower left corner.
-
-It has no Axes: their ticks and layout would take most of the time, and know no scale with two kinds of range.
-"""
+"""matplotlib figures that look the same in any process, and their bytes."""
 
 import io
 import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from html import escape
 from typing import Any, Literal
 
 import matplotlib
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
-from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
+from matplotlib.font_manager import FontProperties, fontManager, get_font
 from matplotlib.text import Text
-from matplotlib.transforms import Affine2D
-from numpy.typing import ArrayLike
 
 Form = Literal["svg", "png"]
+# In points, as are all lengths on a chart.
 WIDTH, HEIGHT = 432, 312
 INK, MUTED = "#1c2430", "#566070"
-PNG_DPI = 132
 # Naming the last of these, which ships with matplotlib and has a box for every script, stops missing-glyph warnings.
 _FONTS = "DejaVu Sans", "Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Last Resort High-Efficiency"
 _INSTALLED = [name for name in _FONTS if name in fontManager.get_font_names()]
-# matplotlib's caches of fonts and text sizes are shared, and it makes no promise about threads.
-_TURN = threading.Lock()
+_THEME: dict[str, dict[str, Any]] = {
+    "figure": {"dpi": 132},
+    "font": {"size": 8.5, "family": _FONTS[0]},
+    "text": {"color": INK, "parse_math": False},
+    "svg": {"fonttype": "none", "hashsalt": "mahal"},
+    "axes": {"edgecolor": MUTED, "labelcolor": INK, "labelsize": 9.5, "facecolor": "none", "axisbelow": True},
+    "axes.spines": {"top": False, "right": False},
+    "grid": {"color": "#dfe3e8", "linewidth": 0.6},
+    "xtick": {"bottom": False, "color": MUTED, "major.pad": 1},
+    "ytick": {"left": False, "color": MUTED, "major.pad": 1},
+    "legend": {"frameon": False, "borderpad": 0, "borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.4},
+}
+# Every setting is given, so that none comes from a matplotlibrc or a style. rc_context cannot restore the backend.
+_SETTINGS: dict[Any, Any] = {name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"}
+_SETTINGS |= {f"{group}.{name}": value for group, own in _THEME.items() for name, value in own.items()}
+# matplotlib's settings and caches are shared, and it makes no promise about threads.
+_LOCK = threading.Lock()
 _STYLED_TAG = re.compile(r'(<[^<>]*?) style="([^"]*)"')
 _FONT_FAMILY = re.compile(r"font-family: [^;]*;?")
-_NAMED_GROUP = re.compile(r'<g id="(?:figure|line2d|text|patch)_\d+">')
-
-# Set once, so that neither a matplotlibrc nor another thread changes a chart.
-matplotlib.rcdefaults()
-matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "mahal", "text.parse_math": False})
+_NUMBERED_GROUP = re.compile(r'<g id="[\w.]+_\d+">')
 
 
-class Canvas:
-    def __init__(self, form: Form) -> None:
-        self._form = form
-        self._figure = Figure((WIDTH / 72, HEIGHT / 72), dpi=PNG_DPI)
-        self._points = Affine2D().scale(1 / 72) + self._figure.dpi_scale_trans
+@contextmanager
+def themed() -> Iterator[None]:
+    """Figures are made, drawn on and encoded inside this, by one thread at a time."""
+    with _LOCK:
+        # Only those that differ, as matplotlib validates each.
+        changes = {name: value for name, value in _SETTINGS.items() if matplotlib.rcParams[name] != value}
+        with matplotlib.rc_context(changes):
+            yield
 
-    def line(self, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
-        self._figure.add_artist(Line2D(x, y, transform=self._points, **style))
 
-    def box(self, x: float, y: float, width: float, height: float, color: str) -> None:
-        self._figure.add_artist(Rectangle((x, y), width, height, transform=self._points, color=color, lw=0))
+def new_figure() -> Figure:
+    figure = Figure((WIDTH / 72, HEIGHT / 72))
+    FigureCanvasAgg(figure)  # It keeps the sizes of texts between drawings.
+    return figure
 
-    def text(self, x: float, y: float, text: str, size: float = 9, color: str = INK, **style: Any) -> None:
-        """`y` is the baseline."""
-        style |= {"transform": self._points, "rotation_mode": "anchor", "family": _INSTALLED}
-        self._figure.add_artist(Text(x, y, text, size=size, color=color, **style))
 
-    def finish(self, description: str) -> bytes:
-        file = io.BytesIO()
-        with _TURN:
-            if self._form == "png":
-                self._figure.savefig(file, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 2})
-                return file.getvalue()
-            self._figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-        return _embeddable(file.getvalue().decode(), description).encode()
+def encode(figure: Figure, form: Form, description: str) -> bytes:
+    _choose_fonts(figure)
+    file = io.BytesIO()
+    if form == "png":
+        figure.savefig(file, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 2})
+        return file.getvalue()
+    figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return _embeddable(file.getvalue().decode(), description).encode()
+
+
+def _choose_fonts(figure: Figure) -> None:
+    """Fallback fonts are slow to look up, so only the texts that need them get them."""
+    for text in figure.findobj(Text):
+        if _common_letters().issuperset(text.get_text()):
+            text.set_fontfamily(_FONTS[0])
+        else:
+            text.set(fontfamily=_INSTALLED, fontweight="normal")  # matplotlib logs a warning for each without a bold.
+
+
+@cache
+def _common_letters() -> frozenset[str]:
+    """Those that the first font has in both weights."""
+    plain, bold = (
+        get_font(fontManager.findfont(FontProperties(family=_FONTS[0], weight=weight))).get_charmap()
+        for weight in ("normal", "bold")
+    )
+    return frozenset(map(chr, plain.keys() & bold.keys()))
 
 
 def _embeddable(svg: str, description: str) -> str:
-    """With no prologue, and attributes in place of styles, which a strict content security policy forbids."""
+    """Fit for a page of several charts: no prologue, no numbered groups, and no styles, which its policy forbids."""
 
     def attributes(tag: re.Match[str]) -> str:
         pairs = (each.partition(":") for each in _FONT_FAMILY.sub("", tag[2]).split(";") if each.strip())
         return tag[1] + "".join(f' {name.strip()}="{value.strip()}"' for name, _, value in pairs)
 
     opening, _, rest = svg[svg.index("<svg") :].partition(">")
-    body = _STYLED_TAG.sub(attributes, _NAMED_GROUP.sub("<g>", rest.partition("</defs>")[2]))
+    body = _STYLED_TAG.sub(attributes, _NUMBERED_GROUP.sub("<g>", rest.partition("</defs>")[2]))
     shared = 'role="img" stroke-linejoin="round" font-family="DejaVu Sans, Verdana, sans-serif"'
     return f"{opening} {shared}><title>{escape(description)}</title>{body}"

@@ -1,9 +1,11 @@
-"""Where values go on a chart, and which points are worth drawing."""
+"""Which range of values an axis shows, and which points are worth drawing."""
 
-import math
+from collections.abc import Callable
 
 import numpy as np
+from matplotlib.scale import FuncScale, LinearScale, ScaleBase
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from mahal.arrays import Floats, Indices
 from mahal.report.plots import Axis
@@ -13,6 +15,7 @@ from mahal.text import number
 REACH = 6
 # The length of a logarithmic tail and of a margin, as shares of the linear part.
 TAIL, MARGIN = 0.3, 0.04
+# Larger values are drawn at this one, which leaves room for sums and margins.
 HUGE = 1e300
 MOST_UNTHINNED = 2000
 
@@ -21,65 +24,82 @@ class Scale:
     """Linear from `low` to `high`, with a logarithmic tail on any side that has far values."""
 
     def __init__(self, axis: Axis) -> None:
-        # The linear part stays well within HUGE, so that no sum or difference of its ends overflows.
         low, high = np.nan_to_num(axis.usual).clip(-HUGE / 100, HUGE / 100).tolist()
-        span = max(high - low, 1e-14 * abs(low), 1e-200)
-        self._counts = axis.counts
-        self._least = float(np.fmin.reduce(axis.values, initial=low))
-        self._most = float(np.fmax.reduce(axis.values, initial=low + span))
-        self.low, self.high = self._least, self._most
+        # matplotlib's limits and ticks give up on a range that is tiny, in itself or beside its offset.
+        span = max(high - low, 1e-13 * abs(low), 1e-200)
+        least = float(np.fmin.reduce(axis.values, initial=low))
+        most = float(np.fmax.reduce(axis.values, initial=low + span))
+        self.low, self.high, self._counts = least, most, axis.counts
+        # The farthest value on each side, -1 or 1, that has a tail.
+        self.tails: dict[int, float] = {}
         is_near = (axis.values >= low - span) & (axis.values <= high + span)
-        if self._least < low - REACH * span:
-            self.low = float(axis.values.min(where=is_near, initial=low)) - span / 10
-        if self._most > high + REACH * span:
-            self.high = float(axis.values.max(where=is_near, initial=low + span)) + span / 10
-        self._start = -MARGIN - TAIL * (self._least < self.low)
-        self._end = 1 + MARGIN + TAIL * (self._most > self.high)
+        if least < low - REACH * span:
+            self.low, self.tails[-1] = float(axis.values.min(where=is_near, initial=low)) - span / 10, least
+        if most > high + REACH * span:
+            self.high, self.tails[1] = float(axis.values.max(where=is_near, initial=low + span)) + span / 10, most
+        self._span = self.high - self.low
+        self.limits = self.inverse([-MARGIN - TAIL * (-1 in self.tails), 1 + MARGIN + TAIL * (1 in self.tails)])
 
-    def __call__(self, values: Floats) -> Floats:
-        """Positions from 0 to 1."""
-        values, span = np.clip(values, -HUGE, HUGE), self.high - self.low
-        positions = (values.clip(self.low, self.high) - self.low) / span
+    def forward(self, values: ArrayLike) -> Floats:
+        """Values → positions, on which the linear part runs from 0 to 1."""
+        values = np.asarray(values, float)
+        low, high = self.low if -1 in self.tails else -np.inf, self.high if 1 in self.tails else np.inf
+        positions = np.array((values.clip(low, high) - self.low) / self._span)
+        for side, last in self.tails.items():
+            beyond = side * (values - self.edge(side)) > 0
+            whole = self._stretch(side, _drawable(last))
+            positions[beyond] += side * TAIL * self._stretch(side, values[beyond]) / whole
+        return positions
 
-        def stretch(excess: Floats | float) -> Floats:
-            return np.asarray(np.log(excess + span * TAIL) - np.log(span * TAIL))
+    def inverse(self, positions: ArrayLike) -> Floats:
+        positions = np.asarray(positions, float)
+        values, knee = np.array(self.low + positions * self._span), self._span * TAIL
+        for side, last in self.tails.items():
+            depths = (side * (positions - 0.5) - 0.5) / TAIL
+            logs = np.log(knee) + depths[depths > 0] * self._stretch(side, _drawable(last))
+            values[depths > 0] = self.edge(side) + side * (np.exp(logs.clip(max=np.log(1e6 * HUGE))) - knee)
+        return values
 
-        for side, edge, last in self._tails():
-            beyond = side * (values - edge) > 0
-            whole = stretch(min(abs(last - edge), HUGE))
-            positions[beyond] += side * TAIL * stretch(np.minimum(np.abs(values[beyond] - edge), HUGE)) / whole
-        return np.asarray((positions - self._start) / (self._end - self._start))
+    def edge(self, side: int) -> float:
+        """Where the linear part ends."""
+        return self.high if side > 0 else self.low
 
-    def tails(self) -> list[tuple[float, float]]:
-        """The positions between which the scale is logarithmic."""
-        return [(float(self(np.array([edge]))[0]), float(side > 0)) for side, edge, _ in self._tails()]
+    def for_matplotlib(self) -> ScaleBase:
+        return FuncScale(None, (self.forward, self.inverse)) if self.tails else LinearScale(None)
 
-    def ticks(self) -> list[tuple[float, str]]:
-        """Positions and labels, those that matter most first."""
-        locator = MaxNLocator(8, steps=[1, 2, 5, 10], integer=self._counts)
-        # The locator gives up on ranges that are tiny, in themselves or beside their offset.
-        unit = 1 if self._counts else 10.0 ** math.floor(math.log10(self.high - self.low))
-        base = math.floor(self.low / unit / 10) * 10
-        marks = np.asarray(locator.tick_values(self.low / unit - base, self.high / unit - base))
-        step = float(marks[1] - marks[0]) * unit
-        marks = (marks.round(6) + base) * unit
-        labels = {last: number(last, abs(last - edge)) for _, edge, last in self._tails()}
+    def ticks(self, length: float, room: Callable[[str], float]) -> dict[float, str]:
+        """Values and labels for an axis of `length`, less those whose `room` runs into one that matters more."""
+        marks = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10], integer=self._counts).tick_values(self.low, self.high))
+        step = float(f"{marks[1] - marks[0]:.0e}")
+        marks = (marks / step).round() * step  # Or zero may be labelled 1e-17.
+        labels = {_drawable(last): number(last, abs(last - self.edge(side))) for side, last in self.tails.items()}
         labels |= {mark: number(mark, step * 1.01) for mark in marks.tolist() if self.low <= mark <= self.high}
-        for side, edge, last in self._tails():
-            middle = edge + side * math.sqrt((self.high - self.low) * TAIL) * math.sqrt(min(abs(last - edge), HUGE))
-            if min(edge, last) < (rounded := float(f"{middle:.0e}")) < max(edge, last):
-                labels[rounded] = number(rounded)
-        return list(zip(self(np.array(list(labels))).tolist(), labels.values(), strict=True))
+        for side in self.tails:
+            middle = float(f"{self.inverse(0.5 + side * (1 + TAIL) / 2):.0e}")
+            if side * self.edge(side) < side * middle < side * _drawable(self.tails[side]):
+                labels[middle] = number(middle)
+        places = self.forward(list(labels)) * length / np.ptp(self.forward(self.limits))
+        kept: dict[float, float] = {}
+        for mark, place in zip(labels, places, strict=True):
+            if all(abs(place - at) >= (room(labels[mark]) + room(labels[other])) / 2 for other, at in kept.items()):
+                kept[mark] = place
+        return {mark: labels[mark] for mark in sorted(kept)}
 
-    def _tails(self) -> list[tuple[int, float, float]]:
-        return [each for each in ((-1, self.low, self._least), (1, self.high, self._most)) if each[1] != each[2]]
+    def _stretch(self, side: int, values: Floats | float) -> Floats:
+        """log1p of the excess in knees, written as a difference because the ratio can overflow."""
+        knee = self._span * TAIL
+        return np.asarray(np.log(np.abs(values - self.edge(side)) + knee) - np.log(knee))
 
 
-def thinned(x: Floats, y: Floats, cell: float) -> Indices:
-    """One of the points in each square of side `cell`, so that a point that stands alone stays."""
-    if len(x) <= MOST_UNTHINNED:
-        return np.arange(len(x))
-    columns, rows = (x / cell).astype(np.intp), (y / cell).astype(np.intp)
+def _drawable(value: float) -> float:
+    return min(max(value, -HUGE), HUGE)
+
+
+def thinned(places: Floats, cell: float) -> Indices:
+    """One of the points, shape (2, n), in each square of side `cell`, so that a point that stands alone stays."""
+    if (count := places.shape[1]) <= MOST_UNTHINNED:
+        return np.arange(count)
+    columns, rows = (places / cell).astype(np.intp)
     owners = np.full((columns.max() + 1, rows.max() + 1), -1)
-    owners[columns, rows] = np.arange(len(x))
+    owners[columns, rows] = np.arange(count)
     return owners[owners >= 0]

@@ -126,6 +126,41 @@ def test_threads_draw_the_same_bytes(rng):
         assert list(pool.map(scores.encode, forms * 4)) == [scores.encode(form) for form in forms] * 4
 
 
+@pytest.mark.parametrize("form", ["svg", "png"])
+def test_a_chart_does_not_depend_on_the_one_before(form, rng):
+    scores, pictures = detect(correlated(rng, 50, 3)), set()
+    odd_names = detect(dict(zip(HOSTILE[2:], correlated(rng, 60, 2).T.tolist(), strict=True)))
+    for earlier in odd_names, *(CASES[case](rng) for case in ("spoiled", "no rows", "groups", "tiny")):
+        earlier.encode("svg")
+        pictures.add(scores.encode(form))
+    assert len(pictures) == 1
+
+
+def test_drawing_neither_changes_nor_follows_the_users_settings(tmp_path):
+    settings = "font.size: 30", "text.usetex: True", "savefig.bbox: tight", "axes.grid: True", "svg.fonttype: path"
+    (tmp_path / "matplotlibrc").write_text("\n".join(settings))
+    script = """
+import logging, sys, matplotlib.style, mahal
+matplotlib.style.use("dark_background")
+def state():
+    return dict(dict.items(matplotlib.rcParams)), logging.getLogger("matplotlib").level
+before, scores = state(), mahal.detect(sys.argv[1])
+sys.stdout.buffer.write(scores.encode("html") + scores.encode("png"))
+assert state() == before and "matplotlib.pyplot" not in sys.modules
+"""
+    source = ROOT / "examples/pumps.csv"
+    variables = os.environ | {"MATPLOTLIBRC": str(tmp_path)}
+    run = subprocess.run([sys.executable, "-c", script, source], env=variables, capture_output=True, check=True)
+    scores = detect(source)
+    assert run.stdout == scores.encode("html") + scores.encode("png")
+
+
+def test_a_title_in_any_script_logs_no_warning(rng, caplog):
+    scores = detect(dict(zip(["流量", "दबाव"], correlated(rng, 60, 2).T.tolist(), strict=True)))
+    assert "दबाव against 流量" in texts(drawn(scores)) and drawn(scores, "png")
+    assert not caplog.records
+
+
 def test_the_service_starts_without_matplotlib():
     subprocess.run([sys.executable, "-c", "import sys, app.main; assert 'matplotlib' not in sys.modules"], check=True)
 

@@ -25,7 +25,7 @@ _INSTALLED = [name for name in _FONTS if name in fontManager.get_font_names()]
 _THEME: dict[str, dict[str, Any]] = {
     "figure": {"dpi": 132},
     "font": {"size": 8.5, "family": _FONTS[0]},
-    "text": {"color": INK, "parse_math": False},
+    "text": {"color": INK, "parse_math": False, "hinting": "no_hinting"},  # Hinting takes a tenth of the time.
     "svg": {"fonttype": "none", "hashsalt": "mahal"},
     "axes": {"edgecolor": MUTED, "labelcolor": INK, "labelsize": 9.5, "facecolor": "none", "axisbelow": True},
     "axes.spines": {"top": False, "right": False},

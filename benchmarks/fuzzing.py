@@ -23,6 +23,7 @@ import pyarrow as pa
 from benchmarks.measuring import print_table
 from tests.library.tables.saving import arrow, npy, parquet, xlsx
 from tests.servers import Server, ok
+from tests.shortcuts import fit
 
 STALL_SECONDS = 20
 FEATURES = ["flow", "head"]
@@ -224,12 +225,9 @@ def tensor_request(rng: random.Random) -> Request:
 
 @cache
 def documents() -> list[bytes]:
-
-    from tests.shortcuts import fit
-
     columns = LONG.select(["site", *FEATURES]).to_pydict()
     recipes = [{}, {"group_by": "site"}, {"method": "shrinkage"}, {"method": "classical", "cutoff": "empirical"}]
-    fitted = [write_json(document_of(fit(columns, **recipe))) for recipe in recipes]
+    fitted = [fit(columns, **recipe).to_json() for recipe in recipes]
     return [*fitted, b'{"mean": [30, 4], "covariance": [[4, 0.1], [0.1, 0.09]], "features": ["flow", "head"]}']
 
 

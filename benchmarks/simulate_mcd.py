@@ -2,11 +2,13 @@
 
 It fits clean Gaussian tables of many random sizes and supports, then smooths the results with a
 Gaussian process. FOLDER keeps the simulated cells, so that a run can be resumed or split by search.
-A full run takes about 90 minutes of one core. Run it again whenever the subset search changes.
+A full run takes about 90 minutes of one core. Run it again, with an empty FOLDER, whenever the
+subset search changes. The table keeps a fingerprint of the search, so that a test can tell.
 """
 
 import json
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +22,35 @@ from mahal.covariance.mcd.search import find_support, half_size, support_size
 from mahal.covariance.mcd.sklearn_search import sklearn_support
 from mahal.covariance.moments import Moments
 from mahal.cutoffs import simulated_table
+from mahal.cutoffs.simulated import fewest_calibrated_rows
 
 SEARCHES = "fast", "sklearn"
 # The later cells trim little, and also tell kept rows from rejected ones.
 PLAIN_CELLS, RANDOM_CELLS = 1000, 1400
 # Last come the smallest tables that the table must fit, where one row more or less changes much.
 TINY = [
-    (n, p, size / n) for p in (1, 2, 3) for n in range(3 * p + 5, 2 * p + 11) for size in range(half_size(n, p), n + 1)
+    (n, p, size / n)
+    for p in (1, 2, 3)
+    for n in range(fewest_calibrated_rows(p), 2 * p + 11)
+    for size in range(half_size(n, p), n + 1)
 ]
 CELLS = RANDOM_CELLS + len(TINY)
 NEW_ROWS = 60_000
+# (search, n, p, support fraction). The first have a clear optimum. The wide ones have many local optima,
+# so that nearly any change to the starts or the steps shows. The long ones go through the samples.
+FINGERPRINT_CELLS = [
+    ("fast", 14, 2, 0.5),
+    ("fast", 60, 2, 0.75),
+    ("fast", 40, 10, 0.5),
+    ("fast", 100, 20, 0.75),
+    ("fast", 200, 30, 0.5),
+    ("fast", 400, 10, 0.5),
+    ("fast", 1200, 6, 0.5),
+    ("fast", 1000, 25, 0.75),
+    ("fast", 6000, 8, 0.5),
+    ("sklearn", 60, 5, 0.75),
+]
+FINGERPRINT_SEEDS = 3
 
 
 def draw_cell(rng: np.random.Generator, *, trims_little: bool) -> tuple[int, int, float]:
@@ -53,6 +74,31 @@ def fit_count(search: str, n: int, p: int) -> int:
     return int(np.clip(2000 / milliseconds, 6, 2000))
 
 
+def fitted(search: str, rows: np.ndarray, fraction: float, seed: int) -> tuple[Moments, np.ndarray, Gaussian]:
+    """The raw subset's moments, the rows that the reweighting keeps, and the estimate."""
+    n, p = rows.shape
+    size = support_size(n, p, fraction)
+    if search == "fast":
+        subset = find_support(rows, Gaussian.of(Moments.of(rows)), fraction).subset
+    else:
+        subset = sklearn_support(rows, size, seed)
+    raw = Moments.of(rows, subset)
+    is_kept = inliers(rows, raw, size / n)
+    kept = Moments.of(rows, is_kept)
+    return raw, is_kept, Gaussian(kept.mean, reweighted_covariance(kept, p))
+
+
+def fingerprint() -> dict[str, list[float]]:
+    """The log-determinants of the raw and the reweighted covariance of some seeded Gaussian tables."""
+    results = {}
+    for (search, n, p, fraction), seed in product(FINGERPRINT_CELLS, range(FINGERPRINT_SEEDS)):
+        # Unlike Generator's, RandomState's stream is the same in every release of NumPy.
+        raw, _, fit = fitted(search, np.random.RandomState(seed).normal(size=(n, p)), fraction, seed)
+        logs = np.linalg.slogdet([raw.covariance, fit.covariance])[1]
+        results[f"{search} n={n} p={p} fraction={fraction} seed={seed}"] = logs.round(5).tolist()
+    return results
+
+
 def simulate(search: str, index: int) -> dict:
     rng = np.random.default_rng([index, len(search)])
     if index < RANDOM_CELLS:
@@ -63,12 +109,7 @@ def simulate(search: str, index: int) -> dict:
     fits = []
     for seed in range(count):
         rows = rng.normal(size=(n, p))
-        if search == "fast":
-            subset = find_support(rows, Gaussian.of(Moments.of(rows)), fraction).subset
-        else:
-            subset = sklearn_support(rows, size, seed)
-        kept = Moments.of(rows, is_kept := inliers(rows, Moments.of(rows, subset), size / n))
-        fit = Gaussian(kept.mean, reweighted_covariance(kept, p))
+        _, is_kept, fit = fitted(search, rows, fraction, seed)
         new = fit.squared_distances(rng.normal(size=(max(NEW_ROWS // count, 200), p)))
         fits.append((new, fit.squared_distances(rows), is_kept))
     new, training, are_kept = map(np.array, zip(*fits, strict=True))
@@ -128,7 +169,7 @@ def main(folder: Path, search: str | None) -> None:
     if search:
         cells(folder, search)
         return
-    tables = {each: table(cells(folder, each)) for each in SEARCHES}
+    tables = {each: table(cells(folder, each)) for each in SEARCHES} | {"fingerprint": fingerprint()}
     Path(simulated_table.__file__).with_suffix(".json").write_text(json.dumps(tables, separators=(",", ":")) + "\n")
 
 

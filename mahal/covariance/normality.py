@@ -7,7 +7,7 @@ from mahal.arrays import Floats, Mask, blocks, evenly_spaced
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 
-# More rows than these add power that nobody needs: real data is never exactly normal.
+# Work budgets. More rows would add power that nobody needs: real data is never exactly normal.
 MOST_ROWS = 10_000
 MOST_OPERATIONS = 3e8
 
@@ -15,6 +15,7 @@ MOST_OPERATIONS = 3e8
 def normality_p_value(table: Floats, usable: Mask) -> float | None:
     """The skewness and kurtosis tests of the usable rows, joined by Bonferroni's rule. None when they are too few."""
     p = table.shape[1]
+    # The skewness takes n p³ operations or n² p, whichever is less.
     affordable = max(MOST_OPERATIONS / p**3, (MOST_OPERATIONS / p) ** 0.5, 2 * p)
     picks = evenly_spaced(len(table), int(min(MOST_ROWS, affordable) / usable.mean()))
     rows = table[picks[usable[picks]]]
@@ -28,10 +29,12 @@ def normality_p_value(table: Floats, usable: Mask) -> float | None:
     skew = special.chdtrc(p * (p + 1) * (p + 2) / 6, _skewness(white) * correction)
     variance = 8 * p * (p + 2) * (n - 3) * (n - p - 1) * (n - p + 1) / ((n + 1) ** 2 * (n + 3) * (n + 5))
     excess = np.mean(np.einsum("ij,ij->i", white, white) ** 2) - normal_kurtosis(n, p)
-    return float(min(1, 2 * skew, 4 * special.ndtr(-abs(excess) / variance**0.5)))
+    kurtosis = 2 * special.ndtr(-abs(excess) / variance**0.5)
+    return float(min(1, 2 * skew, 2 * kurtosis))
 
 
 def normal_kurtosis(n: float, p: int) -> float:
+    """The expected value of Mardia's kurtosis for n Gaussian rows."""
     return p * (p + 2) * (n - 1) / (n + 1)
 
 

@@ -4,14 +4,20 @@ import numpy as np
 
 from mahal.arrays import EPSILON, Floats
 
+# One unit in the last place of a single-precision number, relative to its size.
+SINGLE_EPSILON = 1.2e-7
+# A cap on that allowance. Without it, a constant of 1e9 could change by 100 unnoticed.
+MOST_CONSTANT_ROUNDING = 1e-4
+# The decimal places that a cell may have been rounded to, finest first.
 _STEPS = 10.0 ** np.arange(-9, 1)
 
 
 def rounding_of_constants(constants: Floats) -> Floats:
     """How far a value may lie from a constant and still be that constant, saved in single precision."""
     size = np.abs(constants)
-    # The rounding of a still smaller constant would underflow, so it counts as zero.
-    return np.where(size < 1e-250, 1e-14, np.maximum(np.minimum(1.2e-7 * size, 1e-4), 16 * EPSILON * size))
+    single = np.minimum(SINGLE_EPSILON * size, MOST_CONSTANT_ROUNDING)
+    # The rounding of a constant under 1e-250 would underflow, so it gets that of zero.
+    return np.where(size < 1e-250, 1e-14, np.maximum(single, 16 * EPSILON * size))
 
 
 @np.errstate(over="ignore", invalid="ignore")

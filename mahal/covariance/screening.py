@@ -8,13 +8,21 @@ import numpy as np
 from mahal.arrays import Floats, Mask, blocks, deviations
 from mahal.covariance.moments import Moments
 
+# A work budget: enough rows for a rough median and scale.
 SAMPLE_ROWS = 1000
 # Beside a value this many typical deviations away, the other rows' spread is lost to rounding.
 FILL_DEVIATIONS = 1e7
+# A median this large may itself be a fill value, such as 1e30 or netCDF's 9.97e36, that most rows have.
+SUSPECT_CENTRE = 1e20
+# It is taken for one if the column also has values that are smaller by this factor.
+MEASURED_RATIO = 1e-10
+# A column is idle when under this share of its rows depart from the median. Those few may all be fill values,
+# so its scale is capped at a multiple of the median's size, or of 1. Around zero, values past 1e18 are then fill.
+IDLE_SHARE, MOST_IDLE_SCALE = 0.2, 1e11
 
 
 def subsample(rows: Floats) -> Floats:
-    """Enough rows to size up each column. A golden-ratio stride cannot fall in step with a cycle in the data."""
+    """Rows for a rough look at each column. A golden-ratio stride cannot fall in step with a cycle in the data."""
     n = len(rows)
     return rows if n <= SAMPLE_ROWS else rows[(np.arange(SAMPLE_ROWS) * 0.6180339887 % 1 * n).astype(np.intp)]
 
@@ -31,7 +39,7 @@ def typical_deviations(rows: Floats) -> tuple[Floats, Floats]:
 
 
 def exact_typical_deviations(rows: Floats) -> Floats:
-    """(2, p): the same from all rows, a column at a time. Unlike a subsample, it does not depend on their order."""
+    """(2, p): `typical_deviations` of all rows, a column at a time. Their order plays no part."""
     return np.hstack([typical_deviations(column[:, None]) for column in rows.T])
 
 
@@ -62,17 +70,15 @@ class Bounds:
     @classmethod
     def around(cls, rows: Floats) -> Self:
         centre, scale = typical_deviations(sample := subsample(rows))
-        for column in np.flatnonzero(np.abs(centre) >= 1e20):
-            # A fill value that most rows have would otherwise pass for the column's centre.
+        for column in np.flatnonzero(np.abs(centre) >= SUSPECT_CENTRE):
             cells = sample[:, column]
-            if len(measured := cells[np.abs(cells) < np.abs(centre[column]) * 1e-10]) > 1:
+            if len(measured := cells[np.abs(cells) < np.abs(centre[column]) * MEASURED_RATIO]) > 1:
                 (centre[column],), (scale[column],) = typical_deviations(measured[:, None])
-        return cls.from_scale(centre, scale, is_idle=(sample != centre).mean(axis=0) < 0.2)
+        return cls.from_scale(centre, scale, is_idle=(sample != centre).mean(axis=0) < IDLE_SHARE)
 
     @classmethod
     def from_scale(cls, centre: Floats, scale: Floats, is_idle: Mask) -> Self:
-        # The few departures of a column that hardly ever moves may all be fill values.
-        ceiling = np.where(is_idle, 1e11 * np.clip(np.abs(centre), 1, 1e200), 1e300)
+        ceiling = np.where(is_idle, MOST_IDLE_SCALE * np.clip(np.abs(centre), 1, 1e200), 1e300)
         return cls(centre, np.minimum(scale, ceiling) * FILL_DEVIATIONS)
 
     def contains_all(self, moments: Moments) -> bool:

@@ -17,9 +17,18 @@ from mahal.cutoffs.matched import matched_chi2
 from mahal.document import PopulationDocument
 from mahal.options import FitOptions
 
+# A relation is believed only with this many more rows than columns. With one, a few repeated rows make a false one.
 SPARE_ROWS = 5
-MOST_MATCHED_ROWS = 20_000
+# A cell this many typical deviations out is wild. At 20 the tails of lognormal columns are cut and false alarms
+# double. At 2000, a cell 300 standard deviations out goes unseen among 100 columns.
 WILD_DEVIATIONS = 200
+# If fewer rows than this share have no wild cell, the columns are just long-tailed, and every row is used.
+FEWEST_TAME_SHARE = 0.75
+# Work budgets. A row's mean leverage is p / n, so past these rows per feature, leaving it out moves d² by about 0.1%.
+MOST_MATCHED_ROWS = 20_000
+MOST_LEFT_OUT_ROWS_PER_FEATURE = 1000
+# Leaving out a column's only nonzero cell would leave it no variance, so it keeps at least this share.
+LEAST_VARIANCE_LEFT = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,10 +50,11 @@ class Shrinkage(Estimate):
     def screen(cls, source: RowSource) -> RowSource:
         """A wild cell would inflate its own column's scale and vanish among many columns, so its row is left out."""
         rows = source.sample
+        # A subsample settles the clear cases, with a factor of two to spare.
         if not len(rows) or farthest_cells(rows, *typical_deviations(subsample(rows))).max() < WILD_DEVIATIONS / 2:
             return source
         is_tame = source.in_table(farthest_cells(rows, *exact_typical_deviations(rows)) <= WILD_DEVIATIONS)
-        return source.narrowed(is_tame) if is_tame.sum() >= 0.75 * len(rows) else source
+        return source.narrowed(is_tame) if is_tame.sum() >= FEWEST_TAME_SHARE * len(rows) else source
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
@@ -69,10 +79,8 @@ ESTIMATOR = Shrinkage
 def _shrunk(moments: Moments, intensity: float) -> Gaussian:
     covariance, n = moments.covariance, moments.weight
     shrunk = (1 - intensity) * covariance + intensity * np.diag(covariance.diagonal())
-    if (
-        n >= np.count_nonzero(~moments.constant) + SPARE_ROWS
-        and (plain := Gaussian.of(moments)).relations.columns.any()
-    ):
+    has_spare_rows = n >= np.count_nonzero(~moments.constant) + SPARE_ROWS
+    if has_spare_rows and (plain := Gaussian.of(moments)).relations.columns.any():
         # These rows are enough to show an exact relation, and shrinking must not loosen it.
         onto_plane = covariance @ plain.axes.T @ plain.axes
         return Gaussian.of(Moments.from_estimates(moments.mean, shrunk, n, n).stretched(onto_plane, moments.mean))
@@ -80,8 +88,8 @@ def _shrunk(moments: Moments, intensity: float) -> Gaussian:
 
 
 def _calibration(rows: Floats, squares: Floats, moments: Moments, intensity: float) -> Calibration:
-    """Matched to the rows' left-out distances and to their own."""
-    if len(rows) > 1000 * rows.shape[1]:  # Leaving one row out of so many changes nothing.
+    """New rows follow the leave-one-out distances, and training rows the in-sample `squares`."""
+    if len(rows) > MOST_LEFT_OUT_ROWS_PER_FEATURE * rows.shape[1]:
         null = matched_chi2(np.sort(squares)[evenly_spaced(len(rows), MOST_MATCHED_ROWS)])
         return Calibration(null, null)
     chosen = np.argsort(squares)[evenly_spaced(len(rows), MOST_MATCHED_ROWS)]
@@ -107,7 +115,7 @@ def _left_out_squares(rows: Floats, squares: Floats, moments: Moments, intensity
     n, varies = moments.weight, ~moments.constant
     scaled = (rows - moments.mean)[:, varies] ** 2 / moments.covariance.diagonal()[varies]
     pull = n / (n - 1) ** 2
-    rescaled = scaled * (n - 2) / (n - 1) / np.maximum(1 - pull * scaled, 0.25)
+    rescaled = scaled * (n - 2) / (n - 1) / np.maximum(1 - pull * scaled, LEAST_VARIANCE_LEFT)
     scale_factor = rescaled.sum(axis=1) / (scaled.sum(axis=1) + 1e-300)
     freed = squares / np.maximum(1 - (1 - intensity) * pull * squares, 1e-6)
     return np.asarray(freed * scale_factor * (n / (n - 1)) ** 2)

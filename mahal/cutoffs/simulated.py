@@ -9,27 +9,40 @@ from mahal.arrays import Floats
 from mahal.cutoffs.distribution import Calibration, NullDistribution
 from mahal.cutoffs.simulated_table import KEPT_TAILS, REJECTED_TAILS, TAILS, SimulatedQuantiles, simulated_quantiles
 
-# Corrections that move no p-value by more than this factor are within the simulation's own noise.
+# A tolerance: interpolation is skipped when it would move no p-value by more than this factor.
 NEGLIGIBLE_CORRECTION = 1.02
+# Above this support share, kept and rejected training rows are described apart. Without that, 100 rows of
+# 20 features at a share of 0.95 are flagged at 0.6 to 1.5 times alpha. The parts are not simulated for low shares.
 LITTLE_TRIMMING = 0.89
+# The gap between the two closes as rows are added. In tables longer than this, both ways gave rates within 10% of
+# each other, so the simpler one is used.
+MOST_SPLIT_ROWS_PER_FEATURE = 100
+# The degrees of freedom among which the F's denominator is interpolated.
 _DEGREES = np.geomspace(0.5, 1e5, 24)
+# The F goes through this one of `TAILS`, 5%, and through the last.
+_ANCHOR = 2
 
 
 def calibration(n: float, rank: int, search: str, support_share: float, support_size: float) -> Calibration:
     simulated = simulated_quantiles(search, n, rank, support_size)
     # The simulation is coarse for tiny tables, so their distributions are widened to err on the quiet side.
-    margin = 1 + max(3 * rank + 5 - n, 0) / (rank + 3)
+    margin = 1 + max(fewest_calibrated_rows(rank) - n, 0) / (rank + 3)
     training_rows = _smooth(margin * simulated.training_quantiles, rank)
-    if support_share > LITTLE_TRIMMING and margin == 1 and n < 100 * (rank + 1):
+    if support_share > LITTLE_TRIMMING and margin == 1 and n < MOST_SPLIT_ROWS_PER_FEATURE * (rank + 1):
         training_rows = _split(training_rows, simulated)
     return Calibration(_smooth(margin * simulated.new_quantiles, rank), training_rows)
 
 
+def fewest_calibrated_rows(rank: int) -> int:
+    """Below this the simulated quantiles alone are too low: 4 rows of 2 features flag at 1.5 times alpha."""
+    return 3 * rank + 5
+
+
 def _smooth(quantiles: Floats, rank: int) -> NullDistribution:
     """A scaled F with the same tail (Hardin and Rocke 2005), interpolated through the other quantiles."""
-    width = np.log(quantiles[-1] / quantiles[2])
+    width = np.log(quantiles[-1] / quantiles[_ANCHOR])
     degrees = 1 / float(np.interp(width, _widths(rank)[::-1], 1 / _DEGREES[::-1]))
-    scale = quantiles[2] / NullDistribution("beta_prime", 1, rank, degrees).threshold_squared(TAILS[2])
+    scale = quantiles[_ANCHOR] / NullDistribution("beta_prime", 1, rank, degrees).threshold_squared(TAILS[_ANCHOR])
     null = NullDistribution("beta_prime", float(scale), rank, degrees)
     is_close = np.abs(np.log(null.p_values(quantiles) / TAILS)).max() < np.log(NEGLIGIBLE_CORRECTION)
     return null if is_close else null.interpolated(quantiles, TAILS)
@@ -38,7 +51,7 @@ def _smooth(quantiles: Floats, rank: int) -> NullDistribution:
 @lru_cache(maxsize=64)
 def _widths(rank: int) -> Floats:
     """For each of `_DEGREES`, the log-ratio of the F's quantiles at the two ends of the usual alphas."""
-    near, far = 1 / special.betaincinv(_DEGREES / 2, rank / 2, TAILS[[2, -1], None]) - 1
+    near, far = 1 / special.betaincinv(_DEGREES / 2, rank / 2, TAILS[[_ANCHOR, -1], None]) - 1
     return np.asarray(np.log(far / near))
 
 

@@ -11,6 +11,8 @@ from scipy import special
 from mahal.arrays import Floats
 from mahal.cutoffs import exact
 
+# Holds a table for each search, and a fingerprint of the searches that were simulated.
+TABLE_FILE = files("mahal.cutoffs") / "simulated_table.json"
 # The share of Gaussian rows that the reweighting keeps, as in scikit-learn and robustbase.
 KEPT_SHARE = 0.975
 TAILS = np.array([0.5, 0.15, 0.05, 0.015, 0.004, 0.001])
@@ -50,7 +52,10 @@ def simulated_quantiles(search: str, n: float, p: int, size: float) -> Simulated
 
 
 def coordinates(n: float, p: int, size: float) -> Floats:
-    """How crowded the support is, how few the features are, and how much of the possible trimming is done."""
+    """A fit's place in the table: features per row of the support, 1/√p, and the share of the possible trimming.
+
+    The powers only space the grid. They are part of the table's format, as are `references` and `unit`.
+    """
     trimmed = 2 * (n - size) / (n - p)
     return np.array([((p + 1) / (size + 1)) ** 0.5, p**-0.5, min(max(trimmed, 0), 1) ** 0.7])
 
@@ -68,11 +73,13 @@ def references(n: float, p: int, size: float) -> Floats:
 
 
 def unit(p: int, size: float) -> float:
-    """What the log-ratios are counted in. It shrinks as n grows, so the correction fades."""
+    """The scale of the stored log-ratios. It is about p / size, so the correction fades as n grows."""
     return float(-np.log1p(-(p + 1) / (size + 2)))
 
 
 @cache
 def _tables() -> dict[str, Floats]:
-    tables = orjson.loads((files("mahal.cutoffs") / "simulated_table.json").read_bytes())
+    """For each search, the log-ratios on the grid. They are stored in thousandths."""
+    tables = orjson.loads(TABLE_FILE.read_bytes())
+    del tables["fingerprint"]
     return {search: np.reshape(values, (*map(len, AXES), -1)) / 1000 for search, values in tables.items()}

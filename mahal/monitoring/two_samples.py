@@ -9,10 +9,17 @@ from mahal.arrays import Floats
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.normality import normal_kurtosis
 
+# A direction in which a batch does not vary is judged as a flag that this share of rows have, and none of the batch.
+# At 0.5, a fifth of unchanged batches of 15 rows drift for lack of a 10% flag.
 RARE_LEVEL = 0.05
+# The kurtosis of a batch counts only with more than 5 p + 10 rows. In a smaller one it would explain away a few
+# far rows, which are the drift. The price is more false alarms for small batches of heavy-tailed rows.
+KURTOSIS_ROWS_PER_FEATURE, KURTOSIS_SPARE_ROWS = 5, 10
 
 
 class Sample(NamedTuple):
+    """A mean and covariance, and the effective number of rows behind them."""
+
     gaussian: Gaussian
     n: float
 
@@ -30,7 +37,8 @@ def covariance_p_value(batch: Sample, reference: Sample, some_rows: Floats) -> f
     """Box's M, against the scaled chi-square with its exact mean and variance. `some_rows` are of the batch."""
     n, p = batch.n, reference.gaussian.rank
     ratios = np.linalg.eigvalsh(_scatter_ratio(batch, reference))
-    # With fewer rows than features, the nonzero ratios follow the same law with the two sizes exchanged.
+    # With fewer rows than features, the nonzero ratios have the same distribution with the two sizes exchanged.
+    # The statistic compares Wishart matrices with a and b degrees of freedom.
     possible, a = int(min(n - 1, p)), max(n - 1, p)
     count = min(possible, batch.gaussian.rank, int(np.count_nonzero(ratios > 0)))
     # Box's test calls any flat direction impossible. In a small batch it may be a rare flag, or a repeated row.
@@ -65,7 +73,7 @@ def _scatter_ratio(batch: Sample, reference: Sample) -> Floats:
 def _tail_weight(batch: Sample, some_rows: Floats) -> float:
     """How much more two covariances differ by chance for these rows' heavy tails (Muirhead and Waternaux 1980)."""
     gaussian, n = batch
-    if n <= 5 * gaussian.rank + 10:
+    if n <= KURTOSIS_ROWS_PER_FEATURE * gaussian.rank + KURTOSIS_SPARE_ROWS:
         return 1
     squares = gaussian.squared_distances_within(some_rows) * n / (n - 1)
     return max(float(np.mean(squares**2)) / normal_kurtosis(n, gaussian.rank), 1)

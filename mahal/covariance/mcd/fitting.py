@@ -15,7 +15,16 @@ from mahal.covariance.moments import Moments
 from mahal.covariance.screening import exact_typical_deviations, farthest_cells, subsample, typical_deviations
 from mahal.options import SearchName
 
-MOST_FLATTENINGS = 3
+# A work budget: how often to search again without the directions in which the subset is flat. After that
+# the estimate is classical, so with none, a cluster beside a broken relation masks itself.
+MOST_REFITS = 3
+# Precision limits. Whitening loses as many digits as the condition number has, and this is half of them.
+MOST_CONDITION_NUMBER = 1e8
+# A standard deviation this many times the typical deviation leaves the majority a millionth of the variance.
+MOST_INFLATION = 1e3
+# Past either limit, rows with a cell this many typical deviations out take no part in the whitening. They can
+# make the covariance singular to rounding, and a cluster is then lost with the direction that it lies in.
+FAR_DEVIATIONS = 100
 
 
 class Search(NamedTuple):
@@ -25,7 +34,7 @@ class Search(NamedTuple):
 
 
 class McdSolution(NamedTuple):
-    """Masks are over all rows. `used` passed the fences; `kept` survived the reweighting."""
+    """Masks are over all rows. `used` lie within the space's fences, and `kept` survived the reweighting."""
 
     gaussian: Gaussian
     space: SearchSpace
@@ -35,13 +44,22 @@ class McdSolution(NamedTuple):
     kept: Mask
 
 
-def fit_mcd(rows: Floats, search: Search, everyone: Moments | None = None) -> McdSolution:
-    """`rows` are finite, and `everyone` is their moments when those are at hand."""
-    everyone = everyone or Moments.of(rows)
+class _Trimmed(NamedTuple):
+    """A search and its reweighting. `raw` is the subset's moments, if the search saw the columns as they are."""
+
+    space: SearchSpace
+    support: Support
+    kept: Mask
+    raw: Moments | None = None
+
+
+def fit_mcd(rows: Floats, search: Search, all_moments: Moments | None = None) -> McdSolution:
+    """`rows` are finite, and `all_moments` saves a pass over them."""
+    all_moments = all_moments or Moments.of(rows)
     # A caller who sets the support wants the textbook estimate, wherever it exists.
     is_textbook = search.support_fraction is not None
     space = around_tied_columns(rows, also_nearly=not is_textbook)
-    estimate = _fit_within(rows, space, search, everyone)
+    estimate = _fit_within(rows, space, search, all_moments)
     if _without_flat_directions(rows, estimate) is None:
         return estimate
     # Several planes may fit exactly, and rounding picks one. In a fixed order of the rows it picks the same.
@@ -54,66 +72,67 @@ def fit_mcd(rows: Floats, search: Search, everyone: Moments | None = None) -> Mc
 
 
 def _fit_around_planes(rows: Floats, space: SearchSpace, search: Search) -> McdSolution:
-    everyone = Moments.of(rows)
-    for _ in range(MOST_FLATTENINGS + 1):
-        estimate = _fit_within(rows, space, search, everyone)
+    """An exact fit: the directions in which the subset is flat count as tied, and the others are searched again."""
+    all_moments = Moments.of(rows)
+    for _ in range(MOST_REFITS + 1):
+        estimate = _fit_within(rows, space, search, all_moments)
         if (flattened := _without_flat_directions(rows, estimate)) is None:
             return estimate
         space = flattened
     all_tied = replace(space, searched=space.searched[:0], tied=np.vstack([space.tied, space.searched]))
-    return _fit_within(rows, all_tied, search, everyone)
+    return _fit_within(rows, all_tied, search, all_moments)
 
 
-def _fit_within(table: Floats, space: SearchSpace, search: Search, everyone: Moments) -> McdSolution:
+def _fit_within(table: Floats, space: SearchSpace, search: Search, all_moments: Moments) -> McdSolution:
     used = space.admits(table)
     rows = table if used.all() else table[used]
     if rows is not table:
-        everyone = Moments.of(rows)
-    space, support, kept = _trim(rows, space, search, everyone)
-    inner = Moments.of(rows, kept)
-    if (shifted := given_tied_values(rows, space, inner, everyone)) is not None:
-        space, support, kept = _trim(rows, shifted, search, everyone)
-        inner = Moments.of(rows, kept)
-    subset, survivors = used.copy(), used.copy()
-    subset[used], survivors[used] = support.subset, kept
-    raw = Moments.of(rows, support.subset)
-    return McdSolution(
-        space.estimate(inner, everyone), space, used, Support(subset, support.n_candidates), raw, survivors
-    )
+        all_moments = Moments.of(rows)
+    trimmed = _trim(rows, space, search, all_moments)
+    kept_moments = Moments.of(rows, trimmed.kept)
+    if (adjusted := given_tied_values(rows, trimmed.space, kept_moments, all_moments)) is not None:
+        trimmed = _trim(rows, adjusted, search, all_moments)
+        kept_moments = Moments.of(rows, trimmed.kept)
+    subset, kept = used.copy(), used.copy()
+    subset[used], kept[used] = trimmed.support.subset, trimmed.kept
+    gaussian = trimmed.space.estimate(kept_moments, all_moments)
+    raw = trimmed.raw or Moments.of(rows, trimmed.support.subset)
+    return McdSolution(gaussian, trimmed.space, used, Support(subset, trimmed.support.n_candidates), raw, kept)
 
 
-def _trim(rows: Floats, space: SearchSpace, search: Search, everyone: Moments) -> tuple[SearchSpace, Support, Mask]:
+def _trim(rows: Floats, space: SearchSpace, search: Search, all_moments: Moments) -> _Trimmed:
     """Search and reweight along the space's directions, less any in which nothing varies."""
     n = len(rows)
     if not len(space.searched):
-        return space, Support(np.ones(n, bool), n), np.ones(n, bool)
+        return _Trimmed(space, Support(np.ones(n, bool), n), np.ones(n, bool))
     coordinates = space.coordinates(rows)
-    frame = _steady_frame(coordinates, everyone if coordinates is rows else Moments.of(coordinates))
-    if not frame.is_full_rank:
-        return _trim(rows, replace(space, searched=frame.axes @ space.searched), search, everyone)
+    whitener = _stable_whitener(coordinates, all_moments if coordinates is rows else Moments.of(coordinates))
+    if not whitener.is_full_rank:
+        return _trim(rows, replace(space, searched=whitener.axes @ space.searched), search, all_moments)
     if search.name == "fast":
-        support = find_support(coordinates, frame, search.support_fraction)
+        support = find_support(coordinates, whitener, search.support_fraction)
     else:
-        size = support_size(n, frame.rank, search.support_fraction)
+        size = support_size(n, whitener.rank, search.support_fraction)
         if search.support_fraction is None:
-            size = int(find_support(coordinates, frame, None).subset.sum())
+            size = int(find_support(coordinates, whitener, None).subset.sum())
         support = Support(sklearn_support(coordinates, size, search.seed), n)
     raw = Moments.of(coordinates, support.subset)
-    return space, support, inliers(coordinates, raw, raw.weight / n)
+    return _Trimmed(space, support, inliers(coordinates, raw, raw.weight / n), raw if coordinates is rows else None)
 
 
-def _steady_frame(rows: Floats, everyone: Moments) -> Gaussian:
+def _stable_whitener(rows: Floats, all_moments: Moments) -> Gaussian:
     """The classical estimate, without the rows that are so far out that they would cost it its precision."""
-    frame = Gaussian.of(everyone)
-    is_fragile = not frame.is_full_rank or frame.condition_number > 1e8
-    if not is_fragile and (frame.scale < 500 * typical_deviations(subsample(rows))[1]).all():
-        return frame
+    whitener = Gaussian.of(all_moments)
+    is_fragile = not whitener.is_full_rank or whitener.condition_number > MOST_CONDITION_NUMBER
+    # A subsample settles the clear cases, with a factor of two to spare.
+    if not is_fragile and (whitener.scale < MOST_INFLATION / 2 * typical_deviations(subsample(rows))[1]).all():
+        return whitener
     centre, scale = exact_typical_deviations(rows)
-    if not is_fragile and (frame.scale < 1e3 * scale).all():
-        return frame
+    if not is_fragile and (whitener.scale < MOST_INFLATION * scale).all():
+        return whitener
     farthest = farthest_cells(rows, centre, scale)
-    tame = farthest <= max(100, float(np.median(farthest)))
-    return frame if tame.sum() < rows.shape[1] + 2 else Gaussian.of(Moments.of(rows, tame))
+    is_near = farthest <= max(FAR_DEVIATIONS, float(np.median(farthest)))
+    return whitener if is_near.sum() < rows.shape[1] + 2 else Gaussian.of(Moments.of(rows, is_near))
 
 
 def _without_flat_directions(rows: Floats, estimate: McdSolution) -> SearchSpace | None:

@@ -1,4 +1,4 @@
-"""A fit of rows that are never in one place: a uniform sample steers, and sums over all the pieces decide."""
+"""The MCD of rows held in pieces: the search runs on a uniform sample, and the last steps on sums over all pieces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from mahal.covariance.mcd.space import SearchSpace
 from mahal.covariance.moments import Moments
 from mahal.covariance.source import Total
 
-# The sample's optimum is so near that more steps would move the reweighted estimate by less than its own error.
+# A work budget: each step is a pass over all the pieces, and the sample's optimum is already near.
 C_STEPS = 2
 
 
@@ -42,7 +42,7 @@ class _Cut:
     limit: float
 
     def apply(self, rows: Floats) -> tuple[Mask, Floats, Mask]:
-        """The admitted rows, everyone's coordinates, and the subset."""
+        """The admitted rows, the coordinates of all rows, and the subset."""
         admitted, coordinates = self.space.admits(rows), self.space.coordinates(rows)
         # A relation that the whole sample keeps has no fence, and its rare breaks are outliers.
         admitted &= ~self.pilot.breaks_relation(rows)

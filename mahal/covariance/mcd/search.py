@@ -9,15 +9,25 @@ from mahal.arrays import Floats, Indices, Mask, evenly_spaced, smallest
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.mcd.clusters import majority_before_gap, majority_beside_cluster
 from mahal.covariance.mcd.starts import all_subsets, coordinate_starts, directed_starts, elemental_starts
-from mahal.covariance.mcd.subsets import Sample
+from mahal.covariance.mcd.subsets import LiftedRows
 from mahal.covariance.moments import Moments
 
+# The usual compromise: a breakdown point of 25%, and far more efficiency than half of the rows give.
 WIDE_SUPPORT = 0.75
+# A sample may hold a little less of a cluster than the table does, so the test for clusters looks at a subset
+# that is larger by one part in this many. Otherwise a cluster of just over a quarter of a long table can be lost.
+PROBE_PARTS = 15
+# A work budget. One is too few: the subset that avoids one cluster may take in the next.
 MOST_CLUSTERS = 5
+
+# The rest, like the counts of starts and steps below, are work budgets: they trade time for a tighter subset.
+# The simulated quantiles describe the search as it is, so a change calls for a run of benchmarks/simulate_mcd.py.
 MOST_STEPS = 50
-MOST_LISTED_SUBSETS = 7000
 # Steps over all rows end when the log-determinant falls by less than this.
 SETTLED = 2e-4
+# Within both limits, every subset is tried.
+MOST_LISTED_ROWS, MOST_LISTED_SUBSETS = 20, 7000
+KEPT_CANDIDATES = 10
 
 
 class Support(NamedTuple):
@@ -37,21 +47,22 @@ def support_size(n: int, p: int, fraction: float | None) -> int:
     return min(n, max(half_size(n, p), int(wanted)))
 
 
-def find_support(rows: Floats, frame: Gaussian, fraction: float | None) -> Support:
-    """The tightest subset of (n, p) rows, which `frame` whitens.
+def find_support(rows: Floats, whitener: Gaussian, fraction: float | None) -> Support:
+    """The tightest subset of (n, p) rows, which `whitener` whitens.
 
     With no `fraction` it holds three quarters of the rows, or half when more would take in a cluster.
     """
     n, p = rows.shape
-    chosen = _representatives(rows, frame, max(2500, min(50 * p, 10 * p + 2000)))
-    large = Sample(frame.whiten(rows[chosen]))
-    picks = evenly_spaced(large.n, max(500, min(14 * p, 4 * p + 500)))
-    small = Sample(large.white[picks])
+    chosen = _representatives(rows, whitener, _large_sample_size(p))
+    large = LiftedRows(whitener.whiten(rows[chosen]))
+    picks = evenly_spaced(large.n, _small_sample_size(p))
+    small = LiftedRows(large.white[picks])
 
     size = support_size(small.n, p, fraction)
     candidates, halves = _explore(small, size, thorough=small.n == n)
-    # A sample may hold a little less of a cluster than the table does, so its subset reaches further.
-    probe = candidates[:1] if small.n == n else small.concentrate(candidates[:1], min(size * 16 // 15, small.n))
+    probe = candidates[:1]
+    if small.n < n:
+        probe = small.concentrate(probe, min(size + size // PROBE_PARTS, small.n))
     majority, around_majority = _avoid_clusters(small, rows[chosen[picks]], probe[0], halves)
     if majority.all():
         starts = candidates
@@ -63,7 +74,7 @@ def find_support(rows: Floats, frame: Gaussian, fraction: float | None) -> Suppo
     in_large = np.zeros((len(starts), large.n), bool)
     in_large[:, picks] = starts
     subset = np.zeros(n, bool)
-    subset[chosen] = _polish(large, in_large, support_size(large.n, p, fraction), is_new=large.n > small.n)
+    subset[chosen] = _polish(large, in_large, support_size(large.n, p, fraction), is_enlarged=large.n > small.n)
     if large.n < n:
         subset = concentrate(rows, subset, support_size(n, p, fraction))
     return Support(subset, max(round(majority.mean() * n), int(subset.sum())))
@@ -71,44 +82,55 @@ def find_support(rows: Floats, frame: Gaussian, fraction: float | None) -> Suppo
 
 def concentrate(rows: Floats, subset: Mask, size: int) -> Mask:
     """C-steps over all rows. Few rows change sides in a step, so the moments are only amended."""
-    moments, objective = Moments.of(rows[subset]), np.inf
-    for step in range(MOST_STEPS):
+    subset = smallest(Gaussian.of(Moments.of(rows[subset])).squared_distances(rows), size)
+    moments, previous = Moments.of(rows, subset), np.inf
+    for _ in range(MOST_STEPS - 1):
         gaussian = Gaussian.of(moments)
-        previous, objective = objective, np.linalg.slogdet(gaussian.covariance)[1] if step else np.inf
-        if step and (not gaussian.is_full_rank or objective > previous - SETTLED):
+        objective = np.linalg.slogdet(gaussian.covariance)[1]
+        if not gaussian.is_full_rank or objective > previous - SETTLED:
             break
         nearest = smallest(gaussian.squared_distances(rows), size)
-        if step:
-            moments = moments + Moments.of(rows[nearest & ~subset]) - Moments.of(rows[subset & ~nearest])
-        else:
-            moments = Moments.of(rows, nearest)
-        subset = nearest
+        moments = moments + Moments.of(rows[nearest & ~subset]) - Moments.of(rows[subset & ~nearest])
+        subset, previous = nearest, objective
     return subset
 
 
-def _representatives(rows: Floats, frame: Gaussian, count: int) -> Indices:
+def _small_sample_size(p: int) -> int:
+    return max(500, min(14 * p, 4 * p + 500))
+
+
+def _large_sample_size(p: int) -> int:
+    return max(2500, min(50 * p, 10 * p + 2000))
+
+
+def _elemental_count(n: int, p: int, *, thorough: bool) -> int:
+    """Long tables have few local optima, and wide ones few clean draws: in both, the directed starts do the work."""
+    affordable = (6e5 if thorough else 4e5) / (n * (p + 1) ** 1.5)
+    return int(np.clip(affordable, 4, min(200, 16_000 / n)))
+
+
+def _representatives(rows: Floats, whitener: Gaussian, count: int) -> Indices:
     """Rows spread evenly over the ranks of the classical distance, which no order or unit changes."""
-    squares = frame.squared_distances(rows)
+    squares = whitener.squared_distances(rows)
     if len(rows) > count:
         return np.argsort(squares)[evenly_spaced(len(rows), count)]
     # Different rows of a symmetric design are equally far, so their values settle the order.
-    return np.lexsort((rows @ (np.sqrt(np.arange(2, rows.shape[1] + 2)) / frame.scale), squares.round(9)))
+    irrational_weights = np.sqrt(np.arange(2, rows.shape[1] + 2)) / whitener.scale
+    return np.lexsort((rows @ irrational_weights, squares.round(9)))
 
 
-def _explore(sample: Sample, size: int, *, thorough: bool) -> tuple[Mask, Mask]:
+def _explore(sample: LiftedRows, size: int, *, thorough: bool) -> tuple[Mask, Mask]:
     """The most promising subsets of the given size, and some tight halves."""
     n, p = sample.n, sample.p
     half = min(half_size(n, p), size)
     directed = sample.anneal(directed_starts(sample, half, 3 if p <= 100 else 1), half, (1,))
-    if n <= 20 and comb(n, size) <= MOST_LISTED_SUBSETS:
-        return sample.best(all_subsets(n, size), 10), directed
-    # Long tables have few local optima, and wide ones few clean draws: in both, the directed starts do the work.
-    count = int(np.clip((6e5 if thorough else 4e5) / (n * (p + 1) ** 1.5), 4, min(200, 16_000 / n)))
-    elemental = sample.concentrate(elemental_starts(n, p, count), size)
-    return sample.best(sample.anneal(np.vstack([elemental, directed]), size, (1, 1)), 10), directed
+    if n <= MOST_LISTED_ROWS and comb(n, size) <= MOST_LISTED_SUBSETS:
+        return sample.best(all_subsets(n, size), KEPT_CANDIDATES), directed
+    elemental = sample.concentrate(elemental_starts(n, p, _elemental_count(n, p, thorough=thorough)), size)
+    return sample.best(sample.anneal(np.vstack([elemental, directed]), size, (1, 1)), KEPT_CANDIDATES), directed
 
 
-def _avoid_clusters(sample: Sample, rows: Floats, subset: Mask, halves: Mask) -> tuple[Mask, Mask]:
+def _avoid_clusters(sample: LiftedRows, rows: Floats, subset: Mask, halves: Mask) -> tuple[Mask, Mask]:
     """Set aside each cluster that the subset takes in. Gives the rows that remain, and their tightest halves."""
     half = half_size(sample.n, sample.p)
     halves = np.vstack([halves, sample.concentrate(coordinate_starts(sample, rows, half), half, 2)])
@@ -120,8 +142,8 @@ def _avoid_clusters(sample: Sample, rows: Floats, subset: Mask, halves: Mask) ->
         if majority is None or majority.sum() < half:
             break
         remaining[remaining] = majority
-        rest = Sample(Gaussian.of(Moments.of(sample.white, remaining)).whiten(sample.white[remaining]))
-        if rest.p < sample.p:
+        rest = LiftedRows(Gaussian.of(Moments.of(sample.white, remaining)).whiten(sample.white[remaining]))
+        if rest.p < sample.p:  # The majority lies in a plane, so no subset is tighter.
             return remaining, remaining[None]
         candidates, halves = _explore(rest, half, thorough=False)
         subset, found = candidates[0], np.zeros((len(candidates), sample.n), bool)
@@ -129,14 +151,13 @@ def _avoid_clusters(sample: Sample, rows: Floats, subset: Mask, halves: Mask) ->
     return remaining, found
 
 
-def _polish(sample: Sample, starts: Mask, size: int, *, is_new: bool) -> Mask:
-    """Take the starts to their local optima, and return the best."""
-    if is_new:
-        starts = sample.best(
-            sample.concentrate(starts[: None if sample.p <= 20 else 3], size, 5 if sample.p <= 7 else 2), 2
-        )
+def _polish(sample: LiftedRows, starts: Mask, size: int, *, is_enlarged: bool) -> Mask:
+    """Take the starts to their local optima, and return the best. `is_enlarged` if they come from a smaller sample."""
+    if is_enlarged:
+        promising = starts if sample.p <= 20 else starts[:3]
+        starts = sample.best(sample.concentrate(promising, size, steps=5 if sample.p <= 7 else 2), count=2)
     annealed = sample.anneal(starts, size, (1, 1, 1, 0.5))
-    settled = sample.concentrate(np.vstack([sample.concentrate(starts[:1], size), annealed]), size, 4)
-    finalists = sample.concentrate(sample.best(settled, 1 if is_new else 3), size, 10)
-    best: Mask = sample.best(sample.exchange(finalists, 4 if is_new else 10), 1)[0]
+    settled = sample.concentrate(np.vstack([sample.concentrate(starts[:1], size), annealed]), size, steps=4)
+    finalists = sample.concentrate(sample.best(settled, 1 if is_enlarged else 3), size, steps=10)
+    best: Mask = sample.best(sample.exchange(finalists, rounds=4 if is_enlarged else 10), 1)[0]
     return best

@@ -16,6 +16,7 @@ def sklearn_support(rows: Floats, size: int, seed: int) -> Mask:
     with warnings.catch_warnings(action="ignore"):
         _, _, subset, squares = fast_mcd(
             (rows - centre) / scale,
+            # The half keeps the fraction from being rounded down to one row less.
             support_fraction=min((size + 0.5) / len(rows), 1),
             cov_computation_method=_covariance,
             random_state=seed,

@@ -8,17 +8,23 @@ import numpy as np
 from mahal.arrays import EPSILON, Floats, Mask, project
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.mcd.reweighting import reweighted_covariance
-from mahal.covariance.mcd.ties import Fence, median_slopes, sane_bounds, tied_columns, whitening, with_tied_spread
+from mahal.covariance.mcd.ties import Fence, median_slopes, plausible_bounds, tied_columns, whitening, with_tied_spread
 from mahal.covariance.moments import Moments
 from mahal.covariance.relations import ROUNDING
 
 # With at most this share of exceptions, a column is a constant and a relation is exact.
 RARE_IN_COLUMN, RARE_IN_RELATION = 0.01, 0.1
+# If the inliers keep no more than this share of a tied direction's variance, the search has rejected a level.
+# Without the second search that follows, a fifth of the rows can be flagged for an ordinary level.
+LOST_LEVEL_VARIANCE = 0.5
 
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """The search sees the rows along `searched`, (r, p). The spread along `tied`, (k, p), comes from all rows."""
+    """The search sees the rows along `searched`, (r, p). The spread along `tied`, (k, p), comes from all rows.
+
+    Rows outside any of the `fences` take no part in either.
+    """
 
     origin: Floats
     searched: Floats
@@ -35,11 +41,11 @@ class SearchSpace:
         is_plain = np.array_equal(self.searched, np.eye(rows.shape[1]))
         return rows if is_plain else project(rows, self.origin, self.searched)
 
-    def estimate(self, kept: Moments, everyone: Moments) -> Gaussian:
+    def estimate(self, kept: Moments, all_moments: Moments) -> Gaussian:
         if not len(self.searched):
-            return Gaussian.of(everyone)
+            return Gaussian.of(all_moments)
         if len(self.tied):
-            return with_tied_spread(kept, everyone, self.tied, len(self.searched))
+            return with_tied_spread(kept, all_moments, self.tied, len(self.searched))
         return Gaussian(kept.mean, reweighted_covariance(kept, len(self.searched)))
 
 
@@ -50,20 +56,20 @@ def around_tied_columns(rows: Floats, *, also_nearly: bool) -> SearchSpace:
     space = SearchSpace(rows[0].copy(), columns[~tied], columns[tied])
     if tied.any():
         values = rows[:, tied]
-        bounds = sane_bounds(values, 8 * EPSILON * np.abs(np.median(values, axis=0)) + 1e-300, RARE_IN_COLUMN)
+        bounds = plausible_bounds(values, 8 * EPSILON * np.abs(np.median(values, axis=0)) + 1e-300, RARE_IN_COLUMN)
         space = _fenced(space, Fence(np.zeros(p), columns[tied], bounds), rows)
     return space
 
 
-def given_tied_values(rows: Floats, space: SearchSpace, inner: Moments, everyone: Moments) -> SearchSpace | None:
-    """A space that allows for the tied values, if the search threw out one of their levels.
+def given_tied_values(rows: Floats, space: SearchSpace, inner: Moments, all_moments: Moments) -> SearchSpace | None:
+    """The searched directions as residuals of a regression on the tied ones, if the search rejected a tied level.
 
     That happens when a flag moves the other columns, as switching a machine on does.
     """
     if not (len(space.tied) and len(space.searched)):
         return None
-    tied = whitening(space.tied, everyone)
-    if not len(tied) or np.linalg.eigvalsh(tied @ inner.covariance @ tied.T)[0] > 0.5:
+    tied = whitening(space.tied, all_moments)
+    if not len(tied) or np.linalg.eigvalsh(tied @ inner.covariance @ tied.T)[0] > LOST_LEVEL_VARIANCE:
         return None
     searched = whitening(space.searched, inner)
     slopes = median_slopes(project(rows, inner.mean, searched), project(rows, inner.mean, tied))
@@ -72,8 +78,8 @@ def given_tied_values(rows: Floats, space: SearchSpace, inner: Moments, everyone
 
 def without_flat_directions(rows: Floats, space: SearchSpace, used: Mask, cores: Sequence[Mask]) -> SearchSpace | None:
     """A space for another try, if one of the cores lies in a plane that other used rows leave."""
-    everyone = Moments.of(rows, used)
-    white, whole = whitening(space.searched, everyone), Gaussian.of(everyone)
+    all_moments = Moments.of(rows, used)
+    white, whole = whitening(space.searched, all_moments), Gaussian.of(all_moments)
     for members in cores:
         inner = Moments.of(rows, members)
         variances, turn = np.linalg.eigh(white @ inner.covariance @ white.T)
@@ -89,14 +95,14 @@ def without_flat_directions(rows: Floats, space: SearchSpace, used: Mask, cores:
     turn = np.linalg.eigh(values.T * (values**2).sum(axis=1) @ values)[1]
     flat, values = turn.T @ flat, values @ turn
     noise = np.full(count, min(max(ROUNDING**2, 20 * values[members[used]].std()), ROUNDING))
-    bounds = sane_bounds(values, noise, RARE_IN_RELATION)
+    bounds = plausible_bounds(values, noise, RARE_IN_RELATION)
     spread = replace(space, searched=rest, tied=np.vstack([space.tied, flat]))
     fenced = _fenced(spread, Fence(inner.mean, flat, bounds), rows)
     return fenced if fenced is spread else replace(fenced, tied=np.vstack([space.tied, flat[bounds.reach > noise]]))
 
 
 def _fenced(space: SearchSpace, fence: Fence, rows: Floats) -> SearchSpace:
-    """The space with one more fence, unless that would leave too little to fit."""
+    """The space with one more fence, unless that would shut out the majority, or leave too few rows for a fit."""
     fenced = replace(space, fences=(*space.fences, fence))
     admitted = fenced.admits(rows)
     if admitted.all():

@@ -1,4 +1,4 @@
-"""Subsets to start from. The sample is in an order of its own, so fixed draws are no source of chance."""
+"""Subsets to start from. The rows are sorted by distance and the draws are fixed, so nothing here is random."""
 
 from functools import lru_cache
 from itertools import combinations
@@ -6,9 +6,14 @@ from itertools import combinations
 import numpy as np
 
 from mahal.arrays import Floats, Mask, evenly_spaced
-from mahal.covariance.mcd.subsets import Sample
+from mahal.covariance.mcd.subsets import LiftedRows
 
-PURSUIT_STEPS = 6
+# Work budgets of the projection pursuit: its steps, twice as many from WIDE_PURSUIT features up, and its seeds.
+PURSUIT_STEPS, WIDE_PURSUIT = 6, 15
+FEWEST_SEEDS, MOST_SEEDS = 4, 40
+# Squared projections are capped here, at about 2.4 standard deviations. Otherwise a few far rows draw
+# the pursuit to themselves, and a cluster among 20 features is lost.
+MOST_SQUARED_PROJECTION = 6
 
 
 @lru_cache(maxsize=16)
@@ -29,37 +34,37 @@ def all_subsets(n: int, size: int) -> Mask:
 
 
 def split_directions(white: Floats, count: int) -> Floats:
-    """(k, p) unit vectors along which whitened rows are skewed or two-humped, as a cluster makes them.
+    """(k, p) unit vectors along which whitened rows are skewed or bimodal, as a cluster makes them.
 
     These are the fixed-point steps of Hyvärinen (1999), begun at the rows' own directions.
     """
     n, p = white.shape
     radii = np.einsum("ij,ij->i", white, white)
-    seeds = np.vstack([radii @ white, white[evenly_spaced(n, min(max(2 * p, 4), 40))]])
-    skewed = humped = _unit(seeds)
-    for _ in range(PURSUIT_STEPS if p < 15 else 2 * PURSUIT_STEPS):
-        # The bound keeps a single far row from passing for a cluster.
-        skewed = _unit(np.minimum((skewed @ white.T) ** 2, 6) @ white)
-        bent = np.tanh(humped @ white.T)
-        humped = _unit(bent @ white - (n - np.einsum("ij,ij->i", bent, bent))[:, None] * humped)
+    seeds = np.vstack([radii @ white, white[evenly_spaced(n, min(max(2 * p, FEWEST_SEEDS), MOST_SEEDS))]])
+    skewed = bimodal = _unit(seeds)
+    for _ in range(PURSUIT_STEPS if p < WIDE_PURSUIT else 2 * PURSUIT_STEPS):
+        skewed = _unit(np.minimum((skewed @ white.T) ** 2, MOST_SQUARED_PROJECTION) @ white)
+        tanh = np.tanh(bimodal @ white.T)
+        bimodal = _unit(tanh @ white - (n - np.einsum("ij,ij->i", tanh, tanh))[:, None] * bimodal)
     along = skewed @ white.T
-    skewness = np.abs((np.minimum(along**2, 6) * along).sum(axis=1))
-    hollowness = np.abs(humped @ white.T).sum(axis=1)
-    return np.vstack([skewed[np.argsort(-skewness)[:count]], humped[np.argsort(-hollowness)[:count]]])
+    skewness = np.abs((np.minimum(along**2, MOST_SQUARED_PROJECTION) * along).sum(axis=1))
+    # At unit variance, the mean absolute value is greatest for two equal point masses.
+    bimodality = np.abs(bimodal @ white.T).sum(axis=1)
+    return np.vstack([skewed[np.argsort(-skewness)[:count]], bimodal[np.argsort(-bimodality)[:count]]])
 
 
-def directed_starts(sample: Sample, size: int, count: int) -> Mask:
+def directed_starts(sample: LiftedRows, size: int, count: int) -> Mask:
     """The rows nearest to the mean, and the rows at either end of the most promising directions."""
     projections = split_directions(sample.white, count) @ sample.white.T
     radii = np.einsum("ij,ij->i", sample.white, sample.white)
     return sample.nearest(np.vstack([radii, projections, -projections]), size)
 
 
-def coordinate_starts(sample: Sample, rows: Floats, size: int) -> Mask:
-    """The rows nearest to the columns' medians, and those at either end of the columns' main axis.
+def coordinate_starts(sample: LiftedRows, rows: Floats, size: int) -> Mask:
+    """The rows nearest to the columns' medians, and those at either end of the spatial signs' main axis.
 
     Whitening hides how far a cluster lies, and the original columns show it. These starts change when
-    columns are mixed, unlike all others, so the search trusts them only when they win clearly.
+    columns are mixed, unlike all others, so they serve only as candidates in the tests for a cluster.
     """
     offsets = rows - _medians(rows)
     sizes = np.abs(offsets)

@@ -10,10 +10,11 @@ from mahal.arrays import Floats, Indices, Mask
 RIDGE = 1e-14
 # Up to this many features, one product with a table of pairwise products beats a product for each subset.
 MOST_TABULATED_FEATURES = 24
+# A work budget: exchanges are tried between this many of the farthest members and of the nearest other rows.
 EXCHANGE_WINDOW = 32
 
 
-class Sample:
+class LiftedRows:
     """Whitened rows z, held as y = (1, z). A batch of k subsets is a (k, n) mask.
 
     With M the mean of y yᵀ over a subset, det M is the determinant of the subset's covariance
@@ -78,7 +79,7 @@ class Sample:
         return subsets
 
     def anneal(self, subsets: Mask, size: int, strengths: tuple[float, ...]) -> Mask:
-        """C-steps that judge members as if they were outside, at strength 1.
+        """One C-step for each strength. At 1 a member has its leave-one-out distance, and at 0 its plain one.
 
         A member pulls the covariance towards itself and so looks nearer than it is. With few rows for
         each feature, that freezes plain C-steps at once, in whatever subset they started from.
@@ -107,10 +108,12 @@ class Sample:
             current, each = subsets[active], np.arange(len(active))
             projected = self._lifted @ np.linalg.inv(self.moments(current)) / size
             leverages = np.einsum("kij,ij->ki", projected, self._lifted)
+            # No member's leverage exceeds 1, so this sorts the members first.
             order = np.argsort(np.where(current, leverages - 2, leverages), axis=1)
             leaving, entering = order[:, size - inner : size], order[:, size : size + outer]
             cross = projected[each[:, None], leaving] @ self._lifted[entering].transpose(0, 2, 1)
             shrink, grow = 1 - leverages[each[:, None], leaving], 1 + leverages[each[:, None], entering]
+            # The factor by which each swap multiplies the determinant.
             ratios = (shrink[:, :, None] * grow[:, None, :] + cross**2).reshape(len(active), -1)
             leaver, entrant = np.divmod(ratios.argmin(axis=1), outer)
             gains = ratios.min(axis=1) < 1 - 1e-7

@@ -1,7 +1,7 @@
 """Directions in which most rows share a value: flags, idle zeros, coarse rounding.
 
 The tightest subset would be flat there and flag every other value, so the search leaves these
-directions out. Their spread comes from all rows but the absurd ones.
+directions out. Their spread comes from all rows but the wild ones.
 """
 
 from dataclasses import dataclass
@@ -14,15 +14,35 @@ from mahal.covariance.mcd.reweighting import reweighted_covariance
 from mahal.covariance.moments import Moments, symmetrised
 from mahal.covariance.screening import Bounds, subsample
 
-# The chance that two rows share their value. It is reached by a 45% mode, or by up to five levels.
+# A column is tied when two rows share their value with this chance: a 45% mode, or up to five levels.
+# Without it, a third of a table of small counts is flagged. At 0.1, a far row that makes up 40% passes as a tie.
 TIED = 0.2
-# A 35% mode does not flatten the subset, but squeezes it.
+# A 35% mode does not flatten the subset, but squeezes it or passes for a cluster.
+# At 0.05, a cluster can be lost in a column that is merely rounded to half a standard deviation.
 NEARLY_TIED = 0.12
-# So does one value that about a fifth of the rows share, where the others hardly repeat: an idle zero.
-SPIKE = 0.18
-# A value that this share of the rows have is ordinary, unless it is as far off as a fill value.
+# One value that about a fifth of the rows share is a tie too, such as an idle zero. Otherwise they are all flagged.
+SPIKE_SHARE = 0.18
+# It must be this many times as frequent as the next value, or the mode of a rounded column would count.
+SPIKE_RATIO = 5
+
+# A tied value is wild past this multiple of the median departure. At 1.5 the outer levels of a column
+# are flagged, and at 20 a cluster of far counts masks itself.
+WILD_MEDIANS = 3.51
+# A value that this share of the rows have is ordinary however far it lies. At 0.05, a repeated error masks itself.
 COMMON_SHARE = 0.15
-MOST_ABSURD = 0.2
+# But not past this multiple of the departures' lower quartile: 999 among small counts is a fill value. At 10, so is
+# an idle value ten standard deviations off. Both multiples end in .51 so that no whole-number level lies on a limit.
+FILL_QUARTILES = 100.51
+# If the columns together make more rows wild, they are just long-tailed, and the limits are widened.
+# Without that, nearly half of a table of sparse amounts is flagged. At 0, scattered fill values pass as ordinary.
+MOST_WILD_SHARE = 0.2
+# Unless the wild rows are, within this factor, those of one column. That is a cluster, and stays out.
+SAME_ROWS_RATIO = 1.1
+
+# A tolerance, as a share of the range, for the rounding of values that the training rows had.
+RANGE_SLACK = 1e-3
+# Weiszfeld's iteration: a work budget, and a floor on whitened residuals that keeps the weights finite.
+SLOPE_STEPS, LEAST_RESIDUAL = 20, 0.5
 
 
 @dataclass(frozen=True)
@@ -46,38 +66,42 @@ class Ties:
     high: Floats
 
     def contains(self, rows: Floats) -> Mask:
-        values, slack = rows @ self.directions.T, 1e-3 * (self.high - self.low)
+        values, slack = rows @ self.directions.T, RANGE_SLACK * (self.high - self.low)
         return np.asarray(((values >= self.low - slack) & (values <= self.high + slack)).all(axis=1))
 
 
 def tied_columns(rows: Floats, *, also_nearly: bool) -> Mask:
+    """The columns in which many rows share a value. `also_nearly` adds those that would only distort the subset."""
     chances = _collision_chances(subsample(rows))
     runners_up, modes = np.zeros((2, len(chances)))
-    for column in np.flatnonzero(chances > SPIKE**2 / 2):
+    # A spike alone gives a chance of its share squared. Columns with half of that in the subsample are counted in full.
+    for column in np.flatnonzero(chances > SPIKE_SHARE**2 / 2):
         chances[column] = _collision_chances(rows[:, column : column + 1])[0]
         counts = np.unique(rows[:, column], return_counts=True)[1]
         runners_up[column], modes[column] = np.sort(np.r_[0, counts])[-2:] / len(rows)
     # Ties that run through every column are repeats of a whole row, and those may be a cluster of outliers.
-    is_spiked = (modes - modes.min() >= SPIKE) & (modes >= 5 * runners_up)
-    tied: Mask = (chances >= TIED) | (also_nearly & (is_spiked | (chances - chances.min() >= NEARLY_TIED)))
+    is_spiked = (modes - modes.min() >= SPIKE_SHARE) & (modes >= SPIKE_RATIO * runners_up)
+    tied: Mask = chances >= TIED
+    if also_nearly:
+        tied |= is_spiked | (chances - chances.min() >= NEARLY_TIED)
     return tied
 
 
-def sane_bounds(values: Floats, noise: Floats, rare_share: float) -> Bounds:
-    """For (n, k) tied values, the range that leaves out the absurd ones."""
+def plausible_bounds(values: Floats, noise: Floats, rare_share: float) -> Bounds:
+    """For (n, k) tied values, the range that leaves out the wild ones."""
     centre = np.median(values, axis=0)
     departures = values - centre
     reach = np.array([_reach(*each, rare_share) for each in zip(departures.T, noise, strict=True)])
     while True:
-        # Many rows may be absurd together, as a cluster is. If each is so in its own column, the range is too narrow.
         is_out = np.abs(departures) > reach
-        if is_out.any(axis=1).mean() <= max(MOST_ABSURD, 1.1 * is_out.mean(axis=0).max()):
+        if is_out.any(axis=1).mean() <= max(MOST_WILD_SHARE, SAME_ROWS_RATIO * is_out.mean(axis=0).max()):
             return Bounds(centre, reach)
-        reach = np.maximum(2 * reach, np.where(is_out, np.abs(departures), 1e300).min(axis=0) * is_out.any(axis=0))
+        nearest_out = np.where(is_out, np.abs(departures), np.inf).min(axis=0)
+        reach = np.maximum(2 * reach, np.where(is_out.any(axis=0), nearest_out, 0))
 
 
 def _reach(departures: Floats, noise: float, rare_share: float) -> float:
-    """A departure is absurd when it is far larger than the others. If there are hardly any, all of them are."""
+    """The largest departure from the median that is not wild. If hardly any rows depart, all that do are wild."""
     n = len(departures)
     levels, counts = np.unique(departures[np.abs(departures) > noise], return_counts=True)
     if counts.sum() <= max(rare_share * n, 1) and counts.sum() < n / 5:
@@ -87,19 +111,22 @@ def _reach(departures: Floats, noise: float, rare_share: float) -> float:
     is_mode = (counts == counts.max()) & (counts > n - counts.sum())
     others = np.repeat(sizes, np.where(is_mode, 1, counts))
     quartile, median = np.quantile(others, [0.25, 0.5], method="lower")
-    # The odd factors keep the limit off whole-number levels, where rounding would decide.
-    return float(min(max(3.51 * median, 1.01 * sizes[is_common].max(initial=0)), 100.51 * quartile))
+    past_common_levels = 1.01 * sizes[is_common].max(initial=0)
+    return float(min(max(WILD_MEDIANS * median, past_common_levels), FILL_QUARTILES * quartile))
 
 
-def with_tied_spread(kept: Moments, everyone: Moments, tied: Floats, searched: int) -> Gaussian:
-    """The spread along (k, p) `tied` from `everyone`; and from `kept`, how the rest varies given those values."""
-    white, inner = whitening(tied, everyone), kept.scatter / kept.weight
+def with_tied_spread(kept: Moments, all_moments: Moments, tied: Floats, searched: int) -> Gaussian:
+    """The marginal distribution of the (k, p) `tied` directions from all rows, and the conditional one from `kept`.
+
+    Where the kept rows have a single tied value they give no slope, and that of all rows is used.
+    """
+    white, inner = whitening(tied, all_moments), kept.scatter / kept.weight
     shares, turn = np.linalg.eigh(white @ inner @ white.T)
     white, is_seen = turn.T @ white, shares > 1e-8
-    slopes = np.where(is_seen, inner @ white.T / np.where(is_seen, shares, 1), everyone.covariance @ white.T)
+    slopes = np.where(is_seen, inner @ white.T / np.where(is_seen, shares, 1), all_moments.covariance @ white.T)
     residual = Moments(kept.weight, kept.squared_weight, kept.mean, (inner - slopes * shares @ slopes.T) * kept.weight)
     covariance = symmetrised(slopes @ slopes.T + reweighted_covariance(residual, searched))
-    return Gaussian(kept.mean + slopes @ (white @ (everyone.mean - kept.mean)), covariance)
+    return Gaussian(kept.mean + slopes @ (white @ (all_moments.mean - kept.mean)), covariance)
 
 
 def whitening(directions: Floats, moments: Moments | Gaussian) -> Floats:
@@ -112,14 +139,15 @@ def whitening(directions: Floats, moments: Moments | Gaussian) -> Floats:
 def median_slopes(responses: Floats, predictors: Floats) -> Floats:
     """(r, k) slopes that minimize the sum of the residuals' lengths, so that outliers barely move them."""
     design, weights = np.column_stack([predictors, np.ones(len(predictors))]), np.ones(len(predictors))
-    for _ in range(20):
+    for _ in range(SLOPE_STEPS):
         weighted = design.T * weights
         coefficients: Floats = np.linalg.lstsq(weighted @ design, weighted @ responses)[0]
-        weights = 1 / np.maximum(np.linalg.norm(responses - design @ coefficients, axis=1), 0.5)
+        weights = 1 / np.maximum(np.linalg.norm(responses - design @ coefficients, axis=1), LEAST_RESIDUAL)
     return coefficients[:-1].T
 
 
 def _collision_chances(rows: Floats) -> Floats:
+    """For each column, the chance that two different rows have the same value."""
     columns, n = np.sort(rows.T, axis=1), len(rows)
     is_new = np.ones(columns.shape, bool)
     is_new[:, 1:] = np.diff(columns, axis=1) > 1e-15 * np.abs(columns[:, 1:])

@@ -27,7 +27,8 @@ FEWEST_TAME_SHARE = 0.75
 # Work budgets. A row's mean leverage is p / n, so past these rows per feature, leaving it out moves d² by about 0.1%.
 MOST_MATCHED_ROWS = 20_000
 MOST_LEFT_OUT_ROWS_PER_FEATURE = 1000
-# Leaving out a column's only nonzero cell would leave it no variance, so it keeps at least this share.
+# Leaving out a column's only nonzero cell would leave it no variance, and the cutoff would soar.
+# The column keeps at least this share.
 LEAST_VARIANCE_LEFT = 0.25
 
 

@@ -11,7 +11,7 @@ FENCE_RANGES = 2
 # If the two quantiles are within this ratio, nearly all rows are alike, and the others are all the spread there is.
 ALIKE_RATIO = 1.01
 # A cap on the roots' squared coefficient of variation, which keeps the degrees of freedom above 1.7.
-# The approximation fails for fewer: without the cap, every row of a mostly idle column can be flagged.
+# Without the cap, every row of a mostly idle column can be flagged.
 MOST_RELATIVE_VARIANCE = 0.2
 
 

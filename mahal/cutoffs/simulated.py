@@ -34,7 +34,7 @@ def calibration(n: float, rank: int, search: str, support_share: float, support_
 
 
 def fewest_calibrated_rows(rank: int) -> int:
-    """Below this the simulated quantiles alone are too low: 4 rows of 2 features flag at 1.5 times alpha."""
+    """Below this the simulated quantiles alone can be too low: 4 rows of 2 features flag at 1.5 times alpha."""
     return 3 * rank + 5
 
 

@@ -21,6 +21,7 @@ TIED = 0.2
 # At 0.05, a cluster can be lost in a column that is merely rounded to half a standard deviation.
 NEARLY_TIED = 0.12
 # One value that about a fifth of the rows share is a tie too, such as an idle zero. Otherwise they are all flagged.
+# At 0.08, an error repeated in a sixth of the rows passes as ordinary.
 SPIKE_SHARE = 0.18
 # It must be this many times as frequent as the next value, or the mode of a rounded column would count.
 SPIKE_RATIO = 5

@@ -50,7 +50,9 @@ def test_a_fill_value_in_most_rows_is_not_the_centre(rng):
 
 def test_huge_measurements_are_no_fill_values(rng):
     """MEASURED_RATIO."""
-    assert fit(1e24 * rng.lognormal(0, 1, (100, 2)), method="classical").n_rows == 100
+    rows = rng.normal(1e24, 1e23, (100, 2))
+    rows[:10, 0] *= 1e-8
+    assert fit(rows, method="classical").n_rows == 100
 
 
 @pytest.mark.parametrize("count, value, n_used", [(5, 1e30, 95), (5, 1e12, 100), (40, 1e30, 100)])
@@ -63,7 +65,7 @@ def test_only_few_and_enormous_departures_from_zero_are_fill_values(rng, count, 
 
 @pytest.mark.parametrize(
     "constant, same, changed",
-    [(7.1, float(np.float32(7.1)), 7.1001), (1e9, 1e9, 1e9 + 1)],
+    [(7.1, float(np.float32(7.1)), 7.10001), (1e9, 1e9, 1e9 + 1)],
     ids=["SINGLE_EPSILON", "MOST_CONSTANT_ROUNDING"],
 )
 def test_a_constant_may_be_rounded_but_not_changed(rng, constant, same, changed):
@@ -86,13 +88,13 @@ def test_a_small_batch_may_lack_a_flag_but_a_large_one_may_not(rng):
     assert drift(fit(draw(2000), method="classical"), draw(150, share=0)).tests["covariance"] < 0.001
 
 
-def test_two_far_rows_in_a_small_batch_are_drift(rng):
+def test_a_far_row_in_a_small_batch_is_drift(rng):
     """KURTOSIS_ROWS_PER_FEATURE and KURTOSIS_SPARE_ROWS."""
 
     def draw(n):
         return rng.normal(size=(n, 2))
 
-    assert drift_rate(draw, lambda: np.vstack([draw(18), [[5, 0], [-5, 0]]])) > 0.8
+    assert drift_rate(draw, lambda: np.vstack([draw(19), [[6, 0]]])) > 0.8
 
 
 def test_heavy_tails_in_a_large_batch_are_no_drift(rng):

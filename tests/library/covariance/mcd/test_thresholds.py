@@ -78,11 +78,11 @@ def test_scattered_fill_values_do_not_blind_counts(rng):
     assert flags(fit(rows, method="mcd"), [[1, 1, 1, 1, 1, 1], [20, 1, 1, 1, 1, 1]]) == [False, True]
 
 
-def test_a_repeated_error_in_a_tenth_of_the_rows_is_no_idle_value(rng):
+def test_a_repeated_error_in_a_sixth_of_the_rows_is_no_idle_value(rng):
     """SPIKE_SHARE."""
     rows = rng.normal(size=(400, 2))
-    rows[:48, 0] = 4.5
-    assert detect(rows, method="mcd").is_outlier[:48].all()
+    rows[:64, 0] = 8
+    assert detect(rows, method="mcd").is_outlier[:64].all()
 
 
 def test_the_default_support_is_more_efficient_than_half(rng):

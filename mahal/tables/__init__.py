@@ -7,7 +7,7 @@ from mahal.tables.formats import MEDIA_TYPES, read_table
 from mahal.tables.json_tables import table_from_json
 from mahal.tables.labels import LONGEST_LABEL, label_values
 from mahal.tables.names import LONGEST_NAME, folded, numbered
-from mahal.tables.options import Limits, ReadOptions
+from mahal.tables.options import Limits, NotPlainError, ReadOptions
 from mahal.tables.table import Table
 from mahal.tables.writing import to_arrow, write_json, write_table
 
@@ -17,6 +17,7 @@ __all__ = [
     "MEDIA_TYPES",
     "Column",
     "Limits",
+    "NotPlainError",
     "ReadOptions",
     "Table",
     "arrow_array",

@@ -1,9 +1,12 @@
 """One column, held as its reader gave it: a NumPy array, an Arrow array or plain Python values.
 
-Conversions go through buffers, because `pa.array` and `to_numpy` import pandas where it is installed.
+Conversions to and from Arrow go through buffers. `pa.array` and `to_numpy` import pandas where it is installed,
+which would add 0.3 s to every command and to a server's first Arrow request.
 """
 
+import struct
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -16,8 +19,9 @@ Column: TypeAlias = "NDArray[Any] | pa.ChunkedArray | Sequence[Any]"
 
 NULL = type(None)
 _NUMBER_TYPES = frozenset({float, int, bool, NULL})
-# Python values are converted this many at a time, so that other threads get their turn.
+# Python values are converted this many at a time, which bounds the memory that they take.
 BATCH = 20_000
+# Enough cells to tell what most of a column holds.
 _SAMPLE = 32
 
 
@@ -39,7 +43,7 @@ def all_numbers(values: Iterable[Any]) -> bool:
     return _NUMBER_TYPES.issuperset(map(type, values))
 
 
-def batches(column: Column) -> Iterator[Sequence[Any]]:
+def _batches(column: Column) -> Iterator[Sequence[Any]]:
     """The cells as Python values. Times become text, and bytes hexadecimal text."""
     for start in range(0, len(column), BATCH):
         part: Any = column[start : start + BATCH]
@@ -53,7 +57,7 @@ def batches(column: Column) -> Iterator[Sequence[Any]]:
 
 
 def cells(column: Column) -> Iterator[Any]:
-    return chain.from_iterable(batches(column))
+    return chain.from_iterable(_batches(column))
 
 
 def sample_of(column: Column) -> list[Any]:
@@ -92,14 +96,16 @@ def arrow_array(column: Column) -> pa.Array:
         return column.combine_chunks() if column.num_chunks else pa.nulls(0, column.type)
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
         return _from_numbers(np.ma.getdata(column), np.ma.getmaskarray(column))
-    kinds = set().union(*(map(type, batch) for batch in batches(column))) - {NULL}
-    dtype = _exact_dtype(kinds, column)
-    parts = [_from_text(batch) if dtype is None else _from_values(batch, dtype) for batch in batches(column)]
-    return pa.concat_arrays(parts or [_from_text([])])
+    values = list(cells(column))
+    dtype = _exact_dtype(values)
+    return _from_text(values) if dtype is None else _from_values(values, dtype)
 
 
 def compacted(values: Sequence[Any], verbatim: bool) -> Column:
     """Python values in their smallest form. Mixed kinds stay as they are, so a number stays a number."""
+    if not verbatim:
+        with suppress(struct.error):  # It checks and converts numbers in one pass, several times as fast as NumPy.
+            return np.frombuffer(struct.pack(f"{len(values)}d", *values))
     kinds = set(map(type, values))
     if kinds <= _NUMBER_TYPES and not verbatim:
         return np.array(values, np.float64)
@@ -122,16 +128,15 @@ def concatenated(parts: Sequence[Column]) -> Column:
     return [cell for part in parts for cell in cells(part)]
 
 
-def _exact_dtype(kinds: set[type], column: Column) -> type | None:
+def _exact_dtype(values: Sequence[Any]) -> type | None:
     """The NumPy type that holds every cell unchanged, if there is one."""
+    kinds = set(map(type, values)) - {NULL}
     if kinds == {bool}:
         return np.bool_
     if not kinds or not kinds <= {int, float}:
         return None
-    low = high = 0
-    for cell in cells(column):
-        if type(cell) is int and not low <= cell <= high:
-            low, high = min(low, cell), max(high, cell)
+    integers = [value for value in values if type(value) is int]
+    low, high = min(integers, default=0), max(integers, default=0)
     if float in kinds:
         return np.float64 if max(-low, high) <= 2**53 else None
     return next((t for t in (np.int64, np.uint64) if np.iinfo(t).min <= low and high <= np.iinfo(t).max), None)
@@ -156,7 +161,7 @@ def _from_values(values: Sequence[Any], dtype: type) -> pa.Array:
 
 
 def _from_text(values: Sequence[Any]) -> pa.Array:
-    values = [None if value != value else value for value in values]
+    values = [None if value != value else value for value in values]  # Only NaN differs from itself.
     texts = [b"" if value is None else str(value).encode(errors="replace") for value in values]
     offsets = np.cumsum([0, *map(len, texts)], dtype=np.int32)
     valid = _bitmap(np.array([value is not None for value in values], np.bool_))

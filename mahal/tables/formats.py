@@ -44,6 +44,7 @@ _JSON = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*+(?:\{\s*+(?:["\'}]|\w+\s*:|\Z)|\[\s*+(?:[-\d"\'\[\]{]|null|true|false|NaN|Inf|\Z)'
     rb"|(?://|```json)[^\n]*\n\s*[\[{])"
 )
+_CHARSET = re.compile(r';\s*charset="?([\w.:-]+)', re.IGNORECASE)
 _CHOICES = "CSV, JSON, JSON Lines, Parquet, Arrow, npy or xlsx"
 
 
@@ -65,8 +66,9 @@ def read_table(
     if _FOREIGN.match(body):
         raise UnsupportedFormatError(f"The input is in a format that is not read. Save it as {_CHOICES}.")
 
-    text, notes = as_utf8(body, options.encoding)
-    if _JSON.match(text):
+    charset = _CHARSET.search(media_type) if media_type else None
+    text, notes = as_utf8(body, options.encoding, charset[1] if charset else None, limits)
+    if _JSON.match(text, 0, 2**20):  # Bounded, as a regex holds the GIL while it skips spaces.
         table = read_json(text, options, limits)
     elif not text[:4096].strip(b"\xef\xbb\xbf \t\r\n") and len(text) <= 4096:
         raise UnreadableError(f"The input is empty. Send a table as {_CHOICES}.")

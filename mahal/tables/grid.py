@@ -1,12 +1,11 @@
-"""Rows of cells, from a worksheet or a text file, as a table."""
+"""A worksheet's rows of cells as a table."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from mahal.errors import Place, UnusableDataError
 from mahal.notes import Note
 from mahal.tables.columns import BATCH, Column, compacted, concatenated
-from mahal.tables.layout import TAIL, Layout, Row, find_footer, is_blank, is_comment
+from mahal.tables.layout import TAIL, Layout, Row, find_footer, is_blank, ragged_row
 from mahal.tables.names import completed
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.table import Table
@@ -54,14 +53,7 @@ def _above_footer(rows: Iterator[Row], layout: Layout, notes: list[Note]) -> Ite
 
 
 def _data_rows(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
-    """Without comments. A row may omit its last cells only if they are not numeric."""
-    needed = max((at + 1 for at in layout.numeric if at < layout.width), default=0)
-    kept = (row for row in rows if (row or layout.one_column) and not (len(row) < needed and is_comment(row)))
-    for number, row in enumerate(kept):
-        if len(row) != layout.width and (0 < len(row) < needed or not is_blank(row[layout.width :])):
-            raise UnusableDataError(
-                f"Row {number} has {len(row):,} cells, but the table has {layout.width:,} columns. Give "
-                "every row a cell for each column, and put quotes around cells that hold the delimiter.",
-                [Place(number)],
-            )
+    for number, row in enumerate(row for row in rows if row or layout.one_column):
+        if not is_blank(row[layout.width :]):
+            raise ragged_row(number, len(row), layout)
         yield row

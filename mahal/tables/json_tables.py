@@ -1,35 +1,38 @@
 """The shapes that a table takes in JSON."""
 
+import codecs
 import csv
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from mahal.errors import InvalidOptionError, Place, UnusableDataError, quoted
-from mahal.tables.columns import all_numbers, cells, compacted, concatenated
-from mahal.tables.json_arrays import (
-    keeps,
-    read_records,
-    read_rows,
-    read_values,
-    record_columns,
-    transposed,
-)
-from mahal.tables.json_syntax import Container, loaded, outline
+from mahal.tables.columns import Column, Floats, all_numbers, compacted
+from mahal.tables.json_columns import is_label, record_columns, row_columns
+from mahal.tables.json_outline import LongArray, WrongGuessError, loaded, outline
+from mahal.tables.json_syntax import check_nesting, parse
 from mahal.tables.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, Limits, ReadOptions
 from mahal.tables.table import Table
 
-_CONTAINERS = list, dict, Container
+_ARRAYS = list, LongArray
+_CONTAINERS = dict, *_ARRAYS
 # `index` and `schema` come from pandas' orients "split" and "table".
 _CONSUMED = "data", "columns", "index", "schema"
 _NOT_FOR_JSON = "delimiter", "encoding", "sheet"
 
 
 def read_json(body: bytes, options: ReadOptions, limits: Limits) -> Table:
-    return table_from_json(outline(body, limits), options, limits)
+    body = body.removeprefix(codecs.BOM_UTF8)
+    try:
+        return table_from_json(outline(body, limits), options, limits)
+    except WrongGuessError:
+        pass  # Leaving the handler frees what was read so far.
+    return table_from_json(parse(body, limits), options, limits)
 
 
 def table_from_json(value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: Limits = DEFAULT_LIMITS) -> Table:
@@ -38,36 +41,34 @@ def table_from_json(value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: 
     while type(value) is dict and isinstance(value.get("data"), _CONTAINERS):
         if len(value) > 1:
             body_options |= {name: loaded(field) for name, field in value.items() if name not in _CONSUMED}
+            if not all_numbers(body_options.values()):
+                check_nesting(body_options.values(), limits)
             options = _with_fields(options, loaded(value.get("columns")), body_options)
         value = value["data"]
 
-    if isinstance(value, Container) and (value.brackets == b"{}" or value.first_byte() == b"]"):
-        value = loaded(value)
-    if isinstance(value, list):
-        table = _from_list(value, options, limits)
+    if isinstance(value, _ARRAYS):
+        table = _from_array(value, options, limits)
     elif isinstance(value, dict):
         table = _from_object(value, options, limits)
-    elif isinstance(value, Container):
-        table = _from_container(value, options, limits)
     else:
         raise UnusableDataError("The JSON is a single value. Send a list of rows, such as [[1, 2], [3, 4]].")
     if not table.names and value != []:
         raise UnusableDataError("The JSON has no columns. Send rows of values, such as [[1, 2], [3, 4]].")
     limits.check_shape(table.n_rows, len(table.names))
+    if not isinstance(table.columns, np.ndarray):
+        check_nesting(chain.from_iterable(column for column in table.columns if isinstance(column, list)), limits)
     table.body_options, table.decimal = body_options, options.decimal
     return table
 
 
 def _with_fields(options: ReadOptions, columns: Any, body_options: dict[str, Any]) -> ReadOptions:
-    """Take up the fields that bear on reading. The caller validates those that stay in `beside`."""
+    """Take up the fields that bear on reading. The caller validates those that stay in `body_options`."""
     if unfit := [name for name in _NOT_FOR_JSON if body_options.get(name) is not None]:
         raise InvalidOptionError(
             f"The option {unfit[0]} cannot apply to `data` in a JSON body. Drop it, or send the file itself "
             "with the option in the query string."
         )
     if body_options.get("header") is not None:
-        from pydantic_core import SchemaValidator, ValidationError, core_schema
-
         with suppress(ValidationError):  # It takes the spellings that the query string does.
             options = replace(
                 options, header=SchemaValidator(core_schema.bool_schema()).validate_python(body_options["header"])
@@ -86,97 +87,76 @@ def _with_fields(options: ReadOptions, columns: Any, body_options: dict[str, Any
     return options
 
 
-def _from_list(members: list[Any], options: ReadOptions, limits: Limits) -> Table:
-    if not members:
+def _from_array(array: list[Any] | LongArray, options: ReadOptions, limits: Limits) -> Table:
+    if not array:
         return Table.from_columns([()] * len(options.columns), options.columns)
-    first = members[0]
-    if isinstance(first, dict):
-        if len(members) == 1:
-            return _from_record(first, options)
-        return _from_named(record_columns(members, limits), options)
-    if not isinstance(first, list):
-        return Table.from_list(compacted(members, bool(options.verbatim)), options.columns)
-    if not options.verbatim and not options.header:
-        try:
-            if all_numbers(chain.from_iterable(members)):
-                return Table.from_columns(np.array(members, np.float64).T, options.columns)
-        except (TypeError, ValueError):
-            pass  # Ragged, which `transposed` reports with its row.
-    columns = transposed(members)
-    return _below(first, columns, options) if options.header else _from_rows(columns, options)
+    if not options.verbatim and not options.header and (numbers := _as_numbers(array)) is not None:
+        return Table.from_array(numbers, options.columns)
+    blocks = array.blocks() if isinstance(array, LongArray) else iter([array])
+    first = next(blocks)
+    if isinstance(first[0], list):
+        return _from_rows(first, blocks, options, limits)
+    if not isinstance(first[0], dict):
+        return Table.from_list(compacted(loaded(array), bool(options.verbatim)), options.columns)
+    if isinstance(array, list) and len(array) == 1:
+        return _from_record(first[0], options)
+    return _from_named(record_columns(chain([first], blocks), options, limits), options)
 
 
-def _from_container(array: Container, options: ReadOptions, limits: Limits) -> Table:
-    first = array.first_byte()
-    if first == b"[":
-        columns = read_rows(array, options, limits)
-        # The columns may hold the first row's numbers as floats, but 2020 must not be named 2020.0.
-        return (
-            _below(array.parse(array.spans[0])[0], columns, options) if options.header else _from_rows(columns, options)
-        )
-    if first == b"{":
-        return _from_named(read_records(array, options, limits), options)
-    return Table.from_list(read_values(array, bool(options.verbatim), limits), options.columns)
+def _as_numbers(array: list[Any] | LongArray) -> Floats | None:
+    if isinstance(array, LongArray):
+        return array.numbers
+    try:
+        if isinstance(array[0], list) and all_numbers(chain.from_iterable(array)):
+            return np.array(array, np.float64)
+    except (TypeError, ValueError):
+        pass  # Ragged, which `row_columns` reports with its row.
+    return None
 
 
-def _from_rows(columns: Any, options: ReadOptions) -> Table:
+def _from_rows(first: list[Any], later: Iterator[list[Any]], options: ReadOptions, limits: Limits) -> Table:
     """As in a spreadsheet, the first row may hold the names."""
-    if isinstance(columns, list) and columns and len(columns[0]) > 1 and options.header is None:
-        top = [list(cells(column[:2])) for column in columns]
-        if _names_above_numbers(top):
-            return _below([name for name, _ in top], columns, options)
+    columns = row_columns(chain([first], later), options, limits)
+    if options.header or (options.header is None and _has_names_above_numbers(first)):
+        names = ["" if name is None else str(name) for name in first[0]]
+        return Table.from_columns([column[1:] for column in columns], options.columns or names)
     return Table.from_columns(columns, options.columns)
 
 
-def _below(header: list[Any], columns: Any, options: ReadOptions) -> Table:
-    """Without the first row, which holds the names."""
-    names = ["" if name is None else str(name) for name in header]
-    rest = columns[:, 1:] if isinstance(columns, np.ndarray) else [column[1:] for column in columns]
-    return Table.from_columns(rest, options.columns or names)
-
-
-def _names_above_numbers(top: list[Any]) -> bool:
-    are_names = all(isinstance(name, str) and name[:1].isalpha() for name, _ in top)
-    return are_names and sum(all_numbers([cell]) for _, cell in top) > 1
+def _has_names_above_numbers(rows: list[Any]) -> bool:
+    are_names = len(rows) > 1 and all(isinstance(name, str) and name[:1].isalpha() for name in rows[0])
+    return are_names and sum(all_numbers([cell]) for cell in rows[1]) > 1
 
 
 def _from_object(members: dict[str, Any], options: ReadOptions, limits: Limits) -> Table:
-    kinds = set(map(_brackets, members.values())) if not all_numbers(members.values()) else set()
-    if kinds == {b"[]"}:
-        columns = {
-            name: read_values(values, keeps(name, options), limits) if isinstance(values, Container) else values
-            for name, values in members.items()
-        }
+    if all_numbers(members.values()):
+        return _from_record(members, options)
+    kinds = set(map(type, members.values()))
+    if kinds.issubset(_ARRAYS):
+        limits.check_shape(0, len(members))
+        columns = {name: _column(values, is_label(name, options)) for name, values in members.items()}
         return _from_named(columns, options)
-    if kinds == {b"{}"}:
+    if kinds == {dict}:
         return _from_named(_indexed_columns(members, options, limits), options)
-    return _from_record(loaded(members) if kinds - {None} else members, options)
+    limits.check_shape(1, len(members))
+    return _from_record({name: loaded(cell) for name, cell in members.items()}, options)
 
 
-def _brackets(value: Any) -> bytes | None:
-    if isinstance(value, Container):
-        return value.brackets
-    return b"[]" if isinstance(value, list) else b"{}" if isinstance(value, dict) else None
+def _column(values: list[Any] | LongArray, verbatim: bool) -> Column:
+    if isinstance(values, LongArray) and values.numbers is not None and values.numbers.ndim == 1 and not verbatim:
+        return values.numbers
+    return compacted(loaded(values), verbatim)
 
 
-def _indexed_columns(members: dict[str, Any], options: ReadOptions, limits: Limits) -> dict[str, Any]:
-    """pandas' orient "columns": each column maps row labels to values."""
-    columns, indexes = {}, set()
-    for name, column in members.items():
-        parts, labels = [], []
-        for piece in map(column.parse, column.spans) if isinstance(column, Container) else [column]:
-            parts.append(compacted(list(piece.values()), bool(options.verbatim)))
-            labels.append("\0".join(piece))
-        columns[name] = concatenated(parts)
-        indexes.add("\0".join(labels))
-    by_row = all(map(str.isdecimal, members)) and not any(index[:1].isdecimal() for index in indexes)
-    if by_row:  # The orient "index".
-        return record_columns(list(loaded(members).values()), limits)
-    if len(indexes) == 1:
-        return columns
-    members = loaded(members)
-    by_label = record_columns(list(members.values()), replace(limits, max_columns=limits.max_cells))
-    return dict(zip(members, zip(*by_label.values(), strict=True), strict=True))
+def _indexed_columns(members: dict[str, Any], options: ReadOptions, limits: Limits) -> dict[str, Column]:
+    """pandas' orient "columns" maps each column's row labels to values, and "index" each row's column names."""
+    inner = list(members.values())
+    if all(map(str.isdecimal, members)) and not any(next(iter(each), "")[:1].isdecimal() for each in inner):
+        return record_columns([inner], options, limits)
+    limits.check_shape(0, len(members))
+    labels = dict.fromkeys(chain.from_iterable(inner))
+    limits.check_sparse_shape(len(labels), len(members), sum(map(len, inner)))
+    return {name: _column(list(map(each.get, labels)), is_label(name, options)) for name, each in members.items()}
 
 
 def _from_record(record: dict[str, Any], options: ReadOptions) -> Table:

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, zip_longest
 from typing import Any
 
+from mahal.errors import Place, UnusableDataError
 from mahal.notes import Note
 from mahal.tables import spelling
 from mahal.tables.options import ReadOptions
@@ -39,6 +41,19 @@ class Layout:
     # An empty line in a table of one column is a missing value.
     one_column: bool
     notes: tuple[Note, ...]
+
+    @cached_property
+    def fewest_cells(self) -> int:
+        """A row may omit its last cells only if they are not numeric."""
+        return max((at + 1 for at in self.numeric if at < self.width), default=0)
+
+
+def ragged_row(number: int, n_cells: int, layout: Layout) -> UnusableDataError:
+    return UnusableDataError(
+        f"Row {number} has {n_cells:,} cells, but the table has {layout.width:,} columns. Give "
+        "every row a cell for each column, and put quotes around cells that hold the delimiter.",
+        [Place(number)],
+    )
 
 
 def text_of(cell: object) -> str:
@@ -108,7 +123,7 @@ def _numeric_columns(rows: Sequence[Row]) -> tuple[int, ...]:
     def is_numeric(cells: Sequence[Any]) -> bool:
         lead = 0.0  # Numbers count double, so that a typing error does not make a column text.
         for kind in map(spelling.kind, reversed(cells)):
-            lead += (kind == "number") - 0.5 * (kind == "text")
+            lead += {"number": 1, "text": -0.5, "missing": 0}[kind]
             if lead >= 2:
                 break
         return lead > 0

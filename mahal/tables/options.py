@@ -9,6 +9,13 @@ from mahal.tables.names import folded
 
 DecimalMark = Literal["point", "comma"]
 
+# The slowest JSON of this size, all empty lists, takes about 10 ms to parse.
+_SHORT_TEXT = 2**18
+
+
+class NotPlainError(Exception):
+    """Under `Limits.plain_only`, the input would hold the GIL for long. Read it again where that does no harm."""
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -19,6 +26,28 @@ class Limits:
     max_expansion: int = 200
     # Results take memory for each row, however few its cells.
     max_rows: int = 10_000_000
+    # Whether long text is read only if it is JSON arrays of plain numbers, which leave other threads their turn.
+    plain_only: bool = False
+
+    def check_plain(self, size: int) -> None:
+        """Call before any slower way of reading this many bytes."""
+        if self.plain_only and size > _SHORT_TEXT:
+            raise NotPlainError
+
+    def check_json(self, text: bytes) -> None:
+        """For JSON that is parsed in one call. A value then takes some 64 bytes, and a list or object four times that.
+
+        They may take twice the memory of the largest table of floats, which has 8 bytes a cell.
+        """
+        if len(text) <= _SHORT_TEXT:
+            return
+        self.check_plain(len(text))
+        most = self.max_cells // 4
+        if 4 * len(text) > most and text.count(b",") + 4 * (text.count(b"[") + text.count(b"{")) > most:
+            raise TooLargeError(
+                "The JSON has too many values, lists and objects to be parsed whole. "
+                "Send flat rows or records, or fewer of them at a time."
+            )
 
     def check_bytes(self, size: int, what: str = "The input") -> None:
         if size > self.max_bytes:

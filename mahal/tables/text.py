@@ -1,47 +1,60 @@
 """Text in any encoding, as the UTF-8 that the parsers take."""
 
 import codecs
-import io
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
 from mahal.errors import InvalidOptionError, UnreadableError, UnsupportedFormatError, quoted
 from mahal.notes import Note
+from mahal.tables.options import Limits
 
-_STEP = 2**18
-_WORDS = re.compile(rb'[A-Za-z\x80-\xff][^,;\t\r\n"]*')
-# What Windows and its spreadsheets save.
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
-    *("cp874", "cp932", "cp949", "gb18030", "big5"),
-)
+# One random byte in ten is such a control character, so the first thousand tell binary data from text.
+_BINARY = re.compile(rb"(?s).{0,1000}?[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
-def as_utf8(body: bytes, encoding: str | None) -> tuple[bytes, tuple[Note, ...]]:
-    if encoding:
-        return _transcode(body, encoding), ()
-    if _is_utf8(body):
+def as_utf8(body: bytes, encoding: str | None, charset: str | None, limits: Limits) -> tuple[bytes, tuple[Note, ...]]:
+    """`encoding` is the caller's word. `charset` is often a client's default, so it counts only if it fits."""
+    named = encoding or charset
+    if (not named or named.lower() == "utf-8") and _is_utf8(body):
         return body, ()
-    import chardet
+    limits.check_plain(len(body))
+    if encoding:
+        return _recoded(body, encoding), ()
+    if charset:
+        with suppress(InvalidOptionError, UnreadableError):
+            if not _BINARY.match(recoded := _recoded(body, charset)):
+                return recoded, ()
+    from ftfy import guess_bytes  # Its import takes 45 ms, which UTF-8 is spared.
 
-    found = chardet.detect(_evidence(body), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
-    if found is None:
+    try:
+        text, found = guess_bytes(body)
+        recoded = text.encode()
+    except UnicodeError:
+        raise UnreadableError("The text is not valid Unicode. Save it as UTF-8, or name it with encoding=.") from None
+    if _BINARY.match(recoded):
         raise UnsupportedFormatError(
             "The input is neither text nor a known binary table. Send CSV, JSON, JSON Lines, Parquet, "
             "Arrow, npy or xlsx, or name the text's encoding with encoding=."
         )
-    message = f"The text is read as {found}. If names look wrong, give the encoding with encoding=."
-    return _transcode(body, found), () if found.startswith("utf") else (Note("encoding", message),)
+    message = (
+        f"The text is not UTF-8, and is read as {found.removeprefix('sloppy-')}. "
+        "Name any other code page with encoding=, as in encoding=cp1251."
+    )
+    return recoded, () if found.startswith("utf") else (Note("encoding", message),)
+
+
+def text_start(body: bytes) -> int:
+    return len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
 
 
 def _is_utf8(body: bytes) -> bool:
-    """Arrow checks this without a copy or the GIL. ASCII saved as UTF-16 is told by its NULs."""
+    """Arrow checks this without a copy or the GIL. NULs are valid, but mean UTF-16 or binary data."""
     if body.count(0, 0, 64) > 1:
         return False
-    if len(body) < _STEP and body.isascii():
+    if len(body) < 2**18 and body.isascii():  # Spares a short body the microseconds of a call to Arrow.
         return True
     buffers = [None, pa.py_buffer(np.array([0, len(body)], np.int64)), pa.py_buffer(body)]
     try:
@@ -51,21 +64,9 @@ def _is_utf8(body: bytes) -> bool:
     return True
 
 
-def _evidence(body: bytes) -> bytes:
-    """The part that tells encodings apart: in a table of numbers, its few words."""
-    if 0 in body[:1024]:
-        return body[:4096]
-    steps = (body[start : start + _STEP] for start in range(0, len(body), _STEP))
-    step = next(step for step in steps if not step.isascii())
-    return b" ".join(dict.fromkeys(word[0] for word in _WORDS.finditer(step))) + b"\n"
-
-
-def _transcode(body: bytes, encoding: str) -> bytes:
-    out = io.BytesIO()
+def _recoded(body: bytes, encoding: str) -> bytes:
     try:
-        with io.TextIOWrapper(io.BytesIO(body), encoding, newline="") as text:
-            while piece := text.read(_STEP):
-                out.write(piece.encode())
+        return body.decode(encoding).encode()
     except UnicodeError:
         raise UnreadableError(
             f"The text is not valid {quoted(encoding)}. Save it as UTF-8, or name it with encoding=."
@@ -74,8 +75,3 @@ def _transcode(body: bytes, encoding: str) -> bytes:
         raise InvalidOptionError(
             f"encoding={quoted(encoding)} is not known. Use a name such as utf-8, utf-16 or cp1252."
         ) from None
-    return out.getvalue()
-
-
-def text_start(body: bytes) -> int:
-    return len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0

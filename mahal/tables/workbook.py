@@ -22,12 +22,15 @@ from mahal.tables.table import Table
 _MAX_ROWS = 2**20  # Excel's own limit.
 
 
-# These are about styles and extensions, which are not read.
-warnings.filterwarnings("ignore", module=r"openpyxl\.")
-
-
 def read_workbook(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     _check_archive(body, limits)
+    with warnings.catch_warnings():
+        # These are about styles and extensions, which are not read.
+        warnings.filterwarnings("ignore", module=r"openpyxl\.")
+        return _read_sheet(body, options, limits)
+
+
+def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     book = openpyxl.load_workbook(io.BytesIO(body), read_only=True, data_only=True, keep_links=False)
     sheet = _choose_sheet(book.worksheets, options.sheet, limits)
     rows = _rows(sheet, limits)

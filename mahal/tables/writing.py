@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -14,11 +14,8 @@ from pyarrow import csv
 from mahal.tables.columns import Column, arrow_array, cells, is_numeric, is_text
 
 _JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z
-# orjson holds the GIL, so it is given about this many numbers at a time.
-_PIECE = 50_000
 # JavaScript rounds whole numbers beyond this.
 _SAFE_INTEGER = 2**53 - 1
-_SEQUENCES = np.ndarray, list, tuple, pa.Array, pa.ChunkedArray
 
 
 def to_arrow(columns: Mapping[str, Column], metadata: Mapping[str, str]) -> pa.Table:
@@ -45,12 +42,12 @@ def write_table(
     return file.getvalue()
 
 
-def write_json(value: Any, *, is_small: bool = False) -> bytes:
-    """NaN, infinity and masked cells become null. `is_small` spares the look at how large the value is.
+def write_json(value: Any) -> bytes:
+    """NaN, infinity and masked cells become null.
 
     Arrow arrays hold labels, so whatever a JSON number would lose of them is written as text.
     """
-    return _dumps(value) if is_small or _size(value) <= _PIECE else b"".join(_pieces(value))
+    return orjson.dumps(value, default=_plain, option=_JSON)
 
 
 def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -68,10 +65,6 @@ def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 def _text(value: object) -> str:
     return value.hex() if isinstance(value, bytes) else str(value)
-
-
-def _dumps(value: Any) -> bytes:
-    return orjson.dumps(value, default=_plain, option=_JSON)
 
 
 def _plain(value: Any) -> Any:
@@ -93,44 +86,3 @@ def _safe_from_rounding(labels: pa.Array | pa.ChunkedArray) -> pa.Array | pa.Chu
         return labels
     extremes = pc.min_max(labels).as_py().values()
     return labels.cast(pa.string()) if any(abs(each or 0) > _SAFE_INTEGER for each in extremes) else labels
-
-
-def _members(value: Any) -> Mapping[str, Any] | None:
-    if isinstance(value, dict):
-        return value
-    fields = getattr(value, "__dataclass_fields__", None)
-    return fields and {name: getattr(value, name) for name in fields}
-
-
-def _size(value: Any) -> int:
-    """About how many plain values there are. A list is judged by its first item."""
-    if isinstance(value, np.ndarray):
-        return value.size
-    if isinstance(value, list | tuple):
-        return len(value) and len(value) * _size(value[0])
-    if isinstance(value, _SEQUENCES):
-        return 4 * len(value)
-    members = _members(value) or {}
-    return 1 + len(members) + sum([_size(m) for m in members.values() if type(m) not in _SCALARS])
-
-
-_SCALARS = frozenset({str, int, float, bool, type(None)})
-
-
-def _pieces(value: Any) -> Iterator[bytes | memoryview]:
-    size = _size(value)
-    if size <= _PIECE:
-        yield _dumps(value)
-    elif members := _members(value):
-        for at, (name, member) in enumerate(members.items()):
-            yield (b"," if at else b"{") + _dumps(name) + b":"
-            yield from _pieces(member)
-        yield b"}"
-    else:
-        if isinstance(value, pa.Array | pa.ChunkedArray):
-            value = _safe_from_rounding(value)
-        step = max(1, len(value) * _PIECE // size)
-        for start in range(0, len(value), step):
-            yield b"," if start else b"["
-            yield memoryview(_dumps(value[start : start + step]))[1:-1]
-        yield b"]"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mahal.errors import InvalidOptionError, Place, UnreadableError, UnusableDataError
+from mahal.errors import InvalidOptionError, Place, UnreadableError, UnsupportedFormatError, UnusableDataError
 from mahal.tables import ReadOptions, read_table
 from tests.library.tables.saving import codes, csv, features
 
@@ -41,7 +41,6 @@ NAMED: dict[str, Callable[[Any], str | bytes]] = {
     "units in cells": lambda r: csv(r, line="${a},{b} m"),
     "byte order mark": lambda r: csv(r).encode("utf-8-sig"),
     "utf-16": lambda r: csv(r).encode("utf-16"),
-    "utf-16 unmarked": lambda r: csv(r).encode("utf-16-le"),
     "excel's hint": lambda r: "sep=;\r\n" + csv(r, "flow;head", "{a};{b}"),
     "title": lambda r: "Pump report, March\n\n" + csv(r),
     "padded title": lambda r: "Pump report,\n,\n" + csv(r),
@@ -60,6 +59,9 @@ NAMED: dict[str, Callable[[Any], str | bytes]] = {
     "totals": lambda r: csv(r, "site,flow,head", "east,{a},{b}") + "\nTotal,1e6,5\nAverage,3,4\n",
     "remark below": lambda r: csv(r) + "Source: the plant\n",
     "omitted remarks": lambda r: csv(r, "flow,head,remarks"),
+    "some remarks omitted": lambda r: csv(r, "flow,head,remarks", "{a},{b},x").replace("1,x", "1").replace("5,x", "5"),
+    "comment among spaces": lambda r: inserted(csv(r, "flow head", "{a} {b}"), "# restarted"),
+    "totals below line breaks": lambda r: csv(r, "site,flow,head", '"a\nb\nc\nd\ne",{a},{b}') + "Total,1,2\n",
     "line break in a cell": lambda r: csv(r, "flow,head,remarks", '{a},{b},"two\nlines"'),
     "pandas' index": lambda r: csv(r, ",flow,head", "{i},{a},{b}"),
     "r's write.table": lambda r: csv(r, '"flow" "head"', '"{i}" {a} {b}'),
@@ -87,12 +89,30 @@ def test_numbers_as_names(rows: Any, header: str) -> None:
     assert len(features(csv(rows, header), header=False).values) == len(rows) + 1
 
 
-@pytest.mark.parametrize(
-    ("names", "encoding"), [("modèle,année", "cp1252"), ("давление,расход", "cp1251"), ("温度,圧力", "cp932")]
-)
-def test_code_pages(rows: Any, names: str, encoding: str) -> None:
-    found = features(csv(rows, names).encode(encoding))
-    assert found.names == tuple(names.split(",")) and codes(found) == ["encoding"]
+def test_windows_1252_needs_no_option(rows):
+    found = features(csv(rows, "m³ £,µ Ø").encode("cp1252"))
+    assert found.names == ("m³ £", "µ Ø") and codes(found) == ["encoding"]
+    assert "encoding=" in found.notes[0].message
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "cp932", "utf-16-le"])
+def test_other_encodings_are_named_by_the_option_or_else_the_media_type(encoding):
+    body = "расход,напор\n1,2\n".encode(encoding)
+    by_type = read_table(body, f'text/csv; Charset="{encoding}"')
+    by_option = read_table(body, "text/csv; charset=latin-1", ReadOptions(encoding=encoding))
+    assert by_type.names == by_option.names == ("расход", "напор") and not by_type.notes + by_option.notes
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "klingon"])
+def test_a_charset_that_does_not_fit_is_ignored(charset):
+    assert read_table("m³,£\n1,2\n".encode("cp1252"), f"text/csv; charset={charset}").names == ("m³", "£")
+
+
+@pytest.mark.parametrize("media_type", [None, "text/csv; charset=latin-1"])
+def test_binary_data_is_not_text(rng, media_type):
+    for body in rng.bytes(5000), bytes(100), "a,b\n1,2\n".encode("utf-16-le"):
+        with pytest.raises(UnsupportedFormatError, match="encoding="):
+            read_table(body, media_type)
 
 
 @pytest.mark.parametrize("cell", ["", "NA", "n/a", "NaN", "null", "-", "?", "#DIV/0!", "#N/A", " na "])
@@ -137,6 +157,18 @@ def test_a_typo_in_the_first_row_is_not_taken_for_a_header() -> None:
 def test_a_ragged_row_is_named(rows: Any, line: str) -> None:
     with pytest.raises(UnusableDataError, match=f"Row {len(rows) - 2} has"):
         features(inserted(csv(rows), line))
+
+
+def test_skipped_lines_do_not_count_as_rows():
+    with pytest.raises(UnusableDataError, match="Row 22 has 1 cells"):
+        features("a,b\n" + "1,2\n" * 20 + "\n,\n# note\n  \n3,4,\n5,6\n7\n" + "1,2\n" * 20)
+
+
+def test_uneven_rows_keep_their_place_in_a_file_of_many_blocks():
+    lines = (
+        f"{row},1.5{',x' if row % 1000 else ''}\n" + ("\n# note\n" if row % 777 == 9 else "") for row in range(200_000)
+    )
+    assert_array_equal(features("a,b,c\n" + "".join(lines)).values[:, 0], range(200_000))
 
 
 def test_an_unclosed_quote_does_not_swallow_rows(rows: Any) -> None:

@@ -5,7 +5,6 @@ import sys
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -62,15 +61,25 @@ def test_the_format_is_found_from_the_bytes(rows: Any, form: str) -> None:
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_damage_gives_only_our_own_errors(rows: Any, form: str) -> None:
+def test_damage_is_refused_or_leaves_a_whole_table(rows: Any, form: str) -> None:
     rng, whole = np.random.default_rng(1), FORMS[form](rows[:150])
+    n_refused = 0
     for _ in range(40):
         body = np.frombuffer(whole, np.uint8).copy()
         body[rng.integers(len(body), size=2)] = rng.integers(256, size=2)
         damaged = body[: rng.integers(len(body)) if rng.random() < 0.2 else None].tobytes()
-        is_plain_arrow(damaged)
-        with suppress(MahalError):
-            match_features(read_table(damaged), features(damaged).names)
+        assert not is_plain_arrow(damaged)
+        try:
+            read, found = read_table(damaged), features(damaged)
+        except MahalError as error:
+            assert str(error).endswith(".")
+            n_refused += 1
+            continue
+        assert {len(column) for column in read.columns} == {read.n_rows}
+        assert_array_equal(match_features(read, found.names).values, found.values)
+        if form.startswith(("gzip", "xlsx")):  # These have checksums.
+            assert_array_equal(found.values, rows[: len(found.values)])
+    assert n_refused
 
 
 @pytest.mark.parametrize("media_type", ["text/csv; charset=utf-8", "application/vnd.ms-excel", "TEXT/plain", ""])
@@ -165,6 +174,17 @@ def test_threads_do_not_share_a_parser() -> None:
         assert_array_equal([found.values for found in pool.map(features, map(FORMS["json rows"], tables))], tables)
 
 
+def test_reading_a_workbook_leaves_the_warning_filters_alone() -> None:
+    script = """if True:
+        import pathlib, warnings, openpyxl
+        from mahal.tables import read_table
+        before = list(warnings.filters)
+        read_table(pathlib.Path("examples/pumps.xlsx").read_bytes())
+        print(warnings.filters == before)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).strip() == "True"
+
+
 def test_heavy_modules_are_not_imported(rows: Any, tmp_path: Path) -> None:
     for form in set(FORMS) - {"xlsx"}:
         (tmp_path / form).write_bytes(FORMS[form](rows))
@@ -177,6 +197,6 @@ def test_heavy_modules_are_not_imported(rows: Any, tmp_path: Path) -> None:
             table = read_table(path.read_bytes())
             columns = {"id": table.labels(table.names[1]), "d": choose_features(table).values[:, 0]}
             write_json(columns), [write_table(columns, to, {}) for to in ("csv", "arrow", "parquet")]
-        assert not {"pandas", "openpyxl", "chardet"} & set(sys.modules)
+        assert not {"pandas", "openpyxl", "ftfy"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=ROOT)

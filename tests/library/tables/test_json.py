@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
@@ -9,15 +10,10 @@ from numpy.testing import assert_array_equal
 
 from mahal.errors import InvalidOptionError, MahalError, TooLargeError, UnreadableError, UnusableDataError
 from mahal.sources import match_features
-from mahal.tables import json_syntax, numbered, read_table, table_from_json
-from tests.library.tables.saving import features
+from mahal.tables import Limits, NotPlainError, numbered, read_table, table_from_json
+from tests.library.tables.saving import encoded, features
 
 NAMES = ["flow", "head"]
-
-
-@pytest.fixture(autouse=True)
-def short_pieces(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(json_syntax, "_PIECE", 1024)
 
 
 def frame(rows: Any) -> Any:
@@ -59,6 +55,83 @@ def test_every_shape_gives_the_same_table(rows: Any, form: str, gaps: bool) -> N
     found = features(FORMS[form](rows))
     assert found.names == tuple(NAMES)
     assert_array_equal(found.values, rows)
+
+
+@pytest.fixture(scope="module")
+def many():
+    """Rows that fill several pieces in every form."""
+    rows = np.random.default_rng(0).normal(size=(20_000, 2)).round(9)
+    rows[5::7000, 0] = np.nan
+    return rows
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_shape_gives_the_same_table_when_it_is_long(many, form):
+    assert_array_equal(features(FORMS[form](many)).values, many)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_plain_only_takes_a_long_body_only_if_it_is_arrays_of_numbers(many, form):
+    def read(rows):
+        return read_table(encoded(FORMS[form](rows)), limits=Limits(plain_only=True))
+
+    assert read(many[:500]).n_rows == 500
+    if form in ("rows", "indented rows", "columns", "pandas' split"):
+        assert read(many).n_rows == len(many)
+    else:
+        with pytest.raises(NotPlainError):
+            read(many)
+
+
+NOT_PLAIN = {
+    "ragged": b"[" + b"[1,2]," * 50_000 + b"[1]]",
+    "broken": b"[" + b"1," * 200_000,
+    "one long row": b"[[" + b"1," * 2**20 + b"1]]",
+    "labels": b'{"id": "x1", "data": [' + b"[1,2]," * 50_000 + b"[1,2]]}",
+    "long option": b'{"data": [[1]], "to": [' + b"[1,2]," * 50_000 + b"[1,2]]}",
+    "lines": b"[1,2]\n" * 50_000,
+    "code page": b"[" + b"1," * 200_000 + b"\xff]",
+    "csv": b"[mm],[kg]\n" + b"1,2\n" * 100_000,
+}
+
+
+@pytest.mark.parametrize("form", NOT_PLAIN)
+def test_what_only_looks_plain(form):
+    with pytest.raises(NotPlainError):
+        read_table(NOT_PLAIN[form], limits=Limits(plain_only=True))
+
+
+def test_what_only_looks_like_a_long_array(many):
+    numbers = many[10:5000].tolist()
+    assert read_table(json.dumps({"a": f": {numbers}", "b": 1}).encode()).verbatim("a").to_pylist() == [f": {numbers}"]
+    table = read_table(json.dumps({"data": records(many), "to": records(many[:2]), "deep": {"a": numbers}}).encode())
+    assert table.n_rows == len(many) and table.body_options == {"to": records(many[:2]), "deep": {"a": numbers}}
+    assert_array_equal(features(json.dumps(records(many, parts=[{"flow": 1}, {"flow": 2}]))).values, many)
+
+
+def test_a_late_fault_is_placed(many):
+    lines = [json.dumps(record) for record in records(many)]
+    lines[15_000] = '{"flow": oops}'
+    for body in "\n".join(lines), "[" + ",\n".join(lines) + "]":
+        with pytest.raises(UnreadableError, match=r"line 15,001, near .*oops"):
+            features(body)
+    with pytest.raises(UnusableDataError, match="Row 20000 has 1 values"):
+        features(json.dumps([*many.tolist(), [1]]))
+
+
+def test_a_missing_comma_does_not_make_json_lines():
+    with pytest.raises(UnreadableError, match="line 2"):
+        features('{"data": [{"a": 1}\n{"a": 2}]}')
+
+
+def test_long_records_are_never_all_in_memory_as_objects():
+    body = json.dumps([{"a": 1.5, "b": 2.5}] * 200_000).encode()
+    tracemalloc.start()
+    try:
+        assert read_table(body).n_rows == 200_000
+        assert tracemalloc.get_traced_memory()[1] < 4 * len(body)
+    finally:
+        tracemalloc.stop()
 
 
 def test_null_true_and_infinity(rows: Any) -> None:
@@ -202,6 +275,9 @@ def test_broken_syntax(rows: Any, old: str, new: str) -> None:
 def test_limits_of_nesting_and_of_numbers() -> None:
     with pytest.raises(TooLargeError, match="nested"):
         features("[" * 100_000)
+    for field in "data", "option":
+        with pytest.raises(TooLargeError, match="nested"):
+            features(json.dumps({"data": [1], field: [{"a": json.loads("[" * 70 + "]" * 70)}]}))
     with pytest.raises(UnreadableError):
         features(f"[[NaN, {'9' * 400}]]")
 

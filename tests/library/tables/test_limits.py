@@ -48,6 +48,8 @@ BOMBS: dict[str, Callable[[], bytes]] = {
     "parquet fixed width": lambda: parquet(pa.table({"a": pa.nulls(1000, pa.binary(10**5))})),
     "parquet dictionary": lambda: parquet(repeated_text(), store_schema=False),
     "xlsx": lambda: saved(padded_workbook),
+    "tiny lists": lambda: b"[[" + b"[]," * 3 * 10**6 + b"[]]]",
+    "tiny strings": lambda: b"[" + b'"ab",' * 10**6 + b'""]',
     "sparse records": lambda: json.dumps([{f"k{i}": 1} for i in range(9000)]).encode(),
 }
 

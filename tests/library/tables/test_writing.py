@@ -65,7 +65,7 @@ def test_an_infinite_label_is_text() -> None:
     assert json.loads(write_json(pa.array([1.5, np.inf, -np.inf, np.nan, None]))) == [1.5, "inf", "-inf", None, None]
 
 
-def test_json_in_pieces_is_the_same() -> None:
+def test_json_of_nested_arrays_in_any_memory_order() -> None:
     matrix = np.asfortranarray(np.random.default_rng(0).normal(size=(30_000, 3)))
     flags = np.ma.array(matrix.ravel() > 0, mask=matrix.ravel() > 1)
     many: list[Any] = [{"row": row, "features": [{"name": "a"}]} for row in range(20_000)]

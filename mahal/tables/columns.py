@@ -1,7 +1,7 @@
 """One column, held as its reader gave it: a NumPy array, an Arrow array or plain Python values.
 
 Conversions to and from Arrow go through buffers. `pa.array` and `to_numpy` import pandas where it is installed,
-which would add 0.3 s to every command and to a server's first Arrow request.
+which would add 0.2 s to every command and to a server's first Arrow request.
 """
 
 import struct

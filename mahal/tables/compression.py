@@ -10,6 +10,7 @@ from mahal.tables.options import DEFAULT_LIMITS, Limits
 
 GZIP = b"\x1f\x8b"
 _STEP = 2**20
+_GZIP_WINDOW = 16 + zlib.MAX_WBITS
 
 
 def decompress(body: bytes, encoding: Literal["gzip", "deflate"], limits: Limits = DEFAULT_LIMITS) -> bytes:
@@ -29,8 +30,9 @@ def decompress(body: bytes, encoding: Literal["gzip", "deflate"], limits: Limits
 
 def _inflate(body: bytes, encoding: str) -> Iterator[bytes]:
     # Clients disagree on whether "deflate" has zlib's header.
-    has_header = body[:1] and body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
-    window = 31 if encoding == "gzip" else 15 if has_header else -15
+    # That header has the method 8 in its low four bits, and is a multiple of 31 (RFC 1950).
+    has_header = bool(body) and body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
+    window = _GZIP_WINDOW if encoding == "gzip" else zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS
     stream = zlib.decompressobj(window)
     try:
         for start in range(0, len(body), _STEP // 16):

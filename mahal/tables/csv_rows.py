@@ -48,13 +48,9 @@ class RowParser:
             table = self._try_parse(data, set(), has_quotes)
             table = self._without_empty_rows(self._parse_uneven(data) if table is None else table)
         self.limits.check_shape(table.num_rows, self.layout.width)
-        if has_quotes and table.num_rows and self._holds_rows(table.columns[-1][-1].as_py()):
-            raise UnreadableError(_UNCLOSED)
+        if has_quotes and table.num_rows:
+            require_closed_quote(table.columns[-1][-1].as_py(), self.layout.width, self.delimiter)
         return table
-
-    def _holds_rows(self, cell: object) -> bool:
-        later = cell.splitlines()[1:] if isinstance(cell, str) else []
-        return bool(later) and later[0].count(self.delimiter) >= self.layout.width - 1
 
     def _check_size(self, data: memoryview) -> None:
         n_lines = 0
@@ -163,6 +159,13 @@ class RowParser:
 
         empty = reduce(pc.and_, map(is_blank, table.columns))
         return empty if pc.any(empty).as_py() else None
+
+
+def require_closed_quote(last_cell: object, n_cells: int, delimiter: str) -> None:
+    """A quote that is never closed takes all later rows into the last cell of its row."""
+    later = last_cell.splitlines()[1:] if isinstance(last_cell, str) else []
+    if later and later[0].count(delimiter) >= n_cells - 1:
+        raise UnreadableError(_UNCLOSED)
 
 
 def _has_open_quote(row: str) -> bool:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from mahal.errors import TooLargeError, UnreadableError
 from mahal.tables import spelling
-from mahal.tables.csv_rows import RowParser
+from mahal.tables.csv_rows import RowParser, require_closed_quote
 from mahal.tables.dialect import find_delimiter, split
 from mahal.tables.layout import HEAD, TAIL, Layout, Row, find_footer, find_layout
 from mahal.tables.names import completed
@@ -45,6 +45,8 @@ def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 
     start = offsets[layout.start]
     tail, offsets = _split_rows(body, _tail_start(body, start, layout.width), delimiter, limits)
+    if tail and tail[-1]:  # Or the rest of the file would pass for a remark.
+        require_closed_quote(tail[-1][-1], len(tail[-1]), delimiter)
     n_data, footer_notes = find_footer(tail, layout)
     if layout.width and offsets[n_data] > start:
         floats = {at for at in _plain_columns(sample, layout, decimal) if not verbatim[at]}
@@ -69,6 +71,7 @@ def _lines(body: bytes, start: int) -> Iterator[str]:
 
 
 def _first_lines(body: bytes, start: int) -> list[str]:
+    """Enough to find the delimiter: fewer lines if they are long, as each is searched several times."""
     lines, size = [], 0
     for line in islice(_lines(body, start), HEAD):
         lines.append(line)
@@ -99,18 +102,17 @@ def _split_rows(
 
 
 def _tail_start(body: bytes, start: int, width: int) -> int:
-    """Where the last rows begin: `TAIL` lines above the empty ones, and outside any quoted cell."""
+    """Where the last rows begin: `TAIL` filled lines from the end, and outside any quoted cell."""
     first = max(start, len(body) - 2**16 - 32 * TAIL * width)  # Room for empty rows, and 32 bytes a cell.
     lines = body[first:].splitlines(keepends=True)
     if first > start:
         del lines[0]  # It may be cut.
-    n_blank = next((n for n, line in enumerate(reversed(lines)) if line.strip(b" \t\r\n,;|")), 0)
-    at = len(body) - sum(map(len, lines[-(n_blank + TAIL) :]))
-    if body.count(b'"', at) % 2:
-        for line in reversed(lines[: -(n_blank + TAIL)]):
-            at -= len(line)
-            if line.count(b'"') % 2:
-                break
+    at, n_filled, n_quotes = len(body), 0, 0
+    while lines and (n_filled < TAIL or n_quotes % 2):
+        line = lines.pop()
+        at -= len(line)
+        n_filled += bool(line.strip(b" \t\r\n,;|"))
+        n_quotes += line.count(b'"')
     return at
 
 

@@ -21,10 +21,11 @@ from mahal.tables.options import Limits
 
 # Below this many bytes, setting an array aside takes longer than parsing it.
 _SHORT = 2048
-# A piece and the parser's index of it fit a core's cache.
+# Pieces of 128 to 512 KiB are the fastest. Records in one piece take over three times as long.
 _PIECE = 2**18
 # How far to look for a cut: the most columns allowed, at 100 bytes each. It bounds how long the GIL is held.
 _REACH = 2**20
+_LINE_FEED, _RETURN = b"\n\r"
 _OPENING = re.compile(rb'\[\s*+(?:(?P<row>\[)|(?P<record>\{\s*+"[^"]*+"))?')
 _AFTER_VALUE, _AFTER_ROW, _AFTER_LINE = re.compile(rb","), re.compile(rb"\]\s*+,"), re.compile(rb"[\r\n]")
 _LAST_ROW, _LAST_RECORD = re.compile(rb"(?s).*\]\s*+\]"), re.compile(rb"(?s).*\}\s*+\]")
@@ -76,7 +77,7 @@ class LongArray:
 
 def outline(body: bytes, limits: Limits) -> Any:
     """The document, with a `LongArray` for each long array of numbers and for a long table. JSON Lines give one."""
-    if _is_lines(body, limits):
+    if (_LINE_FEED in body or _RETURN in body) and _is_lines(body, limits):
         return LongArray(body, _spans(body, 0, len(body), _AFTER_LINE), limits, is_lines=True)
     if len(body) < _SHORT:
         return parse(body, limits)
@@ -123,8 +124,6 @@ def _parse_guess(text: bytes, limits: Limits) -> Any:
 
 def _is_lines(body: bytes, limits: Limits) -> bool:
     """Whether the first line is a list or an object by itself, and another follows."""
-    if body.find(b"\n", 0, _REACH) < 0 and body.find(b"\r", 0, _REACH) < 0:
-        return False
     start = len(body[:_SHORT]) - len(body[:_SHORT].lstrip())
     end = _find(body, b"\r", start, _find(body, b"\n", start, len(body)))
     if body[end : end + _SHORT].lstrip()[:1] not in (b"[", b"{"):

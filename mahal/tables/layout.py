@@ -154,7 +154,8 @@ def _find_header(
 
     def merit(at: int) -> tuple[bool, int, int]:
         names = {text_of(cell) for cell in head[at] if _is_name(cell)}
-        return not is_comment(head[at]), len(names), at - filled.index(at)
+        n_blank_above = at - filled.index(at)
+        return not is_comment(head[at]), len(names), n_blank_above
 
     if candidates:
         best = max(candidates, key=merit)

@@ -50,7 +50,7 @@ def holds_numbers(column: Column) -> bool:
         if kind == "number":
             return True
         n_texts += kind == "text"
-    return n_texts < 4
+    return n_texts < 4  # A few typing errors among empty cells do not make a column text.
 
 
 def read_numbers(table: Table, position: int, out: Floats) -> Reading:
@@ -121,7 +121,7 @@ def _is_all_text(column: Column) -> bool:
 
 def _cast(texts: pa.ChunkedArray, mark: DecimalMark, out: Floats) -> bool:
     """Let Arrow convert the cells, if each is a number in a usual spelling or is missing."""
-    if len(texts) < 500:
+    if len(texts) < 500:  # Arrow's calls have a fixed cost that so few cells do not repay.
         return False
     texts = pc.utf8_trim_whitespace(texts)
     missing = pc.is_in(pc.ascii_lower(texts), arrow_array(list(spelling.MISSING)).cast(texts.type))

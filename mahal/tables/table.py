@@ -40,7 +40,7 @@ class Table:
     notes: tuple[Note, ...] = ()
     # The fields beside `data` in a JSON body.
     body_options: dict[str, Any] = field(default_factory=dict)
-    # That of a pandas frame, for its results to take.
+    # The index of the pandas frame that was read, which its results get too.
     frame_index: Any = None
 
     @classmethod

@@ -58,6 +58,7 @@ NAMED: dict[str, Callable[[Any], str | bytes]] = {
     "delimiter after data only": lambda r: csv(r, line="{a},{b},"),
     "totals": lambda r: csv(r, "site,flow,head", "east,{a},{b}") + "\nTotal,1e6,5\nAverage,3,4\n",
     "remark below": lambda r: csv(r) + "Source: the plant\n",
+    "remark far below": lambda r: csv(r) + ",\n" * 50 + "Source: the plant\n",
     "omitted remarks": lambda r: csv(r, "flow,head,remarks"),
     "some remarks omitted": lambda r: csv(r, "flow,head,remarks", "{a},{b},x").replace("1,x", "1").replace("5,x", "5"),
     "comment among spaces": lambda r: inserted(csv(r, "flow head", "{a} {b}"), "# restarted"),
@@ -171,9 +172,11 @@ def test_uneven_rows_keep_their_place_in_a_file_of_many_blocks():
     assert_array_equal(features("a,b,c\n" + "".join(lines)).values[:, 0], range(200_000))
 
 
-def test_an_unclosed_quote_does_not_swallow_rows(rows: Any) -> None:
+@pytest.mark.parametrize("line", ['1,2,"west', '"1,2,west', '1,"2,west'])
+@pytest.mark.parametrize("at", [4, -3])
+def test_an_unclosed_quote_does_not_swallow_rows(rows, line, at):
     with pytest.raises(UnreadableError, match="quote"):
-        features(inserted(csv(rows, "flow,head,site", "{a},{b},east"), '1,2,"west'))
+        features(inserted(csv(rows, "flow,head,site", "{a},{b},east"), line, at))
 
 
 def test_a_comma_with_no_other_clue_needs_the_option() -> None:

@@ -13,9 +13,6 @@ from mahal.errors import UnreadableError, UnsupportedFormatError, quoted
 from mahal.tables import Limits, decompress, is_plain_arrow
 
 PLAIN_BEGINNINGS = b"[", b"{", b"\xff\xff\xff\xff"
-JSON_LENGTH = b"inference-header-content-length"
-# The two ends of plain JSON, which may hold names and text.
-ENVELOPE_BYTES = 1024
 
 
 class Payload(NamedTuple):
@@ -44,16 +41,10 @@ def is_form(media_type: str | None) -> bool:
 
 
 def is_plain(body: bytes, headers: Mapping[bytes, bytes]) -> bool:
-    """Whether a body is bare numbers in a short envelope, so that reading it takes time and memory in proportion."""
+    """Whether a body may go to its reader in the server. Text is judged there, under `Limits.plain_only`."""
     if b"content-encoding" in headers or headers.get(b"content-type", b"")[:9].lower() == b"multipart":
         return False
-    if not body.startswith((b"[", b"{")):
-        return is_plain_arrow(body)
-    end = len(body)
-    if (length := headers.get(JSON_LENGTH, b"")).isdigit() and len(length) < 18:
-        end = min(end, int(length))  # Binary tensors follow.
-    start, end = ENVELOPE_BYTES, max(end - ENVELOPE_BYTES, 0)
-    return body.find(b'"', start, end) < 0 and body.find(b"{", start, end) < 0
+    return body.startswith((b"[", b"{")) or is_plain_arrow(body)
 
 
 def _from_form(body: bytes, media_type: str) -> Payload:

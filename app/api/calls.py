@@ -23,6 +23,7 @@ from app.registry import Expected, Registry, Stored
 from mahal import Model
 from mahal.errors import UnreadableError
 from mahal.limits import TooMuchWorkError
+from mahal.tables import NotPlainError
 
 T = TypeVar("T")
 _ETAG = re.compile(r'"?(\d{1,18})"?')
@@ -81,7 +82,7 @@ class Call(Request):
         while True:
             try:
                 if stored and is_score:
-                    with suppress(TooMuchWorkError):
+                    with suppress(TooMuchWorkError, NotPlainError):
                         return await self._run_here(work, stored)
                 return await self._run_in_worker(work, stored, sends_document, is_score)
             except ModelNeededError as needed:
@@ -120,18 +121,19 @@ class Call(Request):
         """Score plain numbers on the event loop, or if they are more, in a thread."""
         size, job = sum(map(len, self.pieces)), self._job(stored)
         if size > THREAD_BYTES or not self.pieces[0].startswith(PLAIN_BEGINNINGS):
-            raise TooMuchWorkError
-        job.loaded = stored.loaded or await self.runtime.load(stored)
+            raise NotPlainError
+        job.limits, job.loaded = self.runtime.plain_limits, stored.loaded or await self.runtime.load(stored)
 
         def score_if_plain(most_work: float) -> T:
             job.body, job.most_work = b"".join(self.pieces), most_work
             if not is_plain(job.body, job.headers):
-                raise TooMuchWorkError
+                raise NotPlainError
             return work(job)
 
         if size <= LOOP_BYTES:
             return score_if_plain(LOOP_WORK)
         self.stop_on_hang_up()
+        job.is_in_thread = True
         async with self.runtime.capacity.plain_scores.turn():
             return await asyncio.to_thread(score_if_plain, THREAD_WORK)
 

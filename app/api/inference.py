@@ -132,7 +132,7 @@ def _infer(job: Job) -> Counted:
     options = InferOptions.parse(job.raw_options, request.options)
     job.require_version(options)
     scores = model.score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work)
-    return Counted(tensors.encode(scores, request), scores.n_rows, scores.n_outliers)
+    return Counted(tensors.encode(scores, request, job.is_in_thread), scores.n_rows, scores.n_outliers)
 
 
 def _infer_body() -> Json:

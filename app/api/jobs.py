@@ -47,6 +47,7 @@ class Job:
     document: bytes = b""
     loaded: Model | None = None
     most_work: float | None = None
+    is_in_thread: bool = False
 
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)

@@ -37,13 +37,15 @@ class Counted(NamedTuple):
     n_flagged: int
 
 
-def reply(result: Result, form: ScoresFormat) -> Response:
+def reply(result: Result, form: ScoresFormat, in_pieces: bool = False) -> Response:
+    """`in_pieces` is for a thread of the server, which must not hold the GIL for long."""
     headers = None
     if form in ("csv", "arrow", "parquet"):
         headers = _as_headers(result.metadata())
     elif form in ("html", "svg"):
         headers = {"content-security-policy": INERT}
-    if len(body := result.encode(form)) > MOST_BYTES:
+    body = tables.write_json(result.to_document(), in_pieces) if in_pieces and form == "json" else result.encode(form)
+    if len(body) > MOST_BYTES:
         raise TooLargeError(
             f"The reply would be over the limit of {MOST_BYTES:,} bytes. Send fewer rows, or use format=arrow."
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -23,6 +24,7 @@ class Runtime:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self.metrics = metrics
         self.limits = limits_of(settings)
+        self.plain_limits = replace(self.limits, plain_only=True)
         self.registry = Registry(settings.database.get_secret_value(), Model.from_json, settings.model_cache_bytes)
         self.capacity = Capacity(settings)
         self._workers = Workers(self.capacity.n_jobs, settings.max_job_bytes)

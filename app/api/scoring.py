@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 import mahal
 from app.api.calls import Call
+from app.api.capacity import LOOP_WORK
 from app.api.jobs import Job
 from app.api.openapi import BASELINE, NAME, NEW_ROWS, described, table_body
 from app.api.options import StoredDriftOptions, StoredScoreOptions, WhitenOptions
@@ -29,7 +30,7 @@ async def detect(call: Call) -> Response:
 def _detect(job: Job) -> Counted:
     table, options = job.table(DetectOptions)
     form = _format(job, options)
-    return _answer(mahal.detect(table, options), form)
+    return _answer(job, mahal.detect(table, options), form)
 
 
 @router.post(
@@ -47,7 +48,9 @@ def _score(job: Job) -> Counted:
     form = _format(job, options)
     if job.most_work and form not in ("json", "csv", "arrow"):
         raise TooMuchWorkError
-    return _answer(model.score(table, options, job.most_work), form)
+    # Explanations become Python objects, and making and freeing many of those holds the GIL in a thread too.
+    most_work = LOOP_WORK if job.most_work and options.explain else job.most_work
+    return _answer(job, model.score(table, options, most_work), form)
 
 
 @router.post(
@@ -92,5 +95,5 @@ def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
     return ("png" if accept == "image/png" else "svg") if options.chart else negotiate(accept, SCORES_FORMATS)
 
 
-def _answer(scores: Scores, form: ScoresFormat) -> Counted:
-    return Counted(reply(scores, form), scores.n_rows, scores.n_outliers)
+def _answer(job: Job, scores: Scores, form: ScoresFormat) -> Counted:
+    return Counted(reply(scores, form, job.is_in_thread), scores.n_rows, scores.n_outliers)

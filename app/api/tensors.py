@@ -8,13 +8,12 @@ import numpy as np
 from fastapi import Response
 from pydantic import BaseModel, Field, ValidationError
 
-from app.api.bodies import JSON_LENGTH
 from mahal import Scores
 from mahal.errors import InvalidOptionError, UnreadableError, UnusableDataError, listed, quoted
 from mahal.sources import match_features
 from mahal.tables import Limits, Table, numbered, read_table, write_json
 
-HEADER_LENGTH = JSON_LENGTH.decode()
+HEADER_LENGTH = "inference-header-content-length"
 OUTPUTS = {"distance": "FP64", "p_value": "FP64", "is_outlier": "BOOL"}
 _DTYPES = {"BOOL": "?"} | {
     f"{name}{8 * size}": f"<{kind}{size}"
@@ -69,6 +68,7 @@ def decode(body: bytes, header_length: str | None, p: int, limits: Limits) -> tu
         raise UnreadableError("Inference-Header-Content-Length is not a number. Give the length of the JSON part.")
     split = int(header_length or len(body))
     envelope, arrays = _without_arrays(body[:split])
+    limits.check_plain(len(envelope))
     request = _parsed(envelope)
     tensor = request.inputs[0]
     if tensor.datatype not in _DTYPES:
@@ -89,7 +89,7 @@ def decode(body: bytes, header_length: str | None, p: int, limits: Limits) -> tu
     return request, Table.from_array(np.require(cells.reshape(shape), np.float64, "A"))
 
 
-def encode(scores: Scores, request: InferRequest) -> Response:
+def encode(scores: Scores, request: InferRequest, in_pieces: bool) -> Response:
     values = {"distance": scores.distance, "p_value": scores.p_value, "is_outlier": scores.is_outlier}
     outputs, raws = [], []
     all_binary = (request.parameters or {}).get("binary_data_output")
@@ -106,7 +106,7 @@ def encode(scores: Scores, request: InferRequest) -> Response:
     if scores.notes:
         facts["notes"] = " ".join(note.message for note in scores.notes)
     reply = {"model_name": scores.model_name, "model_version": str(scores.version), "parameters": facts}
-    head = write_json(reply | ({} if request.id is None else {"id": request.id}) | {"outputs": outputs})
+    head = write_json(reply | ({} if request.id is None else {"id": request.id}) | {"outputs": outputs}, in_pieces)
     if not raws:
         return Response(head, media_type="application/json")
     return Response(b"".join([head, *raws]), 200, {HEADER_LENGTH: str(len(head))}, "application/octet-stream")
@@ -116,7 +116,7 @@ def _without_arrays(text: bytes) -> tuple[bytes, list[bytes]]:
     """The JSON with each `data` array replaced by its position in a list of them, for the table reader."""
     arrays: list[bytes] = []
     rest, done = [], 0
-    while len(arrays) < 16 and (match := _DATA.search(text, done)):
+    while len(arrays) < 16 and (match := _DATA.search(text, done, done + LONGEST_ENVELOPE)):
         start = match.end() - 1
         # An array of numbers ends before the next key or the end of its object.
         stop = min((at for mark in b'"}' if (at := text.find(mark, start)) >= 0), default=len(text))

@@ -26,7 +26,7 @@ _JOINED_ROWS = re.compile(rb"(?:^|[,;\t])-?\d+\.\d+(?:-\d+\.|\.(?!\d{4}\b|\d{3},
 
 
 def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
-    limits.check_plain(len(body))
+    limits.check_plain(len(body), most=0)  # Finding the layout takes 100 ms for even two long lines.
     start = text_start(body)
     if hint := _EXCEL_HINT.match(body, start):
         start, options = hint.end(), replace(options, delimiter=options.delimiter or hint[1].decode())

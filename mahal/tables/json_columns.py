@@ -9,7 +9,7 @@ import numpy as np
 from mahal.errors import Place, UnusableDataError
 from mahal.tables.columns import Column, compacted, concatenated
 from mahal.tables.names import completed
-from mahal.tables.options import Limits, ReadOptions
+from mahal.tables.options import PLAIN_CELLS, Limits, ReadOptions
 
 
 def row_columns(blocks: Iterable[Sequence[Any]], options: ReadOptions, limits: Limits) -> list[Column]:
@@ -20,6 +20,7 @@ def row_columns(blocks: Iterable[Sequence[Any]], options: ReadOptions, limits: L
         _require_all(list, rows, n_rows)
         width = len(parts[0] if parts else rows[0])
         limits.check_shape(n_rows + len(rows), width)
+        limits.check_plain((n_rows + len(rows)) * width, PLAIN_CELLS)
         _require_flat(rows, width, n_rows)
         n_rows += len(rows)
         # Without `columns`, the names may yet come from the first row.

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from mahal.errors import InvalidOptionError, Place, UnusableDataError, quoted
-from mahal.tables.columns import Column, Floats, all_numbers, compacted
+from mahal.tables.columns import Column, Floats, all_numbers, compacted, may_be_spelled
 from mahal.tables.json_columns import is_label, record_columns, row_columns
 from mahal.tables.json_outline import LongArray, WrongGuessError, loaded, outline
 from mahal.tables.json_syntax import check_nesting, parse
@@ -24,6 +24,8 @@ _CONTAINERS = dict, *_ARRAYS
 # `index` and `schema` come from pandas' orients "split" and "table".
 _CONSUMED = "data", "columns", "index", "schema"
 _NOT_FOR_JSON = "delimiter", "encoding", "sheet"
+# Text may be spelled numbers, which take up to 50 µs a cell once they are wanted as features.
+_PLAIN_TEXT_CELLS = 128
 
 
 def read_json(body: bytes, options: ReadOptions, limits: Limits) -> Table:
@@ -57,8 +59,14 @@ def table_from_json(value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: 
     limits.check_shape(table.n_rows, len(table.names))
     if not isinstance(table.columns, np.ndarray):
         check_nesting(chain.from_iterable(column for column in table.columns if isinstance(column, list)), limits)
+        if limits.plain_only:
+            limits.check_plain(table.n_rows * sum(map(_has_text, table.columns)), _PLAIN_TEXT_CELLS)
     table.body_options, table.decimal = body_options, options.decimal
     return table
+
+
+def _has_text(column: Column) -> bool:
+    return may_be_spelled(column) and not (isinstance(column, list | tuple) and all_numbers(column))
 
 
 def _with_fields(options: ReadOptions, columns: Any, body_options: dict[str, Any]) -> ReadOptions:

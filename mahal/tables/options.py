@@ -11,6 +11,10 @@ DecimalMark = Literal["point", "comma"]
 
 # The slowest JSON of this size, all empty lists, takes about 10 ms to parse.
 _SHORT_TEXT = 2**18
+# Room for the features of the widest model and a few labels. A column takes up to 5 µs to read.
+_PLAIN_COLUMNS = 2048
+# Cells that are gathered one by one take up to 0.3 µs each, so these too take about 10 ms.
+PLAIN_CELLS = 2**15
 
 
 class NotPlainError(Exception):
@@ -26,12 +30,12 @@ class Limits:
     max_expansion: int = 200
     # Results take memory for each row, however few its cells.
     max_rows: int = 10_000_000
-    # Whether long text is read only if it is JSON arrays of plain numbers, which leave other threads their turn.
+    # Whether to read only JSON that leaves other threads their turn: arrays of plain numbers, or a short document.
     plain_only: bool = False
 
-    def check_plain(self, size: int) -> None:
-        """Call before any slower way of reading this many bytes."""
-        if self.plain_only and size > _SHORT_TEXT:
+    def check_plain(self, size: int, most: int = _SHORT_TEXT) -> None:
+        """Call before any slower way of reading this many bytes, or of whatever else `most` counts."""
+        if self.plain_only and size > most:
             raise NotPlainError
 
     def check_json(self, text: bytes) -> None:
@@ -62,6 +66,7 @@ class Limits:
             )
 
     def check_shape(self, n_rows: int, n_columns: int) -> None:
+        self.check_plain(n_columns, _PLAIN_COLUMNS)
         if n_columns > self.max_columns:
             raise TooLargeError(
                 f"The table has {n_columns:,} columns, over the limit of {self.max_columns:,}. "
@@ -81,6 +86,7 @@ class Limits:
     def check_sparse_shape(self, n_rows: int, n_columns: int, n_given: int) -> None:
         """For rows that may omit cells, which take no room in the input and yet do in the table."""
         self.check_shape(n_rows, n_columns)
+        self.check_plain(n_rows * n_columns, PLAIN_CELLS)
         if n_rows * n_columns > max(2**20, self.max_expansion * (n_given + n_rows)):
             raise TooLargeError(
                 f"The table has {n_rows:,} rows of {n_columns:,} columns, over {self.max_expansion} times the "

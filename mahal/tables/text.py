@@ -13,6 +13,8 @@ from mahal.tables.options import Limits
 
 # One random byte in ten is such a control character, so the first thousand tell binary data from text.
 _BINARY = re.compile(rb"(?s).{0,1000}?[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# Some codecs are written in Python, and take a millisecond or more for this many bytes.
+_PLAIN_BYTES = 2048
 
 
 def as_utf8(body: bytes, encoding: str | None, charset: str | None, limits: Limits) -> tuple[bytes, tuple[Note, ...]]:
@@ -20,7 +22,7 @@ def as_utf8(body: bytes, encoding: str | None, charset: str | None, limits: Limi
     named = encoding or charset
     if (not named or named.lower() == "utf-8") and _is_utf8(body):
         return body, ()
-    limits.check_plain(len(body))
+    limits.check_plain(len(body), _PLAIN_BYTES)
     if encoding:
         return _recoded(body, encoding), ()
     if charset:

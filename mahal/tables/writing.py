@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,8 @@ from mahal.tables.columns import Column, arrow_array, cells, is_numeric, is_text
 _JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z
 # JavaScript rounds whole numbers beyond this.
 _SAFE_INTEGER = 2**53 - 1
+# The longest reply that a server's thread writes takes about 20 ms, so a piece of one of its lists takes under 1.
+_N_PIECES = 32
 
 
 def to_arrow(columns: Mapping[str, Column], metadata: Mapping[str, str]) -> pa.Table:
@@ -42,12 +44,33 @@ def write_table(
     return file.getvalue()
 
 
-def write_json(value: Any) -> bytes:
+def write_json(value: Any, in_pieces: bool = False) -> bytes:
     """NaN, infinity and masked cells become null.
 
-    Arrow arrays hold labels, so whatever a JSON number would lose of them is written as text.
+    Arrow arrays hold labels, so whatever a JSON number would lose of them is written as text. orjson holds the GIL
+    throughout a call, so `in_pieces` writes the same bytes in many calls, between which other threads can run.
     """
-    return orjson.dumps(value, default=_plain, option=_JSON)
+    return b"".join(_pieces(value)) if in_pieces else orjson.dumps(value, default=_plain, option=_JSON)
+
+
+def _pieces(value: Any) -> Iterator[bytes]:
+    if isinstance(value, pa.Array):
+        value = _plain(value)  # The whole column decides how its labels are written.
+    if isinstance(value, list | np.ndarray) and len(value) > _N_PIECES:
+        step = math.ceil(len(value) / _N_PIECES)
+        for start in range(0, len(value), step):
+            yield from (b"," if start else b"[", write_json(value[start : start + step])[1:-1])
+        yield b"]"
+    elif isinstance(value, list) and value:
+        for at, member in enumerate(value):
+            yield from (b"," if at else b"[", *_pieces(member))
+        yield b"]"
+    elif isinstance(value, dict) and value:
+        for at, (key, member) in enumerate(value.items()):
+            yield from (b"," if at else b"{", write_json(key), b":", *_pieces(member))
+        yield b"}"
+    else:
+        yield write_json(value)
 
 
 def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

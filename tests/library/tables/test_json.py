@@ -75,7 +75,7 @@ def test_plain_only_takes_a_long_body_only_if_it_is_arrays_of_numbers(many, form
     def read(rows):
         return read_table(encoded(FORMS[form](rows)), limits=Limits(plain_only=True))
 
-    assert read(many[:500]).n_rows == 500
+    assert read(many[:20]).n_rows == 20
     if form in ("rows", "indented rows", "columns", "pandas' split"):
         assert read(many).n_rows == len(many)
     else:

@@ -1,6 +1,7 @@
 """How much work and how many bytes one server takes on. Past that it says so, rather than run out of memory."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from typing import Generic, NamedTuple, TypeVar
@@ -20,6 +21,9 @@ LOOP_BYTES, LOOP_WORK = 256 * 1024, 1.5e7
 THREAD_BYTES, THREAD_WORK = 32 * 2**20, 3e8
 # A client that sends or takes nothing for this long gives up its share.
 STALL_SECONDS = 60
+# A small score queues as if it came a second later for each 4 KiB. So a row passes the batches that wait, and as none
+# is passed for over 16 s, a stream of rows cannot starve them.
+SMALL_SECONDS_PER_BYTE = 1 / 4096
 
 
 class Running(NamedTuple, Generic[T]):
@@ -30,27 +34,43 @@ class Running(NamedTuple, Generic[T]):
 
 
 class Lane:
-    """Some jobs at a time, and a bounded queue of those that wait. A job may stay for `seconds` of CPU time."""
+    """Some jobs at a time, and a bounded queue of those that wait. A job may stay for `seconds` of CPU time.
 
-    def __init__(self, jobs: int, most_waiting: int, seconds: float | None = None) -> None:
+    The queue is in order of arrival, to which each byte of a job's body adds `seconds_per_byte`.
+    """
+
+    def __init__(self, jobs: int, most_waiting: int, seconds: float | None = None, seconds_per_byte: float = 0) -> None:
         self.jobs, self.seconds = jobs, seconds
-        self._turns = asyncio.Semaphore(jobs)
-        self._room = jobs + most_waiting
+        self._n_free, self._most_waiting, self._seconds_per_byte = jobs, most_waiting, seconds_per_byte
+        self._waiting: dict[asyncio.Event, float] = {}
 
     @property
     def is_full(self) -> bool:
-        return self._turns.locked()
+        return not self._n_free
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        if not self._room:
+    async def turn(self, body_size: int = 0) -> AsyncIterator[None]:
+        called = asyncio.Event()
+        if self.is_full and len(self._waiting) >= self._most_waiting:
             raise BusyError("Too many requests are waiting for their turn. Try again in a moment.")
-        self._room -= 1
+        self._waiting[called] = time.monotonic() + body_size * self._seconds_per_byte
+        self._call_next()
         try:
-            async with self._turns:
-                yield
+            await called.wait()
+            yield
         finally:
-            self._room += 1
+            if called.is_set():
+                self._n_free += 1
+                self._call_next()
+            else:
+                del self._waiting[called]
+
+    def _call_next(self) -> None:
+        if self._n_free and self._waiting:
+            first = min(self._waiting, key=self._waiting.__getitem__)
+            del self._waiting[first]
+            self._n_free -= 1
+            first.set()
 
 
 class Capacity:
@@ -61,14 +81,16 @@ class Capacity:
 
     def __init__(self, settings: Settings) -> None:
         self.plain_scores = Lane(1, 8 * settings.max_waiting_jobs)
-        self.small_scores = Lane(1, 8 * settings.max_waiting_jobs, seconds=0.1)
+        self.small_scores = Lane(1, 8 * settings.max_waiting_jobs, seconds=0.1, seconds_per_byte=SMALL_SECONDS_PER_BYTE)
         self.light = Lane(2, 8 * settings.max_waiting_jobs, seconds=0.5)
+        # Scores wait for these, so they have no time limit, and there are two lest one large model hold up the rest.
+        self.loads = Lane(2, 8 * settings.max_waiting_jobs)
         self.heavy = Lane(settings.max_heavy_jobs, settings.max_waiting_jobs)
         self.free_bytes = max(settings.max_buffered_bytes, settings.max_body_bytes)
 
     @property
     def n_jobs(self) -> int:
-        return self.small_scores.jobs + self.light.jobs + self.heavy.jobs
+        return self.small_scores.jobs + self.light.jobs + self.loads.jobs + self.heavy.jobs
 
     def require_room(self, size: int) -> None:
         if size > self.free_bytes:
@@ -79,10 +101,10 @@ class Capacity:
             return self.heavy
         return self.small_scores if is_score and body_size <= FREE_BYTES else self.light
 
-    async def run(self, lane: Lane, start: Callable[[], Running[T]]) -> T:
+    async def run(self, lane: Lane, start: Callable[[], Running[T]], body_size: int = 0) -> T:
         """A job that overstays moves to the heavy lane. If that is full, it is stopped, and queues to start over."""
         with ExitStack() as stack:
-            async with lane.turn():
+            async with lane.turn(body_size):
                 task, cpu_seconds = start()
                 stack.callback(task.cancel)
                 if lane.seconds is None:

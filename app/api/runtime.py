@@ -38,8 +38,9 @@ class Runtime:
         return self.registry.peek(name, version) or await run_in_threadpool(self.registry.get, name, version)
 
     async def run(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes], *, is_score: bool = False) -> T:
-        lane = self.capacity.lane_for(sum(map(len, body)), is_score=is_score)
-        return await self.capacity.run(lane, lambda: self._workers.start(work, job, body))
+        size = sum(map(len, body))
+        lane = self.capacity.lane_for(size, is_score=is_score)
+        return await self.capacity.run(lane, lambda: self._workers.start(work, job, body), size)
 
     async def load(self, stored: Stored[Model]) -> Model:
         """A large document is parsed by a worker, as the parser would hold the GIL throughout."""
@@ -47,7 +48,7 @@ class Runtime:
             async with self.turn(stored.token):
                 if not stored.loaded:
                     job = Job({}, (), self.limits, document=stored.document)
-                    async with self.capacity.light.turn():  # With no time limit, as small scores wait for it.
+                    async with self.capacity.loads.turn():
                         stored.adopt(await self._workers.start(_load, job, ()).task)
         return stored.model
 

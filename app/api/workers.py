@@ -6,14 +6,16 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
+from multiprocessing import forkserver, resource_tracker
 from pathlib import Path
 from typing import TypeVar
 
-from pebble import ProcessExpired, ProcessPool
+from pebble import CONSTS, ProcessExpired, ProcessPool
 
 from app.api import logs
 from app.api.capacity import Running
@@ -34,6 +36,8 @@ PRELOADED = [
 ]
 # Copying more than this takes longer than a hop to a thread.
 INLINE_BYTES = 256 * 1024
+# What multiprocessing reports of a worker whose fork server is gone.
+_EXIT_UNKNOWN = 255
 _OUT_OF_MEMORY = "The request needs more memory than one job may take. Send fewer rows or columns at a time."
 
 
@@ -44,6 +48,7 @@ class Workers:
         # One more stands in for a worker that is being replaced.
         self._count, self._job_bytes = count + 1, job_bytes
         self._spools: list[Spool] = []
+        CONSTS.term_timeout = 0  # Workers ignore SIGTERM, so the pool goes straight on to SIGKILL.
         self._pool = self._start("spawn" if sys.platform == "win32" else "forkserver")
 
     async def _ready(self) -> ProcessPool:
@@ -90,7 +95,8 @@ class Workers:
             if replacing:
                 _stop(replacing)
             context = multiprocessing.get_context(method)
-            context.set_forkserver_preload(PRELOADED)
+            if method == "forkserver":
+                _start_fork_server()
             pool = ProcessPool(self._count, initializer=_prepare, initargs=[self._job_bytes], context=context)
             pool.schedule(int).result()
             return pool
@@ -102,6 +108,17 @@ async def _copying(size: int, copy: Callable[..., T], *arguments: object) -> T:
     return copy(*arguments) if size <= INLINE_BYTES else await asyncio.to_thread(copy, *arguments)
 
 
+def _start_fork_server() -> None:
+    """It inherits this thread's blocked SIGTERM, and so outlives a stop of the whole group."""
+    forkserver.set_forkserver_preload(PRELOADED)
+    resource_tracker.ensure_running()  # First, as starting it unblocks the signal.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _stop(pool: ProcessPool) -> None:
     pool.stop()  # type: ignore[no-untyped-call]
     pool.join()
@@ -110,15 +127,16 @@ def _stop(pool: ProcessPool) -> None:
 def _blamed(exit_code: int) -> MahalError:
     if exit_code == -9:  # SIGKILL, which is how the kernel frees memory.
         return TooLargeError(_OUT_OF_MEMORY)
-    if exit_code == -signal.SIGTERM:
+    if exit_code in (-signal.SIGTERM, _EXIT_UNKNOWN):
         return BusyError("The worker process was stopped. Try again in a moment.")
     return UnreadableError("The input made its reader crash, so it is most likely damaged. Save it again.")
 
 
 def _prepare(job_bytes: int) -> None:
     """Runs in each new worker."""
-    # The pool's own handler would have to wait for the end of a long call into C.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # systemd sends SIGTERM to every process of a service, and the server then waits for the jobs in flight.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_end_with_server, daemon=True).start()
     tune_process()
     if sys.platform != "win32":
         os.nice(10)  # On busy cores, the event loop goes first.
@@ -129,6 +147,13 @@ def _prepare(job_bytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (min(job_bytes, hard) if hard >= 0 else job_bytes, hard))
         with suppress(OSError):  # When the machine runs out of memory, the kernel picks a worker.
             Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _end_with_server() -> None:
+    """A server that is killed cannot stop its workers."""
+    if server := multiprocessing.parent_process():
+        server.join()
+        os._exit(1)
 
 
 def _run(address: Address) -> int:

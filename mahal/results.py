@@ -1,6 +1,7 @@
 """What all results share: they have a JSON form and a table form."""
 
 import os
+import secrets
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,7 +101,7 @@ def write_file(path: str | os.PathLike[str], content: bytes) -> None:
         target.write_bytes(content)
         return
     target = target.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(8)}.part")
     try:
         draft.write_bytes(content)
         draft.replace(target)

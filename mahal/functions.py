@@ -1,22 +1,23 @@
 """The library's functions."""
 
 import os
+import re
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
-import numpy as np
-
+from mahal.errors import InvalidOptionError, listed
 from mahal.fitting import detect_table, fit_source, fit_table
 from mahal.keywords import DetectKeywords, FitKeywords, MetricKeywords
 from mahal.model import Model
 from mahal.notes import warn_of
-from mahal.options import DetectOptions, FitOptions, MetricOptions
+from mahal.options import DetectOptions, FitOptions, MetricOptions, Options
 from mahal.pairwise import DistanceMatrix, column_of_strings, pairwise_distances
-from mahal.reading import NO_LIMITS, Data, as_table
+from mahal.reading import NO_LIMITS, Data, as_table, covariance_fields, file_bytes, plain_document
 from mahal.scores import Scores
 from mahal.sources import RowSource
 from mahal.tables import write_json
+
+OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpack[DetectKeywords]) -> Scores:
@@ -50,7 +51,7 @@ def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpa
     >>> scores.outliers, scores.explanations[0]["features"][0]["name"]
     (array([17]), 'height')
     """
-    given = options or DetectOptions.of(keywords)
+    given = _either(DetectOptions, options, keywords)
     scores = detect_table(as_table(data, given), given)
     if not options:
         warn_of(scores.notes)
@@ -87,7 +88,7 @@ def fit(data: Data, options: FitOptions | None = None, /, **keywords: Unpack[Fit
     >>> mahal.fit({"a": [1, 2, 3, 6], "b": [2, 1, 5, 4]}, method="classical").mean
     array([3., 3.])
     """
-    given = options or FitOptions.of(keywords)
+    given = _either(FitOptions, options, keywords)
     model = (fit_source(data, given) if isinstance(data, RowSource) else fit_table(as_table(data, given), given)).model
     if not options:
         warn_of(model.notes)
@@ -99,8 +100,9 @@ def load(document: str | os.PathLike[str] | bytes | Mapping[str, Any], /) -> Mod
 
     Parameters
     ----------
-    document : path, bytes or dict
+    document : path, JSON text, bytes or dict
         One that `Model.save`, the command line or the service wrote, or just a known `mean` and `covariance`.
+        If those are pandas objects, their labels name the features.
 
     Returns
     -------
@@ -113,8 +115,10 @@ def load(document: str | os.PathLike[str] | bytes | Mapping[str, Any], /) -> Mod
     array([5.])
     """
     if isinstance(document, Mapping):
-        document = write_json(document)
-    return Model.from_json(document if isinstance(document, bytes) else Path(document).read_bytes()).checked()
+        document = write_json(plain_document(document))
+    elif isinstance(document, str) and re.match(r'\s*\{\s*["}]', document):
+        document = document.encode()
+    return Model.from_json(file_bytes(document)).checked()
 
 
 def distances(data: Data, /, *, model: Model | None = None, **keywords: Unpack[MetricKeywords]) -> DistanceMatrix:
@@ -143,14 +147,21 @@ def distances(data: Data, /, *, model: Model | None = None, **keywords: Unpack[M
            [5.]])
     """
     fields: dict[str, Any] = {**keywords, "model": model and "given"}
-    if fields.get("covariance") is not None:
-        fields["covariance"] = np.asarray(fields["covariance"]).tolist()
+    covariance = fields.pop("covariance", None)
     if fields.get("to") is not None:
         fields["to"] = as_table(fields["to"], MetricOptions(decimal=fields.get("decimal")))
     options = MetricOptions.of(fields)
     table = as_table(data, options)
+    if covariance is not None:
+        options = MetricOptions.of(fields | covariance_fields(covariance, table, options))
     if strings := column_of_strings(table, options):
         table = as_table(data, options, strings)
     matrix = pairwise_distances(table, options, model, NO_LIMITS)
     warn_of(matrix.notes)
     return matrix
+
+
+def _either(kind: type[OptionsT], options: OptionsT | None, keywords: Mapping[str, Any]) -> OptionsT:
+    if options and keywords:
+        raise InvalidOptionError(f"Options are given both as an object and as {listed(keywords)}. Give them one way.")
+    return options or kind.of(keywords)

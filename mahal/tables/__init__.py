@@ -1,6 +1,6 @@
 """Formats in and out: bytes → Table, and results → bytes."""
 
-from mahal.tables.arrow import is_plain_arrow
+from mahal.tables.arrow import is_plain_arrow, write_arrow
 from mahal.tables.columns import Column, arrow_array, cells, is_numeric, is_text
 from mahal.tables.compression import decompress
 from mahal.tables.formats import MEDIA_TYPES, read_table
@@ -32,6 +32,7 @@ __all__ = [
     "read_table",
     "table_from_json",
     "to_arrow",
+    "write_arrow",
     "write_json",
     "write_table",
 ]

@@ -1,5 +1,6 @@
 """Arrow IPC streams and files."""
 
+import io
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,13 +8,17 @@ from itertools import islice
 
 import pyarrow as pa
 
+from mahal.tables.columns import arrow_array, is_categorical
 from mahal.tables.options import Limits, ReadOptions
-from mahal.tables.packed import unpacked_bytes
+from mahal.tables.packed import unpacked, unpacked_bytes
 from mahal.tables.table import Table
+from mahal.tables.writing import write_json
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1\0\0", b"\xff\xff\xff\xff"
 # Each batch and each column costs some microseconds. This much metadata describes about 250 columns.
 MOST_PLAIN_MESSAGES, MOST_PLAIN_METADATA = 32, 16 * 1024
+# Keys of a field's metadata, for what a table knows of a column and Arrow does not.
+_KEYED, _LEVEL, _CATEGORICAL = b"mahal.keyed", b"mahal.level", b"mahal.categorical"
 
 
 def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
@@ -26,7 +31,37 @@ def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     source = reader.read_all()
     source.validate(full=True)  # Arrow trusts its buffers, so damaged ones must be found before anything reads them.
     limits.check_bytes(sum(map(unpacked_bytes, source.columns)), "The table's text")
-    return Table.from_arrow(source, options.columns)
+    return _as_written(source, options)
+
+
+def write_arrow(table: Table) -> bytes:
+    """A stream that is read back as the same table. Columns that have no names get blank ones."""
+    fields, arrays = [], list(map(arrow_array, table.columns))
+    for at, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
+        is_level = at >= len(table.names) - table.n_levels
+        marks = {_KEYED: table.keyed, _LEVEL: is_level, _CATEGORICAL: is_categorical(column)}
+        metadata = {mark: b"true" for mark, applies in marks.items() if applies}
+        fields.append(pa.field(name if table.named or is_level else "", arrays[at].type, metadata=metadata or None))
+    schema = pa.schema(fields, {"pandas": write_json({"index_columns": [table.names[at] for at in table.index]})})
+    with pa.ipc.new_stream(file := io.BytesIO(), schema) as writer:
+        writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
+    return file.getvalue()
+
+
+def _as_written(source: pa.Table, options: ReadOptions) -> Table:
+    """With what `write_arrow` has marked. Only the reader knows which levels of the index are wanted."""
+    marks = [field.metadata or {} for field in source.schema]
+    if not any(marks):
+        return Table.from_arrow(source, options.columns)
+    own = [at for at, each in enumerate(marks) if _LEVEL not in each]
+    table = Table.from_arrow(source.select(own), options.columns)
+    table.keyed = any(_KEYED in each for each in marks)
+    table.columns = [
+        source[at] if _CATEGORICAL in marks[at] and is_categorical(source[at]) else column
+        for at, column in zip(own, table.columns, strict=True)
+    ]
+    levels = {name: source[at] for at, name in enumerate(source.column_names) if _LEVEL in marks[at]}
+    return table.with_levels({name: unpacked(level) for name, level in levels.items() if options.is_verbatim(name)})
 
 
 def is_plain_arrow(body: bytes) -> bool:

@@ -39,6 +39,11 @@ def is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
+def is_categorical(column: Column) -> bool:
+    """Readers unpack dictionaries, so one that is left holds labels that would pass for numbers."""
+    return isinstance(column, pa.ChunkedArray) and pa.types.is_dictionary(column.type)
+
+
 def all_numbers(values: Iterable[Any]) -> bool:
     return _NUMBER_TYPES.issuperset(map(type, values))
 

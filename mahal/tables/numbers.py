@@ -20,11 +20,13 @@ from mahal.tables.columns import (
     arrow_array,
     cells,
     copy_numbers,
+    is_categorical,
     is_numeric,
     is_text,
     sample_of,
 )
 from mahal.tables.options import DecimalMark
+from mahal.tables.packed import unpacked
 from mahal.tables.table import Table
 
 _DIGITS = re.compile(r"[-+.0-9eE]*").fullmatch
@@ -56,6 +58,8 @@ def holds_numbers(column: Column) -> bool:
 def read_numbers(table: Table, position: int, out: Floats) -> Reading:
     """Write a column to `out`, with NaN for every cell that is missing or bad."""
     column = table.columns[position]
+    if is_categorical(column):
+        column = unpacked(column)
     if isinstance(column, np.ndarray):
         out[:] = column
     elif isinstance(column, pa.ChunkedArray) and is_numeric(column.type):
@@ -67,7 +71,7 @@ def read_numbers(table: Table, position: int, out: Floats) -> Reading:
             [Place(column=table.names[position])],
         )
     elif isinstance(column, pa.ChunkedArray) or not _copy_plain(column, table.decimal, out):
-        return _read_spelled(table, position, out)
+        return _read_spelled(table, position, column, out)
     return Reading()
 
 
@@ -84,8 +88,7 @@ def _copy_plain(column: Sequence[Any], mark: DecimalMark | None, out: Floats) ->
     return False
 
 
-def _read_spelled(table: Table, position: int, out: Floats) -> Reading:
-    column = table.columns[position]
+def _read_spelled(table: Table, position: int, column: Column, out: Floats) -> Reading:
     sample = [spelling.tidied(cell) for cell in sample_of(column) if isinstance(cell, str)]
     mark = _decimal_mark(table, position, sample)
     present = [text for text in sample if not spelling.is_missing(text)]

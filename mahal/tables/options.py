@@ -100,6 +100,7 @@ class ReadOptions:
 
     `columns` names unnamed columns or replaces the header. The `verbatim` columns are labels, not
     measurements, so `007` and 64-bit integers must survive in them.
+    With `all_verbatim`, any named column may be one.
     """
 
     decimal: DecimalMark | None = None
@@ -109,9 +110,10 @@ class ReadOptions:
     sheet: str | None = None
     columns: tuple[str, ...] = ()
     verbatim: tuple[str, ...] = ()
+    all_verbatim: bool = False
 
     def is_verbatim(self, name: str) -> bool:
-        return bool(self.verbatim) and folded(name) in self._folded_verbatim
+        return bool(self.verbatim) and (self.all_verbatim or folded(name) in self._folded_verbatim)
 
     @cached_property
     def _folded_verbatim(self) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """The one form that every input takes."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mahal.errors import Place, UnusableDataError, listed, quoted
 from mahal.notes import Note
 from mahal.tables import spelling
-from mahal.tables.columns import Column, arrow_array, cells, may_be_spelled, sample_of
+from mahal.tables.columns import Column, arrow_array, cells, is_categorical, may_be_spelled, sample_of
 from mahal.tables.labels import require_short, writable
 from mahal.tables.names import completed, folded, require_short_name
 from mahal.tables.options import DecimalMark
@@ -42,6 +42,8 @@ class Table:
     body_options: dict[str, Any] = field(default_factory=dict)
     # The index of the pandas frame that was read, which its results get too.
     frame_index: Any = None
+    # How many of the last columns are levels of that index.
+    n_levels: int = 0
 
     @classmethod
     def from_columns(cls, columns: Sequence[Column] | NDArray[Any], names: Sequence[str] | None) -> Self:
@@ -76,6 +78,13 @@ class Table:
         table.index |= {at for at, name in enumerate(source.column_names) if name in index}
         return table
 
+    def with_levels(self, levels: Mapping[str, Column]) -> Self:
+        """With levels of the index that are wanted as labels. A column of the same name goes first."""
+        new = {name.strip(): level for name, level in levels.items() if self.find(name) is None}
+        if not (new and self.names):
+            return self
+        return replace(self, names=(*self.names, *new), columns=[*self.columns, *new.values()], n_levels=len(new))
+
     def find(self, name: str) -> int | None:
         """The position of the column with this name, or failing that of the only one that is like it."""
         found = self._by_name.get(name) or self._by_name.get(name.strip()) or self._by_folded_name.get(folded(name), [])
@@ -109,7 +118,8 @@ class Table:
 
     def verbatim(self, name: str) -> pa.Array:
         """A column's values unchanged, provided that it was read as `verbatim`."""
-        return writable(arrow_array(self.columns[self.require([name])[0]]), name)
+        column = self.columns[self.require([name])[0]]
+        return writable(arrow_array(unpacked(column) if is_categorical(column) else column), name)
 
     @cached_property
     def usual_mark(self) -> DecimalMark | None:

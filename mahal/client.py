@@ -2,9 +2,9 @@
 
 import csv
 import io
+import json
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 from urllib.parse import quote
 
@@ -35,13 +35,15 @@ from mahal.options import (
     UpdateOptions,
 )
 from mahal.pairwise import DistanceMatrix
-from mahal.reading import Data, as_table
+from mahal.reading import Data, as_table, covariance_fields, file_bytes, is_pandas, plain_document
 from mahal.results import Whitened
 from mahal.scores import Scores
-from mahal.tables import Table, arrow_array, cells, write_json
+from mahal.tables import MEDIA_TYPES, Table, arrow_array, cells, write_arrow, write_json
 from mahal.transport import Transport
 
 Version = int | None
+# JSON would lose the types of ids and groups, and a plain table the fitted model and all but the main cause.
+_FULL_SCORES = {"accept": f"{MEDIA_TYPES['arrow']}; detail=full"}
 
 
 class Client:
@@ -91,20 +93,18 @@ class Client:
     def detect(self, data: Data, /, **keywords: Unpack[DetectKeywords]) -> Scores:
         """As `mahal.detect`. Nothing is stored."""
         options = DetectOptions.of(keywords)
-        reply, index = self._post("/api/v1/detect", data, options)
-        document = orjson.loads(reply)
-        model = Model.from_json(write_json(document["fit"]))
-        scores = _scores(document | {"features": model.features}, options, index)
-        scores.model = model
+        reply, index = self._post("/api/v1/detect", data, options, headers=_FULL_SCORES, format="arrow")
+        scores = _scores(_from_arrow(reply), options, index)
         warn_of(scores.notes)
         return scores
 
     def score(self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[ScoreKeywords]) -> Scores:
         """As `Model.score`, with a stored model."""
         options = ScoreOptions.of(keywords)
-        form = "json" if options.explain else "arrow"  # A table has only the main cause.
-        reply, index = self._post(_path(name, "/score"), data, options, version=version, format=form)
-        scores = _scores(orjson.loads(reply) if options.explain else _from_arrow(reply), options, index)
+        data, version = self._for_model(name, version, data, options)
+        path = _path(name, "/score")
+        reply, index = self._post(path, data, options, headers=_FULL_SCORES, version=version, format="arrow")
+        scores = _scores(_from_arrow(reply), options, index)
         warn_of(scores.notes)
         return scores
 
@@ -120,22 +120,27 @@ class Client:
     ) -> bytes:
         """The report or a chart: of a detect, or of a score against the stored `model`."""
         path = "/api/v1/detect" if model is None else _path(model, "/score")
-        return self._post(path, data, DetectOptions.of(keywords), version=version, format=format)[0]
+        options = DetectOptions.of(keywords)
+        if model is not None:
+            data, version = self._for_model(model, version, data, options)
+        return self._post(path, data, options, version=version, format=format)[0]
 
     def whiten(
         self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[TableKeywords]
     ) -> Whitened:
         """As `Model.whiten`, with a stored model."""
-        reply, index = self._post(
-            _path(name, "/whiten"), data, TableOptions.of(keywords), version=version, format="arrow"
-        )
+        options = TableOptions.of(keywords)
+        data, version = self._for_model(name, version, data, options)
+        reply, index = self._post(_path(name, "/whiten"), data, options, version=version, format="arrow")
         columns = _from_arrow(reply)
         warn_of(notes := _notes(columns.pop("notes")))
         return Whitened(list(columns), np.column_stack(list(map(_floats, columns.values()))), notes, index)
 
     def drift(self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[DriftKeywords]) -> Drift:
         """As `Model.drift`, with a stored model."""
-        document = orjson.loads(self._post(_path(name, "/drift"), data, DriftOptions.of(keywords), version=version)[0])
+        options = DriftOptions.of(keywords)
+        data, version = self._for_model(name, version, data, options)
+        document = orjson.loads(self._post(_path(name, "/drift"), data, options, version=version)[0])
         warn_of(notes := _notes(document.pop("notes")))
         return Drift(**document, notes=notes)
 
@@ -146,7 +151,9 @@ class Client:
         fields: dict[str, Any] = {**keywords}
         form = {"to": _as_json(as_table(to, TableOptions()))} if (to := fields.pop("to", None)) is not None else {}
         if (covariance := fields.pop("covariance", None)) is not None:
-            form["covariance"] = write_json(np.asarray(covariance))
+            options = MetricOptions.of(fields)
+            fields |= covariance_fields(covariance, as_table(data, options), options)
+            form["covariance"] = write_json(fields.pop("covariance"))
         options = MetricOptions.of(fields)
         reply, index = self._post("/api/v1/distances", data, options, form=form, model=model, version=version)
         document = orjson.loads(reply)
@@ -167,14 +174,16 @@ class Client:
         self, name: str, data: Data, /, *, if_match: Version = None, **keywords: Unpack[UpdateKeywords]
     ) -> Model:
         """As `Model.update`, and stores the result as the next version."""
-        reply, _ = self._post(_path(name, "/update"), data, UpdateOptions.of(keywords), write=_condition(if_match))
+        options = UpdateOptions.of(keywords)
+        data, _ = self._for_model(name, None, data, options)
+        reply, _ = self._post(_path(name, "/update"), data, options, write=_condition(if_match))
         model = Model.from_json(reply)
         warn_of(model.notes)
         return model
 
     def put(self, name: str, model: Model | Mapping[str, Any], /, *, if_match: Version = None) -> Model:
         """Store a model, or a document of one, as the next version."""
-        content = model.to_json() if isinstance(model, Model) else write_json(model)
+        content = model.to_json() if isinstance(model, Model) else write_json(plain_document(model))
         reply = self._transport.request(
             "PUT", _path(name), is_write=True, content=content, headers=_condition(if_match)
         )
@@ -213,6 +222,15 @@ class Client:
             if not page["next"]:
                 return
 
+    def _for_model(self, name: str, version: Version, data: Data, options: TableOptions) -> tuple[Data, Version]:
+        """Only a model's features tell whether a pandas series is a row or a column. A score of no rows gives them."""
+        if not is_pandas(data, "Series"):
+            return data, version
+        empty = _from_arrow(
+            self._post(_path(name, "/score"), b"[]", TableOptions(), version=version, format="arrow")[0]
+        )
+        return as_table(data, options, features=empty["features"], all_verbatim=True), empty["version"]
+
     def _post(
         self,
         path: str,
@@ -220,20 +238,20 @@ class Client:
         options: TableOptions,
         write: dict[str, str] | None = None,
         form: dict[str, bytes] | None = None,
+        headers: dict[str, str] | None = None,
         **query: object,
     ) -> tuple[bytes, Any]:
         """Gives the reply, and the data's index. `write` holds the headers of a request that stores something."""
         fields, index = options.model_dump(exclude_unset=True) | query, None
         if isinstance(data, str | os.PathLike | bytes):
-            body = data if isinstance(data, bytes) else Path(data).read_bytes()
+            body = file_bytes(data)
         else:
-            # Any column may be a stored model's group. Naming one that is verbatim keeps a frame's own types.
-            table = as_table(data, options, group_by="group")
-            body, index = _as_json(table) if table.flat else _as_arrow(table), table.frame_index
+            table = as_table(data, options, all_verbatim=True)
+            body, index = _as_json(table) if table.flat else write_arrow(table), table.frame_index
             fields = {name: value for name, value in fields.items() if name not in ("columns", "header")}
         content: dict[str, Any] = {"files": {"file": body, **form}} if form else {"content": body}
         reply = self._transport.request(
-            "POST", path, _query(fields), is_write=write is not None, headers=write, **content
+            "POST", path, _query(fields), is_write=write is not None, headers=write or headers, **content
         )
         return reply.content, index
 
@@ -255,21 +273,15 @@ def _query(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: as_list(value) if isinstance(value, tuple) else value for name, value in given.items()}
 
 
-def _as_arrow(table: Table) -> bytes:
-    """Columns that have no names are sent with blank ones."""
-    names = table.names if table.named else [""] * len(table.names)
-    index = {"index_columns": [table.names[at] for at in table.index]}
-    source = pa.Table.from_arrays(list(map(arrow_array, table.columns)), names, metadata={"pandas": write_json(index)})
-    with pa.ipc.new_stream(file := io.BytesIO(), source.schema) as writer:
-        writer.write_table(source)
-    return file.getvalue()
-
-
 def _as_json(table: Table) -> bytes:
+    """With Infinity, which the service reads, and which orjson would write as a missing cell."""
     columns = [list(cells(column)) for column in table.columns]
-    if table.named:
-        return write_json(dict(zip(table.names, columns, strict=True)))
-    return write_json(columns[0] if table.flat else list(zip(*columns, strict=True)))
+    value: object = columns[0] if table.flat else list(zip(*columns, strict=True))
+    if table.keyed:
+        value = dict(zip(table.names, columns, strict=True))
+    elif table.named:
+        value = {"columns": table.names, "data": value}
+    return json.dumps(value, default=str).encode()
 
 
 def _from_arrow(reply: bytes) -> dict[str, Any]:
@@ -289,23 +301,25 @@ def _notes(items: list[dict[str, Any]]) -> tuple[Note, ...]:
 
 
 def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any) -> Scores:
-    explained = reply.get("explanations")
-    causes = (cause["name"] for each in explained or () for cause in each["features"])
-    features = tuple(reply.get("features") or dict.fromkeys(causes))
-    return Scores(
+    scores = Scores(
         _floats(reply["distance_squared"]),
         _floats(reply["p_value"]),
         reply["alpha"],
         reply["cutoff"],
         reply.get("threshold_squared"),
-        features,
+        tuple(reply["features"]),
         _notes(reply["notes"]),
         options,
         reply.get("model"),
         reply.get("version"),
+        model=Model.from_json(write_json(reply["fit"])) if "fit" in reply else None,
         id=arrow_array(reply["id"]) if "id" in reply else None,
         group=arrow_array(reply["group"]) if "group" in reply else None,
         index=index,
         lof=_floats(reply["lof"]) if "lof" in reply else None,
-        explanations=None if explained is None else Explanations.from_document(explained, features),
     )
+    if options.explain:
+        rows, features = scores.outliers, scores.features
+        numbers = _floats(pa.chunked_array([arrow_array(reply["explanation"]).take(arrow_array(rows)).flatten()]))
+        scores.explanations = Explanations(rows, features, *numbers.reshape(len(rows), 3, len(features)).swapaxes(0, 1))
+    return scores

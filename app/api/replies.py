@@ -3,17 +3,20 @@
 import asyncio
 import json
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+import pyarrow as pa
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from app.api.capacity import STALL_SECONDS, Capacity
 from app.registry import Stored
-from mahal import Model, Result, tables
+from mahal import Model, Result, Scores, tables
 from mahal.errors import NotAcceptableError, TooLargeError, quoted
 from mahal.options import ScoresFormat
 
@@ -35,6 +38,33 @@ class Counted(NamedTuple):
     response: Response
     n_rows: int
     n_flagged: int
+
+
+@dataclass(eq=False)
+class FullScores(Result):
+    """For the Python client: a table form that has all that the JSON form has.
+
+    An explained row's `explanation` lists every feature's value, then their contributions, then their expected values.
+    """
+
+    scores: Scores
+
+    def to_document(self) -> dict[str, Any]:
+        return self.scores.to_document()
+
+    def to_columns(self) -> dict[str, Any]:
+        columns, explained = self.scores.to_columns(), self.scores.explanations
+        if explained is not None:
+            numbers = np.hstack([explained.values, explained.contributions, explained.expected])
+            ends = np.zeros(self.scores.n_rows + 1, np.int64)
+            ends[explained.rows + 1] = numbers.shape[1]
+            parts = ends.cumsum(), numbers[np.argsort(explained.rows)].ravel()
+            columns["explanation"] = pa.LargeListArray.from_arrays(*map(tables.arrow_array, parts))
+        return columns
+
+    def metadata(self) -> dict[str, Any]:
+        model = self.scores.model if self.scores.require_rows().is_training else None
+        return self.scores.metadata() | {"fit": model and model.to_document()}
 
 
 def reply(result: Result, form: ScoresFormat, in_pieces: bool = False) -> Response:
@@ -108,13 +138,13 @@ class Paced(Response):
 
 
 def _as_headers(metadata: Mapping[str, Any]) -> dict[str, str]:
-    """Lists travel as ASCII JSON, less any last items that would make the header too long for a proxy."""
+    """Lists travel as ASCII JSON, less any last items that would be too long for a proxy. Documents stay out."""
     headers = {}
     for name, value in metadata.items():
         if isinstance(value, tuple):
             items = [json.dumps(each, default=vars) for each in value[:LONGEST_HEADER]]
             ends = accumulate(len(item) + 1 for item in items)
             value = f"[{','.join(item for item, end in zip(items, ends, strict=True) if end < LONGEST_HEADER)}]"
-        if value is not None:
+        if value is not None and not isinstance(value, dict):
             headers[f"x-mahal-{name.replace('_', '-')}"] = str(value)
     return headers

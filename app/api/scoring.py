@@ -10,7 +10,7 @@ from app.api.capacity import LOOP_WORK
 from app.api.jobs import Job
 from app.api.openapi import BASELINE, NAME, NEW_ROWS, described, table_body
 from app.api.options import StoredDriftOptions, StoredScoreOptions, WhitenOptions
-from app.api.replies import Counted, json_reply, negotiate, reply
+from app.api.replies import Counted, FullScores, json_reply, negotiate, reply
 from app.api.routing import CallRoute
 from app.api.schemas import DriftReply, ScoresReply, WhitenedReply
 from mahal import Scores
@@ -96,4 +96,7 @@ def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
 
 
 def _answer(job: Job, scores: Scores, form: ScoresFormat) -> Counted:
-    return Counted(reply(scores, form, job.is_in_thread), scores.n_rows, scores.n_outliers)
+    is_full = form == "arrow" and b"detail=full" in job.headers.get(b"accept", b"")
+    return Counted(
+        reply(FullScores(scores) if is_full else scores, form, job.is_in_thread), scores.n_rows, scores.n_outliers
+    )

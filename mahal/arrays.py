@@ -55,3 +55,8 @@ def smallest(values: Floats, count: int) -> Mask:
     if surplus := np.count_nonzero(chosen) - count:
         chosen[np.flatnonzero(values == limit)[:surplus]] = False
     return chosen
+
+
+def representatives(squares: Floats, p: int, most: int = 5000) -> Indices:
+    """Enough rows for a covariance, spread evenly over the ranks of their distances, which no order or unit changes."""
+    return np.argsort(squares)[evenly_spaced(len(squares), max(most, 20 * p))]

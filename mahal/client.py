@@ -321,5 +321,5 @@ def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any) -> Scores:
     if options.explain:
         rows, features = scores.outliers, scores.features
         numbers = _floats(pa.chunked_array([arrow_array(reply["explanation"]).take(arrow_array(rows)).flatten()]))
-        scores.explanations = Explanations(rows, features, *numbers.reshape(len(rows), 3, len(features)).swapaxes(0, 1))
+        scores.explanations = Explanations.from_packed(rows, features, numbers)
     return scores

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -52,7 +52,7 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         *,
         alpha: float = 0.05,
-        method: Method | None = None,
+        method: Literal["auto", Method] | None = None,
         cutoff: Cutoff | None = None,
         support_fraction: float | None = None,
     ) -> None:

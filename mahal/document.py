@@ -1,4 +1,4 @@
-"""The model document, format 1."""
+"""The model document, formats 1 and 2. Format 2 only adds fields."""
 
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +10,7 @@ from mahal.arrays import Floats
 from mahal.errors import InvalidModelError, UnreadableError, quoted
 from mahal.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, Alpha, Cutoff, Method, SearchName
 
-FORMAT = 1
+FORMAT = 2
 EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
 Number = Annotated[float, Field(ge=-1e290, le=1e290)]
 Size = Annotated[float, Field(gt=0, le=1e15)]
@@ -34,15 +34,16 @@ class NoteDocument(Part):
 class NullDistributionDocument(Part):
     """d² / scale follows χ²(df1) or BetaPrime(df1/2, df2/2). Knots pair that log p-value with the true one."""
 
-    family: Literal["chi2", "beta_prime"]
+    family: Literal["chi2", "beta_prime", "student"]
     scale: Annotated[float, Field(ge=1e-30, le=1e100)]
     df1: Size
     df2: Annotated[float, Field(ge=0, le=1e15)] = 0
     knots: list[Annotated[list[Annotated[float, Field(ge=-750, le=0)]], Field(min_length=2, max_length=2)]] = []
+    counts: list[Annotated[float, Field(ge=0, le=1e15)]] = []
 
     @model_validator(mode="after")
     def _is_a_distribution(self) -> Self:
-        if self.family == "beta_prime" and not self.df2:
+        if self.family != "chi2" and not self.df2:
             raise ValueError("df2 must be positive")
         if any(later[0] > earlier[0] or later[1] > earlier[1] for earlier, later in pairwise(self.knots)):
             raise ValueError("knots must fall")
@@ -86,6 +87,38 @@ class McdDocument(Part):
     ties: TiesDocument | None = None
 
 
+class StudentDocument(Part):
+    """The covariance is the t's scatter matrix times `widening`. `tied` are the positions of mostly tied features."""
+
+    widening: Annotated[float, Field(ge=1e-6, le=1e12)] = 1
+    tied: list[Annotated[int, Field(ge=0)]] = []
+
+
+class TransformDocument(Part):
+    """The function of the feature plus `shift`. Below `linear_below` it goes on along its tangent."""
+
+    feature: str
+    function: Literal["log", "square_root", "fourth_root"]
+    shift: Number = 0
+    linear_below: Number
+
+
+class RareValueDocument(Part):
+    """A departure from `usual` of up to `reach` has the p-value `share`."""
+
+    feature: str
+    usual: Number
+    share: Annotated[float, Field(ge=1e-15, lt=1)]
+    reach: Annotated[float, Field(gt=0)]
+
+
+class RangesDocument(Part):
+    """Explanations expect no value outside these. Null is no limit."""
+
+    low: list[float | None]
+    high: list[float | None]
+
+
 class DiagnosticsDocument(Part):
     flagged_share: Share | None = None
     condition_number: float | None = None
@@ -101,17 +134,26 @@ class PopulationDocument(Part):
     threshold_squared: float | None = None
     mcd: McdDocument | None = None
     shrinkage: Share | None = None
+    student: StudentDocument | None = None
+    transforms: list[TransformDocument] = []
+    rare_values: list[RareValueDocument] = []
+    ranges: RangesDocument | None = None
+    incomplete: Literal["use", "drop"] = "drop"
     diagnostics: DiagnosticsDocument | None = None
-    laws: dict[Literal["chi2_corrected", "empirical"], NullDistributionDocument] = {}
+    laws: dict[Literal["chi2_corrected", "empirical", "fitted"], NullDistributionDocument] = {}
     evidence: SampleSizeDocument | None = None
 
 
 class GroupDocument(PopulationDocument):
+    """With the model's method and cutoff, unless it has its own."""
+
     group: GroupLabel
+    method: Method | Literal["known"] | None = None
+    cutoff: Cutoff | None = None
 
 
 class Heading(Part):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     name: str | None = None
     version: int | None = None
     created_at: str | None = None
@@ -126,6 +168,7 @@ class ModelDocument(PopulationDocument, Heading):
     """All that scoring needs, and no training row. `mean` and `covariance` alone make a model of known parameters."""
 
     group_by: str | None = None
+    group_is_optional: bool = False
     groups: list[GroupDocument] | None = None
     notes: list[NoteDocument] = []
 

@@ -7,33 +7,43 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices
+from mahal.arrays import Floats, Indices, Mask
 from mahal.tables import arrow_array
 from mahal.text import against
 
 # When two correlated features disagree, either may be wrong, and both contribute about as much.
 MOST_CAUSES, LEAST_SHARE = 3, 0.5
+# A feature accounts for a row if its expected value would take away this share of what makes the row far.
+ACCOUNTS_FOR = 0.5
+# In standard deviations: where a value begins to be far from the usual one by itself.
+UNUSUAL = 2
 
 
 class Cause(NamedTuple):
+    """`expected` is what the row's other features suggest, or with `is_usual`, what the feature usually is."""
+
     name: str
     value: float
     expected: float
+    is_usual: bool = False
 
     def __str__(self) -> str:
         return f"{self.name} is {self.detail}"
 
     @property
     def detail(self) -> str:
-        return against(self.value, self.expected)
+        return against(self.value, self.expected).replace("expected", "usually" if self.is_usual else "expected")
 
 
 @dataclass(frozen=True, eq=False)
 class Explanations(Sequence[dict[str, Any]]):
-    """One for each of `rows`, as in the service's JSON: the features that it has, largest contribution first.
+    """One for each of `rows`, as in the service's JSON: its `reason` in words, and the numbers of its features.
 
     The arrays have shape (len(rows), len(features)), with NaN at missing cells. A contribution is the fall in d² if
     that one feature were free to move, and it would move to its `expected` value.
+
+    `cause_positions` are the features that each reason names, the main one first, with -1 for none. A row is `joint`
+    if no single feature accounts for it. Its causes are then those that are farthest from their `usual` values.
     """
 
     rows: Indices
@@ -41,17 +51,39 @@ class Explanations(Sequence[dict[str, Any]]):
     values: Floats
     contributions: Floats
     expected: Floats
+    usual: Floats
+    cause_positions: Indices
+    is_joint: Mask
 
     @classmethod
-    def from_document(cls, items: Sequence[dict[str, Any]], features: tuple[str, ...]) -> Self:
-        arrays, position = (
-            np.full((3, len(items), len(features)), np.nan),
-            {name: at for at, name in enumerate(features)},
+    def of(cls, rows: Indices, features: tuple[str, ...], values: Floats, squares: Floats, parts: Floats) -> Self:
+        """From the rows' squared distances, and the `parts` that `Population.explain` gives."""
+        contributions, expected, usual, deviations, is_plausible = parts.swapaxes(0, 1)
+        repairs, sizes = np.nan_to_num(contributions * (is_plausible > 0)), np.nan_to_num(np.abs(deviations))
+        excess = squares - np.count_nonzero(~np.isnan(values), axis=1)
+        is_joint = (repairs.max(axis=1) < ACCOUNTS_FOR * excess) & (sizes.max(axis=1) > UNUSUAL)
+        # A row that is only an odd combination has nothing better to show than its contributions.
+        repairs = np.where(repairs.any(axis=1, keepdims=True), repairs, np.nan_to_num(contributions))
+        weights = np.where(is_joint[:, None], sizes * (sizes > UNUSUAL), repairs)
+        weights[np.isnan(values) | np.isnan(contributions)] = -1
+        positions = np.argsort(-weights, axis=1, kind="stable")[:, :MOST_CAUSES]
+        leading = np.take_along_axis(weights, positions, axis=1)
+        positions[(leading < LEAST_SHARE * leading[:, :1]) | (leading < 0)] = -1
+        return cls(rows, features, values, contributions, expected, usual, positions, is_joint)
+
+    @classmethod
+    def from_packed(cls, rows: Indices, features: tuple[str, ...], numbers: Floats) -> Self:
+        p = len(features)
+        packed = numbers.reshape(len(rows), 4 * p + min(p, MOST_CAUSES) + 1)
+        values, contributions, expected, usual, rest = np.split(packed, p * np.arange(1, 5), axis=1)
+        return cls(
+            rows, features, values, contributions, expected, usual, rest[:, :-1].astype(np.intp), rest[:, -1] > 0
         )
-        for at, item in enumerate(items):
-            for cause in item["features"]:
-                arrays[:, at, position[cause["name"]]] = [cause[key] for key in ("value", "contribution", "expected")]
-        return cls(np.array([item["row"] for item in items], np.intp), features, *arrays)
+
+    def packed(self) -> Floats:
+        """All the arrays side by side, to travel as one column."""
+        arrays = self.values, self.contributions, self.expected, self.usual, self.cause_positions, self.is_joint
+        return np.column_stack(arrays)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -68,20 +100,24 @@ class Explanations(Sequence[dict[str, Any]]):
 
     def causes(self, at: int) -> list[Cause]:
         """What to tell a person about the row at this position: its main cause, and any that matter nearly as much."""
-        order = self.order[at, :MOST_CAUSES]
-        sizes = self.contributions[at, order]
-        chosen = order[sizes >= LEAST_SHARE * sizes[0]]
-        return [Cause(self.features[each], self.values[at, each], self.expected[at, each]) for each in chosen]
+        is_joint = self.is_joint.item(at)
+        compared = self.usual if is_joint else self.expected
+        return [
+            Cause(self.features[each], self.values.item(at, each), compared.item(at, each), is_joint)
+            for each in self.cause_positions[at].tolist()
+            if each >= 0
+        ]
+
+    def reason(self, at: int) -> str:
+        return "; ".join(map(str, self.causes(at)))
 
     def main_causes(self, n_rows: int) -> dict[str, Any]:
         """The first of each row's causes, as columns for a table of `n_rows`."""
-        main, each = self.order[:, 0], np.arange(len(self))
+        each = np.flatnonzero(self.cause_positions[:, 0] >= 0)
+        rows, main = self.rows[each], self.cause_positions[each, 0]
         names, (values, expected) = np.full(n_rows, len(self.features)), np.full((2, n_rows), np.nan)
-        names[self.rows], values[self.rows], expected[self.rows] = (
-            main,
-            self.values[each, main],
-            self.expected[each, main],
-        )
+        names[rows], values[rows] = main, self.values[each, main]
+        expected[rows] = np.where(self.is_joint[each], self.usual[each, main], self.expected[each, main])
         causes = arrow_array([*self.features, None]).take(arrow_array(names))
         return {"cause": causes, "cause_value": values, "cause_expected": expected}
 
@@ -93,16 +129,21 @@ class Explanations(Sequence[dict[str, Any]]):
     @cached_property
     def _items(self) -> list[dict[str, Any]]:
         names = np.broadcast_to(np.array(self.features, object), self.order.shape)
-        arrays = names, self.values, self.expected, self.contributions
+        arrays = names, self.values, self.expected, self.usual, self.contributions
         ordered = [np.take_along_axis(each, self.order, axis=1).tolist() for each in arrays]
         return [
             {
                 "row": row,
+                "reason": "; ".join(map(str, causes)),
+                "causes": [cause.name for cause in causes],
+                "joint": self.is_joint.item(at),
                 "features": [
-                    {"name": name, "value": value, "expected": expected, "contribution": contribution}
-                    for name, value, expected, contribution in zip(*cells, strict=True)
+                    {"name": name, "value": value, "expected": expected, "usual": usual, "contribution": contribution}
+                    for name, value, expected, usual, contribution in zip(*cells, strict=True)
                     if value == value
                 ],
             }
-            for row, *cells in zip(self.rows.tolist(), *ordered, strict=True)
+            for at, (row, causes, *cells) in enumerate(
+                zip(self.rows.tolist(), map(self.causes, range(len(self))), *ordered, strict=True)
+            )
         ]

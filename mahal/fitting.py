@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,18 @@ from mahal.arrays import Floats
 from mahal.covariance.neighbours import local_outlier_factors
 from mahal.covariance.source import RowSource
 from mahal.errors import InvalidOptionError, MahalError, UnusableDataError, listed, quoted
-from mahal.features.choosing import choose_features
+from mahal.features.choosing import Features, choose_features
+from mahal.features.kinds import TEXT, Reason, reason_by_kind
 from mahal.groups import UNGROUPED, Groups, Membership, key_of
 from mahal.limits import require_modest_size
 from mahal.model import Model
+from mahal.named_clusters import LEAST_COVERED, naming_column
 from mahal.notes import Note
-from mahal.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, DetectOptions, FitOptions
+from mahal.options import DEFAULT_ALPHA, DetectOptions, FitOptions, ScoreOptions
+from mahal.population import most_common
 from mahal.scores import Judgement, Scores
 from mahal.tables import Table
-from mahal.training import Training, train
+from mahal.training import FEWEST_CELLS, Training, train
 
 
 class Fitted(NamedTuple):
@@ -33,11 +37,15 @@ class Fitted(NamedTuple):
 
 def fit_table(table: Table, options: FitOptions) -> Fitted:
     chosen = choose_features(table, features=options.features, exclude=options.exclude, reserved=options.label_columns)
+    if options.uses_gaps and not options.features:
+        chosen = _without_nearly_empty(chosen)
+    require_modest_size(len(chosen.names), 1)
     if options.group_by:
         fitted = _fit_groups(table, Groups.found_in(table, options.group_by), chosen.names, chosen.values, options)
+    elif options.is_automatic and (by_cluster := _fit_named_clusters(table, chosen, options)):
+        return by_cluster
     else:
-        require_modest_size(len(chosen.names), 1)
-        fitted = fit_source(RowSource.of(chosen.values, chosen.names), options)
+        fitted = fit_source(RowSource.of(chosen.values, chosen.names, options.uses_gaps), options)
     model = replace(fitted.model, positional=not table.named, notes=chosen.notes + fitted.model.notes)
     return fitted._replace(model=model)
 
@@ -51,10 +59,12 @@ def detect_table(table: Table, options: DetectOptions) -> Scores:
     ids = table.labels(options.id) if options.id else None
     model, values, membership, trainings = fit_table(table, options)
     judgements = {
-        number: Judgement(each.distances, each.p_values(model.cutoff), each.nulls[model.cutoff])
+        number: Judgement(each.distances, each.p_values(cutoff := each.population.cutoff), each.nulls[cutoff])
         for number, each in enumerate(trainings)
     }
     scores = Scores.of(model, table, values, membership, judgements, options, ids, model.notes, is_training=True)
+    if model.groups and model.groups.is_optional and not scores.is_scored.all():
+        scores = _with_strays(scores, table, options)
     if options.lof:
         scores.lof = _local_outlier_factors(Fitted(model, values, membership, trainings), options.lof)
     return scores
@@ -64,13 +74,69 @@ def _assembled(
     features: tuple[str, ...], groups: Groups | None, trainings: list[Training], options: FitOptions
 ) -> Model:
     alpha, populations = options.alpha or DEFAULT_ALPHA, tuple(each.population for each in trainings)
-    sizes = [int(np.count_nonzero(each.used)) for each in trainings]
-    n_flagged = sum(size * (each.flagged_share or 0) for size, each in zip(sizes, populations, strict=True))
+    n_scored = sum(int(np.count_nonzero(~np.isnan(each.distances.squares))) for each in trainings)
     all_notes = (
         *notes.across_groups(zip(groups.labels if groups else [None], (each.notes for each in trainings), strict=True)),
-        *notes.on_flagged_share(round(n_flagged), sum(sizes), alpha),
+        *notes.on_flagged_share(sum(each.n_flagged for each in trainings), n_scored, alpha),
     )
-    return Model(features, populations, alpha, options.cutoff or DEFAULT_CUTOFF, groups=groups, notes=all_notes)
+    return Model(
+        features, populations, alpha, most_common(populations, lambda each: each.cutoff), groups=groups, notes=all_notes
+    )
+
+
+def _without_nearly_empty(chosen: Features) -> Features:
+    """A column with a value or two has no spread to judge the next by."""
+    if len(chosen.values) < 3 * FEWEST_CELLS or not np.isnan(chosen.values[: 3 * FEWEST_CELLS]).any():
+        return chosen
+    is_kept = np.count_nonzero(np.isfinite(chosen.values), axis=0) >= FEWEST_CELLS
+    if is_kept.all() or not is_kept.any():
+        return chosen
+    note = Reason("empty_column", f"has under {FEWEST_CELLS} values").note(list(compress(chosen.names, ~is_kept)))
+    return Features(tuple(compress(chosen.names, is_kept)), chosen.values[:, is_kept], (*chosen.notes, note))
+
+
+def _fit_named_clusters(table: Table, chosen: Features, options: FitOptions) -> Fitted | None:
+    """By a text column that names a separate cluster of the rows, if there is one."""
+    if len(table.names) == len(chosen.names) or isinstance(table.columns, np.ndarray):
+        return None
+    taken = {*table.require([*chosen.names, *options.exclude, *options.label_columns]), *table.index}
+    texts = [name for at, name in enumerate(table.names) if at not in taken and reason_by_kind(table, at) == TEXT]
+    if not (groups := naming_column(table, texts, chosen.values)):
+        return None
+    try:
+        fitted = _fit_groups(table, replace(groups, is_optional=True), chosen.names, chosen.values, options)
+    except UnusableDataError:
+        return None
+    if sum(len(each.used) for each in fitted.trainings) < LEAST_COVERED * table.n_rows:
+        return None
+    first = Note(
+        "groups_found",
+        f"The groups in column {quoted(groups.column)} differ so much that each row is judged within its own: "
+        f"{listed(groups.labels)}. To judge all rows together, leave that column out with exclude.",
+        (groups.column,),
+    )
+    on_columns = [
+        TEXT.note(others) if note.code == TEXT.code and groups.column in note.columns else note
+        for note in chosen.notes
+        if (others := [name for name in note.columns if name != groups.column]) or not note.columns
+    ]
+    on_fit = [note for note in fitted.model.notes if note.code not in ("small_group", "unknown_group")]
+    return fitted._replace(model=replace(fitted.model, positional=not table.named, notes=(first, *on_columns, *on_fit)))
+
+
+def _with_strays(own: Scores, table: Table, options: DetectOptions) -> Scores:
+    """Rows whose group has no fit are judged as new rows of the nearest one."""
+    rows = own.require_rows()
+    as_new = rows.model.score(table, ScoreOptions(id=options.id))
+    squares, p_values = (
+        np.where(own.is_scored, *pair)
+        for pair in [(own.distance_squared, as_new.distance_squared), (own.p_value, as_new.p_value)]
+    )
+    nearest = tuple(note for note in as_new.notes if note.code == "nearest_group")
+    scores = replace(own, distance_squared=squares, p_value=p_values, group=as_new.group, notes=own.notes + nearest)
+    scores.scored_rows = rows._replace(membership=as_new.require_rows().membership)
+    scores.explanations = scores.explain(scores.outliers) if options.explain else None
+    return scores
 
 
 def _fit_groups(table: Table, groups: Groups, features: tuple[str, ...], values: Floats, options: FitOptions) -> Fitted:
@@ -79,7 +145,7 @@ def _fit_groups(table: Table, groups: Groups, features: tuple[str, ...], values:
 
     def attempt(_: int, rows: Floats) -> Training | MahalError:
         try:
-            return train(RowSource.of(rows, features), options)
+            return train(RowSource.of(rows, features, options.uses_gaps), options)
         except (UnusableDataError, InvalidOptionError) as error:
             return error
 
@@ -90,7 +156,7 @@ def _fit_groups(table: Table, groups: Groups, features: tuple[str, ...], values:
     reason = next((f"For {quoted(key)}: {error}" for key, error in failures.items()), "Fill in the column.")
     if not trainings:
         raise UnusableDataError(f"No group in column {quoted(groups.column)} can be fitted. {reason}")
-    fitted_groups = Groups(groups.column, tuple(groups.labels[number] for number in trainings))
+    fitted_groups = replace(groups, labels=tuple(groups.labels[number] for number in trainings))
     model = _assembled(features, fitted_groups, list(trainings.values()), options)
     model = replace(model, notes=(*_on_failures(list(failures), reason, groups.column), *everyone.notes, *model.notes))
     membership = Membership(dict(enumerate(everyone.rows[number] for number in trainings)), everyone.labels)

@@ -3,21 +3,18 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
-from mahal.errors import InvalidOptionError, listed
 from mahal.fitting import detect_table, fit_source, fit_table
 from mahal.keywords import DetectKeywords, FitKeywords, MetricKeywords
 from mahal.model import Model
 from mahal.notes import warn_of
-from mahal.options import DetectOptions, FitOptions, MetricOptions, Options
+from mahal.options import DetectOptions, FitOptions, MetricOptions
 from mahal.pairwise import DistanceMatrix, column_of_strings, pairwise_distances
 from mahal.reading import NO_LIMITS, Data, as_table, covariance_fields, file_bytes, plain_document
 from mahal.scores import Scores
 from mahal.sources import RowSource
 from mahal.tables import write_json
-
-OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpack[DetectKeywords]) -> Scores:
@@ -51,7 +48,7 @@ def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpa
     >>> scores.outliers, scores.explanations[0]["features"][0]["name"]
     (array([17]), 'height')
     """
-    given = _either(DetectOptions, options, keywords)
+    given = DetectOptions.either(options, keywords)
     scores = detect_table(as_table(data, given), given)
     if not options:
         warn_of(scores.notes)
@@ -88,7 +85,7 @@ def fit(data: Data, options: FitOptions | None = None, /, **keywords: Unpack[Fit
     >>> mahal.fit({"a": [1, 2, 3, 6], "b": [2, 1, 5, 4]}, method="classical").mean
     array([3., 3.])
     """
-    given = _either(FitOptions, options, keywords)
+    given = FitOptions.either(options, keywords)
     model = (fit_source(data, given) if isinstance(data, RowSource) else fit_table(as_table(data, given), given)).model
     if not options:
         warn_of(model.notes)
@@ -159,9 +156,3 @@ def distances(data: Data, /, *, model: Model | None = None, **keywords: Unpack[M
     matrix = pairwise_distances(table, options, model, NO_LIMITS)
     warn_of(matrix.notes)
     return matrix
-
-
-def _either(kind: type[OptionsT], options: OptionsT | None, keywords: Mapping[str, Any]) -> OptionsT:
-    if options and keywords:
-        raise InvalidOptionError(f"Options are given both as an object and as {listed(keywords)}. Give them one way.")
-    return options or kind.of(keywords)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeVar
 from unicodedata import normalize
@@ -66,10 +66,14 @@ UNGROUPED = Membership({0: slice(None)})
 
 @dataclass(frozen=True)
 class Groups:
-    """The column that names the groups, and the label of each."""
+    """The column that names the groups, and the label of each.
+
+    Groups that nobody asked for are `optional`: a row whose label is missing or unknown goes to the nearest.
+    """
 
     column: str
     labels: tuple[Label, ...]
+    is_optional: bool = False
 
     @classmethod
     def found_in(cls, table: Table, column: str) -> Self:
@@ -97,8 +101,17 @@ class Groups:
         strays = notes.on_stray_rows(int(np.count_nonzero(numbers < 0)), self.column, unknown)
         return Membership(_rows_by_number(numbers), labels, tuple(strays))
 
+    def or_nearest(self, own: Membership, gaussians: Gaussians, values: Floats) -> Membership:
+        numbers = own.numbers(len(values))
+        numbers[numbers < 0] = gaussians.nearest(values[strays := numbers < 0])
+        message = f"{int(strays.sum()):,} of the rows have no group, or one that has no fit, and went to the nearest."
+        membership = self._with_numbers(numbers)
+        return replace(membership, notes=(Note("nearest_group", message, (self.column,)), *membership.notes))
+
     def nearest(self, gaussians: Gaussians, values: Floats) -> Membership:
-        numbers = gaussians.nearest(values)
+        return self._with_numbers(gaussians.nearest(values))
+
+    def _with_numbers(self, numbers: Indices) -> Membership:
         rows, is_empty = _rows_by_number(numbers), numbers < 0
         require_modest_text(sum(len(own) * len(str(self.labels[number])) for number, own in rows.items()))
         labels = self.label_array.take(arrow_array(np.where(is_empty, len(self.labels), numbers)))
@@ -123,7 +136,10 @@ class Groups:
 
 
 def stacked(populations: Sequence[Population]) -> Gaussians:
-    return Gaussians([each.gaussian for each in populations])
+    return Gaussians(
+        [each.gaussian for each in populations],
+        {at: each.measure for at, each in enumerate(populations) if each.steps or each.rare},
+    )
 
 
 def key_of(label: object) -> str:

@@ -23,12 +23,14 @@ class CutoffKeywords(TableKeywords, total=False):
 
 
 class FitKeywords(CutoffKeywords, total=False):
-    method: Method
+    method: Literal["auto", Method] | None
+    transform: Literal["auto", "none", "log"] | None
+    incomplete: Literal["use", "drop"] | None
     features: Names
     exclude: Names
     group_by: str | None
     support_fraction: float | None
-    search: SearchName
+    search: SearchName | None
     seed: int
 
 

@@ -11,7 +11,7 @@ from mahal import notes as all_notes
 from mahal.arrays import Floats
 from mahal.covariance.distances import p_values
 from mahal.covariance.nearest import Gaussians
-from mahal.document import FORMAT, ModelDocument, PopulationDocument
+from mahal.document import FORMAT, GroupDocument, ModelDocument
 from mahal.errors import InvalidModelError, InvalidOptionError, TooLargeError, UnusableDataError, quoted
 from mahal.explanations import Explanations
 from mahal.features.choosing import Features, match_features
@@ -22,7 +22,7 @@ from mahal.monitoring import drift, update
 from mahal.monitoring.drift import Drift
 from mahal.notes import Note, warn_of
 from mahal.options import Cutoff, DriftOptions, ScoreOptions, TableOptions, UpdateOptions
-from mahal.population import Population
+from mahal.population import Population, most_common
 from mahal.reading import Data, as_table
 from mahal.results import Whitened, write_file
 from mahal.scores import Judgement, Scores
@@ -77,7 +77,8 @@ class Model:
 
     @property
     def method(self) -> str:
-        return self.populations[0].estimate.method
+        """The one that was used. Groups may differ, and it is then that of the most rows."""
+        return most_common(self.populations, lambda each: each.estimate.method)
 
     @property
     def group_by(self) -> str | None:
@@ -89,11 +90,11 @@ class Model:
 
     @property
     def mean(self) -> Floats:
-        return self.population.gaussian.mean
+        return self.population.gaussian.mean.copy()
 
     @property
     def covariance(self) -> Floats:
-        return self.population.gaussian.covariance
+        return self.population.gaussian.covariance.copy()
 
     @property
     def population(self) -> Population:
@@ -115,8 +116,9 @@ class Model:
         `alpha` and `cutoff` override the model's own. `explain` explains the flagged rows, `top` only the farthest,
         and `id` names a column to give back. With `most_work`, in multiplications, a longer score is not begun.
         """
-        given = options or ScoreOptions.of(keywords)
-        table, alpha, cutoff = self._table(data, given), given.alpha or self.alpha, given.cutoff or self.cutoff
+        given = ScoreOptions.either(options, keywords)
+        table, alpha = self._table(data, given), given.alpha or self.alpha
+        cutoff = None if given.cutoff == self.cutoff else given.cutoff
         ids, reserved = (table.labels(given.id), (given.id,)) if given.id else (None, ())
         matched = self.match(table, reserved)
         if most_work is not None and self._work(table, matched.values, given.explain) > most_work:
@@ -124,8 +126,8 @@ class Model:
 
         def judge(number: int, rows: Floats) -> Judgement:
             population = self.populations[number]
-            null, distances = population.null(cutoff, alpha), population.measure(rows)
-            return Judgement(distances, p_values(distances, population.gaussian.rank, null, null), null)
+            null, distances = population.null(cutoff or population.cutoff, alpha), population.measure(rows)
+            return Judgement(distances, p_values(distances, population.gaussian.rank, null), null)
 
         membership = self._membership(table, matched.values, reserved)
         judgements = membership.map(judge, matched.values)
@@ -149,7 +151,7 @@ class Model:
 
         A model with constants or exact relations adds a last column, which is 0 for rows that keep them.
         """
-        table = self._table(data, options or TableOptions.of(keywords))
+        table = self._table(data, TableOptions.either(options, keywords))
         matched, ranks = self.match(table), [each.gaussian.rank for each in self.populations]
         names = [f"pc{number + 1}" for number in range(max(ranks))]
         if has_relations := min(ranks) < len(self.features):
@@ -170,7 +172,7 @@ class Model:
 
     def update(self, data: Data, options: UpdateOptions | None = None, /, **keywords: Unpack[UpdateKeywords]) -> Self:
         """A new model with these rows folded in. With `half_life`, older rows count for less."""
-        given = options or UpdateOptions.of(keywords)
+        given = UpdateOptions.either(options, keywords)
         values, membership, notes = self._batch(self._table(data, given))
         updates = membership.map(
             lambda number, rows: update.update(self.populations[number], rows, self.alpha, given.half_life), values
@@ -180,7 +182,7 @@ class Model:
         )
         notes += (
             *update.lasting(self.notes),
-            *self._notes_on_relations(populations),
+            *self._notes_on(populations),
             *update.on_rows_left_out(updates.values(), notes),
         )
         if not options:
@@ -189,7 +191,7 @@ class Model:
 
     def drift(self, data: Data, options: DriftOptions | None = None, /, **keywords: Unpack[DriftKeywords]) -> Drift:
         """Test whether a batch has moved away from this model. With groups, each is tested by itself."""
-        given = options or DriftOptions.of(keywords)
+        given = DriftOptions.either(options, keywords)
         values, membership, notes = self._batch(self._table(data, given))
         tests = membership.map(lambda number, rows: drift.test(self.populations[number], rows), values)
         labels = self.groups.labels if self.groups else None
@@ -212,21 +214,28 @@ class Model:
         document |= {"name": self.name, "version": self.version, "created_at": self.created_at}
         document |= {"method": self.method, "n_rows": self.n_rows, "alpha": self.alpha, "cutoff": self.cutoff}
         document |= {"group_by": self.group_by, "features": self.features, "positional": self.positional}
-        parts = [each.to_document(self.alpha, self.cutoff) for each in self.populations]
+        parts = [each.to_document(self.features, self.alpha) for each in self.populations]
         if self.groups:
-            parts = [
-                {"groups": [{"group": label} | each for label, each in zip(self.groups.labels, parts, strict=True)]}
+            own = zip(self.groups.labels, self.populations, parts, strict=True)
+            groups = [
+                {"group": label, "method": each.estimate.method, "cutoff": each.cutoff} | part
+                for label, each, part in own
             ]
+            parts = [{"group_is_optional": self.groups.is_optional, "groups": groups}]
         return document | parts[0] | {"notes": self.notes}
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
         """From a document that was stored. Whatever it leaves out is worked out."""
         document = ModelDocument.parse(text)
-        parts: list[PopulationDocument] = [*document.groups] if document.groups else [document]
+        parts: list[GroupDocument | ModelDocument] = [*document.groups] if document.groups else [document]
         groups = None
         if document.group_by and document.groups:
-            groups = Groups(document.group_by, tuple(exact_label(each.group) for each in document.groups))
+            groups = Groups(
+                document.group_by,
+                tuple(exact_label(each.group) for each in document.groups),
+                document.group_is_optional,
+            )
             if len(groups.numbers) < len(parts) or len(parts) > MOST_GROUPS:
                 raise InvalidModelError(f"The groups must differ, and be at most {MOST_GROUPS:,}. Remove the surplus.")
         p = len(document.features or parts[0].mean or ())
@@ -236,7 +245,10 @@ class Model:
             raise InvalidModelError("Some features have the same name, or none. Give each a name of its own.")
         model = cls(
             features,
-            tuple(Population.from_document(each, document.method, p) for each in parts),
+            tuple(
+                Population.from_document(each, each.method or document.method, each.cutoff or document.cutoff, features)
+                for each in parts
+            ),
             document.alpha,
             document.cutoff,
             document.positional or not document.features,
@@ -248,7 +260,7 @@ class Model:
         )
         if "notes" in document.model_fields_set:
             return model
-        return replace(model, notes=model._notes_on_relations(model.populations))
+        return replace(model, notes=model._notes_on(model.populations))
 
     def checked(self) -> Self:
         """For a document from outside, which may have been written or edited by hand."""
@@ -259,7 +271,7 @@ class Model:
             )
         for population in self.populations:
             population.require_consistent()
-            population.null(self.cutoff, self.alpha)
+            population.null(population.cutoff, self.alpha)
         return self
 
     def prepare(self) -> None:
@@ -293,26 +305,35 @@ class Model:
         if not self.groups:
             return UNGROUPED
         if self.has_groups(table):
-            return self.groups.own(table)
+            own = self.groups.own(table)
+            return (
+                self.groups.or_nearest(own, self._gaussians, values) if self.groups.is_optional and own.notes else own
+            )
         if len(table.names) > len(self.features):
             self.groups.refuse_misnamed_column(table, (*self.features, *reserved))
         return self.groups.nearest(self._gaussians, values)
 
     def _batch(self, table: Table) -> tuple[Floats, Membership, tuple[Note, ...]]:
         matched = self.match(table)
-        if self.groups and not self.has_groups(table):
+        if self.groups and not (self.groups.is_optional or self.has_groups(table)):
             raise UnusableDataError(
                 f"This model has groups, and the table has no column {quoted(self.group_by)}. Add it."
             )
         membership = self._membership(table, matched.values)
         return matched.values, membership, matched.notes + membership.notes
 
-    def _notes_on_relations(self, populations: tuple[Population, ...]) -> tuple[Note, ...]:
-        own = (each.estimate.notes_on_relations(self.features) for each in populations)
+    def _notes_on(self, populations: tuple[Population, ...]) -> tuple[Note, ...]:
+        own = (each.notes(self.features) for each in populations)
         return tuple(all_notes.across_groups(zip(self.groups.labels if self.groups else [None], own, strict=True)))
 
     def _work(self, table: Table, values: Floats, explain: bool) -> float:
         is_gap = np.isnan(values)
         most_gaps = int(is_gap.sum(axis=1).max()) if is_gap.any() else 0
-        finds_groups = bool(self.groups) and not self.has_groups(table)
-        return work_of_score(len(values), len(self.features), most_gaps, explain, len(self.populations), finds_groups)
+        finds_groups = self.groups is not None and (self.groups.is_optional or not self.has_groups(table))
+        work = work_of_score(len(values), len(self.features), most_gaps, explain, len(self.populations), finds_groups)
+        return work + finds_groups * len(values) * self._n_with_steps * 100_000
+
+    @cached_property
+    def _n_with_steps(self) -> int:
+        """Such groups are tried one by one."""
+        return sum(bool(each.steps or each.rare) for each in self.populations)

@@ -1,13 +1,13 @@
 """What a caller should know about a result."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mahal.errors import counted, listed
 
 # These notes tell how ordinary data was handled. The others tell of data that was left out, or of a doubtful result.
-_ROUTINE = frozenset({"missing_cells", "tied_values"})
+_ROUTINE = frozenset({"few_rows", "heavy_tails", "missing_cells", "rare_values", "tied_values", "transformed"})
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,31 @@ def warn_of(notes: Iterable[Note]) -> None:
             warnings.warn(note.message, NoteWarning, stacklevel=3)
 
 
-def on_unusable_rows(n_incomplete: int, n_filled: int) -> Iterator[Note]:
-    if n_incomplete:
+def columns_with_gaps(features: Sequence[str], counts: Sequence[int]) -> tuple[str, ...]:
+    """Those with the most first."""
+    return tuple(features[at] for at in sorted(range(len(counts)), key=lambda at: -counts[at]) if counts[at])
+
+
+def on_partial_rows(count: int, columns: tuple[str, ...]) -> Note:
+    message = f"{counted(count, 'row')} had gaps in {listed(columns)}, and took part with the other cells."
+    return Note("missing_cells", message, columns)
+
+
+def on_unusable_rows(
+    n_incomplete: int, n_filled: int, columns: tuple[str, ...] = (), uses_gaps: bool = False
+) -> Iterator[Note]:
+    if n_incomplete and uses_gaps:
+        message = (
+            f"{counted(n_incomplete, 'row')} with no value, or an infinite or fill value, took no part in the fit."
+        )
+        yield Note("incomplete_rows", message)
+    elif n_incomplete:
+        where = f" The gaps are in {listed(columns)}." if columns else ""
         yield Note(
             "incomplete_rows",
-            f"{counted(n_incomplete, 'row')} with a missing or infinite cell took no part in the fit. "
-            "If one column holds most of the gaps, leave it out with exclude.",
+            f"{counted(n_incomplete, 'row')} with a missing or infinite cell took no part in the fit.{where} "
+            "Use such rows with incomplete=use, or leave a column out with exclude.",
+            columns,
         )
     if n_filled:
         yield Note(
@@ -52,16 +71,16 @@ def on_flagged_share(n_flagged: int, n_rows: int, alpha: float) -> Iterator[Note
         yield Note(
             "many_flagged",
             f"{n_flagged / n_rows:.1%} of the rows are flagged, where {100 * alpha:g}% of normal rows would be. "
-            "Either they hold that many outliers, or normal rows are not bell-shaped. In that case take "
-            "logarithms of skewed columns, use group_by, or fit a clean baseline with cutoff=empirical.",
+            "Either they hold that many outliers, or they are of another kind. Kinds of row need group_by, "
+            "and rows that are not bell-shaped need method=auto.",
         )
 
 
-def on_gaps(n_partial: int, n_empty: int) -> Iterator[Note]:
+def on_gaps(n_partial: int, n_empty: int, columns: tuple[str, ...] = ()) -> Iterator[Note]:
     if n_partial:
-        yield Note(
-            "missing_cells", f"{counted(n_partial, 'row')} had missing cells, and got a score from the other cells."
-        )
+        where = f" in {listed(columns)}" if columns else ""
+        message = f"{counted(n_partial, 'row')} had missing cells{where}, and got a score from the other cells."
+        yield Note("missing_cells", message, columns)
     if n_empty:
         yield Note("empty_rows", f"{counted(n_empty, 'row')} had no value in any feature, and got no score.")
 

@@ -12,12 +12,12 @@ from typing import Annotated, Any, Literal, Self, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema, model_validator
 
-from mahal.errors import InvalidOptionError, quoted
+from mahal.errors import InvalidOptionError, listed, quoted
 
 # Each method is the module of that name in `mahal.covariance`.
-Method = Literal["mcd", "classical", "shrinkage"]
+Method = Literal["mcd", "classical", "shrinkage", "student"]
 SearchName = Literal["fast", "sklearn"]
-Cutoff = Literal["chi2_corrected", "chi2", "empirical"]
+Cutoff = Literal["chi2_corrected", "chi2", "empirical", "fitted"]
 Metric = Literal["mahalanobis", "euclidean", "manhattan", "standardized", "cosine", "hamming", "kl"]
 DEFAULT_ALPHA = 0.025
 DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
@@ -66,6 +66,14 @@ class Options(BaseModel):
     def of(cls, keywords: Mapping[str, Any]) -> Self:
         """From a Python caller's keywords, where None stands for the default."""
         return cls.parse(fields=keywords) if keywords else _defaults(cls)
+
+    @classmethod
+    def either(cls, options: Self | None, keywords: Mapping[str, Any]) -> Self:
+        if options and keywords:
+            raise InvalidOptionError(
+                f"Options are given both as an object and as {listed(keywords)}. Give them one way."
+            )
+        return options or cls.of(keywords)
 
     @classmethod
     def is_list(cls, name: str) -> bool:
@@ -131,24 +139,32 @@ class CutoffOptions(Options):
         None, description="The share of normal rows that may be flagged. Default: the model's, or 0.025."
     )
     cutoff: Cutoff | None = Field(
-        None, description="The distribution behind the p-values. Default: the model's, or chi2_corrected."
+        None, description="The distribution behind the p-values. Default: the model's; in a fit, what suits the method."
     )
 
 
 class EstimateOptions(Options):
-    method: Method = Field("mcd", description="mcd (default) resists outliers; shrinkage suits wide tables.")
+    method: Literal["auto", Method] | None = Field(
+        None, description="Default: auto, which suits the fit to the rows. Naming another gives the textbook's numbers."
+    )
+    transform: Literal["auto", "none", "log"] | None = Field(
+        None, description="Roots and logarithms of skewed columns. Default: auto, or with a named method none."
+    )
+    incomplete: Literal["use", "drop"] | None = Field(
+        None, description="Whether rows with missing cells take part. Default: use, or with a named method drop."
+    )
     features: Names = Field((), description="The columns to use. Default: all that hold measurements.")
     exclude: Names = Field((), description="Columns to leave out.")
     group_by: str | None = Field(None, description="A column: one mean and covariance for each of its values.")
     support_fraction: Annotated[float, Field(ge=0.5, le=1)] | None = Field(
         None, description="The share of rows in the MCD subset. Default: 0.75, or 0.5 beside a large cluster."
     )
-    search: SearchName = Field("fast", description="The MCD search: fast (default), or scikit-learn's own.")
+    search: SearchName | None = Field(None, description="The MCD search: fast (default), or scikit-learn's own.")
     seed: int = Field(0, ge=0, lt=2**32, description="The seed of search=sklearn. Default: 0.")
 
     @model_validator(mode="after")
     def _suit_the_method(self) -> Self:
-        if self.method != "mcd" and (self.support_fraction is not None or self.search != "fast"):
+        if self.method not in (None, "auto", "mcd") and (self.support_fraction or self.search == "sklearn"):
             raise ValueError(f"support_fraction and search belong to method=mcd, not {self.method}. Drop them.")
         return self
 
@@ -175,7 +191,24 @@ class ResultOptions(Options):
 
 # pydantic lists the fields of the last base first.
 class FitOptions(TableOptions, CutoffOptions, EstimateOptions):
-    pass
+    @property
+    def asks_for_mcd(self) -> bool:
+        return bool(self.support_fraction or self.search)
+
+    @property
+    def is_automatic(self) -> bool:
+        """Naming a method, or with none a part of the textbook MCD, asks for the textbook."""
+        if self.method:
+            return self.method == "auto"
+        return not self.asks_for_mcd and self.cutoff in (None, "fitted")
+
+    @property
+    def chooses_transforms(self) -> bool:
+        return self.transform == "auto" if self.transform else self.is_automatic
+
+    @property
+    def uses_gaps(self) -> bool:
+        return self.incomplete == "use" if self.incomplete else self.is_automatic
 
 
 class ScoreOptions(TableOptions, ResultOptions, CutoffOptions):

@@ -1,27 +1,37 @@
 """The rows that share one estimate: those of a group, or all of them."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import exp
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from mahal.arrays import Floats
 from mahal.covariance import contributions, whitening
 from mahal.covariance.distances import RowDistances, measure
+from mahal.covariance.em import completed
 from mahal.covariance.estimate import Estimate, estimator
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.cutoffs import exact
-from mahal.cutoffs.distribution import NullDistribution
+from mahal.cutoffs.distribution import GROSS, NullDistribution
+from mahal.cutoffs.fitted import FittedTail
 from mahal.document import EXAMPLE, DiagnosticsDocument, PopulationDocument, SampleSizeDocument, as_array
 from mahal.errors import InvalidModelError, InvalidOptionError
+from mahal.features.ranges import Ranges
+from mahal.features.rare import RareValues
 from mahal.features.steps import Step
+from mahal.features.transforms import Transforms
+from mahal.notes import Note
 from mahal.options import Cutoff
 
-# A row with a smaller p-value than this is a gross outlier, which normal rows hardly ever are.
-GROSS = 1e-4
+T = TypeVar("T")
+
+# In standard deviations: a feature that would have to be farther out than this is no explanation.
+PLAUSIBLE = 4
 
 
 @dataclass(frozen=True)
@@ -51,17 +61,36 @@ class SampleSize:
 class Population:
     """Rows take the `steps`, are measured against the `estimate`, and get their p-values from one of the `nulls`.
 
-    Known parameters have no rows and no sample size. The share and the test are of the training rows, and an
-    update cannot renew them.
+    `rare` columns are judged apart. Known parameters have no rows and no sample size. The share and the test are of
+    the training rows, and an update cannot renew them.
     """
 
     estimate: Estimate
     nulls: Mapping[Cutoff, NullDistribution]
+    cutoff: Cutoff
     steps: tuple[Step, ...] = ()
+    rare: RareValues | None = None
+    uses_gaps: bool = False
     n_rows: int | None = None
     sample_size: SampleSize | None = None
+    ranges: Ranges | None = None
     flagged_share: float | None = None
     normality_p_value: float | None = None
+
+    @property
+    def robust_cutoff(self) -> Cutoff:
+        """The one that tells gross outliers from the rows that the estimate is meant for."""
+        return self.estimate.default_cutoff if self.estimate.default_cutoff in self.nulls else "chi2_corrected"
+
+    @property
+    def baseline_limit(self) -> float:
+        """The squared distance within which rows enter the moments of a drift test, whose tails must be light."""
+        return self.nulls["chi2_corrected"].threshold_squared(GROSS) if self.is_robust else np.inf
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether gross outliers are kept out, of updates and drift tests too."""
+        return self.estimate.is_robust or bool(self.sample_size and self.sample_size.baseline)
 
     @property
     def gaussian(self) -> Gaussian:
@@ -82,8 +111,17 @@ class Population:
         return null
 
     def transformed(self, rows: Floats) -> Floats:
-        for step in self.steps:
+        for step in self._all_steps:
             rows = step.apply(rows)
+        return rows
+
+    def completed(self, rows: Floats) -> Floats:
+        """After the steps. If rows with gaps take part, their gaps are drawn from the estimate."""
+        rows = self.transformed(rows)
+        if self.uses_gaps and (is_gap := np.isnan(rows)).any():
+            is_partial = is_gap.any(axis=1) & ~is_gap.all(axis=1) & ~np.isinf(rows).any(axis=1)
+            rows = rows.copy()
+            rows[is_partial] = completed(self.gaussian, rows[is_partial])
         return rows
 
     def to_original(self, rows: Floats) -> Floats:
@@ -92,19 +130,53 @@ class Population:
         return rows
 
     def measure(self, rows: Floats) -> RowDistances:
-        return measure(self.estimate.gaussian, self.transformed(rows))
+        return self.with_rare_values(measure(self.estimate.gaussian, self.transformed(rows)), rows)
 
+    def with_rare_values(self, distances: RowDistances, rows: Floats) -> RowDistances:
+        if not self.rare:
+            return distances
+        least = self.rare.least_squares(rows, self.nulls[self.robust_cutoff]).max(axis=1)
+        return distances._replace(squares=np.maximum(distances.squares, least))
+
+    @np.errstate(over="ignore", invalid="ignore")
     def explain(self, rows: Floats) -> Floats:
-        """(n, 2, p): each cell's contribution and expected value."""
-        sizes, expected = contributions.of_rows(self.gaussian, self.transformed(rows))
-        return np.stack([sizes, self.to_original(expected)], axis=1)
+        """(n, 5, p): each cell's contribution, its expected and its usual value, how many standard deviations it lies
+        from the usual one, and whether the expected one is plausible.
+        """
+        gaussian, transformed = self.gaussian, self.transformed(rows)
+        sizes, expected = contributions.of_rows(gaussian, transformed)
+        deviations = (transformed - gaussian.mean) / gaussian.scale
+        is_plausible = np.abs(expected - gaussian.mean) <= PLAUSIBLE * gaussian.scale
+        expected, usual = self.to_original(expected), np.broadcast_to(self.to_original(gaussian.mean[None]), rows.shape)
+        if self.ranges:
+            possible = expected.clip(self.ranges.low, self.ranges.high)
+            expected, is_plausible = possible, is_plausible & np.isclose(possible, expected, 1e-9, 0)
+        if self.rare:
+            least = self.rare.least_squares(rows, self.nulls[self.robust_cutoff])
+            sizes[:, self.rare.columns] += np.maximum(least - measure(gaussian, transformed).squares[:, None], 0)
+            deviations[:, self.rare.columns] += np.sqrt(least)
+        return np.stack([sizes, expected, usual, deviations, is_plausible], axis=1)
 
     def whiten(self, rows: Floats) -> tuple[Floats, Floats]:
         """(n, rank) coordinates along the principal axes, and each row's distance off them."""
-        return whitening.principal_coordinates(self.gaussian, self.transformed(rows))
+        coordinates, off = whitening.principal_coordinates(self.gaussian, self.transformed(rows))
+        if self.rare:
+            least = self.rare.least_squares(rows, self.nulls[self.robust_cutoff]).max(axis=1)
+            off = np.sqrt(np.maximum(off**2, least - np.vecdot(coordinates, coordinates)))
+        return coordinates, off
 
-    def to_document(self, alpha: float, cutoff: Cutoff) -> dict[str, Any]:
-        gaussian, squared = self.gaussian, self.nulls[cutoff].threshold_squared(alpha)
+    def notes(self, features: Sequence[str]) -> Iterator[Note]:
+        is_rare = np.isin(np.arange(len(features)), self.rare.columns if self.rare else [])
+        for step in self._all_steps:
+            yield from step.notes(features)
+        yield from self.estimate.notes_on_relations(features, is_rare)
+
+    @cached_property
+    def _all_steps(self) -> tuple[Step, ...]:
+        return (self.rare, *self.steps) if self.rare else self.steps
+
+    def to_document(self, features: Sequence[str], alpha: float) -> dict[str, Any]:
+        gaussian, squared = self.gaussian, self.nulls[self.cutoff].threshold_squared(alpha)
         return {
             "n_rows": self.n_rows,
             "rank": gaussian.rank,
@@ -115,7 +187,10 @@ class Population:
             "mcd": None,
             "shrinkage": None,
             **self.estimate.to_document(),
-            **{name: field for step in self.steps for name, field in step.to_document().items()},
+            "transforms": [],
+            **{name: field for step in self._all_steps for name, field in step.to_document(features).items()},
+            "ranges": self.ranges and self.ranges.to_document(),
+            "incomplete": "use" if self.uses_gaps else "drop",
             "diagnostics": {
                 "condition_number": gaussian.condition_number,
                 "flagged_share": self.flagged_share,
@@ -126,8 +201,11 @@ class Population:
         }
 
     @classmethod
-    def from_document(cls, document: PopulationDocument, method: str | None, p: int) -> Self:
+    def from_document(
+        cls, document: PopulationDocument, method: str | None, cutoff: Cutoff, features: Sequence[str]
+    ) -> Self:
         """Whatever the document leaves out is worked out."""
+        p = len(features)
         gaussian, n = _gaussian(document, p), document.n_rows
         estimate = estimator(method or ("known" if n is None else "classical")).from_document(gaussian, document)
         nulls = nulls_with(exact.chi2(gaussian.rank), gaussian.rank)
@@ -136,10 +214,22 @@ class Population:
             if n < gaussian.rank + 2:
                 raise InvalidModelError(f"n_rows must be at least {gaussian.rank + 2} for this covariance. Correct it.")
             nulls["chi2_corrected"], sample_size = calibration.new_rows, SampleSize(n, n)
-        for cutoff, null in document.laws.items():
-            nulls[cutoff] = NullDistribution.from_document(null)
+        for name, null in document.laws.items():
+            nulls[name] = (FittedTail if name == "fitted" else NullDistribution).from_document(null)
         stated = document.diagnostics or DiagnosticsDocument()
-        return cls(estimate, nulls, (), n, sample_size, stated.flagged_share, stated.normality_p_value)
+        return cls(
+            estimate,
+            nulls,
+            cutoff,
+            (Transforms.from_document(document.transforms, features),) if document.transforms else (),
+            RareValues.from_document(document.rare_values, features) if document.rare_values else None,
+            document.incomplete == "use",
+            n,
+            sample_size,
+            Ranges.from_document(document.ranges, p) if document.ranges else None,
+            stated.flagged_share,
+            stated.normality_p_value,
+        )
 
     def require_consistent(self) -> None:
         """For a document that may have been written or edited by hand."""
@@ -155,6 +245,14 @@ class Population:
                 f"The laws and evidence do not suit a covariance of rank {rank}. "
                 "Leave both out, and they are worked out anew."
             )
+
+
+def most_common(populations: Sequence[Population], trait: Callable[[Population], T]) -> T:
+    """That which the most training rows have."""
+    counts: Counter[T] = Counter()
+    for each in populations:
+        counts[trait(each)] += each.n_rows or 1
+    return counts.most_common(1)[0][0]
 
 
 def nulls_with(corrected: NullDistribution, rank: int) -> dict[Cutoff, NullDistribution]:

@@ -44,7 +44,7 @@ class ScoredRows(NamedTuple):
     judgements: Mapping[int, Judgement]
     is_training: bool
 
-    def explain(self, rows: Indices) -> Explanations:
+    def explain(self, rows: Indices, squares: Floats) -> Explanations:
         features, populations = self.model.features, self.model.populations
         if len(rows) * len(features) > MOST_EXPLAINED_CELLS:
             raise TooLargeError(
@@ -54,8 +54,8 @@ class ScoredRows(NamedTuple):
         require_modest_text(len(rows) * sum(map(len, features)))
         values, membership = self.values[rows], self.membership.among(rows, len(self.values))
         parts = membership.map(lambda number, own: populations[number].explain(own), values)
-        return Explanations(
-            rows, features, values, *membership.join(parts, (len(rows), 2, len(features))).swapaxes(0, 1)
+        return Explanations.of(
+            rows, features, values, squares[rows], membership.join(parts, (len(rows), 5, len(features)))
         )
 
     def classical_distances(self) -> Floats:
@@ -142,7 +142,10 @@ class Scores(Result):
         alpha, shape = options.alpha or model.alpha, (len(values),)
         if gappy := [each.distances for each in judgements.values() if each.distances.n_gappy]:
             n_empty = sum(int(np.isnan(each.squares).sum()) for each in gappy)
-            notes += tuple(all_notes.on_gaps(sum(each.n_gappy for each in gappy) - n_empty, n_empty))
+            columns = all_notes.columns_with_gaps(model.features, np.isnan(values).sum(axis=0).tolist())
+            told = {note.code for note in notes}
+            on_gaps = all_notes.on_gaps(sum(each.n_gappy for each in gappy) - n_empty, n_empty, columns)
+            notes += tuple(note for note in on_gaps if note.code not in told)
         scores = cls(
             membership.join({number: each.distances.squares for number, each in judgements.items()}, shape),
             membership.join({number: each.p_values for number, each in judgements.items()}, shape),
@@ -201,9 +204,10 @@ class Scores(Result):
             rows = rows[smallest(-self.distance_squared[rows], count)]
         return rows[np.argsort(-self.distance_squared[rows], kind="stable")[:count]]
 
-    def explain(self, rows: Indices) -> Explanations:
-        """Of the rows at these positions, flagged or not."""
-        return self.require_rows().explain(np.asarray(rows, np.intp))
+    def explain(self, rows: Indices | Mask) -> Explanations:
+        """Of the rows at these positions or under this mask, flagged or not."""
+        positions = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, np.intp)
+        return self.require_rows().explain(positions, self.distance_squared)
 
     def require_rows(self) -> ScoredRows:
         if self.scored_rows is None:

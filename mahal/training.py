@@ -1,6 +1,6 @@
 """From the rows of one population to its calibrated estimate."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -8,21 +8,31 @@ import numpy as np
 
 from mahal import notes
 from mahal.arrays import Floats, Indices, Mask
+from mahal.choice import choose, first_estimator
 from mahal.covariance.distances import RowDistances, p_values
+from mahal.covariance.em import completed
 from mahal.covariance.estimate import Estimate, Fit, estimator
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.normality import normality_p_value
 from mahal.covariance.source import RowSource
-from mahal.cutoffs import empirical
-from mahal.cutoffs.distribution import Calibration, NullDistribution, TrainingRows
+from mahal.covariance.student import Student
+from mahal.cutoffs import empirical, fitted
+from mahal.cutoffs.distribution import GROSS, Calibration, NullDistribution, TrainingRows
 from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
+from mahal.features.ranges import Ranges
+from mahal.features.rare import RareValues
 from mahal.notes import Note
-from mahal.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, Cutoff, FitOptions, Method
-from mahal.population import GROSS, Population, SampleSize, nulls_with
+from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions, Method
+from mahal.population import Population, SampleSize, nulls_with
 
-# The cutoffs that are made from the training rows, and only when they are asked for.
-CALIBRATIONS: dict[Cutoff, Callable[[TrainingRows], Calibration]] = {"empirical": empirical.calibration}
+# The cutoffs that are made from the training rows, and only when they are used.
+CALIBRATIONS: dict[Cutoff, Callable[[TrainingRows], Calibration]] = {
+    "empirical": empirical.calibration,
+    "fitted": fitted.calibration,
+}
+# The fewest cells that give a column a mean and a spread.
+FEWEST_CELLS = 3
 
 
 @dataclass(frozen=True)
@@ -33,92 +43,139 @@ class Training:
     used: Mask
     distances: RowDistances
     nulls: Mapping[Cutoff, NullDistribution]
-    notes: tuple[Note, ...]
+    notes: tuple[Note, ...] = ()
+    n_flagged: int = 0
 
     def p_values(self, cutoff: Cutoff) -> Floats:
         """Rows that took no part in the fit are judged as new rows."""
-        for_new_rows = self.population.nulls[cutoff]
-        values = p_values(self.distances, self.population.gaussian.rank, self.nulls[cutoff], for_new_rows)
-        is_new = ~self.used
-        is_new[self.distances.partial] = False
-        values[is_new] = for_new_rows.p_values(self.distances.squares[is_new])
+        rank, others = self.population.gaussian.rank, np.flatnonzero(~self.used)
+        values = p_values(self.distances, rank, self.nulls[cutoff])
+        values[others] = p_values(self.distances.among(others), rank, self.population.nulls[cutoff])
         return values
 
     def is_beyond(self, cutoff: Cutoff, alpha: float) -> Mask:
-        """Which of the complete rows have a p-value under alpha. It takes less time than the p-values do."""
+        """Which rows have a p-value under alpha. For complete rows, a threshold takes less time."""
+        if len(self.distances.partial):
+            return self.p_values(cutoff) < alpha
         own, new = (nulls[cutoff].threshold_squared(alpha) for nulls in (self.nulls, self.population.nulls))
         return self.distances.squares > (own if self.used.all() else np.where(self.used, own, new))
 
 
-def train(source: RowSource, options: FitOptions) -> Training:
-    kind, alpha, cutoff = estimator(options.method), options.alpha or DEFAULT_ALPHA, options.cutoff or DEFAULT_CUTOFF
-    source = kind.screen(source)
+def train(given: RowSource, options: FitOptions) -> Training:
+    kind = first_estimator(given, options)
+    source = given = given if options.is_automatic else kind.screen(given)
     _require_enough(source, kind)
-    fit = kind.fit(source, options)
+    rare = _rare_values(source) if kind.is_robust or options.is_automatic else None
+    steps, source, fit = choose(kind, source.mapped(rare.apply) if rare else source, options)
+    cutoff, alpha = options.cutoff or fit.estimate.default_cutoff, options.alpha or DEFAULT_ALPHA
     for_new_rows, for_own_rows = (nulls_with(null, fit.estimate.gaussian.rank) for null in fit.calibration)
-    if cutoff in CALIBRATIONS:
-        for_new_rows[cutoff], for_own_rows[cutoff] = CALIBRATIONS[cutoff](_training_rows(source, fit, options))
-    population = Population(fit.estimate, for_new_rows, n_rows=source.n_usable)
+    for name in CALIBRATIONS.keys() & {cutoff, fit.estimate.default_cutoff}:
+        for_new_rows[name], for_own_rows[name] = CALIBRATIONS[name](_training_rows(source, fit, options, name))
+    population = Population(fit.estimate, for_new_rows, cutoff, steps, rare, options.uses_gaps, given.n_fitted)
     population.null(cutoff, alpha)
-    own_notes = (
-        *notes.on_unusable_rows(source.n_rows - source.n_complete, source.n_complete - source.n_usable),
-        *fit.estimate.notes_on_relations(source.features),
-        *fit.notes,
+    training = Training(population, fit.used, population.with_rare_values(fit.distances, given.table), for_own_rows)
+
+    is_flagged = training.is_beyond(cutoff, alpha)
+    is_counted = source.is_complete | source.is_partial
+    is_ordinary, size = source.is_fitted, SampleSize(fit.sample_size, fit.sample_size)
+    if fit.estimate.is_robust or options.is_automatic:
+        is_ordinary = is_ordinary & ~training.is_beyond(population.robust_cutoff, GROSS)
+        is_far = replace(training, distances=fit.distances).is_beyond("chi2_corrected", GROSS)
+        size = _sample_size(source, fit, source.is_fitted & ~is_far)
+    population = replace(
+        population,
+        sample_size=size,
+        # A bell has no ends, so the range of its sample says nothing of what is possible.
+        ranges=Ranges.of(given.table, is_ordinary, signs_only=not isinstance(fit.estimate, Student)),
+        flagged_share=float(np.count_nonzero(is_flagged & is_counted) / np.count_nonzero(is_counted)),
+        normality_p_value=normality_p_value(source.pilot.table, source.pilot.is_usable),
     )
-    training = Training(population, fit.used, fit.distances, for_own_rows, own_notes)
-    return replace(training, population=_with_diagnostics(training, source, fit.sample_size, cutoff, alpha))
+    all_notes = *_on_rows(given), *fit.notes, *population.notes(source.features)
+    return replace(training, population=population, notes=all_notes, n_flagged=int(np.count_nonzero(is_flagged)))
 
 
-def _with_diagnostics(training: Training, source: RowSource, n: int, cutoff: Cutoff, alpha: float) -> Population:
-    n_complete, sample_size = np.count_nonzero(source.is_complete), SampleSize(n, n)
-    if training.population.estimate.is_robust:
-        baseline = Moments.of(source.table, source.is_usable & ~training.is_beyond("chi2_corrected", GROSS))
-        sample_size = SampleSize(n, n, float(1 - baseline.weight / n_complete), baseline)
-    return replace(
-        training.population,
-        sample_size=sample_size,
-        flagged_share=float(np.count_nonzero(training.is_beyond(cutoff, alpha) & source.is_complete) / n_complete),
-        normality_p_value=normality_p_value(source.table, source.is_usable),
-    )
+def _rare_values(source: RowSource) -> RareValues | None:
+    """Departures that a cluster's sample lacks show in the scatter of all rows, and one row then stands for them."""
+    rows = source.fitted_rows
+    if source.total:
+        is_unseen = (np.fmax.reduce(rows) == np.fmin.reduce(rows)) & ~source.moments.constant
+        if is_unseen.any():
+            departed = np.fmax.reduce(rows) + np.sqrt(source.moments.scatter.diagonal())
+            rows = np.vstack([rows, np.where(is_unseen, departed, rows[0])])
+    return RareValues.found_in(rows)
 
 
-def _training_rows(source: RowSource, fit: Fit, options: FitOptions) -> TrainingRows:
-    """Broken relations do not count: a level that only one block has would push a cutoff out of all reach."""
-    rows, kind, gaussian = source.sample, type(fit.estimate), fit.estimate.gaussian
+def _sample_size(source: RowSource, fit: Fit, is_ordinary: Mask) -> SampleSize:
+    n_counted = np.count_nonzero(source.is_complete | source.is_partial)
+    if source.has_gaps:
+        baseline = Moments.of(completed(fit.estimate.gaussian, source.table[is_ordinary]))
+        gross_share, worth = 1 - baseline.weight / n_counted, source.effective_rows / len(source.fitted_rows)
+        baseline = replace(baseline, squared_weight=baseline.squared_weight / worth)
+    else:
+        baseline = Moments.of(source.table, is_ordinary)
+        gross_share = 1 - baseline.weight / n_counted
+    return SampleSize(fit.sample_size, fit.sample_size, float(gross_share), baseline if baseline.weight > 1 else None)
+
+
+def _training_rows(source: RowSource, fit: Fit, options: FitOptions, cutoff: Cutoff) -> TrainingRows:
+    """Broken relations do not count: a level that only a few rows have would push a cutoff out of all reach."""
+    estimate, gaussian, rows = fit.estimate, fit.estimate.gaussian, source.pilot.sample
+    if cutoff == "empirical":
+        squares, directions = gaussian.squared_distances_within(rows), np.full(len(rows), gaussian.rank)
+    else:
+        counts = fit.used & ~fit.distances.breaks_relation
+        squares, directions = fit.distances.squares[counts], fit.distances.all_directions(gaussian.rank)[counts]
 
     def held_out(block: Indices) -> Floats:
         rest = RowSource.of(np.delete(rows, block, axis=0), source.features)
-        refit = Gaussian.of(rest.moments) if rest.moments.constant.all() else kind.fit(rest, options).estimate.gaussian
+        refit = estimate.fit(rest, options).estimate.gaussian if rest.n_varying else Gaussian.of(rest.moments)
         return refit.squared_distances_within(rows[block])
 
-    return TrainingRows(
-        gaussian.squared_distances_within(rows), gaussian.rank, kind.fewest_rows(rows.shape[1]), held_out
-    )
+    fewest = estimate.fewest_rows(rows.shape[1])
+    return TrainingRows(squares, directions, gaussian.rank, fewest, held_out, lambda: estimate.left_out(squares, fit))
+
+
+def _on_rows(source: RowSource) -> Iterator[Note]:
+    n_left_out = max(source.n_rows - source.n_complete - source.n_partial, 0)
+    columns = notes.columns_with_gaps(source.features, _gap_counts(source)) if source.n_rows > source.n_complete else ()
+    yield from notes.on_unusable_rows(n_left_out, source.n_complete - source.n_usable, columns, source.has_gaps)
+    if source.has_gaps:
+        yield notes.on_partial_rows(source.n_partial, columns)
+
+
+def _gap_counts(source: RowSource) -> list[int]:
+    counts: list[int] = np.count_nonzero(~np.isfinite(source.table), axis=0).tolist()
+    return counts
 
 
 def _require_enough(source: RowSource, kind: type[Estimate]) -> None:
-    """Refuse usable rows that are too few or too much alike for the method."""
-    n, n_unusable = source.n_usable, source.n_rows - source.n_usable
-    p = int(np.count_nonzero(~source.moments.constant)) if n > 1 else len(source.features)
+    """Refuse rows that are too few or too much alike for the method."""
+    n, n_unusable = source.n_fitted, source.n_rows - source.n_fitted
+    p = source.n_varying if n > 1 else len(source.features)
     if not p:
         raise UnusableDataError(
             f"Nothing varies: all {n:,} usable rows are the same. Send at least "
             f"{kind.fewest_rows(len(source.features))} rows that differ, or PUT a known mean and covariance."
         )
-    if n >= (needed := kind.fewest_rows(p)):
+    if n < (needed := kind.fewest_rows(p)):
+        rows = "rows" if source.has_gaps else "complete rows"
+        message = f"method={kind.method} needs at least {needed:,} {rows} for {p:,} features, and the table has {n:,}"
+        if n_unusable:
+            message += (
+                f" ({n_unusable:,} more have a missing, infinite or fill value: exclude the columns that hold those)"
+            )
+        needs = {method: estimator(method).fewest_rows(p) for method in get_args(Method)}
+        most = min(max(n, min(needs.values())), needed - 1)
+        others = "".join(
+            f", or use method={name}, which needs {count}" for name, count in needs.items() if count <= most
+        )
+        message += f". Send more rows{others}."
+    elif source.has_gaps and np.count_nonzero(~np.isnan(source.fitted_rows), axis=0).min() < FEWEST_CELLS:
+        message = (
+            f"Each feature needs at least {FEWEST_CELLS} values. Fill in the column, or leave it out with exclude."
+        )
+    else:
         return
-    message = (
-        f"method={kind.method} needs at least {needed:,} complete rows for {p:,} features, and the table has {n:,}"
-    )
-    if n_unusable:
-        message += f" ({n_unusable:,} more have a missing, infinite or fill value: exclude the columns that hold those)"
-    needs = {method: estimator(method).fewest_rows(p) for method in get_args(Method)}
-    least = max(n, min(needs.values()))
-    others = [
-        f"method={method}, which needs {count}" for method, count in needs.items() if count <= min(least, needed - 1)
-    ]
-    message += ". Send more rows" + "".join(f", or use {other}" for other in others) + "."
-    if (gaps := np.count_nonzero(~np.isfinite(source.table), axis=0)).any():
-        name = source.features[int(gaps.argmax())]
-        raise TooFewRowsError(f"{message} Column {quoted(name)} has the most gaps.", [Place(column=name)])
+    if columns := notes.columns_with_gaps(source.features, _gap_counts(source)):
+        raise TooFewRowsError(f"{message} Column {quoted(columns[0])} has the most gaps.", [Place(column=columns[0])])
     raise TooFewRowsError(message)

@@ -42,10 +42,7 @@ class Counted(NamedTuple):
 
 @dataclass(eq=False)
 class FullScores(Result):
-    """For the Python client: a table form that has all that the JSON form has.
-
-    An explained row's `explanation` lists every feature's value, then their contributions, then their expected values.
-    """
+    """For the Python client: a table form that has all that the JSON form has."""
 
     scores: Scores
 
@@ -55,7 +52,7 @@ class FullScores(Result):
     def to_columns(self) -> dict[str, Any]:
         columns, explained = self.scores.to_columns(), self.scores.explanations
         if explained is not None:
-            numbers = np.hstack([explained.values, explained.contributions, explained.expected])
+            numbers = explained.packed()
             ends = np.zeros(self.scores.n_rows + 1, np.int64)
             ends[explained.rows + 1] = numbers.shape[1]
             parts = ends.cumsum(), numbers[np.argsort(explained.rows)].ravel()

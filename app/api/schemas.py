@@ -27,11 +27,15 @@ class Cause(Part):
     name: str
     value: Annotated[float | None, Field(description="Null if it is infinite.")]
     expected: Annotated[float | None, Field(description="The value that the row's other features suggest.")]
+    usual: Annotated[float | None, Field(description="The feature's value in a typical row.")]
     contribution: Annotated[float | None, Field(description="The fall in d² if this feature had that value.")]
 
 
 class RowExplanation(Part):
     row: int
+    reason: str
+    causes: Annotated[list[str], Field(description="The features that the reason names, the main one first.")]
+    joint: Annotated[bool, Field(description="No one feature accounts for the row, so the reason gives usual values.")]
     features: list[Cause]
 
 

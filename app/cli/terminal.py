@@ -49,7 +49,7 @@ def show_scores(scores: Scores) -> None:
         for at, row in enumerate(rows.tolist()):
             numbers = f"{scores.distance_squared[row] ** 0.5:.4g}", f"{scores.p_value[row]:.2g}"
             own_labels = [next(cells(each[row : row + 1])) for each in labels.values()]
-            line = row, *own_labels, *numbers, "; ".join(map(str, explained.causes(at)))
+            line = row, *own_labels, *numbers, explained.reason(at)
             table.add_row(*(Text(_printable(str(cell))) for cell in line))
         Console().print(table)
     if len(rows) < n_flagged:

@@ -60,15 +60,20 @@ def _fit_all(
     complete = passes.complete([each.complete.get(chosen.names) for each in surveys])
     n_complete = int(sum(each.weight for each in complete))
 
-    sample = chosen.values[complete_rows(chosen.values)]
-    if len(sample) < min(len(chosen.values) / 4, n_complete):
+    sample = chosen.values
+    if not options.uses_gaps and complete_rows(sample).sum() < min(len(sample) / 4, n_complete):
         sample = passes.sample(sample_size(len(chosen.names), sample_rows) / n_complete)
-    source = RowSource.of(sample, chosen.names)
+    source = RowSource.of(sample, chosen.names, options.uses_gaps)
+    moments = passes.usable(complete, source.bounds)
+    # Of the rows that are not complete, about the same share has cells to use as in the sample.
+    partial_share = source.n_partial / max(source.n_rows - source.n_complete, 1)
     source = replace(
         source,
-        moments=passes.usable(complete, source.bounds),
         n_rows=dataset.n_rows,
         n_complete=n_complete,
+        n_usable=int(moments.weight),
+        n_partial=round(partial_share * (dataset.n_rows - n_complete)),
+        known_moments=moments,
         total=partial(passes.total, source.bounds),
     )
     model = mahal.fit(source, options)

@@ -7,7 +7,7 @@ _NO_CHARTS = "Draw charts without --cluster, from a part of the data"
 # An option, the values that are refused (None for all), and the remedy.
 _REFUSED: list[tuple[str, set[str] | None, str]] = [
     ("group_by", None, "Fit each group's files as a model of its own"),
-    ("method", {"shrinkage"}, "With this many rows, use method=classical or mcd"),
+    ("method", {"shrinkage"}, "With this many rows, use the default method"),
     ("search", {"sklearn"}, "Use the default search"),
     ("top", None, "Sort the scores by distance instead"),
     ("format", {"json", "csv", "arrow", "html", "svg", "png"}, "The scores are a folder of Parquet files, so drop it"),

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices
+from mahal.arrays import Floats, Indices, Mask
 from mahal.covariance.gaps import FARTHEST_CELL, repair
 from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.relations import Relations
 from mahal.cutoffs.distribution import NullDistribution
 
 AWKWARD_BATCH_CELLS = 1 << 18
@@ -19,6 +20,24 @@ class RowDistances(NamedTuple):
     partial: Indices
     directions: Indices
     n_gappy: int = 0
+
+    @property
+    def breaks_relation(self) -> Mask:
+        return self.squares >= Relations.NEAREST_BREAK**2
+
+    def all_directions(self, rank: int) -> Indices:
+        directions = np.full(len(self.squares), rank)
+        directions[self.partial] = np.maximum(self.directions, 1)
+        return directions
+
+    def as_complete(self, rank: int) -> Floats:
+        """What the rows would have on average, if their gaps were filled."""
+        return self.squares + (rank - self.all_directions(rank)) if len(self.partial) else self.squares
+
+    def among(self, rows: Indices) -> "RowDistances":
+        """Of the rows at these rising positions."""
+        _, partial, kept = np.intersect1d(rows, self.partial, assume_unique=True, return_indices=True)
+        return RowDistances(self.squares[rows], partial, self.directions[kept])
 
 
 _NONE = np.empty(0, np.intp)
@@ -42,12 +61,12 @@ def measure(gaussian: Gaussian, rows: Floats) -> RowDistances:
     return RowDistances(squares, awkward[is_partial], directions[is_partial], int(np.count_nonzero(n_missing)))
 
 
-def p_values(distances: RowDistances, rank: int, null: NullDistribution, partial_null: NullDistribution) -> Floats:
-    """Complete rows follow `null`, and rows with gaps the matching marginal of `partial_null`."""
+def p_values(distances: RowDistances, rank: int, null: NullDistribution) -> Floats:
+    """Complete rows follow `null`, and rows with gaps its matching marginal."""
     squares, partial, directions, _ = distances
     values = null.p_values(squares)
     if len(partial):
         for count in np.flatnonzero(np.bincount(directions)).tolist():
             rows = partial.compress(directions == count)
-            values[rows] = partial_null.marginal(max(count, 1), rank).p_values(squares[rows])
+            values[rows] = null.marginal(max(count, 1), rank).p_values(squares[rows])
     return values

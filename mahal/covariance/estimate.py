@@ -6,8 +6,10 @@ from importlib import import_module
 from itertools import compress
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from mahal.arrays import Floats, Mask
-from mahal.covariance.distances import RowDistances
+from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.source import RowSource
@@ -15,7 +17,7 @@ from mahal.cutoffs.distribution import Calibration, NullDistribution
 from mahal.document import PopulationDocument
 from mahal.errors import listed
 from mahal.notes import Note
-from mahal.options import FitOptions
+from mahal.options import Cutoff, FitOptions
 
 
 class Fit(NamedTuple):
@@ -27,6 +29,12 @@ class Fit(NamedTuple):
     calibration: Calibration
     sample_size: int
     notes: tuple[Note, ...] = ()
+
+    def for_table_of(self, source: RowSource) -> "Fit":
+        """A fit of the source's pilot, as one of the source itself."""
+        if not source.has_gaps:
+            return self
+        return self._replace(used=source.is_fitted, distances=measure(self.estimate.gaussian, source.table))
 
 
 class Batch(NamedTuple):
@@ -45,6 +53,7 @@ class Estimate:
     method: ClassVar[str] = "known"
     # Whether gross outliers leave the estimate alone. Updates and drift tests then keep them apart too.
     is_robust: ClassVar[bool] = False
+    default_cutoff: ClassVar[Cutoff] = "chi2_corrected"
     # Whether its null distributions have the rank as their degrees of freedom, and need more rows than that.
     has_rank_as_degrees: ClassVar[bool] = True
     # Why it cannot be updated, or tested for drift, if so.
@@ -64,7 +73,22 @@ class Estimate:
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
+        """Of the source's usable rows."""
         raise NotImplementedError
+
+    @classmethod
+    def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
+        """Of its partial rows too. `pilot` is the fit of the source's pilot, if that is at hand."""
+        return (pilot or cls.fit(source.pilot, options)).for_table_of(source)
+
+    @classmethod
+    def fit_all(cls, source: RowSource, options: FitOptions) -> Fit:
+        return cls.fit_with_gaps(source, options) if source.has_gaps else cls.fit(source, options)
+
+    def left_out(self, squares: Floats, fit: Fit) -> Floats:
+        """About what the fit's own rows would have as new ones: stretched as its two null distributions differ."""
+        new, own = (null.quantiles(np.array([0.5, 0.1, 0.01])) for null in fit.calibration)
+        return np.asarray(squares * np.interp(squares, own, new / own))
 
     def calibration(self, n: float) -> Calibration | None:
         """The null distributions after a fit of n rows, if n alone settles them."""
@@ -82,10 +106,10 @@ class Estimate:
     def from_document(cls, gaussian: Gaussian, document: PopulationDocument) -> Self:
         return cls(gaussian)
 
-    def notes_on_relations(self, features: Sequence[str]) -> Iterator[Note]:
+    def notes_on_relations(self, features: Sequence[str], is_rare: Mask) -> Iterator[Note]:
         if self.gaussian.is_full_rank:
             return
-        if constant := tuple(compress(features, self.gaussian.constant)):
+        if constant := tuple(compress(features, self.gaussian.constant & ~is_rare)):
             yield Note(
                 "constant_column",
                 f"The fit found no variation in {listed(constant)}, so any other value there is flagged. "

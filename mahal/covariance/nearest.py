@@ -1,11 +1,11 @@
 """Which of several Gaussians each row is nearest to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from mahal.arrays import Floats, Indices
-from mahal.covariance.distances import measure
+from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.relations import COARSE_ROUNDING, Relations
@@ -14,8 +14,11 @@ from mahal.covariance.relations import COARSE_ROUNDING, Relations
 class Gaussians:
     """k Gaussians, stacked so that one row is compared with all of them at once. Arrays are in scaled columns."""
 
-    def __init__(self, members: Sequence[Gaussian]) -> None:
-        self.members = members
+    def __init__(
+        self, members: Sequence[Gaussian], own_measures: Mapping[int, Callable[[Floats], RowDistances]] | None = None
+    ) -> None:
+        """`own_measures` are for members whose rows take steps first. Those are always tried one by one."""
+        self.members, self._own_measures = members, own_measures or {}
         self._means = np.array([each.mean for each in members])
         self._scales = np.array([each.scale for each in members])
         # (k, p, p): each one's axes, and then its relations, held stiff.
@@ -29,8 +32,8 @@ class Gaussians:
         if len(rows) < len(self.members) // 4:
             return np.array([self._nearest_to(row) for row in rows], np.intp)
         nearest, least = np.full(len(rows), -1), np.full(len(rows), np.inf)
-        for number, gaussian in enumerate(self.members):
-            squares = measure(gaussian, rows).squares
+        for number in range(len(self.members)):
+            squares = self._squares(number, rows)
             nearest[squares < least] = number
             np.fmin(least, squares, out=least)
         return nearest
@@ -39,12 +42,17 @@ class Gaussians:
         if np.isnan(row).all():
             return -1
         bounds = self._lower_bounds(row)
+        bounds[list(self._own_measures)] = 0
         first = int(bounds.argmin())
         rivals = np.flatnonzero(bounds < self._square(first, row) * (1 - 1e-6))
         return int(min([first, *rivals], key=lambda number: self._square(number, row))) if len(rivals) else first
 
     def _square(self, number: int, row: Floats) -> float:
-        return float(measure(self.members[number], row[None]).squares[0])
+        return float(self._squares(number, row[None])[0])
+
+    def _squares(self, number: int, rows: Floats) -> Floats:
+        own = self._own_measures.get(number)
+        return (own(rows) if own else measure(self.members[number], rows)).squares
 
     @np.errstate(over="ignore")
     def _lower_bounds(self, row: Floats) -> Floats:

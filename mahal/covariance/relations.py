@@ -19,8 +19,9 @@ class Relations:
     Results have one distance for each row, so a break is reported as a distance far past any cutoff.
     """
 
-    # What a squared miss adds to the squared distance: the smallest break is 10,000 away.
-    WEIGHT = (1e4 / ROUNDING) ** 2
+    NEAREST_BREAK = 1e4
+    # What a squared miss adds to the squared distance.
+    WEIGHT = (NEAREST_BREAK / ROUNDING) ** 2
     # In a precision matrix, relations are directions with this variance: stiff, yet solvable.
     VARIANCE = 1e-10
 

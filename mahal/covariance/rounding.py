@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from mahal.arrays import EPSILON, Floats
+from mahal.arrays import EPSILON, Floats, Indices
 
 # One unit in the last place of a single-precision number, relative to its size.
 SINGLE_EPSILON = 1.2e-7
 # A cap on that allowance. Without it, a constant of 1e9 could change by 100 unnoticed.
 MOST_CONSTANT_ROUNDING = 1e-4
+# A column with fewer values is a flag, a code or a rating, and has no shape to speak of.
+FEWEST_LEVELS = 10
 # The decimal places that a cell may have been rounded to, finest first.
 _STEPS = 10.0 ** np.arange(-9, 1)
 
@@ -28,3 +30,15 @@ def rounding_of_cells(cells: Floats, noise: Floats) -> Floats:
         step[(np.abs(cells - np.round(cells / coarser) * coarser) <= noise).all(axis=0)] = coarser
     singles = cells.astype(np.float32)
     return np.asarray(np.maximum(step, np.abs(np.spacing(singles)) * (np.abs(cells - singles) <= noise)) / 2)
+
+
+def column_steps(rows: Floats) -> Floats:
+    """The least difference between two values of each column: 1 for whole numbers, and 0 for a constant."""
+    rises = np.diff(np.sort(rows, axis=0), axis=0)
+    least = rises.min(axis=0, where=rises > 1e-9 * rises.max(axis=0), initial=np.inf)
+    return np.where(least < np.inf, least, 0)
+
+
+def count_levels(rows: Floats) -> Indices:
+    """How many different values each column has, gaps aside."""
+    return np.asarray(np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0) > 0, axis=0) + 1)

@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask
+from mahal.arrays import Floats, Mask, evenly_spaced
+from mahal.covariance.em import completed_by_ranks, effective_rows
 from mahal.covariance.moments import Moments
 from mahal.covariance.screening import Bounds, complete_rows
 from mahal.errors import UnusableDataError
@@ -16,56 +17,137 @@ Summary = Callable[[Floats], Sequence[Moments]]
 # Makes a pass with the given name: summarizes the usable rows of every piece, and adds the summaries up.
 Total = Callable[[str, Summary], Sequence[Moments]]
 
+# Complete rows that are fewer than this share may be an odd part of the table, such as those with an optional column.
+TYPICAL_SHARE = 0.6
+MOST_COMPLETED_ROWS = 50_000
+
 
 @dataclass(frozen=True)
 class RowSource:
     """`table` holds the rows at hand: all of them, or with `total`, a uniform sample.
 
     Masks are over `table`. A row is complete if no cell is missing or infinite, and usable if none is a fill value
-    either. The counts, and `moments`, which are those of the usable rows, cover the rows that are not at hand too.
+    either. A partial row has gaps, and takes part with its other cells. The counts, and `moments`, which are those
+    of the usable rows, cover the rows that are not at hand too.
     """
 
     features: tuple[str, ...]
     table: Floats
     is_complete: Mask
     is_usable: Mask
+    is_partial: Mask
     bounds: Bounds
-    moments: Moments
     n_rows: int
     n_complete: int
+    n_usable: int
+    n_partial: int
+    known_moments: Moments | None = None
     total: Total | None = None
+    make_pilot: Callable[[], "RowSource"] | None = None
 
     @classmethod
-    def of(cls, table: Floats, features: tuple[str, ...]) -> Self:
+    def of(cls, table: Floats, features: tuple[str, ...], uses_gaps: bool = False) -> Self:
         """All the rows, screened."""
-        is_complete, p = complete_rows(table), table.shape[1]
-        n_complete = int(np.count_nonzero(is_complete))
-        bounds = Bounds(np.zeros(p), np.ones(p))
-        if n_complete:
-            bounds = Bounds.around(table if n_complete == len(table) else table[is_complete])
+        is_complete = complete_rows(table)
+        n_complete, is_partial = int(np.count_nonzero(is_complete)), np.zeros(len(table), bool)
+        uses_gaps = uses_gaps and n_complete < len(table)
+        bounds = _bounds_by_column(table) if uses_gaps else _bounds(table if is_complete.all() else table[is_complete])
         if max(np.abs(bounds.centre).max(), bounds.reach.max()) > 1e140 or bounds.reach.min() < 1e-130:
             raise UnusableDataError(
                 "A column's values are too large or too small to be squared. "
                 "Change its unit, or leave it out with exclude."
             )
         is_usable, moments = bounds.screen(table)
-        return cls(features, table, is_complete, is_usable, bounds, moments, len(table), n_complete)
+        if uses_gaps:
+            is_gap = np.isnan(rows := table[~is_complete])
+            is_partial[~is_complete] = bounds.contains(np.where(is_gap, bounds.centre, rows)) & ~is_gap.all(axis=1)
+        counts = len(table), n_complete, int(moments.weight), int(np.count_nonzero(is_partial))
+        return cls(features, table, is_complete, is_usable, is_partial, bounds, *counts, moments)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self.known_moments or self.summed("Summing", lambda rows: [Moments.of(rows)])[0]
 
     @cached_property
     def sample(self) -> Floats:
         """The usable rows at hand."""
         return self.table if self.is_usable.all() else self.table[self.is_usable]
 
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(self.n_partial and self.is_partial.any())
+
+    @cached_property
+    def is_fitted(self) -> Mask:
+        return self.is_usable | self.is_partial
+
+    @cached_property
+    def fitted_rows(self) -> Floats:
+        """The usable and the partial rows at hand."""
+        return self.table[self.is_fitted] if self.has_gaps else self.sample
+
     @property
-    def n_usable(self) -> int:
-        return int(self.moments.weight)
+    def n_fitted(self) -> int:
+        return self.n_usable + self.n_partial
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """How many complete rows would be about as informative. Gaps are filled from the rows at hand alone."""
+        return effective_rows(self.fitted_rows) if self.has_gaps else self.n_usable
+
+    @cached_property
+    def n_varying(self) -> int:
+        if self.has_gaps:
+            return int(np.count_nonzero(np.fmax.reduce(self.fitted_rows) > np.fmin.reduce(self.fitted_rows)))
+        return int(np.count_nonzero(~self.moments.constant))
+
+    @cached_property
+    def pilot(self) -> "RowSource":
+        """Complete rows that stand for all: the usable ones where those are typical, or else all with gaps filled."""
+        if not self.has_gaps:
+            return self
+        if self.make_pilot:
+            return self.make_pilot()
+        rows, p = self.fitted_rows, len(self.features)
+        if len(self.sample) >= max(TYPICAL_SHARE * len(rows), 3 * p + 5):
+            return RowSource.of(self.sample, self.features)
+        return RowSource.of(completed_by_ranks(rows[evenly_spaced(len(rows), MOST_COMPLETED_ROWS)]), self.features)
+
+    def summed(self, name: str, summary: Summary) -> Sequence[Moments]:
+        """A summary of all usable rows. On a cluster it takes a pass."""
+        return self.total(name, summary) if self.total else summary(self.sample)
+
+    def mapped(self, apply: Callable[[Floats], Floats]) -> Self:
+        """The same rows after a step."""
+        total = self.total
+
+        def mapped_total(name: str, summary: Summary) -> Sequence[Moments]:
+            assert total
+            return total(name, lambda rows: summary(apply(rows)))
+
+        return replace(
+            self,
+            table=apply(self.table),
+            known_moments=None,
+            total=total and mapped_total,
+            make_pilot=(lambda: self.pilot.mapped(apply)) if self.has_gaps else None,
+        )
 
     def narrowed(self, is_usable: Mask) -> Self:
         """With fewer usable rows. All rows must be at hand."""
-        return replace(self, is_usable=is_usable, moments=Moments.of(self.table, is_usable))
+        return replace(self, is_usable=is_usable, n_usable=int(np.count_nonzero(is_usable)), known_moments=None)
 
     def in_table(self, chosen: Mask) -> Mask:
         """A mask over `sample` as one over `table`."""
         mask = self.is_usable.copy()
         mask[self.is_usable] = chosen
         return mask
+
+
+def _bounds(rows: Floats) -> Bounds:
+    return Bounds.around(rows) if len(rows) else Bounds(np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
+
+
+def _bounds_by_column(table: Floats) -> Bounds:
+    each = [_bounds(column[np.isfinite(column), None]) for column in table.T]
+    return Bounds(np.concatenate([own.centre for own in each]), np.concatenate([own.reach for own in each]))

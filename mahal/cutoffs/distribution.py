@@ -11,7 +11,9 @@ from scipy import special
 from mahal.arrays import Floats, Indices
 from mahal.document import NullDistributionDocument
 
-Family = Literal["chi2", "beta_prime", "beta"]
+Family = Literal["chi2", "beta_prime", "student", "beta"]
+# A row with a smaller p-value than this is a gross outlier, which normal rows hardly ever are.
+GROSS = 1e-4
 TINY = float(np.finfo(float).tiny)
 # For larger batches, interpolating the tail is much faster than the special functions, and good to about 8 digits.
 MOST_EXACT_ROWS = 600
@@ -21,6 +23,8 @@ PIECES = 1024
 @dataclass(frozen=True, eq=False)
 class NullDistribution:
     """d² / scale follows χ²(df1), or a beta prime (a scaled F) or beta distribution with shapes df1/2 and df2/2.
+
+    The family `student` is a beta prime too, but that of a multivariate t, whose marginals keep df2.
 
     `knots` correct that family to match measured quantiles. Each pairs the family's log p-value with the true one.
     """
@@ -72,7 +76,7 @@ class NullDistribution:
         x = squares / self.scale
         if self.family == "chi2":
             return np.asarray(special.chdtrc(self.df1, x))
-        rest = 1 / (1 + x) if self.family == "beta_prime" else np.maximum(1 - x, 0)
+        rest = 1 / (1 + x) if self.family != "beta" else np.maximum(1 - x, 0)
         return np.asarray(special.betainc(self.df2 / 2, self.df1 / 2, rest))
 
     def _log_tail(self, squares: Floats) -> Floats:
@@ -82,7 +86,7 @@ class NullDistribution:
         if self.family == "chi2":
             return np.asarray(self.scale * special.chdtri(self.df1, tails))
         rest = np.maximum(special.betaincinv(self.df2 / 2, self.df1 / 2, tails), 1e-150)
-        return np.asarray(self.scale * (1 / rest - 1 if self.family == "beta_prime" else 1 - rest))
+        return np.asarray(self.scale * (1 / rest - 1 if self.family != "beta" else 1 - rest))
 
 
 class Calibration(NamedTuple):
@@ -93,12 +97,17 @@ class Calibration(NamedTuple):
 
 
 class TrainingRows(NamedTuple):
-    """What a cutoff may be made from. `held_out` gives some rows' squared distances under a fit of the others."""
+    """What a cutoff may be made from: the rows' squared distances, and the directions that each was measured in.
+
+    `held_out` gives some rows' under a fit of the others. `left_out` approximates that for each row alone.
+    """
 
     squares: Floats
+    directions: Indices
     rank: int
     fewest_rows: int
     held_out: Callable[[Indices], Floats]
+    left_out: Callable[[], Floats]
 
     @property
     def n(self) -> int:
@@ -146,7 +155,9 @@ def _threshold_squared(null: NullDistribution, alpha: float) -> float:
 
 @lru_cache(maxsize=1024)
 def _marginal(null: NullDistribution, kept: int, rank: int) -> NullDistribution:
-    return replace(null, df1=null.df1 * kept / rank, df2=null.df2 + rank - kept)
+    return replace(
+        null, df1=null.df1 * kept / rank, df2=null.df2 if null.family == "student" else null.df2 + rank - kept
+    )
 
 
 def _between_knots(logs: Floats, given: Floats, wanted: Floats) -> Floats:

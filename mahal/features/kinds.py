@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mahal.errors import listed, quoted
 from mahal.notes import Note
-from mahal.tables.columns import Floats, is_text
+from mahal.tables.columns import Floats, is_categorical, is_text
 from mahal.tables.names import shortened
 from mahal.tables.numbers import holds_numbers
 from mahal.tables.table import Table
@@ -37,7 +37,7 @@ class Reason:
 
 
 EMPTY = Reason("empty_column", "is empty")
-_TEXT = Reason("text_column", "holds text")
+TEXT = Reason("text_column", "holds text")
 
 
 def reason_by_kind(table: Table, position: int) -> Reason | None:
@@ -47,7 +47,9 @@ def reason_by_kind(table: Table, position: int) -> Reason | None:
     if holds_numbers(column):
         return None
     if not isinstance(column, pa.ChunkedArray) or is_text(column.type):
-        return _TEXT
+        return TEXT
+    if is_categorical(column):
+        return Reason("text_column", "holds categories", usable=True)
     if pa.types.is_temporal(column.type):
         return Reason("time_column", "holds dates or times")
     return Reason("text_column", "does not hold single numbers")
@@ -56,7 +58,7 @@ def reason_by_kind(table: Table, position: int) -> Reason | None:
 def reason_by_values(table: Table, position: int, values: Floats, n_bad: int) -> Reason | None:
     name = table.names[position]
     if n_bad and (n_bad > np.count_nonzero(~np.isnan(values)) or _IDENTIFIER.fullmatch(_words(name))):
-        return _TEXT
+        return TEXT
     if np.isnan(values[0]) and np.isnan(values).all():
         return EMPTY
     if position in table.nameless and np.isnan(values).mean() > 0.5:

@@ -1,8 +1,10 @@
 """What may stand between a table's values and their distances."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from mahal.arrays import Floats
+from mahal.notes import Note
 
 
 class Step(Protocol):
@@ -13,5 +15,8 @@ class Step(Protocol):
     def to_original(self, rows: Floats) -> Floats:
         """The inverse, which puts expected values and charts into the columns' own units."""
 
-    def to_document(self) -> dict[str, Any]:
+    def to_document(self, features: Sequence[str]) -> dict[str, Any]:
         """Its fields in the model document."""
+
+    def notes(self, features: Sequence[str]) -> Iterator[Note]:
+        """What it does, in plain words."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from mahal.arrays import Floats, evenly_spaced
 from mahal.covariance.distances import measure
@@ -12,14 +13,13 @@ from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.screening import FILL_DEVIATIONS, complete_rows
 from mahal.errors import TooFewRowsError, UnusableDataError
+from mahal.features.rare import RareValues
 from mahal.monitoring.two_samples import Sample, covariance_p_value, excess_p_value, least_of, mean_p_value
 from mahal.notes import Note
-from mahal.population import GROSS, Population, SampleSize
+from mahal.population import Population, SampleSize
 
 # Known parameters behave like a sample that dwarfs any batch.
 KNOWN = SampleSize(1e8, 1e8)
-# Even a fit that is not robust has no use for a row this far out: it would swamp the digits of the others.
-FARTHEST = 1e4
 TAIL_CELLS = 100_000
 
 
@@ -114,20 +114,19 @@ class Drift:
 
 def test(population: Population, table: Floats) -> Test | None:
     """Tests the mean, the covariance and the share of gross outliers, allowing for both sample sizes."""
-    if reason := population.estimate.drift_refusal:
+    if (reason := population.estimate.drift_refusal) and not population.is_robust:
         raise UnusableDataError(
             f"{reason}, so drift cannot be tested against it. "
             "Watch the share of flagged rows, or refit with method=classical or method=mcd."
         )
-    rows = population.transformed(table if complete_rows(table).all() else table[~np.isnan(table).any(axis=1)])
+    rows = population.completed(table)
+    rows = rows if complete_rows(rows).all() else rows[~np.isnan(rows).any(axis=1)]
     if not len(rows):
         return None
     model, size = population.gaussian, population.sample_size or KNOWN
     # Gross outliers would swamp the batch's moments, so they are counted instead.
-    limit = FARTHEST**2
-    if population.estimate.is_robust:
-        limit = population.nulls["chi2_corrected"].threshold_squared(GROSS)
-    is_near = measure(model, rows).squares < limit
+    distances = measure(model, rows)
+    is_near = ~distances.breaks_relation & (distances.squares < population.baseline_limit)
     batch = _sample(Moments.of(rows, is_near))
     reference = _sample(size.baseline) if size.baseline else Sample(model, size.effective_rows)
     n_before = reference.n / (1 - size.gross_share + 1e-9)
@@ -141,7 +140,20 @@ def test(population: Population, table: Floats) -> Test | None:
         reach = model.scale * FILL_DEVIATIONS**2
         batch = _sample(Moments.of(np.clip(rows, model.mean - reach, model.mean + reach)))
     parts = {"mean": mean_p, "covariance": covariance_p, "outliers": outliers_p}
-    return Test(p_value, parts, _divergence(batch.gaussian, model), len(rows), *_moves(batch, reference.gaussian))
+    whole = Test(p_value, parts, _divergence(batch.gaussian, model), len(rows), *_moves(batch, reference.gaussian))
+    return _with_rare_values(whole, population.rare, table, n_before) if population.rare else whole
+
+
+def _with_rare_values(whole: Test, rare: RareValues, table: Floats, n_before: float) -> Test:
+    """The moments do not see these columns, so their departures are counted, as gross outliers are."""
+    counts, n, shares = rare.counts(table), len(table), rare.shares
+    p_values = [excess_p_value(k, n, share * n_before, n_before) for k, share in zip(counts, shares, strict=True)]
+    rare_p, rates = least_of(min(p_values), len(p_values)), counts / n
+    shift, movement = whole.mean_shift.copy(), whole.movement.copy()
+    shift[rare.columns] = (rates - shares) / np.sqrt(shares * (1 - shares))
+    movement[rare.columns] = special.rel_entr(rates, shares) + special.rel_entr(1 - rates, 1 - shares)
+    parts = whole.parts | {"outliers": min(whole.parts["outliers"], rare_p)}
+    return whole._replace(p_value=min(whole.p_value, 5 * rare_p), parts=parts, mean_shift=shift, movement=movement)
 
 
 def _sample(moments: Moments) -> Sample:

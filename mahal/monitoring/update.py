@@ -7,14 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from mahal import notes
-from mahal.arrays import Floats
-from mahal.covariance.estimate import Batch
+from mahal.arrays import Floats, Mask
+from mahal.covariance.estimate import Batch, Estimate
 from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.mcd import Mcd
 from mahal.covariance.moments import Moments
 from mahal.covariance.screening import Bounds, complete_rows
+from mahal.cutoffs.distribution import GROSS
+from mahal.cutoffs.fitted import FittedTail
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
 from mahal.notes import Note
-from mahal.population import GROSS, Population, SampleSize, nulls_with
+from mahal.population import Population, SampleSize, nulls_with
 
 
 class Update(NamedTuple):
@@ -24,40 +27,62 @@ class Update(NamedTuple):
     counts: tuple[int, int, int, int]
 
 
-def update(population: Population, table: Floats, alpha: float, half_life: float | None) -> Update:
-    size, gaussian, table = _sample_size(population), population.gaussian, population.transformed(table)
+def update(population: Population, given: Floats, alpha: float, half_life: float | None) -> Update:
+    estimate, size = _updatable(population)
+    gaussian, table = estimate.gaussian, population.completed(given)
     scale = np.where(gaussian.constant, np.inf, gaussian.scale)
     is_usable = Bounds.from_scale(gaussian.mean, scale, gaussian.constant).contains(table)
     rows = table if is_usable.all() else table[is_usable]
     weights = None if half_life is None else 0.5 ** (np.arange(len(table))[::-1][is_usable] / half_life)
     fading = 1 if half_life is None else 0.5 ** (len(table) / half_life)
-    batch = Batch(rows, weights, population.nulls["chi2_corrected"], alpha)
-    n_taken, moments = population.estimate.taken(batch)
+    batch = Batch(rows, weights, population.nulls[population.robust_cutoff], alpha)
+    n_taken, moments = estimate.taken(batch)
     counts = len(table), len(rows) if rows is table else int(complete_rows(table).sum()), len(rows), n_taken
     if not moments.weight:
         return Update(population, counts)
 
     past = Moments.from_estimates(gaussian.mean, gaussian.covariance, size.weight, size.effective_rows)
     merged = past.faded(fading) + moments
-    estimate, n = replace(population.estimate, gaussian=Gaussian.of(merged)), merged.effective_rows
+    estimate, n = replace(estimate, gaussian=Gaussian.of(merged)), merged.effective_rows
     rank = estimate.gaussian.rank
-    if n < (needed := estimate.fewest_rows(max(gaussian.rank, rank))) - 1e-6 or not rank:
+    needed = estimate.fewest_rows(max(gaussian.rank, rank))
+    if n < needed and population.estimate.update_refusal:  # The rows are still few, so the wider cutoff stays.
+        estimate, nulls = replace(population.estimate, gaussian=estimate.gaussian), dict(population.nulls)
+    elif n < needed - 1e-6 or not rank:
         raise InvalidOptionError(
             f"The updated model would rest on {n:.1f} effective rows, and it needs {needed} "
             "that differ. Use a longer half_life, or send more rows."
         )
-    if estimate.is_robust:
-        size = _with_baseline(size, (size.baseline or past).faded(fading), gaussian, batch)
-    calibration = estimate.calibration(n)
-    assert calibration
-    size = replace(size, weight=merged.weight, effective_rows=n)
-    nulls, n_rows = nulls_with(calibration.new_rows, rank), (population.n_rows or 0) + n_taken
-    return Update(Population(estimate, nulls, population.steps, n_rows, size), counts)
+    else:
+        calibration = estimate.calibration(n)
+        assert calibration
+        nulls = nulls_with(calibration.new_rows, rank)
+    is_ordinary = is_usable.copy()
+    if population.is_robust or "fitted" in population.nulls:
+        squares = gaussian.squared_distances(rows)
+        is_ordinary[is_usable] = squares <= batch.null.threshold_squared(GROSS)
+        if population.is_robust:
+            is_near = squares <= population.baseline_limit
+            size = _with_baseline(size, (size.baseline or past).faded(fading), batch, is_near)
+        if isinstance(tail := population.nulls.get("fitted"), FittedTail):
+            nulls["fitted"] = tail.with_rows(squares, weights, fading)
+    updated = replace(
+        population,
+        estimate=estimate,
+        nulls=nulls,
+        rare=population.rare and population.rare.renewed(given[is_usable], size.weight * fading),
+        n_rows=(population.n_rows or 0) + n_taken,
+        sample_size=replace(size, weight=merged.weight, effective_rows=n),
+        ranges=population.ranges and population.ranges.including(given, is_ordinary),
+        flagged_share=None,
+        normality_p_value=None,
+    )
+    return Update(updated, counts)
 
 
 def lasting(notes_of_fit: Iterable[Note]) -> Iterator[Note]:
     """Those that stay true when rows are added."""
-    return (note for note in notes_of_fit if note.code in ("tied_values", "small_group"))
+    return (note for note in notes_of_fit if note.code in ("groups_found", "heavy_tails", "tied_values", "small_group"))
 
 
 def on_rows_left_out(updates: Collection[Update], earlier: Iterable[Note]) -> Iterator[Note]:
@@ -76,21 +101,24 @@ def on_rows_left_out(updates: Collection[Update], earlier: Iterable[Note]) -> It
         yield Note("flagged_rows", message)
 
 
-def _sample_size(population: Population) -> SampleSize:
-    reason = population.estimate.update_refusal
+def _updatable(population: Population) -> tuple[Estimate, SampleSize]:
+    estimate = population.estimate
+    if estimate.update_refusal and population.is_robust:
+        estimate = Mcd(estimate.gaussian)  # It stood in for the MCD while the rows were few.
+    reason = estimate.update_refusal
     if "empirical" in population.nulls:
         reason = reason or "Its empirical cutoff depends on all the rows"
     if reason or not population.sample_size:
         reason = reason or "It has no n_rows to weigh its parameters by"
         raise UnusableDataError(f"This model cannot be updated. {reason}. Refit it on all the rows.")
-    return population.sample_size
+    return estimate, population.sample_size
 
 
-def _with_baseline(size: SampleSize, before: Moments, gaussian: Gaussian, batch: Batch) -> SampleSize:
+def _with_baseline(size: SampleSize, before: Moments, batch: Batch, is_near: Mask) -> SampleSize:
     """The baseline for drift tests takes all rows but the gross outliers, which it counts."""
-    is_gross = gaussian.squared_distances(batch.rows) > batch.null.threshold_squared(GROSS)
-    if not (near := Moments.of(batch.rows, ~is_gross, batch.weights)).weight:
+    if not (near := Moments.of(batch.rows, is_near, batch.weights)).weight:
         return size
+    is_gross = ~is_near
     gross = is_gross.sum() if batch.weights is None else batch.weights @ is_gross
     gross += before.weight * size.gross_share / (1 - size.gross_share + 1e-9)
     baseline = before + near

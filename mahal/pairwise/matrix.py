@@ -98,6 +98,10 @@ def _matrix(sides: Sides, options: MetricOptions, model: Model | None) -> Distan
     if metric in ("kl", "cosine"):
         sides.refuse(lambda rows: ~rows.any(axis=1), f"is all zeros, where {metric} is undefined. Leave the row out")
     if metric in SCALED:
+        if model:
+            rows = model.population.transformed(sides.rows)
+            others = rows if sides.others is sides.rows else model.population.transformed(sides.others)
+            sides = sides._replace(rows=rows, others=others)
         gaussian = _gaussian(sides, options, model)
         notes += tuple(_on_relations(gaussian, sides.names))
         distances = metrics.mahalanobis(sides.rows, sides.others, gaussian)

@@ -38,9 +38,7 @@ def ellipse(findings: Findings, axes: Sequence[int] = (), row: int | None = None
         remarks.append(f"Left out for a missing cell: {counted(int(gaps), 'row')}.")
     curves = [curve for cloud in clouds for curve in _contours(cloud, pair, cloud.threshold)]
     names = [legible(findings.scores.features[at], 24) for at in pair]
-    x, y = (
-        Axis(name, cells, _extent(clouds, at, findings)) for name, cells, at in zip(names, points, pair, strict=True)
-    )
+    x, y = (Axis(name, cells, _extent(clouds, at)) for name, cells, at in zip(names, points, pair, strict=True))
     return _scatter(findings, f"{names[1]} against {names[0]}", " ".join(remarks), x, y, curves)
 
 
@@ -78,7 +76,7 @@ def dd(findings: Findings) -> Scatter:
     classical = findings.rows.classical_distances()
     if findings.model.groups:
         classical /= np.array([cloud.threshold for cloud in findings.clouds])[findings.cloud_of]
-    kind = "Robust" if (is_robust := findings.model.populations[0].estimate.is_robust) else "Fitted"
+    kind = "Robust" if (is_robust := findings.model.populations[0].is_robust) else "Fitted"
     y, cutoff = _distance_axis(findings, f"{kind} distance")
     x = Axis(y.label.replace(kind, "Classical"), classical, y.usual)
     reach = max(float(np.fmax.reduce(classical, initial=0)), cutoff)
@@ -132,16 +130,13 @@ def _weightiest_pair(findings: Findings) -> list[int]:
 
 def _contours(cloud: Cloud, pair: list[int], threshold: float) -> list[Curve]:
     """The shadows that the ellipsoids of equal distance cast on the plane of two features."""
-    centre, covariance = (
-        cloud.population.gaussian.mean[pair, None],
-        cloud.population.gaussian.covariance[np.ix_(pair, pair)],
-    )
+    covariance = cloud.population.gaussian.covariance[np.ix_(pair, pair)]
     spread = np.sqrt(covariance.diagonal())
     lag = np.arccos(np.clip(covariance[0, 1] / (spread.prod() or 1), -1, 1))
     ring = spread[:, None] * np.cos([_TURN, _TURN - lag])
 
     def curve(name: str, stroke: Stroke, offsets: Floats, tag: str = "") -> Curve:
-        x, y = centre + offsets
+        x, y = _in_own_units(cloud, pair, offsets)
         return Curve(name, stroke, x, y, tag)
 
     return [
@@ -151,14 +146,25 @@ def _contours(cloud: Cloud, pair: list[int], threshold: float) -> list[Curve]:
     ]
 
 
-def _extent(clouds: Sequence[Cloud], feature: int, findings: Findings) -> tuple[float, float]:
-    ends = [
-        cloud.population.gaussian.mean[feature]
-        + side * cloud.population.gaussian.scale[feature] * max(cloud.threshold, 2)
-        for cloud in clouds
-        for side in (-1, 1)
-    ]
-    return min(ends), max(ends)
+def _in_own_units(cloud: Cloud, features: list[int], offsets: Floats) -> Floats:
+    """(k, m) offsets of k features from the centre, as values before any transform."""
+    rows = np.tile(cloud.population.gaussian.mean, (offsets.shape[1], 1))
+    rows[:, features] += offsets.T
+    return cloud.population.to_original(rows).T[features]
+
+
+def _extent(clouds: Sequence[Cloud], feature: int) -> tuple[float, float]:
+    """Out to the cutoff. Under a transform that may be far beyond the rows, so it stops near those that were seen."""
+    lows, highs = [], []
+    for cloud in clouds:
+        reach = cloud.population.gaussian.scale[feature] * max(cloud.threshold, 2)
+        ((low, high),) = _in_own_units(cloud, [feature], np.array([[-reach, reach]]))
+        if cloud.population.steps and (seen := cloud.population.ranges):
+            span = seen.high[feature] - seen.low[feature]
+            low, high = max(low, seen.low[feature] - span / 2), min(high, seen.high[feature] + span / 2)
+        lows.append(low)
+        highs.append(high)
+    return min(lows), max(highs)
 
 
 def _distance_axis(findings: Findings, label: str) -> tuple[Axis, float]:

@@ -32,7 +32,11 @@ class Findings:
         clouds, all_rows, alpha = [], np.arange(len(self.values)), self.scores.alpha
         for number, population in enumerate(self.model.populations):
             judgement = self.rows.judgements.get(number)
-            null = judgement.null if judgement else population.nulls[self.scores.cutoff]
+            null = (
+                judgement.null
+                if judgement
+                else population.nulls.get(self.scores.cutoff, population.nulls[population.cutoff])
+            )
             label = str(self.model.groups.labels[number]) if self.model.groups else None
             rows = all_rows[self.rows.membership.rows.get(number, slice(0))]
             clouds.append(Cloud(label, population, null, null.threshold_squared(alpha) ** 0.5, rows))

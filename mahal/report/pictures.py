@@ -21,7 +21,7 @@ def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
         "ellipse": has_plane,
         "distance": True,
         "qq": True,
-        "dd": findings.rows.is_training and findings.model.populations[0].estimate.is_robust,
+        "dd": findings.rows.is_training and findings.model.populations[0].is_robust,
         "contributions": options.row is not None or (has_plane and scores.n_outliers > 0),
     }
     return report(findings, [plot_of(findings, chart, options) for chart in suits if suits[chart]], options.top)

@@ -2,4 +2,6 @@
 
 from mahal.covariance.mcd.estimate import Mcd
 
+__all__ = ["ESTIMATOR", "Mcd"]
+
 ESTIMATOR = Mcd

@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from mahal.arrays import Floats, column_squares, project
-from mahal.covariance.distances import measure
+from mahal.covariance.classical import Classical
+from mahal.covariance.distances import measure, p_values
+from mahal.covariance.em import maximised
 from mahal.covariance.estimate import Batch, Estimate, Fit
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.mcd.fitting import McdSolution, Search, fit_mcd
@@ -25,6 +27,10 @@ from mahal.document import PopulationDocument, as_array
 from mahal.errors import listed
 from mahal.notes import Note
 from mahal.options import FitOptions, SearchName
+
+# With gaps, so little is trimmed that the rest has a classical fit's null distributions.
+TRIMMED_TAIL = 0.001
+MOST_REWEIGHTINGS = 4
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Mcd(Estimate):
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
-        search = Search(options.search, options.support_fraction, options.seed)
+        search = Search(options.search or "fast", options.support_fraction, options.seed)
         if source.total:
             solution = fit_in_pieces(source.sample, search, source.total)
         else:
@@ -68,6 +74,22 @@ class Mcd(Estimate):
         notes = *_on_ties(solution, source.features), *_on_cluster(1 - n / n_used)
         distances = measure(estimate.gaussian, source.table)
         return Fit(estimate, source.in_table(solution.used), distances, estimate.calibration(n), n, notes)
+
+    @classmethod
+    def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
+        """The pilot's MCD is reweighted over all rows, each judged by the cells that it has, until that settles."""
+        pilot = pilot or cls.fit(source.pilot, options)
+        fit, used = pilot.for_table_of(source), np.zeros(len(source.table), bool)
+        for _ in range(MOST_REWEIGHTINGS):
+            gaussian = fit.estimate.gaussian
+            is_near = source.is_fitted & (
+                p_values(fit.distances, gaussian.rank, fit.calibration.new_rows) > TRIMMED_TAIL
+            )
+            if np.array_equal(is_near, used) or is_near.sum() < gaussian.rank + 2:
+                break
+            used, widening = is_near, consistency_factor(gaussian.rank, 1 - TRIMMED_TAIL)
+            fit = Classical.of_likelihood(maximised(source.table[used], gaussian), source, used, widening)
+        return fit._replace(estimate=cls(fit.estimate.gaussian), notes=pilot.notes)
 
     def calibration(self, n: float) -> Calibration:
         rank = self.gaussian.rank

@@ -4,15 +4,26 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from mahal.arrays import Floats, Mask
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.mcd.reweighting import inliers
 from mahal.covariance.mcd.search import Support, find_support, support_size
 from mahal.covariance.mcd.sklearn_search import sklearn_support
-from mahal.covariance.mcd.space import SearchSpace, around_tied_columns, given_tied_values, without_flat_directions
+from mahal.covariance.mcd.space import (
+    RARE_IN_RELATION,
+    SearchSpace,
+    around_tied_columns,
+    given_tied_values,
+    without_flat_directions,
+    without_search,
+)
+from mahal.covariance.mcd.ties import tied_columns
 from mahal.covariance.moments import Moments
+from mahal.covariance.rounding import column_steps
 from mahal.covariance.screening import exact_typical_deviations, farthest_cells, subsample, typical_deviations
+from mahal.cutoffs.simulated_table import KEPT_SHARE
 from mahal.options import SearchName
 
 # A work budget: how often to search again without the directions in which the subset is flat. After that
@@ -56,6 +67,33 @@ class _Trimmed(NamedTuple):
 def fit_mcd(rows: Floats, search: Search, all_moments: Moments | None = None) -> McdSolution:
     """`rows` are finite, and `all_moments` saves a pass over them."""
     all_moments = all_moments or Moments.of(rows)
+    solution = _fit_as_given(rows, search, all_moments)
+    if search.support_fraction is None and solution.kept.mean() < 1 - RARE_IN_RELATION:
+        return _allowing_for_rounding(rows, solution, search, all_moments)
+    return solution
+
+
+def _allowing_for_rounding(rows: Floats, solution: McdSolution, search: Search, all_moments: Moments) -> McdSolution:
+    """Coarse readings of one quantity often agree, so that the tightest subset lies in a plane by mere chance.
+
+    That shows in many rows being outliers by no more than the rounding of their cells.
+    """
+    some = subsample(rows)
+    variances = np.diag(column_steps(some) ** 2 / 12 * ~tied_columns(some, also_nearly=False))
+
+    def widened(gaussian: Gaussian) -> Gaussian:
+        return Gaussian(gaussian.mean, gaussian.covariance + variances)
+
+    def flagged_share(gaussian: Gaussian) -> float:
+        return float(np.mean(gaussian.squared_distances(some) > special.chdtri(max(gaussian.rank, 1), 1 - KEPT_SHARE)))
+
+    if flagged_share(solution.gaussian) - flagged_share(widened(solution.gaussian)) > RARE_IN_RELATION:
+        for _ in range(2):  # The first fence is still too tight, as it stands around the plane.
+            solution = _fit_within(rows, without_search(widened(solution.gaussian)), search, all_moments)
+    return solution
+
+
+def _fit_as_given(rows: Floats, search: Search, all_moments: Moments) -> McdSolution:
     # A caller who sets the support wants the textbook estimate, wherever it exists.
     is_textbook = search.support_fraction is not None
     space = around_tied_columns(rows, also_nearly=not is_textbook)

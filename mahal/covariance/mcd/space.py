@@ -11,12 +11,15 @@ from mahal.covariance.mcd.reweighting import reweighted_covariance
 from mahal.covariance.mcd.ties import Fence, median_slopes, plausible_bounds, tied_columns, whitening, with_tied_spread
 from mahal.covariance.moments import Moments
 from mahal.covariance.relations import ROUNDING
+from mahal.covariance.screening import Bounds
 
-# With at most this share of exceptions, a column is a constant and a relation is exact.
-RARE_IN_COLUMN, RARE_IN_RELATION = 0.01, 0.1
+# With at most this share of exceptions, a relation is exact.
+RARE_IN_RELATION = 0.1
 # If the inliers keep no more than this share of a tied direction's variance, the search has rejected a level.
 # Without the second search that follows, a fifth of the rows can be flagged for an ordinary level.
 LOST_LEVEL_VARIANCE = 0.5
+# It cuts one Gaussian value in 16,000, so the rows within it need no consistency factor.
+FENCE_DEVIATIONS = 4
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def around_tied_columns(rows: Floats, *, also_nearly: bool) -> SearchSpace:
     space = SearchSpace(rows[0].copy(), columns[~tied], columns[tied])
     if tied.any():
         values = rows[:, tied]
-        bounds = plausible_bounds(values, 8 * EPSILON * np.abs(np.median(values, axis=0)) + 1e-300, RARE_IN_COLUMN)
+        bounds = plausible_bounds(values, 8 * EPSILON * np.abs(np.median(values, axis=0)) + 1e-300, rare_share=0)
         space = _fenced(space, Fence(np.zeros(p), columns[tied], bounds), rows)
     return space
 
@@ -99,6 +102,12 @@ def without_flat_directions(rows: Floats, space: SearchSpace, used: Mask, cores:
     spread = replace(space, searched=rest, tied=np.vstack([space.tied, flat]))
     fenced = _fenced(spread, Fence(inner.mean, flat, bounds), rows)
     return fenced if fenced is spread else replace(fenced, tied=np.vstack([space.tied, flat[bounds.reach > noise]]))
+
+
+def without_search(gaussian: Gaussian) -> SearchSpace:
+    """All directions are tied, within a fence around the Gaussian."""
+    p, bounds = len(gaussian.mean), Bounds(np.zeros(gaussian.rank), np.full(gaussian.rank, FENCE_DEVIATIONS))
+    return SearchSpace(gaussian.mean, np.empty((0, p)), np.eye(p), (Fence(gaussian.mean, gaussian.axes, bounds),))
 
 
 def _fenced(space: SearchSpace, fence: Fence, rows: Floats) -> SearchSpace:

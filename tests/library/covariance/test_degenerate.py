@@ -102,7 +102,7 @@ def test_the_default_withstands_many_moderate_fill_values(rng, fill):
 
 
 def test_rows_with_gaps_stay_out_of_the_fit_and_are_still_scored(rng):
-    scores = detect(np.vstack([rng.normal(size=(50, 2)), [NAN, 9], [NAN, NAN]]))
+    scores = detect(np.vstack([rng.normal(size=(50, 2)), [NAN, 9], [NAN, NAN]]), method="mcd")
     assert scores.model.n_rows == 50 and scores.to_document()["is_outlier"].tolist()[50:] == [True, None]
     assert {"incomplete_rows", "missing_cells", "empty_rows"} <= set(notes(scores))
 

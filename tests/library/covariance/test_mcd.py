@@ -69,7 +69,7 @@ def test_a_far_cluster_is_flagged_whole(rng, n, p, share, spread):
 def test_clean_and_heavy_tailed_tables_keep_the_wide_support(rng, n, p):
     for degrees in [1e9, 3] * 8:
         rows = rng.normal(size=(n, p)) / np.sqrt(rng.chisquare(degrees, (n, 1)) / degrees)
-        assert support_size(fit(rows)) == np.ceil(0.75 * n)
+        assert support_size(fit(rows, method="mcd")) == np.ceil(0.75 * n)
 
 
 def test_the_estimate_is_scikit_learns_from_the_same_subset(rng):

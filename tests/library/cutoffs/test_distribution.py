@@ -49,7 +49,8 @@ def test_the_correction_fades_to_chi_square(p):
 
 def test_the_empirical_distribution_counts_ranks(rng):
     squares = rng.lognormal(size=999)
-    null, ordered = empirical.calibration(TrainingRows(squares, 3, 5, squares.take)).new_rows, np.sort(squares)[::-1]
+    training = TrainingRows(squares, np.full(999, 3), 3, 5, squares.take, squares.copy)
+    null, ordered = empirical.calibration(training).new_rows, np.sort(squares)[::-1]
     assert null.p_values(ordered[[0, 9, 499]]) == approx([0.001, 0.01, 0.5], rel=0.02)
     assert 0 < null.p_values(ordered[:1] * 100)[0] < 1e-6
 

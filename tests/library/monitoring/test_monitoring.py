@@ -103,10 +103,10 @@ def with_flag(rng, n, share):
 
 
 def test_robust_updates_keep_a_rare_level_and_refuse_an_absurd_one(rng):
-    model = fit(with_flag(rng, 500, 0.08))
+    model = fit(with_flag(rng, 500, 0.13), method="mcd")
     for _ in range(20):
-        model = update(model, np.vstack([with_flag(rng, 500, 0.08), [0, 0, 0, 9]]), half_life=2000)
-    assert np.diag(model.covariance) == approx([1, 1, 1, 0.08 * 0.92], rel=0.12)
+        model = update(model, np.vstack([with_flag(rng, 500, 0.13), [0, 0, 0, 9]]), half_life=2000)
+    assert np.diag(model.covariance) == approx([1, 1, 1, 0.13 * 0.87], rel=0.12)
 
 
 def test_skewed_rows_do_not_drift_from_a_robust_model(rng):

@@ -3,7 +3,9 @@ import pyarrow as pa
 import pytest
 from scipy.linalg import eigvalsh
 
+import mahal
 from app.cluster.workers import Workers
+from tests.library import real
 from tests.service.cluster.folders import SAMPLE_ROWS, N, fit_alone, fit_folder, normal_columns, save, save_split
 
 CLASSICAL = "--method", "classical"
@@ -143,3 +145,13 @@ def test_pandas_indexes_and_folder_names_are_not_features(run, rng):
     assert model["features"] == ["a", "b", "c"]
     assert [note["columns"] for note in model["notes"]] == [["line"], ["__index_level_0__"]]
     assert_textbook(fit_folder(run, *CLASSICAL, "--features", "b,line"), frame[["b", "line"]].to_numpy())
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_skewed_rows_get_the_model_of_one_machine(run, rng, gaps):
+    columns = dict(zip("abc", real.with_gaps(rng, np.exp(real.bell(rng, N, 3)), gaps).T.copy(), strict=True))
+    save_split(columns)
+    model, new = fit_folder(run), np.exp(real.bell(rng, 20_000, 3))
+    own, alone = (mahal.load(each).score(new) for each in (model, fit_alone(columns)))
+    assert (model["method"], len(model["transforms"])) == ("student", 3) and model["n_rows"] > 0.99 * N
+    assert 0.018 < own.is_outlier.mean() < 0.032 and np.corrcoef(own.distance, alone.distance)[0, 1] > 0.99

@@ -1,0 +1,199 @@
+"""A weighted mean and covariance of rows with gaps, by expectation-maximisation (Little 1988)."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from mahal.arrays import Floats, Indices, Mask, representatives
+from mahal.covariance.gaps import repair
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments, symmetrised
+from mahal.covariance.relations import Relations
+
+# From rows' squared distances and the directions that each was measured in, to their weights.
+Weigh = Callable[[Floats, Indices], Floats]
+Adjust = Callable[[Gaussian], Gaussian]
+
+MOST_ROWS = 20_000
+MOST_ROUNDS = 30
+# No variance or mean, in any direction, moves by more than this share in a step.
+SETTLED = 1e-4
+# Two columns seen together in fewer rows than this count as never seen together.
+FEWEST_SHARED_ROWS = 5
+BATCH_CELLS = 1 << 21
+
+
+def equal_weights(squares: Floats, directions: Indices) -> Floats:
+    return np.ones(len(squares))
+
+
+def maximised(
+    rows: Floats, start: Gaussian, weigh: Weigh = equal_weights, adjust: Adjust = lambda own: own
+) -> Gaussian:
+    """The estimate from every cell of (n, p) rows. `adjust` may change it after each step."""
+    # Steps never leave a plane that they start in, and the start may lie in one that the rows do not.
+    gaussian = Gaussian(start.mean, start.covariance + 1e-3 * np.diag(variances_of(rows)))
+    if len(rows) > MOST_ROWS:
+        squares = gaussian.squared_lengths(repair(gaussian, rows).centred)
+        gaussian = _Gaps(rows[representatives(squares, rows.shape[1], MOST_ROWS)], weigh, adjust).solve(gaussian)
+    gaps = _Gaps(rows, weigh, adjust)
+    return gaps.widened(gaps.step(gaps.step(gaussian)) if len(rows) > MOST_ROWS else gaps.solve(gaussian))
+
+
+def variances_of(rows: Floats) -> Floats:
+    """Of the cells that each column has, and 0 for one that has none."""
+    return np.asarray(np.nanvar(np.where(np.isnan(rows).all(axis=0), 0, rows), axis=0))
+
+
+def effective_rows(rows: Floats) -> float:
+    """How many rows stand behind a typical covariance: its pair's count, with pairs weighed by how often they occur."""
+    shared = _shared_rows(rows)
+    return float((shared**2).sum() / shared.sum())
+
+
+def _shared_rows(rows: Floats) -> Floats:
+    """(p, p): in how many rows each two columns are both present."""
+    is_seen = (~np.isnan(rows)).astype(float)
+    return np.asarray(is_seen.T @ is_seen)
+
+
+class _Gaps:
+    """Which cells of (n, p) rows are missing, arranged for the E-step."""
+
+    def __init__(self, rows: Floats, weigh: Weigh = equal_weights, adjust: Adjust = lambda own: own) -> None:
+        self.rows, self._weigh, self._adjust = rows, weigh, adjust
+        is_gap, p, self.shared = np.isnan(rows), rows.shape[1], _shared_rows(rows)
+        _, first, self._pattern_of = np.unique(
+            np.packbits(is_gap, axis=1, bitorder="big").copy(order="C").view(f"V{-(-p // 8)}").ravel(), True, True
+        )
+        self._patterns: Mask = is_gap[first]
+        # A column with hardly more values than there are columns could be fitted exactly from the others.
+        counts = self.shared.diagonal()
+        is_scarce = counts < min(p + FEWEST_SHARED_ROWS, counts.max() / 2)
+        self._is_apart: Mask = (self.shared < FEWEST_SHARED_ROWS) | is_scarce | is_scarce[:, None]
+        np.fill_diagonal(self._is_apart, False)
+        # Without enough complete rows the likelihood has no maximum, so one row with no correlations is added.
+        self._prior_rows = float(np.count_nonzero(~is_gap.any(axis=1)) < p + FEWEST_SHARED_ROWS)
+
+    def step(self, gaussian: Gaussian) -> Gaussian:
+        centred, _, directions = repair(gaussian, self.rows)
+        weights = self._weigh(gaussian.squared_lengths(centred), np.maximum(directions, 1))
+        moments = Moments.of(centred.T, None, weights)
+        scatter = moments.scatter + self._uncertainty(gaussian)
+        scatter += np.diag(scatter.diagonal()) * self._prior_rows / moments.weight
+        return self._adjust(
+            _without_noise(gaussian.mean + moments.mean, self._independent_where_apart(scatter / moments.weight))
+        )
+
+    def solve(self, start: Gaussian) -> Gaussian:
+        """Steps crawl when a column is mostly empty, so each two are extrapolated (Varadhan and Roland 2008)."""
+        gaussian = self.step(start)
+        for _ in range(MOST_ROUNDS):
+            second = self.step(first := self.step(gaussian))
+            if second.rank == first.rank and np.abs(_change(first, second)).max(initial=0) < SETTLED:
+                return second
+            gaussian = self.step(_extrapolated(gaussian, first, second))
+        return gaussian
+
+    def widened(self, gaussian: Gaussian) -> Gaussian:
+        """A sparse column's few rows fit it too well. Its own variance is raised to what new rows will show."""
+
+        def optimism(n: Floats) -> Floats:
+            k = np.minimum(gaussian.rank, n - FEWEST_SHARED_ROWS).clip(min=0)
+            return np.asarray((n + 1) / np.maximum(n - k - 2, 1) * n / np.maximum(n - k, 1))
+
+        counts, typical = self.shared.diagonal(), effective_rows(self.rows)
+        excess = optimism(counts) / optimism(np.full(len(counts), typical)) - 1
+        is_sparse = (counts < typical / 2) & ~gaussian.constant & ~gaussian.relations.columns
+        excess = np.where(self._is_apart.sum(axis=1) < len(counts) - 1, excess, 3 / counts)
+        extra = np.where(is_sparse, excess, 0) * gaussian.scale**2 / gaussian.precision.diagonal()
+        return Gaussian(gaussian.mean, gaussian.covariance + np.diag(extra)) if is_sparse.any() else gaussian
+
+    def _uncertainty(self, gaussian: Gaussian) -> Floats:
+        """The sum, over the rows, of the covariance of their gaps given their cells."""
+        p, n_missing = len(gaussian.mean), self._patterns.sum(axis=1)
+        n_rows, total = np.bincount(self._pattern_of), np.zeros(p * p)
+        for count in np.unique(n_missing[n_missing > 0]).tolist():
+            alike = np.flatnonzero(n_missing == count)
+            for batch in np.array_split(alike, len(alike) * count**2 // BATCH_CELLS + 1):
+                gaps = self._patterns[batch].nonzero()[1].reshape(-1, count)
+                cells = gaps[:, :, None] * p + gaps[:, None, :]
+                covariances = np.linalg.inv(gaussian.precision.take(cells)) * n_rows[batch, None, None]
+                total += np.bincount(cells.ravel(), covariances.ravel(), p * p)
+        spread = np.where(gaussian.constant, 0, gaussian.scale)
+        return total.reshape(p, p) * spread * spread[:, None]
+
+    def _independent_where_apart(self, covariance: Floats) -> Floats:
+        """Columns that are never seen together get no partial correlation (Dempster 1972)."""
+        for is_apart in np.unique(self._is_apart[self._is_apart.any(axis=1)], axis=0):
+            own = (self._is_apart == is_apart).all(axis=1)
+            shared, implied = ~own & ~is_apart, 0.0
+            if shared.any():
+                axes = Gaussian(np.zeros(shared.sum()), covariance[np.ix_(shared, shared)]).axes
+                implied = (covariance[np.ix_(own, shared)] @ axes.T) @ (axes @ covariance[np.ix_(shared, is_apart)])
+            covariance[np.ix_(own, is_apart)] = implied
+            covariance[np.ix_(is_apart, own)] = np.transpose(implied)
+        return symmetrised(covariance)
+
+
+def completed(gaussian: Gaussian, rows: Floats) -> Floats:
+    """Each gap is drawn from its distribution given the row's cells, so that the rows keep their spread.
+
+    The draws are fixed, and go to the rows in the order of their distances, so no order or unit changes them.
+    """
+    is_gappy = np.isnan(rows).any(axis=1)
+    gappy = rows[is_gappy]
+    ranks = np.argsort(np.argsort(gaussian.squared_lengths(repair(gaussian, gappy).centred), kind="stable"))
+    variances, vectors = np.linalg.eigh(gaussian.correlation)
+    root = vectors * np.sqrt(variances.clip(min=0)) @ vectors.T
+    noise = np.random.default_rng(0).standard_normal(gappy.shape)[ranks] @ root * gaussian.scale
+    whole = rows.copy()
+    whole[is_gappy] = np.where(
+        np.isnan(gappy), repair(gaussian, gappy - noise).centred.T + gaussian.mean + noise, gappy
+    )
+    return whole
+
+
+def completed_by_ranks(rows: Floats) -> Floats:
+    """The same under a Gaussian copula, which needs no model: gaps get values that their columns have."""
+    ordered, counts = np.sort(rows.T, axis=1), np.count_nonzero(~np.isnan(rows), axis=0)
+    scores = np.empty(rows.shape)
+    for at, (own, count) in enumerate(zip(ordered, counts, strict=True)):
+        middle_ranks = sum(own[:count].searchsorted(rows[:, at], side) for side in ("left", "right")) / 2
+        scores[:, at] = np.where(np.isnan(rows[:, at]), np.nan, special.ndtri((middle_ranks + 0.5) / (count + 1)))
+    gaps, p = _Gaps(scores), rows.shape[1]
+    gaussian = Gaussian(np.zeros(p), np.eye(p))
+    for _ in range(10):  # It only has to be a start.
+        gaussian = gaps.step(gaussian)
+    positions = (special.ndtr(completed(gaussian, scores)) * counts).astype(np.intp).clip(0, counts - 1)
+    return np.where(np.isnan(rows), ordered[np.arange(p), positions], rows)
+
+
+def _change(before: Gaussian, after: Gaussian) -> Floats:
+    """In the coordinates that `before` whitens."""
+    covariance = before.axes @ (after.covariance - before.covariance) @ before.axes.T
+    return np.append(covariance, before.axes @ (after.mean - before.mean))
+
+
+def _extrapolated(start: Gaussian, first: Gaussian, second: Gaussian) -> Gaussian:
+    step = _change(start, first)
+    bend = _change(start, second) - 2 * step
+    length = min(float(np.linalg.norm(step) / (np.linalg.norm(bend) + 1e-300)), 100)
+    while length > 1:
+        shares = np.array([(1 - length) ** 2, 2 * length * (1 - length), length**2])
+        covariance = np.tensordot(shares, [each.covariance for each in (start, first, second)], 1)
+        if (np.linalg.eigvalsh(second.axes @ covariance @ second.axes.T) > 1e-3).all():  # No variance all but vanishes.
+            mean = start.mean + shares[1:] @ [first.mean - start.mean, second.mean - start.mean]
+            return _without_noise(mean, symmetrised(covariance))
+        length = (length + 1) / 2 if length > 1.1 else 1
+    return second
+
+
+def _without_noise(mean: Floats, covariance: Floats) -> Gaussian:
+    """Filling gaps blurs an exact relation by the variance that stands for it. That is taken away again."""
+    gaussian = Gaussian(mean, covariance)
+    if (is_real := gaussian.variances > 10 * Relations.VARIANCE).all() and gaussian.least_variance > -1e-13:
+        return gaussian
+    loadings = (gaussian.axes * gaussian.scale**2 * gaussian.variances[:, None])[is_real]
+    return Gaussian(mean, loadings.T @ loadings)

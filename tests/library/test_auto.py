@@ -1,0 +1,196 @@
+"""With no options, about alpha of the rows are flagged, whatever their shape."""
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import optimize, stats
+
+from tests.library import real
+from tests.shortcuts import detect, drift, fit, flags, notes, reopened, robustbase, score, update, whiten
+
+shapes = pytest.mark.parametrize("draw", [real.lognormal, real.heavy, real.counts])
+
+
+@shapes
+@pytest.mark.parametrize("n, repeats, alpha", [(100, 40, 0.025), (1000, 8, 0.025), (8000, 10, 0.001)])
+def test_clean_rows_of_any_shape_are_flagged_at_alpha(rng, draw, n, repeats, alpha):
+    results = [detect(draw(rng, n), alpha=alpha) for _ in range(repeats)]
+    own = np.mean([each.is_outlier.mean() for each in results])
+    new = np.mean([score(each.model, draw(rng, n + 500)).is_outlier.mean() for each in results])
+    assert 0.5 * alpha < own < 1.6 * alpha and 0.5 * alpha < new < 1.6 * alpha
+
+
+@pytest.mark.parametrize("n, share", [(40, 0.1), (300, 0), (300, 0.38), (5000, 0.1)])
+def test_bell_shaped_rows_get_the_mcd_number_for_number(rng, n, share):
+    same = 0
+    for _ in range(10):
+        rows = real.bell(rng, n, 4) + 20
+        rows[: int(share * n)] += 15
+        same += np.array_equal(detect(rows).p_value, detect(rows, method="mcd").p_value)
+    assert same >= 9
+
+
+@pytest.mark.parametrize("name", ["hbk", "bushfire"])
+def test_the_classic_outliers_are_still_found(name):
+    assert detect(robustbase(name)).outliers.tolist() == detect(robustbase(name), method="mcd").outliers.tolist()
+
+
+def test_a_near_cluster_is_found_beside_a_gaussian_majority_with_a_flag(rng):
+    rows = np.column_stack([rng.normal(size=(400, 3)), rng.random(400) < 0.4])
+    rows[:120, 0] += 9
+    assert detect(rows).is_outlier[:120].all()
+
+
+def test_a_far_cluster_is_found_beside_a_flat_majority(rng):
+    rows = rng.random((2000, 3))
+    rows[:700] += 6
+    assert detect(rows).is_outlier[:700].all()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Stat2Data/Kershaw",  # Four kinds of pitch, each close to a bell.
+        "openintro/evals",
+        "wooldridge/injury",  # Each rare level of a flag makes a gap in the distances.
+        "wooldridge/fertil2",
+        "pscl/vote92",  # Hardly a column is a measurement.
+        "mstate/ebmt1",  # Two columns are equal in three rows of four.
+        "MASS/Boston",
+        "datasets/quakes",
+    ],
+)
+def test_real_tables_are_not_flagged_wholesale(name):
+    assert 0.005 < detect(real.numbers(name)).is_outlier.mean() < 0.07
+
+
+def test_a_batch_in_the_wrong_unit_is_set_apart(rng):
+    rows = real.lognormal(rng, 600)
+    rows[:90, 0] *= 1000
+    scores = detect(rows)
+    assert scores.is_outlier[:90].all() and scores.is_outlier[90:].mean() < 0.06 and "separate_cluster" in notes(scores)
+
+
+def test_strewn_fill_values_and_a_swapped_pair_are_set_apart(rng):
+    filled, swapped = real.heavy(rng, 1000) * [1, 5, 25, 125, 600], power_law(rng, 1000)
+    filled[np.arange(150), rng.integers(5, size=150)] = -99_999
+    swapped[:150] = swapped[:150, ::-1]
+    assert detect(filled).is_outlier[:150].all() and detect(swapped).is_outlier[:150].all()
+
+
+@shapes
+@pytest.mark.parametrize("n, gaps", [(300, 0), (300, 0.05), (12_000, 0)])
+def test_no_unit_or_order_changes_the_answer(rng, draw, n, gaps):
+    rows, order = real.with_gaps(rng, draw(rng, n), gaps), rng.permutation(n)
+    other = detect(rows[order] * [1e-3, 1, 7, 1e4, 0.5])
+    assert other.p_value == approx(detect(rows).p_value[order], rel=0.01, nan_ok=True)
+
+
+def test_the_named_student_is_the_likeliest_t(rng):
+    rows = real.heavy(rng, 800, 2)
+
+    def loss(x):
+        root = np.array([[x[2], 0], [x[3], x[4]]])
+        return -stats.multivariate_t(x[:2], root @ root.T, df=4).logpdf(rows).sum()
+
+    x, model = optimize.minimize(loss, [0, 0, 1, 0, 1]).x, fit(rows, method="student")
+    root, widening = np.array([[x[2], 0], [x[3], x[4]]]), model.to_document()["student"]["widening"]
+    assert model.mean == approx(x[:2], abs=0.01) and model.covariance / widening == approx(root @ root.T, rel=0.02)
+
+
+def test_a_long_tail_does_not_draw_the_centre(rng):
+    rows = real.heavy(rng, 2000, 6)
+    rows[:400] += rng.exponential(4, (400, 1)) * [1, -1, 1, -1, 0, 0]
+    automatic, named = fit(rows, transform="none"), fit(rows, method="student")
+    assert automatic.method == "student" and np.abs(automatic.mean).sum() < 0.7 * np.abs(named.mean).sum()
+
+
+def power_law(rng, n):
+    size = np.exp(rng.normal(3, 1, n))
+    return np.column_stack([size, 50 * size**2, 7 * size]) * np.exp(rng.normal(0, 0.05, (n, 3)))
+
+
+def test_a_power_law_is_straightened_and_explained_in_its_own_units(rng):
+    model = fit(power_law(rng, 1000))
+    scores = score(model, [[60, 180_000, 420], [10, 50_000, 70]], explain=True)
+    cause = scores.explanations[0]["features"][0]
+    assert scores.outliers.tolist() == [1] and notes(model)["transformed"] == ("x1", "x2", "x3")
+    assert (cause["name"], cause["value"], cause["expected"]) == ("x2", 50_000, approx(5000, rel=0.1))
+
+
+def test_columns_that_are_not_skewed_are_left_as_they_are(rng):
+    rows = np.column_stack([real.bell(rng, 400) + 30, np.exp(rng.normal(size=400)), rng.poisson(0.7, 400)])
+    assert notes(fit(rows))["transformed"] == ("x6",)
+
+
+def test_values_outside_a_transform_get_finite_distances_that_grow(rng):
+    model = fit(real.lognormal(rng, 1000, 3))
+    distances = score(model, [[value, 1, 1] for value in (1, 0.1, 0.001, 0, -0.01, -1, -100, -1e12)]).distance
+    assert np.isfinite(distances).all() and (np.diff(distances) > 0).all()
+
+
+@shapes
+def test_a_document_scores_and_whitens_as_its_model(rng, draw):
+    model, rows = fit(draw(rng, 500)), draw(rng, 50)
+    assert score(reopened(model), rows).p_value.tolist() == score(model, rows).p_value.tolist()
+    assert (np.asarray(whiten(model, rows)) ** 2).sum(axis=1) == approx(score(model, rows).distance_squared)
+
+
+@shapes
+@pytest.mark.parametrize("half_life", [None, 1000])
+def test_updates_keep_the_calibration(rng, draw, half_life):
+    model = fit(draw(rng, 500))
+    for _ in range(30):
+        model = update(model, draw(rng, 200), half_life=half_life)
+    assert 0.015 < score(model, draw(rng, 10_000)).is_outlier.mean() < 0.04
+
+
+@shapes
+def test_drift_is_seen_and_not_imagined(rng, draw):
+    models = [fit(draw(rng, 1000)) for _ in range(10)]
+    assert np.mean([drift(model, draw(rng, 200)).drifted for model in models for _ in range(10)]) < 0.1
+    assert drift(models[0], draw(rng, 500) * [1, 3, 1, 1, 1]).drifted
+
+
+@pytest.mark.parametrize("n", [16, 18, 20])
+def test_a_wild_cell_is_found_in_a_small_table(rng, n):
+    for _ in range(10):
+        rows = real.bell(rng, n, 10)
+        rows[3, 4] += 20 * rows[:, 4].std()
+        assert detect(rows).is_outlier[3]
+
+
+def test_a_model_of_few_rows_takes_more_one_at_a_time(rng):
+    model = fit(real.bell(rng, 8, 10))
+    for _ in range(200):
+        model = update(model, real.bell(rng, 1, 10))
+    assert model.method == "mcd" and 0.005 < score(model, real.bell(rng, 2000, 10)).is_outlier.mean() < 0.07
+
+
+def penguins():
+    return real.public("palmerpenguins/penguins").drop(columns="year")
+
+
+def test_a_species_is_a_group():
+    scores = detect(penguins())
+    assert (scores.notes[0].code, scores.notes[0].columns) == ("groups_found", ("species",))
+    assert scores.p_value == approx(detect(penguins(), group_by="species").p_value, nan_ok=True)
+    assert scores.n_outliers < 20
+
+
+def test_the_countries_of_a_panel_are_too_small_to_be_groups():
+    scores = detect(real.public("plm/Gasoline"))
+    assert scores.model.group_by is None and scores.is_outlier.mean() < 0.07
+
+
+def test_found_groups_score_rows_that_lack_the_column():
+    model, rows = reopened(fit(penguins())), penguins().dropna().drop(columns="species")
+    assert np.mean(flags(model, rows)) < 0.05
+    assert all(flags(model, penguins().query("species == 'Gentoo'").dropna().assign(species="Adelie")))
+
+
+@pytest.mark.parametrize("share, shift", [(0.1, 12), (0.5, 1)])
+def test_a_small_batch_or_a_slight_difference_is_no_group(rng, share, shift):
+    rows, is_other = rng.normal(size=(500, 2)), np.arange(500) < share * 500
+    table = {"a": rows[:, 0] + shift * is_other, "b": rows[:, 1], "site": np.where(is_other, "x", "y").tolist()}
+    assert fit(table).group_by is None

@@ -9,7 +9,17 @@ environment = {
     name: value for name, value in os.environ.items() if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 }
 environment |= {"OPENBLAS_NUM_THREADS": "1"}
-parts = [["serving"], ["features"], ["mcd"], ["calibration"], ["reading"], ["operations"], ["cluster"]]
+parts = [
+    ["serving"],
+    ["features"],
+    ["library"],
+    ["mcd"],
+    ["everyday"],
+    ["calibration"],
+    ["reading"],
+    ["operations"],
+    ["cluster"],
+]
 parts += [["accuracy", folder] for folder in sys.argv[1:2]]
 for name, *arguments in parts:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], env=environment, check=True)

@@ -6,16 +6,17 @@ FOLDER/adbench/*.csv.gz have a last column `label`, and FOLDER/tep/d*.csv.gz a l
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy import stats
 from sklearn.covariance import EmpiricalCovariance, MinCovDet
-from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.everyday import DETECTORS, ours
 from benchmarks.measuring import print_table
-from tests.shortcuts import detect, fit, score
+from tests.shortcuts import fit, score
 
 Detector = Callable[[np.ndarray], np.ndarray]
 
@@ -29,14 +30,8 @@ def adbench_rows(folder: Path) -> Iterator[list[object]]:
     results: dict[str, list[tuple[float, float]]] = {}
     for path in sorted(folder.glob("*.csv.gz")):
         rows, is_anomaly = labelled(path)
-        default, classical = detect(rows), detect(rows, method="classical")
-        stock, forest = MinCovDet(random_state=0).fit(rows).dist_, IsolationForest(random_state=0).fit(rows)
-        for name, ranking, flagged in (
-            ("Default", default.distance_squared, default.is_outlier),
-            ("method=classical", classical.distance_squared, classical.is_outlier),
-            ("scikit-learn MinCovDet, chi-square", stock, stock > stats.chi2.isf(0.025, rows.shape[1])),
-            ("scikit-learn IsolationForest", -forest.score_samples(rows), forest.predict(rows) < 0),
-        ):
+        for name, detector in (DETECTORS | {"method=classical": partial(ours, method="classical")}).items():
+            ranking, flagged = detector(rows)
             results.setdefault(name, []).append((roc_auc_score(is_anomaly, ranking), flagged[~is_anomaly].mean()))
     for name, each in results.items():
         area, alarms = np.mean(each, axis=0)
@@ -47,7 +42,7 @@ def tennessee_rows(folder: Path) -> Iterator[list[object]]:
     baseline = labelled(folder / "d00.csv.gz")[0]
     normal, *faulty = (labelled(folder / f"d{run:02}_te.csv.gz") for run in range(22))
 
-    def ours(**options: str) -> Detector:
+    def fitted(**options: str) -> Detector:
         model = fit(baseline, alpha=0.01, **options)
         return lambda rows: score(model, rows).is_outlier
 
@@ -57,10 +52,10 @@ def tennessee_rows(folder: Path) -> Iterator[list[object]]:
         return lambda rows: estimator.mahalanobis(rows / scale) > stats.chi2.isf(0.01, len(scale))
 
     for name, flags in {
-        "method=classical, cutoff=empirical": ours(method="classical", cutoff="empirical"),
-        "method=classical": ours(method="classical"),
-        "cutoff=empirical": ours(cutoff="empirical"),
-        "Default": ours(),
+        "method=classical, cutoff=empirical": fitted(method="classical", cutoff="empirical"),
+        "method=classical": fitted(method="classical"),
+        "cutoff=empirical": fitted(cutoff="empirical"),
+        "Default": fitted(),
         "scikit-learn EmpiricalCovariance, chi-square": peer(EmpiricalCovariance()),
         "scikit-learn MinCovDet, chi-square": peer(MinCovDet(random_state=0)),
     }.items():

@@ -1,6 +1,6 @@
 """How often clean Gaussian rows are flagged: `python -m benchmarks.calibration`.
 
-The law's simulation drew its sizes at random from other seeds, so these cases are new to it.
+The MCD's simulation drew its sizes at random from other seeds, so these cases are new to it.
 """
 
 import time

@@ -88,7 +88,7 @@ def train(given: RowSource, options: FitOptions) -> Training:
         # A bell has no ends, so the range of its sample says nothing of what is possible.
         ranges=Ranges.of(given.table, is_ordinary, signs_only=not isinstance(fit.estimate, Student)),
         flagged_share=float(np.count_nonzero(is_flagged & is_counted) / np.count_nonzero(is_counted)),
-        normality_p_value=normality_p_value(source.pilot.table, source.pilot.is_usable),
+        normality_p_value=normality_p_value(given.pilot.table, given.pilot.is_usable),
     )
     all_notes = *_on_rows(given), *fit.notes, *population.notes(source.features)
     return replace(training, population=population, notes=all_notes, n_flagged=int(np.count_nonzero(is_flagged)))

@@ -123,6 +123,10 @@ def test_columns_that_are_not_skewed_are_left_as_they_are(rng):
     assert notes(fit(rows))["transformed"] == ("x6",)
 
 
+def test_normality_is_that_of_the_rows_as_given(rng):
+    assert fit(real.lognormal(rng, 500)).to_document()["diagnostics"]["normality_p_value"] < 1e-6
+
+
 def test_values_outside_a_transform_get_finite_distances_that_grow(rng):
     model = fit(real.lognormal(rng, 1000, 3))
     distances = score(model, [[value, 1, 1] for value in (1, 0.1, 0.001, 0, -0.01, -1, -100, -1e12)]).distance

@@ -104,7 +104,7 @@ def _fit_named_clusters(table: Table, chosen: Features, options: FitOptions) -> 
     if not (groups := naming_column(table, texts, chosen.values)):
         return None
     try:
-        fitted = _fit_groups(table, replace(groups, is_optional=True), chosen.names, chosen.values, options)
+        fitted = _fit_groups(table, groups, chosen.names, chosen.values, options)
     except UnusableDataError:
         return None
     if sum(len(each.used) for each in fitted.trainings) < LEAST_COVERED * table.n_rows:
@@ -145,6 +145,8 @@ def _fit_groups(table: Table, groups: Groups, features: tuple[str, ...], values:
 
     def attempt(_: int, rows: Floats) -> Training | MahalError:
         try:
+            if options.uses_gaps and len(lent := _lent_cells(rows, values)):
+                return train(RowSource.of(np.vstack([rows, lent]), features, True), options).of_first(len(rows))
             return train(RowSource.of(rows, features, options.uses_gaps), options)
         except (UnusableDataError, InvalidOptionError) as error:
             return error
@@ -161,6 +163,17 @@ def _fit_groups(table: Table, groups: Groups, features: tuple[str, ...], values:
     model = replace(model, notes=(*_on_failures(list(failures), reason, groups.column), *everyone.notes, *model.notes))
     membership = Membership(dict(enumerate(everyone.rows[number] for number in trainings)), everyone.labels)
     return Fitted(model, values, membership, list(trainings.values()))
+
+
+def _lent_cells(rows: Floats, all_rows: Floats) -> Floats:
+    """For a group that lacks a column, as a site may lack a sensor: a few rows with just that column's quantiles."""
+    is_lacking = np.count_nonzero(np.isfinite(rows), axis=0) < FEWEST_CELLS
+    if not is_lacking.any() or is_lacking.all() or not np.isfinite(all_rows[:, is_lacking]).any(axis=0).all():
+        return rows[:0]
+    lent = np.full((FEWEST_CELLS, rows.shape[1]), np.nan)
+    cells = np.where(np.isinf(all_rows[:, is_lacking]), np.nan, all_rows[:, is_lacking])
+    lent[:, is_lacking] = np.nanquantile(cells, np.linspace(0.1, 0.9, FEWEST_CELLS), axis=0)
+    return lent
 
 
 def _on_failures(keys: list[str], reason: str, column: str) -> Iterator[Note]:

@@ -315,11 +315,12 @@ class Model:
 
     def _batch(self, table: Table) -> tuple[Floats, Membership, tuple[Note, ...]]:
         matched = self.match(table)
-        if self.groups and not (self.groups.is_optional or self.has_groups(table)):
+        if self.groups and not self.has_groups(table):
             raise UnusableDataError(
                 f"This model has groups, and the table has no column {quoted(self.group_by)}. Add it."
             )
-        membership = self._membership(table, matched.values)
+        # Never the nearest group: that would cut overlapping groups in half.
+        membership = self.groups.own(table) if self.groups else UNGROUPED
         return matched.values, membership, matched.notes + membership.notes
 
     def _notes_on(self, populations: tuple[Population, ...]) -> tuple[Note, ...]:

@@ -1,6 +1,7 @@
 """Does a text column name a separate cluster of the rows, as a species or a site does? Then it names groups."""
 
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -36,16 +37,21 @@ def naming_column(table: Table, candidates: Iterable[str], values: Floats) -> Gr
             groups = Groups.found_in(table, name)
         except (MahalError, ValueError):
             continue  # A column that is not used causes no refusal.
-        if 1 < len(groups.labels) <= min(MOST_LABELS, MOST_COVARIANCE_CELLS // values.shape[1] ** 2):
-            parts = [np.asarray(rows) for rows in groups.own(table).rows.values()]
-            if (volume := _volume_if_separate(values, parts)) is not None:
-                found.append((volume, len(found), groups))
+        if not 1 < len(groups.labels) <= min(MOST_LABELS, MOST_COVARIANCE_CELLS // values.shape[1] ** 2):
+            continue
+        if separate := _if_separate(values, {at: np.asarray(rows) for at, rows in groups.own(table).rows.items()}):
+            volume, numbers = separate
+            found.append(
+                (volume, len(found), Groups(name, tuple(groups.labels[at] for at in numbers), is_optional=True))
+            )
     return min(found)[-1] if found else None
 
 
-def _volume_if_separate(values: Floats, parts: list[Indices]) -> float | None:
-    """The log-determinant within the groups, if they fall into clusters of which two hold a large share each."""
-    parts = [rows for rows in parts if len(rows) >= max(FEWEST_ROWS, FEWEST_ROWS_A_FEATURE * values.shape[1])]
+def _if_separate(values: Floats, rows_of: dict[int, Indices]) -> tuple[float, list[int]] | None:
+    """If the groups fall into separate clusters: the log-determinant within them, and those that deserve a fit."""
+    fewest = max(FEWEST_ROWS, FEWEST_ROWS_A_FEATURE * values.shape[1])
+    numbers = [number for number, rows in rows_of.items() if len(rows) >= fewest]
+    parts = [rows_of[number] for number in numbers]
     sizes = np.array([len(rows) for rows in parts])
     if len(parts) < 2 or sizes.sum() < LEAST_COVERED * len(values):
         return None
@@ -66,10 +72,14 @@ def _volume_if_separate(values: Floats, parts: list[Indices]) -> float | None:
     within = Gaussian(np.zeros(p), covariance + np.diag(covariance.diagonal()) * 10 / sizes.min())
     white = within.whiten(centres[:, usable] / spread[usable])
     squares = ((white[:, None] - white) ** 2).sum(axis=2) - p * (1 / sizes[:, None] + 1 / sizes)
-    shares = np.bincount(connected_components(squares < SEPARATION**2)[1], sizes) / len(values)
-    if sizes.sum() / len(values) - shares.max() < LEAST_SHARE - 1e-9:
+    n_clusters, cluster_of = connected_components(squares < SEPARATION**2)
+    shares = np.bincount(cluster_of, sizes) / len(values)
+    # Ten machines may have a tenth each, but a cluster with under half of an even share is a batch of bad rows.
+    is_group = shares >= min(LEAST_SHARE - 1e-9, 0.5 / n_clusters)
+    if shares[is_group].sum() - shares.max() < LEAST_SHARE - 1e-9:
         return None
-    return float(np.linalg.slogdet(within.covariance)[1] + 2 * np.log(spread[usable]).sum())
+    volume = np.linalg.slogdet(within.covariance)[1] + 2 * np.log(spread[usable]).sum()
+    return float(volume), list(compress(numbers, is_group[cluster_of]))
 
 
 def _medians(rows: Floats) -> Floats:

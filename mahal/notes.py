@@ -98,10 +98,10 @@ def on_stray_rows(count: int, column: str, labels: Iterable[str] = ()) -> Iterat
 
 def across_groups(notes: Iterable[tuple[object, Iterable[Note]]]) -> Iterator[Note]:
     """From each group's label and notes, one note of each kind, in the words of the first group that has it."""
-    alike: dict[tuple[str, tuple[str, ...]], tuple[Note, list[object]]] = {}
+    alike: dict[tuple[str, frozenset[str]], tuple[Note, list[object]]] = {}
     for label, own in notes:
         for note in own:
-            alike.setdefault((note.code, note.columns), (note, []))[1].append(label)
+            alike.setdefault((note.code, frozenset(note.columns)), (note, []))[1].append(label)
     for note, (first, *others) in alike.values():
         likewise = f" Likewise in {listed(others)}." if others else ""
         message = f"In group {listed([first])}: {note.message}{likewise}"

@@ -124,6 +124,18 @@ class Population:
             rows[is_partial] = completed(self.gaussian, rows[is_partial])
         return rows
 
+    def placed(self, rows: Floats) -> Floats:
+        """For distances between rows under the `metric`. Rare values keep their sign and size there."""
+        placed = self.transformed(rows)
+        if self.rare:
+            placed[:, self.rare.columns] = self.rare.coordinates(rows, self.nulls[self.robust_cutoff])
+        return placed
+
+    @cached_property
+    def metric(self) -> Gaussian:
+        is_rare = np.isin(np.arange(len(self.gaussian.mean)), self.rare.columns if self.rare else [])
+        return Gaussian(self.gaussian.mean, self.gaussian.covariance + np.diag(is_rare)) if self.rare else self.gaussian
+
     def to_original(self, rows: Floats) -> Floats:
         for step in reversed(self.steps):
             rows = step.to_original(rows)
@@ -135,7 +147,11 @@ class Population:
     def with_rare_values(self, distances: RowDistances, rows: Floats) -> RowDistances:
         if not self.rare:
             return distances
-        least = self.rare.least_squares(rows, self.nulls[self.robust_cutoff]).max(axis=1)
+        null, rank = self.nulls[self.robust_cutoff], self.gaussian.rank
+        least = self.rare.least_squares(rows, null).max(axis=1)
+        for count in np.unique(distances.directions).tolist():  # A row with gaps has the same p-value nearer in.
+            own = distances.partial[distances.directions == count]
+            least[own] = self.rare.least_squares(rows[own], null.marginal(max(count, 1), rank)).max(axis=1)
         return distances._replace(squares=np.maximum(distances.squares, least))
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -161,8 +177,8 @@ class Population:
         """(n, rank) coordinates along the principal axes, and each row's distance off them."""
         coordinates, off = whitening.principal_coordinates(self.gaussian, self.transformed(rows))
         if self.rare:
-            least = self.rare.least_squares(rows, self.nulls[self.robust_cutoff]).max(axis=1)
-            off = np.sqrt(np.maximum(off**2, least - np.vecdot(coordinates, coordinates)))
+            rest = np.sqrt(np.maximum(off**2, self.measure(rows).squares - np.vecdot(coordinates, coordinates)))
+            off = np.where(self.rare.departs(rows).any(axis=1), rest, off)
         return coordinates, off
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:

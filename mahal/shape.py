@@ -8,13 +8,13 @@ from mahal.covariance.rounding import FEWEST_LEVELS, count_levels
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.features.skew import Candidates
 
-# The share that the default alpha of 2.5% may flag with no questions asked.
+# The default alpha of 2.5% may flag this share with no further test, which saves their time on clean rows.
 TOLERATED_SHARE = 0.035
 # Rows with a smaller p-value may be outliers, so they say nothing about the majority.
 EDGE = 0.001
 # Gaussian rows have 4.9% between the edge and p = 0.05.
 TOLERATED_SHELL = 0.06
-# In nats. Under 2% of contaminated Gaussian tables of 100 rows reach these, and 95% of t(3) or skewed ones.
+# In nats. With 100 rows of five features, about 5% of contaminated Gaussian tables reach these, and all t(3) ones.
 TAIL_GAIN, TRANSFORM_GAIN = 1.0, 2.0
 # More rows would only reveal departures too slight to matter.
 MOST_ROWS, MOST_TRANSFORMED_ROWS = 2000, 500

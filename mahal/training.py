@@ -9,6 +9,7 @@ import numpy as np
 from mahal import notes
 from mahal.arrays import Floats, Indices, Mask
 from mahal.choice import choose, first_estimator
+from mahal.covariance.classical import Classical
 from mahal.covariance.distances import RowDistances, p_values
 from mahal.covariance.em import completed
 from mahal.covariance.estimate import Estimate, Fit, estimator
@@ -21,7 +22,7 @@ from mahal.cutoffs import empirical, fitted
 from mahal.cutoffs.distribution import GROSS, Calibration, NullDistribution, TrainingRows
 from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
 from mahal.features.ranges import Ranges
-from mahal.features.rare import RareValues
+from mahal.features.rare import RareValues, loosened_for_departures
 from mahal.notes import Note
 from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions, Method
 from mahal.population import Population, SampleSize, nulls_with
@@ -53,6 +54,11 @@ class Training:
         values[others] = p_values(self.distances.among(others), rank, self.population.nulls[cutoff])
         return values
 
+    def of_first(self, n: int) -> "Training":
+        """Without the rows after the first n."""
+        population = replace(self.population, n_rows=(self.population.n_rows or 0) - (len(self.used) - n))
+        return replace(self, population=population, used=self.used[:n], distances=self.distances.among(np.arange(n)))
+
     def is_beyond(self, cutoff: Cutoff, alpha: float) -> Mask:
         """Which rows have a p-value under alpha. For complete rows, a threshold takes less time."""
         if len(self.distances.partial):
@@ -67,6 +73,9 @@ def train(given: RowSource, options: FitOptions) -> Training:
     _require_enough(source, kind)
     rare = _rare_values(source) if kind.is_robust or options.is_automatic else None
     steps, source, fit = choose(kind, source.mapped(rare.apply) if rare else source, options)
+    if not fit.estimate.gaussian.rank:  # All but a few rows are one and the same.
+        fit = Classical.fit_all(source, options)
+    fit = loosened_for_departures(fit, given.table, source)
     cutoff, alpha = options.cutoff or fit.estimate.default_cutoff, options.alpha or DEFAULT_ALPHA
     for_new_rows, for_own_rows = (nulls_with(null, fit.estimate.gaussian.rank) for null in fit.calibration)
     for name in CALIBRATIONS.keys() & {cutoff, fit.estimate.default_cutoff}:
@@ -109,7 +118,12 @@ def _sample_size(source: RowSource, fit: Fit, is_ordinary: Mask) -> SampleSize:
     n_counted = np.count_nonzero(source.is_complete | source.is_partial)
     if source.has_gaps:
         baseline = Moments.of(completed(fit.estimate.gaussian, source.table[is_ordinary]))
-        gross_share, worth = 1 - baseline.weight / n_counted, source.effective_rows / len(source.fitted_rows)
+        # A drift test has one sample size, so it takes that of the sparsest column.
+        n_cells = max(np.count_nonzero(~np.isnan(source.fitted_rows), axis=0).min(), 3 * len(source.features))
+        gross_share, worth = (
+            1 - baseline.weight / n_counted,
+            min(source.effective_rows, n_cells) / len(source.fitted_rows),
+        )
         baseline = replace(baseline, squared_weight=baseline.squared_weight / worth)
     else:
         baseline = Moments.of(source.table, is_ordinary)

@@ -32,7 +32,9 @@ def before_gap(gaussian: Gaussian, rows: Floats, tied: tuple[int, ...]) -> Mask:
     squares = np.nan_to_num(distances.as_complete(gaussian.rank), nan=rank)
     if (breaks := distances.breaks_relation).mean() > RARE_IN_RELATION:
         squares[breaks] = np.nan_to_num(gaussian.squared_distances_within(rows[breaks]), nan=rank)
-    is_far: Mask = squares >= first_past_gap(squares, rank)
+    # A far row whose telling cells are missing may lie anywhere, so the gap is sought among the fullest rows.
+    directions = distances.all_directions(gaussian.rank)
+    is_far: Mask = squares > first_past_gap(squares[directions >= np.quantile(directions, 0.75)], rank) / GAP_RATIO**2
     if is_far.mean() > RARE_IN_RELATION and _only_leave_a_plane(gaussian, rows[is_far], squares[is_far]):
         return everything
     return ~is_far

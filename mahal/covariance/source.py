@@ -10,7 +10,7 @@ import numpy as np
 from mahal.arrays import Floats, Mask, evenly_spaced
 from mahal.covariance.em import completed_by_ranks, effective_rows
 from mahal.covariance.moments import Moments
-from mahal.covariance.screening import Bounds, complete_rows
+from mahal.covariance.screening import Bounds, complete_rows, subsample
 from mahal.errors import UnusableDataError
 
 Summary = Callable[[Floats], Sequence[Moments]]
@@ -19,6 +19,11 @@ Total = Callable[[str, Summary], Sequence[Moments]]
 
 # Complete rows that are fewer than this share may be an odd part of the table, such as those with an optional column.
 TYPICAL_SHARE = 0.6
+# Unless every column is this full: the gaps are then scattered. Filled rows would keep no relation and blur any gap.
+FULL_SHARE = 0.75
+# A share of a column's reach. Smaller values, as in a column of p-values, count as 0: their powers would underflow.
+NEGLIGIBLE = 1e-50
+# A work budget.
 MOST_COMPLETED_ROWS = 50_000
 
 
@@ -57,6 +62,9 @@ class RowSource:
                 "A column's values are too large or too small to be squared. "
                 "Change its unit, or leave it out with exclude."
             )
+        some, negligible = np.abs(subsample(table)), NEGLIGIBLE * bounds.reach
+        if ((some > 0) & (some < negligible)).any():
+            table = np.where(np.abs(table) < negligible, 0, table)
         is_usable, moments = bounds.screen(table)
         if uses_gaps:
             is_gap = np.isnan(rows := table[~is_complete])
@@ -109,7 +117,8 @@ class RowSource:
         if self.make_pilot:
             return self.make_pilot()
         rows, p = self.fitted_rows, len(self.features)
-        if len(self.sample) >= max(TYPICAL_SHARE * len(rows), 3 * p + 5):
+        is_scattered = np.count_nonzero(~np.isnan(rows), axis=0).min() >= FULL_SHARE * len(rows)
+        if len(self.sample) >= max(min(TYPICAL_SHARE * len(rows), 20 * p if is_scattered else np.inf), 3 * p + 5):
             return RowSource.of(self.sample, self.features)
         return RowSource.of(completed_by_ranks(rows[evenly_spaced(len(rows), MOST_COMPLETED_ROWS)]), self.features)
 

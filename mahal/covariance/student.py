@@ -89,7 +89,7 @@ class Student(Estimate):
             shift = scatter.covariance @ scatter.axes.T @ scatter.whiten(core.mean[None])[0]  # It keeps the relations.
             scatter = Gaussian(scatter.mean + shift, scatter.covariance)
         squares = measure(scatter, rows).as_complete(scatter.rank)
-        widening = max(float(np.median(squares[is_near])), 0.1) / float(special.chdtri(scatter.rank, 0.5))
+        widening = max(float(np.median(squares[is_near])), 0.1) / float(special.chdtri(max(scatter.rank, 1), 0.5))
         estimate = cls(Gaussian(scatter.mean, scatter.covariance * widening), widening, tied)
         distances = measure(estimate.gaussian, source.table)
         used = source.is_fitted

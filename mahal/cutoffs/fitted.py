@@ -16,16 +16,17 @@ from mahal.arrays import Floats, Indices
 from mahal.cutoffs.distribution import Calibration, NullDistribution, TrainingRows
 from mahal.document import NullDistributionDocument
 from mahal.errors import InvalidModelError, TooFewRowsError
+from mahal.limits import MOST_FEATURES
 
 FEWEST_ROWS = 12
 # The p-values under the matched t between which rows are counted. They are part of the document's format.
 LEVELS = np.r_[0.9, 0.7, 0.5 * 0.7 ** np.arange(16), 10.0 ** np.arange(-3, -9.5, -0.5)]
 # The tail begins at the median, or later if that leaves it this many rows, but holds this share at least.
+# From the median of a long table, the bulk would shape the tail.
 TAIL_ROWS, LEAST_TAIL_SHARE = 400, 0.15
-# No real tail is exactly Pareto, so further rows add no certainty.
-MOST_TRUSTED_ROWS = 1000
 # The Pareto shape is about 0 for Gaussian rows and 2/k for a t with k degrees of freedom.
 SHAPES, SHAPE_SPREAD = np.linspace(-0.195, 1.005, 25), 0.2
+# Without these shares and their prior odds, a few outliers stretch the tail and hide a seventh of their number.
 OUTLIER_SHARES, OUTLIER_ODDS = np.array([0, 0.01, 0.02, 0.05]), np.array([2, 1, 1, 1])
 _DEGREES = np.geomspace(2, 200, 12)
 
@@ -42,6 +43,8 @@ class FittedTail(NullDistribution):
             raise InvalidModelError(
                 f"The fitted cutoff needs {len(LEVELS) + 1} counts. Correct them, or leave them out."
             )
+        if stated.counts and not (stated.df1 in range(1, MOST_FEATURES + 1) and 1 <= stated.df2 <= 1000):
+            raise InvalidModelError("The fitted cutoff has impossible degrees of freedom. Export the model again.")
         return replace(super().from_document(stated), counts=tuple(stated.counts))
 
     def with_rows(self, squares: Floats, weights: Floats | None, fading: float) -> "FittedTail":
@@ -133,7 +136,7 @@ def _posterior(edges: Floats, counts: Floats, n: float, degrees: float) -> tuple
     beyond = (1 - in_tail) * _pareto(excesses, shapes[:, None], scales[:, None]) + in_tail * outliers
     seen = np.flatnonzero(counts)
     chances = beyond[..., seen] - np.pad(beyond, [(0, 0), (0, 0), (0, 1)])[..., seen + 1]
-    logs = np.log(chances.clip(min=1e-300)) @ counts[seen] * min(1, MOST_TRUSTED_ROWS / n_tail)
+    logs = np.log(chances.clip(min=1e-300)) @ counts[seen]
     logs -= ((shapes - max(2 / degrees, 0.1)) / SHAPE_SPREAD) ** 2 / 2
     weights = np.exp(logs - logs.max()) * OUTLIER_ODDS[:, None]
     weights = ((1 - in_tail[:, 0, 0]) / (1 - OUTLIER_SHARES)) @ weights / weights.sum()

@@ -11,11 +11,14 @@ from typing import Any, Self
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
+from mahal.covariance.distances import measure
+from mahal.covariance.estimate import Fit
 from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.rounding import rounding_of_constants
 from mahal.covariance.screening import complete_rows, subsample
+from mahal.covariance.source import RowSource
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.document import RareValueDocument
 from mahal.errors import InvalidModelError, listed, quoted
@@ -82,13 +85,18 @@ class RareValues:
         wild = np.maximum(ordinary, null.threshold_squared(WILD_P_VALUE)) * ratios**2
         return np.where(ratios > 1, wild, np.where(ratios > 0, ordinary, 0))
 
-    def counts(self, rows: Floats) -> Indices:
-        """Of each column's departures."""
-        return np.asarray(np.count_nonzero(_departures(rows[:, self.columns], self.usual), axis=0))
+    def coordinates(self, rows: Floats, null: NullDistribution) -> Floats:
+        """(n, k) for distances between rows: a departure of the `reach` is as far from the usual value as a score."""
+        lengths = np.sqrt([null.threshold_squared(share) for share in self.shares.tolist()])
+        return np.asarray((rows[:, self.columns] - self.usual) / self.reach * lengths)
+
+    def departs(self, rows: Floats) -> Mask:
+        """(n, k), for each of these cells."""
+        return _departures(rows[:, self.columns], self.usual) > 0
 
     def renewed(self, rows: Floats, n_before: float) -> Self:
         """With these rows counted beside `n_before` earlier ones."""
-        shares = (self.shares * n_before + self.counts(rows)) / (n_before + len(rows))
+        shares = (self.shares * n_before + self.departs(rows).sum(axis=0)) / (n_before + len(rows))
         return replace(self, shares=np.minimum(shares, 0.99))
 
     def to_document(self, features: Sequence[str]) -> dict[str, Any]:
@@ -118,6 +126,30 @@ class RareValues:
         )
 
 
+def loosened_for_departures(fit: Fit, given: Floats, source: RowSource) -> Fit:
+    """A total equals its one part only until the rare fee is added. So such rows' misses become ordinary spread.
+
+    The `source` holds the `given` rows after the steps.
+    """
+    gaussian, rows = fit.estimate.gaussian, source.table
+    if not (fit.estimate.is_robust and gaussian.constant.any()):
+        return fit
+    departs = _departures(given[:, gaussian.constant], gaussian.mean[gaussian.constant]) > 0
+    breaks = departs & (fit.distances.breaks_relation & source.is_usable)[:, None]
+    is_cause = (breaks.sum(axis=0) >= np.maximum(departs.sum(axis=0) / 2, 2)) & (departs.mean(axis=0) <= MOST_SHARE)
+    if not is_cause.any():
+        return fit
+    breaking = rows[breaks[:, is_cause].any(axis=1)]
+    misses = breaking - gaussian.mean - gaussian.whiten(breaking) @ gaussian.axes @ gaussian.covariance
+    sizes = np.abs(misses / gaussian.scale).max(axis=1)
+    misses = misses[sizes <= WILD_RATIO * np.median(sizes)]
+    # The typical miss is then two standard deviations.
+    wider = Gaussian(gaussian.mean, gaussian.covariance + misses.T @ misses / (4 * len(misses)))
+    estimate = replace(fit.estimate, gaussian=wider)
+    calibration = estimate.calibration(n := max(fit.sample_size, wider.rank + 2)) or fit.calibration
+    return Fit(estimate, fit.used, measure(wider, rows), calibration, n, fit.notes)
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def _departures(cells: Floats, usual: Floats) -> Floats:
     """Their sizes, with 0 for a gap or for the usual value in single precision."""
@@ -137,10 +169,11 @@ def _is_bound_to_others(rows: Floats, columns: Indices) -> Mask:
     moments = Moments.of(rows, is_complete)
     if moments.weight < 2 * rows.shape[1]:
         return np.zeros(len(columns), bool)
-    gaussian, covariance = Gaussian.of(moments), moments.covariance
+    covariance = moments.covariance
     rest = Gaussian(moments.mean[others], covariance[np.ix_(others, others)])
     explained = ((rest.axes @ covariance[np.ix_(others, columns)]) ** 2).sum(axis=0)
     # A few departures that happen to fall in far rows would pass for explained.
     is_frequent = np.count_nonzero(rows[is_complete][:, columns] != np.nanmedian(rows[:, columns], axis=0), axis=0) > 5
-    in_sum = gaussian.relations.columns[columns] & gaussian.relations.columns[others].any()
-    return np.asarray((is_frequent & (explained > MOST_EXPLAINED * covariance.diagonal()[columns])) | in_sum)
+    variances = covariance.diagonal()[columns]
+    # A column that they explain in full is a part of a total, and says nothing that the total does not.
+    return np.asarray(is_frequent & (explained > MOST_EXPLAINED * variances) & (explained < (1 - 1e-6) * variances))

@@ -10,22 +10,27 @@ from mahal.arrays import Floats, Indices
 from mahal.covariance.rounding import FEWEST_LEVELS
 from mahal.features.transforms import Transforms
 
-# In nats. Among Gaussian rows, the best of a column's candidates gains this much about once in a thousand.
+# In nats. One parameter gains this much by chance once in 2,000 (a chi-square of 12).
 PENALTY = 6
 # The curve reaches this many times below a column's first percentile, so that a lost digit is still on it.
 REACH_BELOW = 30
+# But no farther below its median than this, or the tangent's slope would overflow.
+LEAST_KNOT = 1e-30
 # Keeps the correlations of columns with an exact relation invertible.
 RIDGE = 1e-7
 MOST_SWEEPS = 4
 
 
 def logarithms(rows: Floats) -> Transforms:
-    """Of every column that varies. One with zeros or negatives is shifted, so that its least value is one step up."""
-    least, most = np.fmin.reduce(rows), np.fmax.reduce(rows)
-    step = np.fmin.reduce(np.where(rows > least, rows, np.inf)) - least
-    varies, is_positive = most > least, least > 0
-    shifts = np.where(varies & ~is_positive, step - least, 0)
-    return Transforms(np.where(varies, 0.0, 1.0), shifts, np.where(is_positive, least / REACH_BELOW, least))
+    """Of every column that varies. One with zeros or negatives in 1% of its rows is shifted to begin one step up."""
+    low = np.nanquantile(np.where(np.isnan(rows).all(axis=0), 0, rows), 0.01, axis=0, method="lower")
+    tiny = LEAST_KNOT * (np.fmax.reduce(rows) - low)
+    step = np.maximum(np.fmin.reduce(np.where(rows > low, rows, np.inf)) - low, tiny)
+    varies, is_positive = np.isfinite(step), low > 0
+    shifts = np.where(varies & ~is_positive, step - low, 0)
+    least_positive = np.fmin.reduce(np.where(rows > 0, rows, np.inf))
+    knots = np.where(is_positive, np.maximum(np.minimum(low / REACH_BELOW, least_positive), tiny), low)
+    return Transforms(np.where(varies, 0.0, 1.0), shifts, knots)
 
 
 class Candidates:
@@ -38,10 +43,11 @@ class Candidates:
         # The rises above the low end: a small one, and the median.
         small, usual = (ordered[np.arange(p), np.minimum(n_low + (n - n_low) // part, n - 1)] - low for part in (50, 2))
         is_skewable = (np.count_nonzero(np.diff(ordered), axis=1) >= FEWEST_LEVELS - 1) & (small > 0)
-        is_positive = low > 0
+        is_positive, reach = low > 0, np.maximum(low / REACH_BELOW, LEAST_KNOT * usual)
+        small = np.maximum(small, LEAST_KNOT * usual)
 
         def way(power: float, rise: Floats, suits: Floats) -> Transforms:
-            shifts, knots = np.where(is_positive, 0, rise - low), np.where(is_positive, low / REACH_BELOW, low)
+            shifts, knots = np.where(is_positive, 0, rise - low), np.where(is_positive, reach, low)
             return Transforms(np.where(suits, power, 1), shifts, knots)
 
         self.ways = [way(power, small, is_skewable) for power in (1, 0.5, 0.25, 0)]

@@ -146,14 +146,15 @@ def test(population: Population, table: Floats) -> Test | None:
 
 def _with_rare_values(whole: Test, rare: RareValues, table: Floats, n_before: float) -> Test:
     """The moments do not see these columns, so their departures are counted, as gross outliers are."""
-    counts, n, shares = rare.counts(table), len(table), rare.shares
+    counts, n, shares = rare.departs(table).sum(axis=0), len(table), rare.shares
     p_values = [excess_p_value(k, n, share * n_before, n_before) for k, share in zip(counts, shares, strict=True)]
     rare_p, rates = least_of(min(p_values), len(p_values)), counts / n
-    shift, movement = whole.mean_shift.copy(), whole.movement.copy()
+    shift, spread, movement = whole.mean_shift.copy(), whole.spread_ratio.copy(), whole.movement.copy()
+    spread[rare.columns] = np.sqrt(rates * (1 - rates) / (shares * (1 - shares)))
     shift[rare.columns] = (rates - shares) / np.sqrt(shares * (1 - shares))
     movement[rare.columns] = special.rel_entr(rates, shares) + special.rel_entr(1 - rates, 1 - shares)
     parts = whole.parts | {"outliers": min(whole.parts["outliers"], rare_p)}
-    return whole._replace(p_value=min(whole.p_value, 5 * rare_p), parts=parts, mean_shift=shift, movement=movement)
+    return Test(min(whole.p_value, 5 * rare_p), parts, whole.kl_divergence, whole.n_rows, shift, spread, movement)
 
 
 def _sample(moments: Moments) -> Sample:

@@ -73,7 +73,9 @@ def _sides(table: Table, options: MetricOptions, model: Model | None, limits: Li
     if (last := max(options.to_rows, default=0)) >= table.n_rows:
         raise InvalidOptionError(f"to_rows has row {quoted(last)}. Choose rows from 0 to {table.n_rows - 1}.")
     if model and model.group_by:
-        raise InvalidOptionError("This model has a covariance for each group. Send one of them as covariance.")
+        raise InvalidOptionError(
+            "This model has a covariance for each group. Fit one group's rows as a model of its own."
+        )
     to = _read_to(options, table, limits)
     count = table.n_rows * (len(options.to_rows) or (to or table).n_rows)
     # A short flat list may yet turn out to be a single row.
@@ -99,8 +101,8 @@ def _matrix(sides: Sides, options: MetricOptions, model: Model | None) -> Distan
         sides.refuse(lambda rows: ~rows.any(axis=1), f"is all zeros, where {metric} is undefined. Leave the row out")
     if metric in SCALED:
         if model:
-            rows = model.population.transformed(sides.rows)
-            others = rows if sides.others is sides.rows else model.population.transformed(sides.others)
+            rows = model.population.placed(sides.rows)
+            others = rows if sides.others is sides.rows else model.population.placed(sides.others)
             sides = sides._replace(rows=rows, others=others)
         gaussian = _gaussian(sides, options, model)
         notes += tuple(_on_relations(gaussian, sides.names))
@@ -151,7 +153,7 @@ def _gaussian(sides: Sides, options: MetricOptions, model: Model | None) -> Gaus
         if {len(options.covariance), *map(len, options.covariance)} != {p}:
             raise InvalidOptionError(f"The rows have {p} features. Send a covariance of {p} rows of {p} numbers.")
         model = Model.from_json(write_json({"mean": [0] * p, "covariance": options.covariance})).checked()
-    source = model.population.gaussian if model else _sample_moments(sides.rows, options.metric)
+    source = model.population.metric if model else _sample_moments(sides.rows, options.metric)
     if options.metric == "standardized":
         return Gaussian(source.mean, np.diag(source.covariance.diagonal()))
     if isinstance(source, Gaussian):

@@ -1,10 +1,15 @@
 """With no options, about alpha of the rows are flagged, whatever their shape."""
 
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from scipy import optimize, stats
 
+import mahal
+from mahal.covariance.far_clusters import first_past_gap
 from tests.library import real
 from tests.shortcuts import detect, drift, fit, flags, notes, reopened, robustbase, score, update, whiten
 
@@ -45,6 +50,33 @@ def test_a_far_cluster_is_found_beside_a_flat_majority(rng):
     rows = rng.random((2000, 3))
     rows[:700] += 6
     assert detect(rows).is_outlier[:700].all()
+
+
+def test_a_far_cluster_is_found_among_codes(rng):
+    rows = np.column_stack([rng.normal(size=400), rng.integers(3, size=(400, 2))])
+    rows[:140, 0] += 13
+    assert detect(rows).is_outlier[:140].all()
+
+
+def test_a_third_of_the_rows_need_a_wide_gap_to_be_outliers():
+    lengths = np.r_[np.linspace(1, 4, 65), np.linspace(10, 12, 35)]
+    assert first_past_gap(lengths**2, 9) == np.inf and first_past_gap(lengths[:80] ** 2, 9) == 100
+
+
+@pytest.mark.parametrize("name", ["stevedata/fakeTSCS", "causaldata/social_insure", "Stat2Data/Pines"])
+def test_a_full_shell_or_a_skewed_column_is_no_bell(name):
+    assert detect(real.numbers(name)).is_outlier.mean() < 0.05
+
+
+def test_outliers_neither_call_for_a_transform_nor_stretch_the_tail(rng):
+    heavy, skewed = real.heavy(rng, 500, 4) + 50, real.lognormal(rng, 5000)
+    heavy[:8, 0] += rng.exponential(100, 8)
+    skewed[:50, 0] *= np.exp(rng.uniform(3, 7, 50) * rng.choice([-1, 1], 50))
+    assert "transformed" not in notes(fit(heavy)) and detect(skewed, alpha=0.005).is_outlier[:50].mean() > 0.95
+
+
+def test_the_bulk_of_a_long_table_does_not_shape_its_tail():
+    assert detect(real.numbers("ggplot2/diamonds")).is_outlier.mean() == approx(0.025, rel=0.3)
 
 
 @pytest.mark.parametrize(
@@ -198,3 +230,47 @@ def test_a_small_batch_or_a_slight_difference_is_no_group(rng, share, shift):
     rows, is_other = rng.normal(size=(500, 2)), np.arange(500) < share * 500
     table = {"a": rows[:, 0] + shift * is_other, "b": rows[:, 1], "site": np.where(is_other, "x", "y").tolist()}
     assert fit(table).group_by is None
+
+
+def three_sites(rng, n=900):
+    frame = pd.DataFrame(real.bell(rng, n, 4), columns=list("wxyz")).assign(site=np.resize(list("abc"), n))
+    frame.loc[frame.site == "c", "w"] += 15
+    return frame
+
+
+@pytest.mark.parametrize("size", [5, 20, 60])
+def test_a_bad_batch_with_its_own_label_is_no_group(rng, size):
+    frame = three_sites(rng)
+    frame.loc[: size - 1, "x"] += 50
+    frame.loc[: size - 1, "site"] = "q"
+    scores = detect(frame)
+    assert scores.model.group_by == "site" and scores.is_outlier[:size].all() and scores.is_outlier[size:].mean() < 0.05
+
+
+def test_a_site_that_lacks_a_sensor_is_still_a_group(rng):
+    frame = three_sites(rng)
+    frame.loc[frame.site == "c", "y"] = np.nan
+    scores = detect(frame)
+    assert (scores.model.group_by, scores.model.n_rows) == ("site", 900) and scores.n_outliers < 40
+
+
+def test_drift_and_updates_need_the_column_that_was_found(rng):
+    model, batch = fit(three_sites(rng)), three_sites(rng)
+    assert drift(model, batch).p_value > 0.001 and update(model, batch).n_rows > 1700
+    with pytest.raises(mahal.MahalError, match="no column 'site'"):
+        drift(model, batch.drop(columns="site"))
+
+
+def test_one_negative_cell_does_not_cancel_a_logarithm(rng):
+    rows = real.lognormal(rng, 500, 3)
+    rows[0, 0] = -9999
+    scores = detect(rows, method="mcd", transform="log")
+    assert scores.is_outlier[0] and scores.n_outliers < 25
+
+
+@pytest.mark.parametrize("change", [{"df1": 0.5}, {"df1": 1e12}, {"df2": 1e-300}, {"counts": [1]}])
+def test_an_impossible_fitted_cutoff_is_refused(rng, change):
+    document = json.loads(fit(real.heavy(rng, 300)).to_json())
+    document["laws"]["fitted"] |= change
+    with pytest.raises(mahal.MahalError, match="fitted cutoff"):
+        mahal.load(document)

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from tests.library import real
-from tests.shortcuts import detect, fit, notes, score
+from tests.shortcuts import detect, drift, fit, notes, score
 
 
 def test_monotone_gaps_give_andersons_estimate(rng):
@@ -53,3 +53,35 @@ def test_columns_never_seen_together_are_independent_given_the_rest(rng):
 def test_a_real_table_with_hardly_a_complete_row():
     scores = detect(real.public("openintro/loans_full_schema")[:2500])
     assert scores.model.n_rows == 2500 and 0.01 < scores.is_outlier.mean() < 0.06
+
+
+@pytest.mark.parametrize("share, gaps", [(0.35, 0.05), (0.2, 0.15)])
+def test_gaps_do_not_hide_a_far_cluster_among_skewed_rows(rng, share, gaps):
+    for _ in range(5):
+        rows = real.bell(rng, 1000, 6) / 2
+        rows[: int(1000 * share)] += [8, -8, 8, -8, 8, 8]
+        assert detect(real.with_gaps(rng, np.exp(rows), gaps)).is_outlier[: int(1000 * share)].mean() > 0.97
+
+
+def test_scattered_gaps_keep_a_total(rng):
+    parts = real.lognormal(rng, 1000, 4)
+    rows = np.column_stack([parts, parts.sum(axis=1)])
+    rows[:5, 4] += 0.5
+    rows[5:] = real.with_gaps(rng, rows[5:], 0.12)
+    assert detect(rows).is_outlier[:5].all()
+
+
+def test_a_sparse_column_that_fills_up_is_no_drift(rng):
+    def drifts():
+        rows = real.bell(rng, 1000, 4)
+        rows[30:, 3] = np.nan
+        return drift(fit(rows), real.bell(rng, 500, 4)).drifted
+
+    assert sum(drifts() for _ in range(10)) <= 2
+
+
+def test_the_complete_rows_may_be_an_odd_part_of_the_table(rng):
+    rows = real.bell(rng, 3000, 4)
+    is_short = rows[:, 0] < 2
+    rows[is_short] = np.column_stack([real.lognormal(rng, is_short.sum(), 3) - 3, np.full(is_short.sum(), np.nan)])
+    assert detect(rows).is_outlier.mean() < 0.04

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+import mahal
 from tests.library import real
 from tests.shortcuts import detect, drift, fit, notes, reopened, score, update
 
@@ -37,6 +38,32 @@ def test_a_typo_among_the_rare_values_is_wild(rng):
     rows[0, 3] = 2500
     scores = detect(rows, explain=True)
     assert scores.distance.argmax() == 0 and scores.explanations[0]["causes"] == ["x4"]
+
+
+@methods
+@pytest.mark.parametrize("draw", [real.bell, real.lognormal])
+@pytest.mark.parametrize("typo_at", [1, 4])
+def test_a_rare_fee_in_a_total_does_not_bury_a_typo(rng, method, draw, typo_at):
+    amounts, fees = draw(rng, 1000, 3) * 10 + 100, with_fee(rng, 1000, 40)[:, 3]
+    rows = np.column_stack([amounts, fees, amounts[:, 0] + fees])
+    rows[500, typo_at] += 1e4
+    distances = detect(rows, method=method).distance
+    assert distances.argmax() == 500 and np.median(distances[:40]) < 10
+
+
+def test_a_rare_value_a_little_larger_than_those_seen_is_ordinary(rng):
+    assert score(fit(with_fee(rng, 1000, 50)), [[0, 0, 0, 48]]).p_value > 0.025
+
+
+def test_gaps_make_a_rare_value_no_more_surprising(rng):
+    rows = [[0, 0, 0, 25], [np.nan, 0, 0, 25], [np.nan, np.nan, 0, 25]]
+    assert score(fit(with_fee(rng, 1000, 70)), rows).p_value == approx([0.071] * 3, rel=0.01)
+
+
+def test_rare_values_count_in_distances_between_rows(rng):
+    model = fit(with_fee(rng, 1000, 40))
+    near, far = np.asarray(mahal.distances([[0, 0, 0, fee] for fee in (0, 30, 3000)], model=model))[0, 1:]
+    assert 1 < near < 4 and far == approx(100 * near)
 
 
 def test_updates_count_rare_values(rng):
@@ -87,6 +114,11 @@ def test_a_surge_in_everything_names_the_usual_values(rng, method):
     surge, typo = score(model, [[58, 58, 58], [50, 58, 50]], explain=True).explanations
     assert surge["joint"] and surge["reason"].count("is 58, usually") == 3
     assert not typo["joint"] and typo["reason"].startswith("x2 is 58, expected")
+
+
+def test_no_reason_expects_a_value_that_is_far_out_itself(rng):
+    model = fit(rng.normal(size=(500, 1)) + rng.normal(50, 0.05, (500, 2)))
+    assert "expected" not in score(model, [[70, 58]], explain=True).explanations.reason(0)
 
 
 @methods

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import stats
 from sklearn.covariance import LedoitWolf
 
-from mahal.errors import MahalError
+from mahal.errors import MahalError, UnusableDataError
 from tests import naive
 from tests.shortcuts import correlated, detect, drift, fit, reopened, score, update, whiten
 
@@ -108,3 +108,36 @@ def test_shrinkage_is_ledoit_wolf_on_scaled_columns(rng):
     scale = rows.std(axis=0)
     want = LedoitWolf().fit(rows / scale).covariance_ * np.outer(scale, scale) * 20 / 19
     assert fit(rows, method="shrinkage").covariance == approx(want)
+
+
+def mangled(seed):
+    """A table with a few of the oddities that real ones have, in any mix."""
+    rng = np.random.default_rng(seed)
+    rows = np.exp(rng.normal(size=(rng.choice([6, 14, 80, 300]), rng.integers(1, 7))))
+    for kind in rng.integers(7, size=3):
+        column, some = rng.integers(rows.shape[1]), rng.random(len(rows)) < rng.choice([0.02, 0.3, 0.6, 0.95])
+        if kind < 3:
+            rows[some, column] = rng.choice([0, np.nan, 1e300, 1e-300, np.inf, -9999])
+        elif kind == 3:
+            rows = np.round(rows)
+        elif kind == 4:
+            rows[rng.random(rows.shape) < 0.2] = np.nan
+        elif kind == 5:
+            rows[some] = rows[0]
+        else:
+            rows[:, column] = rows[:, 0]
+    return rows
+
+
+def test_any_table_is_refused_or_gives_a_model_that_reopens():
+    n_fitted = 0
+    for rows in map(mangled, range(400)):
+        try:
+            scores = detect(rows, explain=True)
+        except UnusableDataError:
+            continue
+        n_fitted += 1
+        assert np.isfinite(scores.distance[scores.is_scored]).all()
+        new = rows[:, : len(scores.features)]
+        np.testing.assert_array_equal(score(reopened(scores.model), new).p_value, score(scores.model, new).p_value)
+    assert n_fitted > 300

@@ -72,8 +72,8 @@ class Mcd(Estimate):
         )
         n_used = np.count_nonzero(solution.used) * source.n_usable / len(source.sample)
         notes = *_on_ties(solution, source.features), *_on_cluster(1 - n / n_used)
-        distances = measure(estimate.gaussian, source.table)
-        return Fit(estimate, source.in_table(solution.used), distances, estimate.calibration(n), n, notes)
+        distances, size = measure(estimate.gaussian, source.table), max(n, estimate.gaussian.rank + 2)
+        return Fit(estimate, source.in_table(solution.used), distances, estimate.calibration(n), size, notes)
 
     @classmethod
     def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
@@ -87,7 +87,7 @@ class Mcd(Estimate):
             )
             if np.array_equal(is_near, used) or is_near.sum() < gaussian.rank + 2:
                 break
-            used, widening = is_near, consistency_factor(gaussian.rank, 1 - TRIMMED_TAIL)
+            used, widening = is_near, consistency_factor(max(gaussian.rank, 1), 1 - TRIMMED_TAIL)
             fit = Classical.of_likelihood(maximised(source.table[used], gaussian), source, used, widening)
         return fit._replace(estimate=cls(fit.estimate.gaussian), notes=pilot.notes)
 

@@ -106,3 +106,11 @@ def test_format_1_keeps_opening_with_the_same_scores(tmp_path, source):
                 ok(server.put(json.loads((FIXTURES / f"{name}.json").read_text()), name), 201)
             scores = server.score({"name": name}, rows)
             assert scores["p_value"][: len(p_values)] == approx(p_values, rel=1e-7, abs=0)
+
+
+@pytest.mark.parametrize("name", ["skewed", "gaps", "rare", "found_groups", "few_rows"])
+def test_format_2_keeps_opening_with_the_same_scores(server, name):
+    folder = FIXTURES.with_name("format-2")
+    case = json.loads((folder / "scores.json").read_text())[name]
+    model = ok(server.put(json.loads((folder / f"{name}.json").read_text())), 201)
+    assert server.score(model, json.dumps(case["rows"]).encode())["p_value"] == approx(case["p_value"], rel=1e-7, abs=0)

@@ -142,7 +142,8 @@ class Population:
         return rows
 
     def measure(self, rows: Floats) -> RowDistances:
-        return self.with_rare_values(measure(self.estimate.gaussian, self.transformed(rows)), rows)
+        step = self.transformed if self._all_steps else None
+        return self.with_rare_values(measure(self.estimate.gaussian, rows, step), rows)
 
     def with_rare_values(self, distances: RowDistances, rows: Floats) -> RowDistances:
         if not self.rare:

@@ -1,10 +1,11 @@
 """Distances and p-values for any rows, however bad their cells."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask
+from mahal.arrays import FEWEST_BLOCK_ROWS, Floats, Indices, Mask, blocks
 from mahal.covariance.gaps import FARTHEST_CELL, repair
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.relations import Relations
@@ -44,17 +45,21 @@ _NONE = np.empty(0, np.intp)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def measure(gaussian: Gaussian, rows: Floats) -> RowDistances:
-    squares = gaussian.squared_distances(rows)
+def measure(gaussian: Gaussian, rows: Floats, step: Callable[[Floats], Floats] | None = None) -> RowDistances:
+    """The rows take the `step` first, a block at a time, so that they are never copied whole."""
+    if step and len(rows) > FEWEST_BLOCK_ROWS:
+        squares = np.concatenate([gaussian.squared_distances(step(rows[block])) for block in blocks(rows)])
+    else:
+        squares = gaussian.squared_distances(step(rows) if step else rows)
     if np.add.reduce(squares) < FARTHEST_CELL**2:
         return RowDistances(squares, _NONE, _NONE)
     awkward = np.flatnonzero(~(squares < FARTHEST_CELL**2))
     n_missing, directions = np.empty((2, len(awkward)), np.intp)
-    step = max(AWKWARD_BATCH_CELLS // rows.shape[1], 256)
-    for start in range(0, len(awkward), step):
-        batch = slice(start, start + step)
+    size = max(AWKWARD_BATCH_CELLS // rows.shape[1], 256)
+    for start in range(0, len(awkward), size):
+        batch = slice(start, start + size)
         cells = rows.take(awkward[batch], axis=0) if rows.flags.c_contiguous else rows[awkward[batch]]
-        centred, n_missing[batch], directions[batch] = repair(gaussian, cells)
+        centred, n_missing[batch], directions[batch] = repair(gaussian, step(cells) if step else cells)
         squares[awkward[batch]] = gaussian.squared_lengths(centred)
     squares[awkward[n_missing == rows.shape[1]]] = np.nan
     is_partial = directions < gaussian.rank

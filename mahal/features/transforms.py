@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahal.arrays import FEWEST_BLOCK_ROWS, Floats, Mask, blocks
+from mahal.arrays import BLOCK_CELLS, FEWEST_BLOCK_ROWS, Floats, Indices, Mask, blocks
 from mahal.document import TransformDocument
 from mahal.errors import InvalidModelError, listed, quoted
 from mahal.notes import Note
@@ -16,7 +16,6 @@ from mahal.notes import Note
 # Power 0 is the logarithm.
 NAMES = {0.5: "square_root", 0.25: "fourth_root", 0.0: "log"}
 _POWERS = {name: power for power, name in NAMES.items()}
-_LARGEST = 1e300
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +34,12 @@ class Transforms:
     def columns(self) -> Mask:
         return np.asarray(self.powers != 1)
 
-    @np.errstate(over="ignore")
     def apply(self, rows: Floats) -> Floats:
-        if len(rows) <= FEWEST_BLOCK_ROWS:
+        if rows.size <= max(BLOCK_CELLS, FEWEST_BLOCK_ROWS * rows.shape[1]):
             return self._of_columns(rows.T).T
         columns = np.empty(rows.shape[::-1])
         for block in blocks(rows):
-            columns[:, block] = self._of_columns(np.ascontiguousarray(rows[block].T))
+            columns[:, block] = self._of_columns(rows[block].T)
         return columns.T
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -88,18 +86,28 @@ class Transforms:
         yield Note("transformed", message, tuple(compress(features, self.columns)))
 
     @cached_property
-    def _curve(self) -> tuple[Floats, Floats, Floats, Floats, Mask, Floats]:
-        """(p, 1) arrays. A column that stays has its curve pinned at log(0 + 1) = 0, and so is all tangent."""
-        low, high = np.where(self.columns, self.knots, 0), np.where(self.columns, _LARGEST, 0)
-        shifts, powers = np.where(self.columns, self.shifts, 1), np.where(self.columns, self.powers, 0)
-        slopes = np.where(powers, powers, 1) * (low + shifts) ** (powers - 1)
-        exponents, is_log = np.where(powers, powers, 1), powers == 0
-        return low[:, None], high[:, None], shifts[:, None], exponents[:, None], is_log[:, None], slopes[:, None]
+    def _curve(self) -> tuple[Floats, Floats, Floats]:
+        """(p, 1) arrays of the knots, the shifts and the tangents' slopes. A column that stays has no knot."""
+        knots, shifts = np.where(self.columns, self.knots, -np.inf), np.where(self.columns, self.shifts, 0)
+        slopes = np.where(self.powers, self.powers, 1) * (self.knots + self.shifts) ** (self.powers - 1)
+        return knots[:, None], shifts[:, None], slopes[:, None]
+
+    @cached_property
+    def _functions(self) -> list[tuple[np.ufunc, Indices | slice]]:
+        """With the columns that take each. A fourth root is two square roots."""
+        takers = (np.log, self.powers == 0), (np.sqrt, self.columns & (self.powers > 0)), (np.sqrt, self.powers == 0.25)
+        return [(function, slice(None) if own.all() else np.flatnonzero(own)) for function, own in takers if own.any()]
 
     def _of_columns(self, columns: Floats) -> Floats:
-        low, high, shifts, exponents, is_log, slopes = self._curve
-        on_curve = np.minimum(np.maximum(columns, low), high)
-        result: Floats = (on_curve + shifts) ** exponents
-        np.log(result, out=result, where=is_log)
-        result += (columns - on_curve) * slopes
+        knots, shifts, slopes = self._curve
+        result: Floats = np.array(columns, order="C")
+        is_below = result < knots
+        if any_below := np.count_nonzero(is_below):
+            np.maximum(result, knots, out=result)
+        result += shifts
+        for function, own in self._functions:
+            result[own] = function(result[own])
+        if any_below:
+            with np.errstate(over="ignore", invalid="ignore"):
+                result += np.where(is_below, (columns - knots) * slopes, 0)
         return result

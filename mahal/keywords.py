@@ -15,6 +15,8 @@ class TableKeywords(TypedDict, total=False):
     decimal: Literal["point", "comma"] | None
     encoding: str | None
     sheet: str | None
+    skip_rows: int | None
+    missing: str | Sequence[str | float]
 
 
 class CutoffKeywords(TableKeywords, total=False):

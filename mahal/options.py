@@ -36,6 +36,13 @@ def split_list(value: object) -> object:
         return [value]
 
 
+def _as_texts(value: object) -> object:
+    """Codes may be given as numbers."""
+    if isinstance(value, list | tuple):
+        return [_as_texts(each) for each in value]
+    return str(value) if isinstance(value, int | float) else value
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(split_list)]
 Alpha = Annotated[float, Field(ge=1e-15, lt=1)]
 
@@ -127,6 +134,12 @@ class TableOptions(Options):
     decimal: Literal["point", "comma"] | None = Field(None, description="The decimal mark.")
     encoding: str | None = Field(None, description="The text encoding, such as cp1252.")
     sheet: str | None = Field(None, description="The worksheet of an xlsx file.")
+    skip_rows: Annotated[int, Field(ge=0)] | None = Field(
+        None, description="Lines or sheet rows to pass over before the header."
+    )
+    missing: Annotated[Names, BeforeValidator(_as_texts)] = Field(
+        (), description="Cell values that mean missing, such as 99,ND. With none, no code is recognised."
+    )
 
     @property
     def label_columns(self) -> tuple[str, ...]:

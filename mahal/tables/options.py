@@ -108,6 +108,8 @@ class ReadOptions:
     header: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
+    skip_rows: int | None = None
+    missing: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     verbatim: tuple[str, ...] = ()
     all_verbatim: bool = False

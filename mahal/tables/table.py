@@ -1,9 +1,10 @@
 """The one form that every input takes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +45,16 @@ class Table:
     frame_index: Any = None
     # How many of the last columns are levels of that index.
     n_levels: int = 0
+    # Each row's number with the skipped empty rows counted, if any lay among the data.
+    source_rows: NDArray[np.intp] | None = None
+    # From a row to its line or sheet row as an editor shows it, counted from 1, and which of those words it is.
+    line_of: Callable[[int], int] | None = None
+    line_word: Literal["line", "sheet row"] = "line"
+    # Of a CSV file.
+    delimiter: str | None = None
+    encoding: str | None = None
+    # The cell values that the caller or the model says are missing.
+    missing: tuple[str, ...] = ()
 
     @classmethod
     def from_columns(cls, columns: Sequence[Column] | NDArray[Any], names: Sequence[str] | None) -> Self:
@@ -106,6 +117,19 @@ class Table:
                 [Place(column=name) for name in absent[:5]],
             )
         return [at for at in found if at is not None]
+
+    def matching(self, patterns: Sequence[str]) -> list[str]:
+        """Names, with each pattern such as `Q1_*` that names no column replaced by the columns that it matches."""
+        names: list[str] = []
+        for pattern in patterns:
+            is_pattern = "*" in pattern and self.find(pattern) is None
+            literal = folded(pattern).replace("[", "[[]")
+            names += [name for name in self.names if is_pattern and fnmatchcase(folded(name), literal)] or [pattern]
+        return names
+
+    def where(self, row: int) -> str:
+        """A row as a person would look it up."""
+        return f"{self.line_word} {self.line_of(row)}" if self.line_of else f"row {row}"
 
     def labels(self, name: str) -> pa.Array:
         """A column of ids or groups, which results will repeat."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.tables import arrow_array
-from mahal.text import against
+from mahal.text import against, told_apart
 
 # When two correlated features disagree, either may be wrong, and both contribute about as much.
 MOST_CAUSES, LEAST_SHARE = 3, 0.5
@@ -109,7 +109,21 @@ class Explanations(Sequence[dict[str, Any]]):
         ]
 
     def reason(self, at: int) -> str:
-        return "; ".join(map(str, self.causes(at)))
+        return self.reasons[at]
+
+    @cached_property
+    def reasons(self) -> list[str]:
+        """Each row's causes in words. All are written at once, as a large table has many."""
+        each, place = np.nonzero(self.cause_positions >= 0)
+        cells, is_joint = (each, self.cause_positions[each, place]), self.is_joint[each]
+        texts = told_apart(self.values[cells], np.where(is_joint, self.usual[cells], self.expected[cells]))
+        reasons = [""] * len(self)
+        for at, feature, joint, value, other in zip(
+            each.tolist(), cells[1].tolist(), is_joint.tolist(), *texts, strict=True
+        ):
+            cause = f"{self.features[feature]} is {value}, {'usually' if joint else 'expected'} {other}"
+            reasons[at] = f"{reasons[at]}; {cause}" if reasons[at] else cause
+        return reasons
 
     def main_causes(self, n_rows: int) -> dict[str, Any]:
         """The first of each row's causes, as columns for a table of `n_rows`."""
@@ -134,7 +148,7 @@ class Explanations(Sequence[dict[str, Any]]):
         return [
             {
                 "row": row,
-                "reason": "; ".join(map(str, causes)),
+                "reason": self.reasons[at],
                 "causes": [cause.name for cause in causes],
                 "joint": self.is_joint.item(at),
                 "features": [

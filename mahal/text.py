@@ -1,12 +1,17 @@
 """Names and numbers as people read them."""
 
-import math
 import unicodedata
+
+import numpy as np
+
+from mahal.arrays import Floats, Indices
 
 # Controls, surrogates and unassigned code points, some of which XML forbids, and line breaks.
 _UNPRINTABLE = frozenset({"Cc", "Cs", "Cn", "Zl", "Zp"})
 # These would reorder the text around them.
 _DIRECTIONS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+_FORMATS = np.array([f",.{digits}g" for digits in range(17)], object)
+_SPELLINGS = ("e+0", "e"), ("e+", "e"), ("e-0", "e-"), ("-", "−"), ("nan", "n/a"), ("inf", "∞")
 
 
 def legible(value: object, room: int = 80) -> str:
@@ -27,20 +32,38 @@ def width(text: str) -> float:
 
 
 def number(value: float, step: float = 0) -> str:
-    """Three digits or all whole ones, and more if it takes them to show a difference of `step`."""
-    if not math.isfinite(value):
-        return "n/a" if math.isnan(value) else "∞" if value > 0 else "−∞"
-    size, digits = math.floor(math.log10(abs(value) or 1)), 3
-    if 0 < step < math.inf:
-        digits = min(max(digits, size - math.floor(math.log10(step)) + 1), 16)
-    text = f"{value + 0.0:,.{max(digits, size + 1) if size < 7 else digits}g}"
-    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
+    return numbers(np.array([value], float), np.array([step], float))[0]
+
+
+def numbers(values: Floats, steps: Floats) -> list[str]:
+    """Three digits or all whole ones, and more if it takes them to show a difference of a step."""
+    sizes = _magnitudes(values)
+    digits = np.where((steps > 0) & (steps < np.inf), (sizes - _magnitudes(steps) + 1).clip(3, 16), 3)
+    digits = np.where(sizes < 7, np.maximum(digits, sizes + 1), digits)
+    text = "\n".join(map(format, (values + 0.0).tolist(), _FORMATS[digits].tolist()))
+    for old, new in _SPELLINGS:
+        text = text.replace(old, new)
+    return text.splitlines()
 
 
 def against(value: float, expected: float) -> str:
-    step = abs(value - expected) / 10
-    step = step if step > 1e-12 * abs(value) else 0
-    return f"{number(value, step)}, expected {number(expected, step)}"
+    (own,), (other,) = told_apart(np.array([value], float), np.array([expected], float))
+    return f"{own}, expected {other}"
+
+
+def told_apart(values: Floats, others: Floats) -> tuple[list[str], list[str]]:
+    """Pairs of numbers, each with the digits that show how the two differ."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.abs(values - others) / 10
+    steps[steps <= 1e-12 * np.abs(values)] = 0
+    texts = numbers(np.concatenate([values, others]), np.concatenate([steps, steps]))
+    return texts[: len(values)], texts[len(values) :]
+
+
+def _magnitudes(values: Floats) -> Indices:
+    """The power of ten of each one's first digit, or 0 if it has none."""
+    sizes = np.where(np.isfinite(values) & (values != 0), np.abs(values), 1)
+    return np.floor(np.log10(sizes)).astype(np.intp)
 
 
 def _is_unprintable(character: str) -> bool:

@@ -1,12 +1,13 @@
 """From bytes and options in text to a table and its complete options."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
 from app.settings import Settings
 from mahal.options import TableOptions
-from mahal.reading import read_options
-from mahal.tables import Limits, ReadOptions, Table, read_table
+from mahal.reading import read_options, with_kept
+from mahal.tables import Limits, NotPlainError, ReadOptions, Table, read_table
 
 OptionsT = TypeVar("OptionsT", bound=TableOptions)
 # Pairs of an option's name and its text, as in a query string.
@@ -28,7 +29,14 @@ def read(
     """`raw_options` are those given outside the body, and `group_by` is that of the model that will score it."""
     options, how = _parsed(kind, raw_options, group_by)
     table = read_table(body, media_type, how, limits)
-    return table, kind.parse(raw_options, table.body_options) if table.body_options else options  # type: ignore[return-value]
+    if table.body_options:
+        options = kind.parse(raw_options, table.body_options)
+    if keep := options.__dict__.get("keep"):
+        if limits.plain_only:
+            raise NotPlainError
+        verbatim = replace(how, verbatim=keep, all_verbatim=True)
+        table = with_kept(table, keep, lambda: read_table(body, media_type, verbatim, limits))
+    return table, options  # type: ignore[return-value]
 
 
 @lru_cache(maxsize=256)

@@ -64,6 +64,14 @@ def jobs(server: Server, n: int, p: int, folder: Path) -> Iterator[tuple[str, pa
     for form, content in forms.items():
         path = f"models/m/score?format={form.split()[0].lower()}"
         yield f"score, {form} both ways", partial(post, path, content), partial(obvious.score, content, model, form)
+    for form in "CSV", "Parquet":
+        path, peer = (
+            f"models/m/score?keep=all&format={form.lower()}",
+            partial(obvious.score, forms[form], model, form, True),
+        )
+        yield f"keep=all, {form} both ways", partial(post, path, forms[form]), peer
+    path, peer = "models/m/score?rows=flagged", partial(obvious.score, forms["JSON rows"], model, "JSON rows")
+    yield "rows=flagged, JSON rows (against all rows)", partial(post, path, forms["JSON rows"]), peer
     tensor = {"name": "x", "shape": [n, p], "datatype": "FP64", "parameters": {"binary_data_size": rows.nbytes}}
     head = write_json({"inputs": [tensor], "parameters": {"binary_data_output": True}})
     infer = partial(

@@ -58,9 +58,11 @@ def detect(body: bytes, method: str) -> str:
     return as_json(results(ESTIMATORS[method]().fit(rows).mahalanobis(rows), rows.shape[1]))
 
 
-def score(body: bytes, model: EmpiricalCovariance, form: str) -> object:
-    rows = read(body, form).to_numpy()
-    frame = results(model.mahalanobis(rows), rows.shape[1])
+def score(body: bytes, model: EmpiricalCovariance, form: str, keep: bool = False) -> object:
+    table = read(body, form)
+    frame = results(model.mahalanobis(table.to_numpy()), table.shape[1])
+    if keep:
+        frame = table.join(frame)
     if form == "Arrow":
         frame.to_feather(file := io.BytesIO(), compression="uncompressed")
         return file

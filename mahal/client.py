@@ -35,10 +35,10 @@ from mahal.options import (
     UpdateOptions,
 )
 from mahal.pairwise import DistanceMatrix
-from mahal.reading import Data, as_table, covariance_fields, file_bytes, is_pandas, plain_document
+from mahal.reading import Data, as_scored_table, as_table, covariance_fields, file_bytes, is_pandas, plain_document
 from mahal.results import Whitened
 from mahal.scores import Scores
-from mahal.tables import MEDIA_TYPES, Table, arrow_array, cells, write_arrow, write_json
+from mahal.tables import MEDIA_TYPES, Kept, Table, arrow_array, cells, write_arrow, write_json
 from mahal.transport import Transport
 
 Version = int | None
@@ -92,9 +92,7 @@ class Client:
 
     def detect(self, data: Data, /, **keywords: Unpack[DetectKeywords]) -> Scores:
         """As `mahal.detect`. Nothing is stored."""
-        options = DetectOptions.of(keywords)
-        reply, index = self._post("/api/v1/detect", data, options, headers=_FULL_SCORES, format="arrow")
-        scores = _scores(_from_arrow(reply), options, index)
+        scores = self._judge("/api/v1/detect", data, DetectOptions.of(keywords))
         warn_of(scores.notes)
         return scores
 
@@ -102,9 +100,7 @@ class Client:
         """As `Model.score`, with a stored model."""
         options = ScoreOptions.of(keywords)
         data, version = self._for_model(name, version, data, options)
-        path = _path(name, "/score")
-        reply, index = self._post(path, data, options, headers=_FULL_SCORES, version=version, format="arrow")
-        scores = _scores(_from_arrow(reply), options, index)
+        scores = self._judge(_path(name, "/score"), data, options, version)
         warn_of(scores.notes)
         return scores
 
@@ -115,10 +111,10 @@ class Client:
         *,
         model: str | None = None,
         version: Version = None,
-        format: Literal["html", "svg", "png"] = "html",
+        format: Literal["html", "svg", "png", "xlsx"] = "html",
         **keywords: Unpack[DetectKeywords],
     ) -> bytes:
-        """The report or a chart: of a detect, or of a score against the stored `model`."""
+        """The report, a chart or the workbook: of a detect, or of a score against the stored `model`."""
         path = "/api/v1/detect" if model is None else _path(model, "/score")
         options = DetectOptions.of(keywords)
         if model is not None:
@@ -213,6 +209,17 @@ class Client:
     def metrics(self) -> str:
         """In Prometheus' text format."""
         return self._transport.request("GET", "/metrics").text
+
+    def _judge(self, path: str, data: Data, options: ScoreOptions, version: Version = None) -> Scores:
+        """Kept columns are taken from the data here, so they need not travel back."""
+        data = file_bytes(data) if isinstance(data, str | os.PathLike) else data
+        table = as_scored_table(data, options) if options.keep else None
+        kept = table and (table.kept or Kept.of(table, options.keep))
+        reply, index = self._post(path, data, options, headers=_FULL_SCORES, version=version, format="arrow", keep=None)
+        scores = _scores(_from_arrow(reply), options, index)
+        if kept:
+            scores.table, scores.kept, scores.notes = table, kept, scores.notes + kept.notes
+        return scores
 
     def _items(self, path: str) -> Iterator[dict[str, Any]]:
         page: dict[str, Any] = {"next": None}
@@ -316,8 +323,11 @@ def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any) -> Scores:
         id=arrow_array(reply["id"]) if "id" in reply else None,
         group=arrow_array(reply["group"]) if "group" in reply else None,
         index=index,
+        source_row=_floats(reply["source_row"]).astype(np.intp) if "source_row" in reply else None,
         lof=_floats(reply["lof"]) if "lof" in reply else None,
     )
+    if options.rows == "flagged":
+        scores.reasons = reply["reason"].take(arrow_array(scores.outliers)).to_pylist()
     if options.explain:
         rows, features = scores.outliers, scores.features
         numbers = _floats(pa.chunked_array([arrow_array(reply["explanation"]).take(arrow_array(rows)).flatten()]))

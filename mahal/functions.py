@@ -11,7 +11,7 @@ from mahal.model import Model
 from mahal.notes import warn_of
 from mahal.options import DetectOptions, FitOptions, MetricOptions
 from mahal.pairwise import DistanceMatrix, column_of_strings, pairwise_distances
-from mahal.reading import NO_LIMITS, Data, as_table, covariance_fields, file_bytes, plain_document
+from mahal.reading import NO_LIMITS, Data, as_scored_table, as_table, covariance_fields, file_bytes, plain_document
 from mahal.scores import Scores
 from mahal.sources import RowSource
 from mahal.tables import write_json
@@ -49,7 +49,7 @@ def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpa
     (array([17]), 'height')
     """
     given = DetectOptions.either(options, keywords)
-    scores = detect_table(as_table(data, given), given)
+    scores = detect_table(as_scored_table(data, given), given)
     if not options:
         warn_of(scores.notes)
     return scores

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
-from mahal.options import Chart, Cutoff, Method, Metric, SearchName
+from mahal.options import Chart, Cutoff, Method, Metric, Rows, SearchName
 
 Names = Sequence[str] | str
 
@@ -40,6 +40,8 @@ class ScoreKeywords(CutoffKeywords, total=False):
     explain: bool
     top: int | None
     id: str | None
+    keep: Names
+    rows: Rows
     chart: Chart | None
     axes: Names
     row: int | None

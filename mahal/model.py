@@ -23,7 +23,7 @@ from mahal.monitoring.drift import Drift
 from mahal.notes import Note, warn_of
 from mahal.options import Cutoff, DriftOptions, ScoreOptions, TableOptions, UpdateOptions
 from mahal.population import Population, most_common
-from mahal.reading import Data, as_table
+from mahal.reading import Data, as_scored_table, as_table
 from mahal.results import Whitened, write_file
 from mahal.scores import Judgement, Scores
 from mahal.tables import LONGEST_NAME, Table, numbered, write_json
@@ -114,9 +114,12 @@ class Model:
         """Flag the rows that are unusual for this model.
 
         `alpha` and `cutoff` override the model's own. `explain` explains the flagged rows, `top` only the farthest,
-        and `id` names a column to give back. With `most_work`, in multiplications, a longer score is not begun.
+        `id` and `keep` name columns to give back, and `rows` chooses the rows of the result's tables and files.
+        With `most_work`, in multiplications, a longer score is not begun.
         """
         given = ScoreOptions.either(options, keywords)
+        if given.keep:
+            data = as_scored_table(data, given, self.group_by, self.features)
         table, alpha = self._table(data, given), given.alpha or self.alpha
         cutoff = None if given.cutoff == self.cutoff else given.cutoff
         ids, reserved = (table.labels(given.id), (given.id,)) if given.id else (None, ())
@@ -134,6 +137,9 @@ class Model:
         scores = Scores.of(
             self, table, matched.values, membership, judgements, given, ids, matched.notes + membership.notes
         )
+        gives_reasons = given.rows == "flagged"
+        if most_work and gives_reasons and self._work(table, matched.values[scores.outliers], True) > most_work:
+            raise TooMuchWorkError
         scores.notes += tuple(all_notes.on_flagged_share(scores.n_outliers, table.n_rows, alpha))
         if not options:
             warn_of(scores.notes)

@@ -22,7 +22,8 @@ Metric = Literal["mahalanobis", "euclidean", "manhattan", "standardized", "cosin
 DEFAULT_ALPHA = 0.025
 DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
 TableFormat = Literal["json", "csv", "arrow", "parquet"]
-ScoresFormat = Literal["json", "csv", "arrow", "parquet", "html", "svg", "png"]
+ScoresFormat = Literal["json", "csv", "arrow", "parquet", "xlsx", "html", "svg", "png"]
+Rows = Literal["all", "flagged", "normal"]
 Chart = Literal["ellipse", "distance", "qq", "dd", "contributions"]
 
 
@@ -188,6 +189,8 @@ class ResultOptions(Options):
         None, description="List only this many of the flagged rows, farthest first."
     )
     id: str | None = Field(None, description="A column to echo as id, unchanged.")
+    keep: Names = Field((), description="Columns to give back beside the results: all, names, or patterns like Q1_*.")
+    rows: Rows = Field("all", description="The rows that the result holds. Default: all.")
     format: ScoresFormat | None = Field(None, description="The format of the result.")
     chart: Chart | None = Field(None, description="The chart to draw, as svg or png.")
     axes: Names = Field((), description="Two features for chart=ellipse. Default: the two that matter most.")
@@ -199,6 +202,8 @@ class ResultOptions(Options):
     def _suit_the_format(self) -> Self:
         if self.chart and self.format not in (None, "svg", "png"):
             raise ValueError(f"A chart cannot be drawn as {self.format}. Use format=svg or format=png.")
+        if (self.keep or self.rows != "all") and (self.chart or self.format in ("html", "svg", "png")):
+            raise ValueError("keep and rows shape a table, not a report or a chart. Drop them, or use format=xlsx.")
         return self
 
 

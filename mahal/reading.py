@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +13,18 @@ import numpy as np
 import pyarrow as pa
 
 from mahal.errors import InvalidOptionError, UnsupportedFormatError, UnusableDataError, listed, quoted
-from mahal.options import MetricOptions, TableOptions
-from mahal.tables import Column, Limits, ReadOptions, Table, arrow_array, read_table, table_from_json
+from mahal.options import MetricOptions, ScoreOptions, TableOptions
+from mahal.tables import (
+    Column,
+    Kept,
+    Limits,
+    ReadOptions,
+    Table,
+    arrow_array,
+    is_read_unchanged,
+    read_table,
+    table_from_json,
+)
 from mahal.tables.numbers import holds_numbers
 from mahal.tables.options import DEFAULT_OPTIONS
 from mahal.tables.packed import unpacked
@@ -68,6 +78,28 @@ def as_table(
             remedy = "Run its query with .collect(), and pass the result"
         raise UnsupportedFormatError(f"A {type(data).__name__} is not a table. {remedy}.")
     table.decimal = how.decimal
+    return table
+
+
+def as_scored_table(
+    data: Data, options: ScoreOptions, group_by: str | None = None, features: Sequence[str] = ()
+) -> Table:
+    """As `as_table`, with the columns that `keep` asks for."""
+    if isinstance(data, Table) or not options.keep:
+        return as_table(data, options, group_by, features)
+    if isinstance(data, str | os.PathLike):
+        data = file_bytes(data)  # It may be a pipe, which can be read only once.
+    table = as_table(data, options, group_by, features)
+    if is_pandas(data, "DataFrame"):
+        frame = data if options.columns else _in_position(data)
+        table.kept = Kept.of(as_table(data, options, all_verbatim=True), options.keep, frame)
+        return table
+    return with_kept(table, options.keep, lambda: as_table(data, options, group_by, features, all_verbatim=True))
+
+
+def with_kept(table: Table, keep: Sequence[str], read_verbatim: Callable[[], Table]) -> Table:
+    """Kept columns have a reading of their own, so that asking for them changes no score."""
+    table.kept = Kept.of(table if is_read_unchanged(table) else read_verbatim(), keep)
     return table
 
 

@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 
 
 class Result(ABC):
-    """`index` is that of the pandas frame that it came from, if any."""
+    """`index` is that of the pandas frame that it came from, if any. `noun` names its file."""
 
     formats: ClassVar[tuple[str, ...]] = get_args(TableFormat)
+    noun: ClassVar[str] = "result"
     index: Any = None
 
     @abstractmethod
@@ -50,7 +51,7 @@ class Result(ABC):
         for name, column in zip(table.column_names, table.columns, strict=True):
             if column.type == pa.bool_() and column.null_count:
                 frame[name] = frame[name].astype("boolean")  # So that it still selects rows.
-        return frame if self.index is None else frame.set_axis(self.index)
+        return frame if self.index is None else frame.set_axis(self._frame_index())
 
     def encode(self, form: str) -> bytes:
         """The bytes that the service answers with, in one of `formats`."""
@@ -64,6 +65,9 @@ class Result(ABC):
         """Write a file in the format that its extension names."""
         write_file(path, self.encode(Path(path).suffix.lower().removeprefix(".")))
 
+    def _frame_index(self) -> Any:
+        return self.index
+
     def _metadata_texts(self) -> dict[str, str]:
         """Text stands as it is, and every other value as JSON."""
         present = {name: value for name, value in self.metadata().items() if value is not None}
@@ -75,6 +79,8 @@ class Result(ABC):
 @dataclass(eq=False)
 class Whitened(Result):
     """Rows in a model's own coordinates, where a row's length is its distance. NumPy takes it as its `data`."""
+
+    noun = "whitened"
 
     columns: list[str]
     data: Floats

@@ -1,6 +1,6 @@
 """The result of detect and score."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
@@ -21,10 +21,15 @@ from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
 from mahal.results import Result
-from mahal.tables import Table
+from mahal.tables import Column, Kept, Table, Typing, taken, text_array, write_csv_like, write_table
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from mahal.model import Model
+
+# Reasons are found for this many cells at a time, so there is no limit on them.
+REASONED_CELLS = 2**17
 
 
 class Judgement(NamedTuple):
@@ -86,6 +91,11 @@ class Scores(Result):
         The cutoff for complete rows. None when each group has its own.
     id, group : pyarrow.Array or None
         Each row's id and group.
+    rows : ndarray or None
+        The positions of the rows that the option `rows` chose for `to_pandas`, `to_arrow` and `save`, or None for
+        all. The arrays here always have every row.
+    source_row : ndarray or None
+        Each row's number with the skipped empty rows counted, if any lay among the data.
     model : Model or None
         The one that was used or fitted. A client's `score` has only its `model_name` and `version`.
     notes : tuple of Note
@@ -102,6 +112,7 @@ class Scores(Result):
     """
 
     formats = get_args(ScoresFormat)
+    noun = "scores"
 
     distance_squared: Floats
     p_value: Floats
@@ -118,6 +129,9 @@ class Scores(Result):
     group: pa.Array | None = None
     index: Any = None
     scored_rows: ScoredRows | None = None
+    table: Table | None = None
+    source_row: Indices | None = None
+    kept: Kept | None = None
     lof: Floats | None = None
     explanations: Explanations | None = None
     is_outlier: Mask = field(init=False)
@@ -146,6 +160,8 @@ class Scores(Result):
             told = {note.code for note in notes}
             on_gaps = all_notes.on_gaps(sum(each.n_gappy for each in gappy) - n_empty, n_empty, columns)
             notes += tuple(note for note in on_gaps if note.code not in told)
+        if kept := (table.kept or Kept.of(table, options.keep)) if options.keep else None:
+            notes += kept.notes
         scores = cls(
             membership.join({number: each.distances.squares for number, each in judgements.items()}, shape),
             membership.join({number: each.p_values for number, each in judgements.items()}, shape),
@@ -162,6 +178,9 @@ class Scores(Result):
             membership.labels,
             table.frame_index,
             ScoredRows(model, values, membership, judgements, is_training),
+            table,
+            table.source_rows,
+            kept,
         )
         if options.explain:
             scores.explanations = scores.explain(scores.outliers)
@@ -197,6 +216,30 @@ class Scores(Result):
     def is_scored(self) -> Mask:
         return ~np.isnan(self.p_value)
 
+    @cached_property
+    def rows(self) -> Indices | None:
+        """A row with no score is among the normal ones, so that a cleaned table loses only what was flagged."""
+        if self.options.rows == "all":
+            return None
+        return self.outliers if self.options.rows == "flagged" else np.flatnonzero(~self.is_outlier)
+
+    @cached_property
+    def reasons(self) -> list[str]:
+        """Why each of `outliers` is flagged, in words."""
+        if self.explanations is not None:
+            return self.explanations.reasons
+        rows, step = self.outliers, REASONED_CELLS // len(self.features)
+        return [reason for at in range(0, len(rows), step) for reason in self.explain(rows[at : at + step]).reasons]
+
+    @property
+    def row_word(self) -> str:
+        """What a person calls the numbers that `row_number` gives."""
+        return self.table.line_word if self.table and self.table.line_of else "row"
+
+    def row_number(self, row: int) -> int:
+        """As an editor shows it, if the table came from a file that has lines or sheet rows."""
+        return self.table.line_of(row) if self.table and self.table.line_of else row
+
     def farthest(self, count: int, among: Mask | None = None) -> Indices:
         """Flagged rows, or those `among` others, farthest first."""
         rows = self._flagged if among is None else np.flatnonzero(among)
@@ -217,7 +260,9 @@ class Scores(Result):
     def to_document(self) -> dict[str, Any]:
         document = self._summary()
         document["outliers"] = self.outliers
-        document |= self._row_lists()
+        document |= self.row_lists() if self.options.rows == "all" else self._chosen(self.row_lists())
+        if self.kept:
+            document["kept"] = self.kept_columns((), self.rows, "columns")
         if self.explanations is not None:
             document["explanations"] = self.explanations[:]
         if self.model and (self.scored_rows is None or self.scored_rows.is_training):
@@ -225,19 +270,59 @@ class Scores(Result):
         document["notes"] = self.notes
         return document
 
-    def to_columns(self) -> dict[str, Any]:
-        return self._row_lists() | ({} if self.explanations is None else self.explanations.main_causes(self.n_rows))
+    def to_columns(self, typing: Typing = "columns", first: Mapping[str, Column] | None = None) -> dict[str, Any]:
+        """The `first` columns and the rows' numbers and labels, then the kept columns, then the results."""
+        results = {**(first or {}), **self._results()}
+        leading = {name: results[name] for name in (*(first or ()), "row", "id", "group") if name in results}
+        return leading | self.kept_columns(results, self.rows, typing) | results
+
+    def kept_columns(self, results: Collection[str], rows: Indices | None, typing: Typing) -> dict[str, Column]:
+        return self.kept.beside(results, self.table, rows, typing) if self.kept and self.table else {}
+
+    def to_pandas(self) -> "pd.DataFrame":
+        frame = super().to_pandas()
+        if self.kept and (source := self.kept.frame) is not None:  # Arrow lacks some of pandas' types.
+            for name, at in zip(self.kept.names_beside(self._results()), self.kept.positions, strict=True):
+                if at < source.shape[1]:
+                    frame[name] = source.iloc[slice(None) if self.rows is None else self.rows, at].array
+                else:  # A level of the index, which the frame has already.
+                    del frame[name]
+        return frame
 
     def metadata(self) -> dict[str, Any]:
         return self._summary() | {"features": self.features, "notes": self.notes}
 
     def encode(self, form: str) -> bytes:
-        """Also as a chart, in `svg` or `png`, and as the report, in `html`."""
+        """Also as a chart, in `svg` or `png`, as the report, in `html`, and as a workbook, in `xlsx`."""
         if form in ("html", "svg", "png"):
             from mahal.report.pictures import draw  # Loads the plotting library.
 
             return draw(self, cast(Any, form))
+        if form == "xlsx":
+            from mahal.report.workbook import workbook
+
+            return workbook(self)
+        if form == "csv" and self.kept and self.table:
+            columns = self.to_columns("text")
+            return write_csv_like(self.table, columns) if self.table.delimiter else write_table(columns, "csv", {})
         return super().encode(form)
+
+    def _frame_index(self) -> Any:
+        return self.index if self.rows is None else self.index[self.rows]
+
+    def _results(self) -> dict[str, Any]:
+        lists = self.row_lists()
+        if self.explanations is not None:
+            lists |= self.explanations.main_causes(self.n_rows)
+        if self.source_row is not None:  # Last, so that it moves no column that a program counts on.
+            lists["source_row"] = lists.pop("source_row")
+        return self._chosen(lists)
+
+    def _chosen(self, lists: dict[str, Any]) -> dict[str, Any]:
+        if self.rows is None:
+            return lists
+        chosen = {"row": self.rows} | {name: taken(each, self.rows) for name, each in lists.items()}
+        return chosen | {"reason": text_array(self.reasons)} if self.options.rows == "flagged" else chosen
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -251,7 +336,8 @@ class Scores(Result):
             "n_outliers": len(self._flagged),
         }
 
-    def _row_lists(self) -> dict[str, Any]:
+    def row_lists(self) -> dict[str, Any]:
+        """Of every row, whatever `rows` says."""
         lists: dict[str, Any] = {}
         if self.id is not None:
             lists["id"] = self.id
@@ -263,4 +349,6 @@ class Scores(Result):
             lists["is_outlier"] = np.ma.masked_array(self.is_outlier, ~self.is_scored)
         if self.lof is not None:
             lists["lof"] = self.lof
+        if self.source_row is not None:
+            lists["source_row"] = self.source_row
         return lists

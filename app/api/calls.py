@@ -120,7 +120,7 @@ class Call(Request):
     async def _run_here(self, work: Callable[[Job], T], stored: Stored[Model]) -> T:
         """Score plain numbers on the event loop, or if they are more, in a thread."""
         size, job = sum(map(len, self.pieces)), self._job(stored)
-        if size > THREAD_BYTES or not self.pieces[0].startswith(PLAIN_BEGINNINGS):
+        if size > THREAD_BYTES or not self.pieces[0].startswith(PLAIN_BEGINNINGS) or _is_slow(self.raw_options):
             raise NotPlainError
         job.limits, job.loaded = self.runtime.plain_limits, stored.loaded or await self.runtime.load(stored)
 
@@ -173,6 +173,12 @@ def expected_by(if_match: str | None) -> Expected:
 @lru_cache(maxsize=256)
 def _query_options(query: bytes) -> RawOptions:
     return tuple(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+
+
+@lru_cache(maxsize=256)
+def _is_slow(raw_options: RawOptions) -> bool:
+    """Whether the query alone shows that a worker is needed, which saves reading the body twice."""
+    return ("format", "xlsx") in raw_options or any(name == "keep" for name, _ in raw_options)
 
 
 @lru_cache(maxsize=256)

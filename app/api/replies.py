@@ -21,7 +21,7 @@ from mahal.errors import NotAcceptableError, TooLargeError, quoted
 from mahal.options import ScoresFormat
 
 FormatT = TypeVar("FormatT", bound=str)
-MEDIA_TYPES = {name: tables.MEDIA_TYPES[name] for name in ("json", "csv", "arrow", "parquet")} | {
+MEDIA_TYPES = {name: tables.MEDIA_TYPES[name] for name in ("json", "csv", "arrow", "parquet", "xlsx")} | {
     "html": "text/html",
     "svg": "image/svg+xml",
     "png": "image/png",
@@ -42,7 +42,9 @@ class Counted(NamedTuple):
 
 @dataclass(eq=False)
 class FullScores(Result):
-    """For the Python client: a table form that has all that the JSON form has."""
+    """For the Python client: a table form that has all that the JSON form has, for every row."""
+
+    noun = Scores.noun
 
     scores: Scores
 
@@ -50,8 +52,13 @@ class FullScores(Result):
         return self.scores.to_document()
 
     def to_columns(self) -> dict[str, Any]:
-        columns, explained = self.scores.to_columns(), self.scores.explanations
+        columns, explained = self.scores.row_lists(), self.scores.explanations
+        if self.scores.options.rows == "flagged":
+            places = np.full(self.scores.n_rows, len(self.scores.reasons))
+            places[self.scores.outliers] = np.arange(len(self.scores.reasons))
+            columns["reason"] = tables.text_array([*self.scores.reasons, None]).take(tables.arrow_array(places))
         if explained is not None:
+            columns |= explained.main_causes(self.scores.n_rows)
             numbers = explained.packed()
             ends = np.zeros(self.scores.n_rows + 1, np.int64)
             ends[explained.rows + 1] = numbers.shape[1]
@@ -66,11 +73,7 @@ class FullScores(Result):
 
 def reply(result: Result, form: ScoresFormat, in_pieces: bool = False) -> Response:
     """`in_pieces` is for a thread of the server, which must not hold the GIL for long."""
-    headers = None
-    if form in ("csv", "arrow", "parquet"):
-        headers = _as_headers(result.metadata())
-    elif form in ("html", "svg"):
-        headers = {"content-security-policy": INERT}
+    headers = None if form == "json" else _file_headers(result, form)
     body = tables.write_json(result.to_document(), in_pieces) if in_pieces and form == "json" else result.encode(form)
     if len(body) > MOST_BYTES:
         raise TooLargeError(
@@ -132,6 +135,14 @@ class Paced(Response):
             raise ClientDisconnect from None
         finally:
             self._capacity.free_bytes += size
+
+
+def _file_headers(result: Result, form: ScoresFormat) -> dict[str, str]:
+    """A browser shows reports and charts, and saves the rest. The file's name holds none of the user's text."""
+    if form not in ("html", "svg", "png"):
+        return _as_headers(result.metadata()) | {"content-disposition": f'attachment; filename="{result.noun}.{form}"'}
+    headers = {"content-disposition": f'inline; filename="{"report" if form == "html" else "chart"}.{form}"'}
+    return headers if form == "png" else headers | {"content-security-policy": INERT}
 
 
 def _as_headers(metadata: Mapping[str, Any]) -> dict[str, str]:

@@ -51,6 +51,7 @@ class ScoresReply(Part):
     n_rows: int
     n_outliers: int
     outliers: list[int]
+    row: Annotated[list[int] | None, Field(description="With `rows`, the rows that the lists below hold.")] = None
     id: list[Any] | None = None
     group: list[GroupLabel | None] | None = None
     distance: list[float | None]
@@ -58,6 +59,9 @@ class ScoresReply(Part):
     p_value: list[float | None]
     is_outlier: list[bool | None]
     lof: list[float | None] | None = None
+    source_row: Annotated[list[int] | None, Field(description="With the skipped empty rows counted, if any.")] = None
+    reason: Annotated[list[str] | None, Field(description="With rows=flagged, why each row is flagged.")] = None
+    kept: Annotated[dict[str, list[Any]] | None, Field(description="The columns that `keep` asks for.")] = None
     explanations: list[RowExplanation] | None = None
     fit: ModelDocument | None = None
     notes: list[NoteDocument]

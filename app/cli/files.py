@@ -85,11 +85,11 @@ def _format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:
             raise InvalidOptionError(
                 f"The extension of {quoted(output.name)} is no format. Use one of {known}, or --format."
             )
-        ScoreOptions.parse(fields={"format": form, "chart": options.chart})
+        ScoreOptions.parse(fields={"format": form, **options.model_dump(include={"chart", "keep", "rows"})})
     form = form or ("svg" if options.chart else None)
-    if output or not sys.stdout.isatty():
+    if output or not sys.stdout.isatty() or (options.rows == "normal" and not form):
         return form or "csv"
-    if form in ("arrow", "parquet", "png"):
+    if form in ("arrow", "parquet", "xlsx", "png"):
         raise InvalidOptionError(f"A terminal cannot show {form}. Write it to a file with -o.")
     return form
 

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from mahal import Scores
 from mahal.notes import Note
@@ -36,21 +37,26 @@ def show_notes(notes: Iterable[Note]) -> None:
 def show_scores(scores: Scores) -> None:
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
     from rich.text import Text
 
     n_flagged, top = scores.n_outliers, scores.options.top
     rows = scores.farthest(SHOWN_ROWS if top is None else top)
     print(f"{n_flagged:,} of {scores.n_rows:,} rows flagged at alpha {scores.alpha:g} ({scores.cutoff}).")
     if len(rows):
-        labels = {name: each for name, each in (("id", scores.id), ("group", scores.group)) if each is not None}
-        table = Table("row", *labels, "distance", "p-value", "why", box=box.SIMPLE_HEAD)
+        labels: dict[str, Any] = {
+            name: each for name, each in (("id", scores.id), ("group", scores.group)) if each is not None
+        }
+        own = scores.row_word, *labels, "distance", "p-value", "why"
+        labels |= scores.kept_columns(own, None, "text")
+        header = (Column(Text(_printable(name))) for name in (own[0], *labels, *own[-3:]))
+        table = Table(*header, box=box.SIMPLE_HEAD)
         explained = scores.explain(rows)
         for at, row in enumerate(rows.tolist()):
             numbers = f"{scores.distance_squared[row] ** 0.5:.4g}", f"{scores.p_value[row]:.2g}"
             own_labels = [next(cells(each[row : row + 1])) for each in labels.values()]
-            line = row, *own_labels, *numbers, explained.reason(at)
-            table.add_row(*(Text(_printable(str(cell))) for cell in line))
+            line = scores.row_number(row), *own_labels, *numbers, explained.reason(at)
+            table.add_row(*(Text(_printable("" if cell is None else str(cell))) for cell in line))
         Console().print(table)
     if len(rows) < n_flagged:
         print(f"These are the farthest {len(rows):,}. See more with --top, or write every row with -o scores.csv.")

@@ -10,7 +10,13 @@ _REFUSED: list[tuple[str, set[str] | None, str]] = [
     ("method", {"shrinkage"}, "With this many rows, use the default method"),
     ("search", {"sklearn"}, "Use the default search"),
     ("top", None, "Sort the scores by distance instead"),
-    ("format", {"json", "csv", "arrow", "html", "svg", "png"}, "The scores are a folder of Parquet files, so drop it"),
+    ("keep", None, "The scores are in input order, so give each row a key with id and join on that"),
+    ("rows", {"flagged", "normal"}, "Filter the scores on is_outlier instead, with explain for the causes"),
+    (
+        "format",
+        {"json", "csv", "arrow", "xlsx", "html", "svg", "png"},
+        "The scores are a folder of Parquet files, so drop it",
+    ),
     *((name, None, _NO_CHARTS) for name in ("chart", "axes", "row")),
     *((name, None, "Parquet files describe their own columns, so drop it") for name in TableOptions.model_fields),
 ]

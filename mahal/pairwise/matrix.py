@@ -32,6 +32,8 @@ MOST_TABLE_COLUMNS = 10_000
 class DistanceMatrix(Result):
     """`distances` has a row for each row of the table, and a column for each of the `targets`."""
 
+    noun = "distances"
+
     metric: Metric
     distances: NDArray[Any]
     features: tuple[str, ...]

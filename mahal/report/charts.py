@@ -15,6 +15,7 @@ from mahal.text import against, legible, number
 
 MOST_ELLIPSES, MOST_TAGS, MOST_BARS = 6, 5, 8
 NEVER_THINNED = 200
+MOST_LOOKED_UP = 2000
 # In choosing axes, no row counts for more than one that is 20 standard deviations out.
 HEAVIEST_ROW = 20.0**2
 # Quantiles are slow to find, so those of more rows than this are interpolated.
@@ -49,7 +50,9 @@ def distance(findings: Findings) -> Scatter:
     )
     if (findings.scores.is_scored & ~findings.is_complete).any():
         remark += " Rows with missing cells have a lower cutoff than the line."
-    x = Axis("Row", np.arange(count, dtype=float), (0, max(count - 1, 1)), counts=True)
+    places = _row_numbers(findings)
+    first, last = (places[0], places[-1]) if count else (0, 0)
+    x = Axis(findings.scores.row_word.capitalize(), places, (first, max(last, first + 1)), counts=True)
     y, cutoff = _distance_axis(findings, DISTANCE)
     curves = [Curve("cutoff", "cutoff", np.array(x.usual), np.full(2, cutoff))]
     return _scatter(findings, "Distance by row", remark, x, y, curves)
@@ -119,6 +122,16 @@ def _scatter(findings: Findings, title: str, remark: str, x: Axis, y: Axis, curv
         for row in farthest[: min(MOST_TAGS, findings.scores.n_outliers)].tolist()
     }
     return Scatter(title, remark, x, y, curves, findings.scores.is_outlier, farthest, tags)
+
+
+def _row_numbers(findings: Findings) -> Floats:
+    """Looked up for the farthest rows and for more of the others than a chart has pixels, and interpolated between."""
+    if not (count := len(findings.distances)):
+        return np.empty(0)
+    rows = np.union1d(
+        np.linspace(0, count - 1, MOST_LOOKED_UP).round().astype(np.intp), findings.farthest(NEVER_THINNED)
+    )
+    return np.asarray(np.interp(np.arange(count), rows, list(map(findings.scores.row_number, rows.tolist()))))
 
 
 def _weightiest_pair(findings: Findings) -> list[int]:

@@ -56,4 +56,4 @@ class Findings:
 
     def name_of(self, row: int) -> str:
         own = None if self.scores.id is None else next(cells(self.scores.id[row : row + 1]))
-        return f"row {row}" if own is None else str(own)
+        return f"{self.scores.row_word} {self.scores.row_number(row)}" if own is None else str(own)

@@ -56,7 +56,7 @@ def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     else:
         columns = [()] * layout.width
     table = Table.from_columns(columns, layout.names)
-    table.notes, table.decimal = layout.notes + footer_notes, decimal
+    table.notes, table.decimal, table.delimiter = layout.notes + footer_notes, decimal, delimiter
     return table
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,9 @@ from mahal.tables.labels import require_short, writable
 from mahal.tables.names import completed, folded, require_short_name
 from mahal.tables.options import DecimalMark
 from mahal.tables.packed import unpacked
+
+if TYPE_CHECKING:
+    from mahal.tables.kept import Kept
 
 
 @dataclass(eq=False)
@@ -41,6 +44,8 @@ class Table:
     notes: tuple[Note, ...] = ()
     # The fields beside `data` in a JSON body.
     body_options: dict[str, Any] = field(default_factory=dict)
+    # The columns that `keep` asks for, as the input has them.
+    kept: "Kept | None" = None
     # The index of the pandas frame that was read, which its results get too.
     frame_index: Any = None
     # How many of the last columns are levels of that index.

@@ -45,7 +45,9 @@ def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     # Far down a long sheet, a cell to the right of every name is a remark or a side calculation.
     rest = (row[:width] for row in rows) if layout.names else rows
     data = (_resized(row, width) for row in chain(head[layout.start :], rest))
-    return table_from_grid(data, layout, options, limits)
+    table = table_from_grid(data, layout, options, limits)
+    table.line_word = "sheet row"
+    return table
 
 
 def _check_archive(body: bytes, limits: Limits) -> None:

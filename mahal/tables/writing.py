@@ -1,23 +1,45 @@
 """Results as bytes."""
 
+import codecs
 import io
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import csv
 
+from mahal.tables import spelling
 from mahal.tables.columns import Column, arrow_array, cells, is_numeric, is_text
+from mahal.tables.table import Table
 
 _JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z
 # JavaScript rounds whole numbers beyond this.
 _SAFE_INTEGER = 2**53 - 1
 # The longest reply that a server's thread writes takes about 20 ms, so a piece of one of its lists takes under 1.
 _N_PIECES = 32
+_FORMULA = r"^(?:[\t\r\n]|[\s\pZ]*[-+=@\x{FF0B}\x{FF0D}\x{FF1D}\x{FF20}])"
+# A number, or dashes in place of one.
+_NO_FORMULA = rf"^(?:-+|(?:{'|'.join(spelling.PATTERNS.values())}) ?%?)$"
+
+
+def taken(column: Column, rows: NDArray[np.intp] | None) -> Column:
+    """These rows of a column, or with None all."""
+    if rows is None:
+        return column
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column.take(arrow_array(rows))
+    return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows.tolist()]
+
+
+def text_array(texts: Sequence[str | None]) -> pa.Array:
+    """Text even when there is none, so that a result's schema does not depend on its rows."""
+    return arrow_array(texts).cast(pa.string())
 
 
 def to_arrow(columns: Mapping[str, Column], metadata: Mapping[str, str]) -> pa.Table:
@@ -31,8 +53,7 @@ def write_table(
     """CSV has no place for the metadata."""
     table, file = to_arrow(columns, metadata), io.BytesIO()
     if format == "csv":
-        names = _inert(arrow_array(table.column_names)).to_pylist()
-        csv.write_csv(pa.Table.from_arrays(list(map(_inert, table.columns)), names), file)
+        csv.write_csv(_inert_table(table), file)
     elif format == "arrow":
         with pa.ipc.new_stream(file, table.schema) as writer:
             writer.write_table(table, max_chunksize=2**18)
@@ -42,6 +63,18 @@ def write_table(
         # Measured numbers seldom repeat, and trying a dictionary on them triples the time.
         pq.write_table(table, file, use_dictionary=[field.name for field in table.schema if is_text(field.type)])
     return file.getvalue()
+
+
+def write_csv_like(source: Table, columns: Mapping[str, Column]) -> bytes:
+    """With the delimiter and the decimal mark of the CSV file that `source` was read from."""
+    table = _inert_table(to_arrow(columns, {}))
+    if source.decimal == "comma":
+        table = pa.Table.from_arrays(list(map(_with_decimal_comma, table.columns)), table.column_names)
+    delimiter = source.delimiter if source.delimiter and source.delimiter in ";\t|" else ","
+    text = _delimited(table, delimiter)
+    # Without the mark, the Excel that saved a file in a code page would read this one in that too.
+    is_marked = source.encoding and codecs.lookup(source.encoding).name != "utf-8" and not text.isascii()
+    return codecs.BOM_UTF8 + text if is_marked else text
 
 
 def write_json(value: Any, in_pieces: bool = False) -> bytes:
@@ -73,16 +106,36 @@ def _pieces(value: Any) -> Iterator[bytes]:
         yield write_json(value)
 
 
+def _delimited(table: pa.Table, delimiter: str) -> bytes:
+    """Arrow quotes all text or none, and refuses the latter if a cell needs quotes."""
+    with suppress(pa.ArrowInvalid):
+        bare = csv.WriteOptions(delimiter=delimiter, quoting_style="none", quoting_header="none")
+        csv.write_csv(table, file := io.BytesIO(), bare)
+        return file.getvalue()
+    csv.write_csv(table, file := io.BytesIO(), csv.WriteOptions(delimiter=delimiter))
+    return file.getvalue()
+
+
+def _with_decimal_comma(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring(column.cast(pa.string()), ".", ",") if pa.types.is_floating(column.type) else column
+
+
+def _inert_table(table: pa.Table) -> pa.Table:
+    return pa.Table.from_arrays(list(map(_inert, table.columns)), _inert(arrow_array(table.column_names)).to_pylist())
+
+
 def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Put an apostrophe before text that a spreadsheet would run as a formula. '-5' is only a number."""
     if is_numeric(column.type) or pa.types.is_temporal(column.type):
         return column
     if column.type not in (pa.string(), pa.large_string()):
         column = arrow_array([cell if cell is None else _text(cell) for cell in cells(column)])
-    risky = pc.match_substring_regex(column, r"^(?:[\t\r\n]|[\s\pZ]*[-+=@\x{FF0B}\x{FF0D}\x{FF1D}\x{FF20}])")
+    risky = pc.match_substring_regex(column, _FORMULA)
     if not pc.any(risky).as_py():
         return column
-    risky = pc.and_not(risky, pc.match_substring_regex(column, r"^[-+]?\d+(?:\.\d+)?$"))
+    risky = pc.and_not(risky, pc.match_substring_regex(column, _NO_FORMULA))
+    if not pc.any(risky).as_py():
+        return column
     return pc.if_else(risky, pc.binary_replace_slice(column, 0, 0, "'"), column)
 
 

@@ -99,3 +99,8 @@ def test_errors_are_one_line_and_cost_no_file(tmp_path, arguments, words):
 def test_heavy_libraries_load_only_when_needed(module, heavy):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
     assert not set(heavy.split()) & set(loaded.split())
+
+
+def test_a_terminal_shows_kept_columns():
+    shown = on_a_terminal("detect", PUMPS, "--keep", "reading", "--top", "1")
+    assert "reading" in str(shown) and "R088" in str(shown)

@@ -1,0 +1,104 @@
+"""The columns of an input that a result gives back."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mahal.errors import listed
+from mahal.notes import Note
+from mahal.tables import cell_types
+from mahal.tables.columns import Column, arrow_array, is_categorical
+from mahal.tables.labels import writable
+from mahal.tables.names import require_short_name, shortened
+from mahal.tables.packed import cell_type, unpacked
+from mahal.tables.table import Table
+from mahal.tables.writing import taken, write_json
+
+# How a format holds values: all as text, with a type for each column, or with a type for each cell.
+Typing = Literal["text", "columns", "cells"]
+
+
+@dataclass(frozen=True, eq=False)
+class Kept:
+    """`positions` are the columns' places in the input, and `frame` is that input if it came from pandas."""
+
+    names: list[str]
+    positions: list[int]
+    columns: list[Column]
+    notes: tuple[Note, ...]
+    frame: Any = None
+
+    @classmethod
+    def of(cls, table: Table, keep: Sequence[str], frame: Any = None) -> Self:
+        """From a table that was read with every column verbatim."""
+        wanted = _positions(table, keep)
+        nested = {at: shortened(table.names[at]) for at in wanted if _is_nested(table.columns[at])}
+        positions = [at for at in wanted if at not in nested]
+        names = [table.names[at] for at in positions]
+        for name in names:
+            require_short_name(name)
+        message = f"Lists and objects cannot be kept, so the result lacks {listed(nested.values())}. Send them as text."
+        notes = (Note("not_kept", message, tuple(nested.values())),) if nested else ()
+        return cls(names, positions, [_unchanged(table, at) for at in positions], notes, frame)
+
+    def beside(
+        self, results: Collection[str], table: Table, rows: NDArray[np.intp] | None, typing: Typing
+    ) -> dict[str, Column]:
+        """These rows, or all, under names that differ from those of the `results`. `table` is what was scored."""
+        if typing == "cells":
+            columns: list[Column] = [cell_types.by_cell(column, table, rows) for column in self.columns]
+        else:
+            whole = (cell_types.by_column(each, table) if typing == "columns" else each for each in self.columns)
+            columns = [taken(column, rows) for column in whole]
+        return dict(zip(self.names_beside(results), columns, strict=True))
+
+    def names_beside(self, results: Collection[str]) -> list[str]:
+        """A second `a` becomes `a_2`, and a `distance` beside the result of that name `input_distance`."""
+        used, unclaimed, names = {*results, *self.names}, set(self.names).difference(results), []
+        counts: dict[str, int] = {}
+        for name in self.names:
+            if name in unclaimed:
+                unclaimed.remove(name)
+            else:
+                name = stem = f"input_{name}" if name in results else name
+                while name in used:
+                    counts[stem] = counts.get(stem, 1) + 1
+                    name = f"{stem}_{counts[stem]}"
+                used.add(name)
+            names.append(name)
+        return names
+
+
+def is_read_unchanged(table: Table) -> bool:
+    """Whether its columns have the types that the input gave them, so that reading them verbatim would add nothing."""
+    return not table.delimiter and all(isinstance(column, pa.ChunkedArray) for column in table.columns)
+
+
+def _positions(table: Table, keep: Sequence[str]) -> list[int]:
+    """A name that several columns have keeps them all."""
+    if tuple(keep) == ("all",) or not table.names:
+        return list(range(len(table.names)))
+    by_name: dict[str, list[int]] = {}
+    for at, name in enumerate(table.names):
+        by_name.setdefault(name, []).append(at)
+    return list(dict.fromkeys(at for name in table.matching(keep) for at in by_name.get(name) or table.require([name])))
+
+
+def _is_nested(column: Column) -> bool:
+    return isinstance(column, pa.ChunkedArray) and pa.types.is_nested(cell_type(column.type))
+
+
+def _unchanged(table: Table, position: int) -> Column:
+    """Python values of mixed kinds stay so, as JSON and workbooks can hold them."""
+    column = table.columns[position]
+    if isinstance(column, list | tuple):
+        column = [write_json(cell).decode() if isinstance(cell, list | dict) else cell for cell in column]
+        kinds = {type(cell) for cell in column if cell is not None}
+        if len(kinds) > 1 and kinds != {int, float}:
+            return column
+    values = writable(arrow_array(unpacked(column) if is_categorical(column) else column), table.names[position])
+    return cell_types.with_sheet_dates(values) if table.line_word == "sheet row" else values

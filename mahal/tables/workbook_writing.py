@@ -1,0 +1,108 @@
+"""Results as an Excel workbook."""
+
+import io
+import math
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import xlsxwriter
+
+from mahal.errors import TooLargeError, quoted
+from mahal.tables.columns import BATCH, Column, arrow_array, cells
+from mahal.tables.labels import label_values
+
+# Excel's own limits. The header takes a row.
+MOST_ROWS, MOST_COLUMNS, LONGEST_CELL, MOST_DIGITS = 2**20 - 1, 2**14, 32_767, 15
+# Each cell takes some microseconds, and about 50 bytes of a sheet that must stay under 2 GiB.
+MOST_CELLS = 25_000_000
+_NUMBER_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
+_NARROWEST, _WIDEST = 11, 60
+
+
+def require_room(n_rows: int, n_columns: int) -> None:
+    if n_rows > MOST_ROWS or n_columns > MOST_COLUMNS or n_rows * n_columns > MOST_CELLS:
+        raise TooLargeError(
+            f"The result has {n_rows:,} rows of {n_columns:,} columns, and a workbook takes up to {MOST_ROWS:,} rows, "
+            f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. "
+            "Use rows=flagged, keep fewer columns, or use format=csv."
+        )
+
+
+def write_workbook(sheets: Mapping[str, Mapping[str, Column]]) -> bytes:
+    """Each sheet from its title and its named columns."""
+    file = io.BytesIO()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder}) as book,
+    ):
+        for title, columns in sheets.items():
+            _write_sheet(book, title, columns)
+    return file.getvalue()
+
+
+def _write_sheet(book: Any, title: str, columns: Mapping[str, Column]) -> None:
+    """Each cell goes through the method of its type, since `write` would make formulas and links of text."""
+    names, n_rows = list(columns), max(map(len, columns.values()))
+    require_room(n_rows, len(names))
+    sheet, bold = book.add_worksheet(title), book.add_format({"bold": True})
+    formats = {kind: book.add_format({"num_format": code}) for kind, code in _NUMBER_FORMATS.items()}
+    for at, (name, column) in enumerate(columns.items()):
+        sheet.set_column(at, at, _width(name, _values(column[:100])))
+        sheet.write_string(0, at, name, bold)
+    sheet.freeze_panes(1, 0)
+    sheet.autofilter(0, 0, n_rows, len(names) - 1)
+    for row, values in enumerate(zip(*map(_values, columns.values()), strict=True), 1):
+        for at, value in enumerate(values):
+            kind = type(value)
+            if value is None or value == "" or value != value:
+                continue
+            if kind is bool:
+                sheet.write_boolean(row, at, value)
+            elif math.isfinite(value) if kind is float else _is_exact_number(value):
+                sheet.write_number(row, at, value)
+            elif kind in formats and _is_excel_time(value):
+                sheet.write_datetime(row, at, value, formats[kind])
+            elif sheet.write_string(row, at, str(value)):  # It has cut the text short.
+                raise TooLargeError(
+                    f"Column {quoted(names[at])} has a cell that begins {quoted(value)} and is over Excel's limit of "
+                    f"{LONGEST_CELL:,} characters. Shorten it, leave the column out of keep, or use format=csv."
+                )
+
+
+def _values(column: Column) -> Iterator[Any]:
+    if isinstance(column, Sequence):
+        yield from column
+        return
+    array = arrow_array(column)
+    if array.type == pa.float32():  # Its 0.1 would widen to 0.100000001490116.
+        array = array.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_timestamp(array.type) and not array.type.tz:
+        array = array.cast(pa.timestamp("us"), safe=False)
+    elif pa.types.is_duration(array.type):
+        array = array.cast(pa.duration("us"), safe=False)
+    elif not (pa.types.is_date(array.type) or pa.types.is_time(array.type)):
+        yield from cells(array)  # Excel has no time zones, and this gives times that have one as text.
+        return
+    for start in range(0, len(array), BATCH):
+        yield from label_values(array[start : start + BATCH])
+
+
+def _is_exact_number(value: object) -> bool:
+    if isinstance(value, Decimal):
+        return len(value.normalize().as_tuple().digits) <= MOST_DIGITS
+    return isinstance(value, int) and abs(value) < 10**MOST_DIGITS
+
+
+def _is_excel_time(value: date | time | timedelta) -> bool:
+    """Excel shows a date before 1900 or a negative duration as ####."""
+    return value.year >= 1900 if isinstance(value, date) else isinstance(value, time) or value >= timedelta()
+
+
+def _width(name: str, values: Iterable[Any]) -> int:
+    """With room for the filter's button. Excel rounds a float to fit."""
+    lengths = (len(str(value)) for value in values if not isinstance(value, float))
+    return min(max(_NARROWEST, len(name) + 2, *lengths) + 2, _WIDEST)

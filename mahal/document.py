@@ -152,6 +152,14 @@ class GroupDocument(PopulationDocument):
     cutoff: Cutoff | None = None
 
 
+class ReadingDocument(Part):
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str | None = None
+    missing: list[str] = []
+    codes: dict[str, list[float]] = {}
+    units: dict[str, str] = {}
+
+
 class Heading(Part):
     format: Literal[1, 2] = 2
     name: str | None = None
@@ -168,6 +176,7 @@ class ModelDocument(PopulationDocument, Heading):
     """All that scoring needs, and no training row. `mean` and `covariance` alone make a model of known parameters."""
 
     group_by: str | None = None
+    reading: ReadingDocument = ReadingDocument()
     group_is_optional: bool = False
     groups: list[GroupDocument] | None = None
     notes: list[NoteDocument] = []

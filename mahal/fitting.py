@@ -12,7 +12,9 @@ from mahal.arrays import Floats
 from mahal.covariance.neighbours import local_outlier_factors
 from mahal.covariance.source import RowSource
 from mahal.errors import InvalidOptionError, MahalError, UnusableDataError, listed, quoted
-from mahal.features.choosing import Features, choose_features
+from mahal.features.choosing import choose_features
+from mahal.features.gathering import Features
+from mahal.features.habits import Habits
 from mahal.features.kinds import TEXT, Reason, reason_by_kind
 from mahal.groups import UNGROUPED, Groups, Membership, key_of
 from mahal.limits import require_modest_size
@@ -37,6 +39,12 @@ class Fitted(NamedTuple):
 
 def fit_table(table: Table, options: FitOptions) -> Fitted:
     chosen = choose_features(table, features=options.features, exclude=options.exclude, reserved=options.label_columns)
+    chosen = (habits := Habits.of(table, chosen)).without_codes(chosen)
+    fitted = _fit_features(table, chosen, options)
+    return fitted._replace(model=replace(fitted.model, positional=not table.named, habits=habits))
+
+
+def _fit_features(table: Table, chosen: Features, options: FitOptions) -> Fitted:
     if options.uses_gaps and not options.features:
         chosen = _without_nearly_empty(chosen)
     require_modest_size(len(chosen.names), 1)
@@ -46,8 +54,7 @@ def fit_table(table: Table, options: FitOptions) -> Fitted:
         return by_cluster
     else:
         fitted = fit_source(RowSource.of(chosen.values, chosen.names, options.uses_gaps), options)
-    model = replace(fitted.model, positional=not table.named, notes=chosen.notes + fitted.model.notes)
-    return fitted._replace(model=model)
+    return fitted._replace(model=replace(fitted.model, notes=chosen.notes + fitted.model.notes))
 
 
 def fit_source(source: RowSource, options: FitOptions) -> Fitted:
@@ -99,7 +106,7 @@ def _fit_named_clusters(table: Table, chosen: Features, options: FitOptions) -> 
     """By a text column that names a separate cluster of the rows, if there is one."""
     if len(table.names) == len(chosen.names) or isinstance(table.columns, np.ndarray):
         return None
-    taken = {*table.require([*chosen.names, *options.exclude, *options.label_columns]), *table.index}
+    taken = {*table.require([*chosen.names, *table.matching(options.exclude), *options.label_columns]), *table.index}
     texts = [name for at, name in enumerate(table.names) if at not in taken and reason_by_kind(table, at) == TEXT]
     if not (groups := naming_column(table, texts, chosen.values)):
         return None
@@ -121,7 +128,7 @@ def _fit_named_clusters(table: Table, chosen: Features, options: FitOptions) -> 
         if (others := [name for name in note.columns if name != groups.column]) or not note.columns
     ]
     on_fit = [note for note in fitted.model.notes if note.code not in ("small_group", "unknown_group")]
-    return fitted._replace(model=replace(fitted.model, positional=not table.named, notes=(first, *on_columns, *on_fit)))
+    return fitted._replace(model=replace(fitted.model, notes=(first, *on_columns, *on_fit)))
 
 
 def _with_strays(own: Scores, table: Table, options: DetectOptions) -> Scores:

@@ -1,7 +1,7 @@
 """A model: named features, and a population for all rows or for each group."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, Unpack
 
@@ -14,7 +14,9 @@ from mahal.covariance.nearest import Gaussians
 from mahal.document import FORMAT, GroupDocument, ModelDocument
 from mahal.errors import InvalidModelError, InvalidOptionError, TooLargeError, UnusableDataError, quoted
 from mahal.explanations import Explanations
-from mahal.features.choosing import Features, match_features
+from mahal.features.choosing import match_features
+from mahal.features.gathering import Features
+from mahal.features.habits import Habits
 from mahal.groups import UNGROUPED, Groups, Membership, exact_label, stacked
 from mahal.keywords import DriftKeywords, ScoreKeywords, TableKeywords, UpdateKeywords
 from mahal.limits import MOST_GROUPS, TooMuchWorkError, require_modest_size, work_of_score
@@ -68,6 +70,7 @@ class Model:
     name: str | None = None
     version: int | None = None
     created_at: str | None = None
+    habits: Habits = field(default_factory=Habits)
 
     def __repr__(self) -> str:
         grouping = f", by {self.group_by}" if self.groups else ""
@@ -222,7 +225,7 @@ class Model:
                 for label, each, part in own
             ]
             parts = [{"group_is_optional": self.groups.is_optional, "groups": groups}]
-        return document | parts[0] | {"notes": self.notes}
+        return document | parts[0] | {"reading": self.habits.to_document(), "notes": self.notes}
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
@@ -257,6 +260,7 @@ class Model:
             document.name,
             document.version,
             document.created_at,
+            Habits.from_document(document.reading),
         )
         if "notes" in document.model_fields_set:
             return model
@@ -285,7 +289,9 @@ class Model:
         """The table's values of this model's features."""
         if self.groups and self.has_groups(table):
             reserved = (*reserved, self.groups.column)
-        return match_features(table, self.features, reserved=reserved, positional=self.positional)
+        table = self.habits.applied_to(table)
+        matched = match_features(table, self.features, reserved=reserved, positional=self.positional)
+        return self.habits.without_codes(matched, table)
 
     def has_groups(self, table: Table) -> bool:
         """Whether the table says which group each row is in."""
@@ -298,7 +304,7 @@ class Model:
         return stacked(self.populations)
 
     def _table(self, data: Data, options: TableOptions) -> Table:
-        return data if isinstance(data, Table) else as_table(data, options, self.group_by, self.features)
+        return as_table(data, options, self.group_by, self.features)
 
     def _membership(self, table: Table, values: Floats, reserved: tuple[str, ...] = ()) -> Membership:
         """Each row in the group that it names, or when the table has no such column, in the nearest."""

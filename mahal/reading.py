@@ -45,8 +45,13 @@ def as_table(
     A pandas index gives the levels that are named as id or group. With `all_verbatim`, the group is not known, so
     every named level is given, and every column keeps its type.
     """
-    if isinstance(data, Table):
-        return data
+    table = data if isinstance(data, Table) else _read(data, options, group_by, features, all_verbatim)
+    return replace(table, missing=options.missing) if options.missing else table
+
+
+def _read(
+    data: Data, options: TableOptions, group_by: str | None, features: Sequence[str], all_verbatim: bool
+) -> Table:
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
         return _from_numbers(data, options.columns)
     how = read_options(options, group_by)

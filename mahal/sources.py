@@ -4,13 +4,16 @@ from mahal.arrays import Floats, Indices
 from mahal.covariance.moments import Moments
 from mahal.covariance.screening import Bounds, complete_rows
 from mahal.covariance.source import RowSource, Summary
-from mahal.features.choosing import Features, choose_features, match_features
+from mahal.features.choosing import choose_features, match_features
+from mahal.features.gathering import Features
+from mahal.features.habits import Habits
 from mahal.features.kinds import Reason
 
 __all__ = [
     "Bounds",
     "Features",
     "Floats",
+    "Habits",
     "Indices",
     "Moments",
     "Reason",

@@ -49,7 +49,7 @@ class Dataset:
     def named(self, names: Sequence[str]) -> list[str]:
         """The columns that a user means by these names."""
         header = self.header()
-        return [header.names[at] for at in header.require(names)]
+        return [header.names[at] for at in header.require(header.matching(names))]
 
     def require(self, names: Sequence[str]) -> None:
         """Refuse a file that lacks one of these columns."""

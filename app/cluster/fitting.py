@@ -15,7 +15,7 @@ from app.cluster.workers import Workers
 from mahal import Model
 from mahal.limits import require_modest_size
 from mahal.options import FitOptions
-from mahal.sources import Features, Reason, RowSource, choose_features, complete_rows
+from mahal.sources import Features, Habits, Reason, RowSource, choose_features, complete_rows
 from mahal.tables import Table
 
 _FOLDER_KEY = Reason("index_column", "comes from the names of folders", usable=True)
@@ -31,13 +31,14 @@ def fit(dataset: Dataset, options: FitOptions, workers: Workers, sample_rows: in
     task = partial(survey, schema=_schema(dataset, candidates), options=options, share=size / max(dataset.n_rows, 1))
     surveys = workers.map("Reading", task, dataset.partitions)
     sample = Table.from_arrow(pa.concat_tables(each.drawn.table for each in surveys))
+    sample.missing = options.missing
     with traced([each.drawn for each in surveys]):
         chosen = choose_features(sample, features=options.features, exclude=options.exclude)
     dataset.require(chosen.names)
     if dataset.n_rows <= size:
         model = mahal.fit(sample, options)
     else:
-        model = _fit_all(dataset, chosen, surveys, options, workers, sample_rows)
+        model = _fit_all(dataset, chosen, Habits.of(sample, chosen), surveys, options, workers, sample_rows)
     return replace(model, notes=(_FOLDER_KEY.note(keys), *model.notes)) if keys else model
 
 
@@ -50,14 +51,16 @@ def _schema(dataset: Dataset, candidates: set[str]) -> pa.Schema:
 def _fit_all(
     dataset: Dataset,
     chosen: Features,
+    habits: Habits,
     surveys: Sequence[Survey],
     options: FitOptions,
     workers: Workers,
     sample_rows: int,
 ) -> Model:
     require_modest_size(len(chosen.names), 1)
-    passes = Passes(workers, dataset.partitions, dataset.schema(chosen.names))
-    complete = passes.complete([each.complete.get(chosen.names) for each in surveys])
+    passes = Passes(workers, dataset.partitions, dataset.schema(chosen.names), habits)
+    chosen, has_codes = habits.without_codes(chosen), habits.codes or habits.missing  # The survey knew of none.
+    complete = passes.complete([None if has_codes else each.complete.get(chosen.names) for each in surveys])
     n_complete = int(sum(each.weight for each in complete))
 
     sample = chosen.values
@@ -77,4 +80,4 @@ def _fit_all(
         total=partial(passes.total, source.bounds),
     )
     model = mahal.fit(source, options)
-    return replace(model, notes=chosen.notes + model.notes)
+    return replace(model, notes=chosen.notes + model.notes, habits=habits)

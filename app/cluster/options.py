@@ -4,6 +4,7 @@ from mahal.errors import InvalidOptionError
 from mahal.options import FitOptions, TableOptions
 
 _NO_CHARTS = "Draw charts without --cluster, from a part of the data"
+_SELF_DESCRIBED = "Parquet files describe their own columns, so drop it"
 # An option, the values that are refused (None for all), and the remedy.
 _REFUSED: list[tuple[str, set[str] | None, str]] = [
     ("group_by", None, "Fit each group's files as a model of its own"),
@@ -12,7 +13,7 @@ _REFUSED: list[tuple[str, set[str] | None, str]] = [
     ("top", None, "Sort the scores by distance instead"),
     ("format", {"json", "csv", "arrow", "html", "svg", "png"}, "The scores are a folder of Parquet files, so drop it"),
     *((name, None, _NO_CHARTS) for name in ("chart", "axes", "row")),
-    *((name, None, "Parquet files describe their own columns, so drop it") for name in TableOptions.model_fields),
+    *((name, None, _SELF_DESCRIBED) for name in TableOptions.model_fields if name != "missing"),
 ]
 # A model that has an empirical cutoff can be used for scoring.
 _REFUSED_IN_FITS = [("cutoff", {"empirical"}, "Use the default cutoff, or fit a part of the data without --cluster")]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -12,7 +12,7 @@ from app.cluster.partitions import Partition
 from app.cluster.sampling import draw
 from app.cluster.survey import unscreened, values_of
 from app.cluster.workers import Workers
-from mahal.sources import Bounds, Floats, Moments, Summary, complete_rows
+from mahal.sources import Bounds, Floats, Habits, Moments, Summary, complete_rows
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Passes:
     workers: Workers
     partitions: list[Partition]
     schema: pa.Schema
+    habits: Habits
 
     def complete(self, known: Sequence[Moments | None]) -> list[Moments]:
         """For each partition, the moments of its complete rows. Only those that are not `known` are read."""
@@ -43,20 +44,18 @@ class Passes:
 
     def sample(self, share: float) -> Floats:
         """This share of the complete rows."""
-        schema = self.schema
+        values = partial(values_of, schema=self.schema, habits=self.habits)
 
         def task(partition: Partition) -> Floats:
-            batches = ((first, rows[complete_rows(rows)]) for first, rows in values_of(partition, schema))
+            batches = ((first, rows[complete_rows(rows)]) for first, rows in values(partition))
             return np.vstack([rows[draw(len(rows), share, partition, first)] for first, rows in batches])
 
         return np.vstack(self.workers.map("Sampling", task, self.partitions))
 
     def _summaries(self, name: str, summary: Summary, known: Sequence[Moments | None]) -> list[list[Moments]]:
-        schema = self.schema
+        values = partial(values_of, schema=self.schema, habits=self.habits)
         unknown = [partition for partition, moments in zip(self.partitions, known, strict=True) if moments is None]
-        read = iter(
-            self.workers.map(name, lambda each: _added(summary(rows) for _, rows in values_of(each, schema)), unknown)
-        )
+        read = iter(self.workers.map(name, lambda each: _added(summary(rows) for _, rows in values(each)), unknown))
         return [next(read) if moments is None else [moments] for moments in known]
 
 

@@ -16,7 +16,7 @@ from app.cluster.sampling import Drawn, draw
 from mahal.errors import MahalError
 from mahal.limits import require_modest_size
 from mahal.options import FitOptions
-from mahal.sources import Floats, Moments, choose_features, complete_rows, match_features
+from mahal.sources import Floats, Habits, Moments, choose_features, complete_rows, match_features
 from mahal.tables import Table, arrow_array
 
 GUESSING_ROWS = 1000
@@ -44,11 +44,13 @@ def survey(partition: Partition, schema: pa.Schema, options: FitOptions, share: 
     return Survey(Drawn(partition, np.concatenate(rows), pa.concat_tables(tables)), complete)
 
 
-def values_of(partition: Partition, schema: pa.Schema) -> Iterator[tuple[int, Floats]]:
+def values_of(partition: Partition, schema: pa.Schema, habits: Habits) -> Iterator[tuple[int, Floats]]:
     """Batches of the features in `schema`, each after the number of its first row."""
     for first_row, batch in partition.batches(schema):
         with partition.blamed(first_row):
-            values = _values(batch, tuple(schema.names))
+            values = habits.without_codes(
+                match_features(habits.applied_to(Table.from_arrow(batch)), schema.names)
+            ).values
         yield first_row, values
 
 

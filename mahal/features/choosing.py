@@ -2,26 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from mahal.errors import InvalidOptionError, Place, TooFewRowsError, UnusableDataError, listed, quoted
-from mahal.features.kinds import EMPTY, Reason, reason_by_kind, reason_by_values
+from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError, listed
+from mahal.features.calendar import date_parts, may_be_part
+from mahal.features.gathering import Features, copyable, gather, on_readings, refuse_bad_cells, without_named
+from mahal.features.kinds import DATE_PART, EMPTY, Reason, reason_by_kind, reason_by_values, words_of
 from mahal.notes import Note
-from mahal.tables.columns import Floats, cells
 from mahal.tables.names import numbered, require_short_name
 from mahal.tables.numbers import Reading, read_numbers
 from mahal.tables.table import Table
-
-
-@dataclass(frozen=True)
-class Features:
-    """`values` has shape (rows, features), in either memory order, with NaN for missing cells."""
-
-    names: tuple[str, ...]
-    values: Floats
-    notes: tuple[Note, ...] = ()
 
 
 def choose_features(
@@ -30,15 +23,20 @@ def choose_features(
     """The columns to fit on: those in `features`, or else all that hold measurements."""
     if not table.n_rows:
         raise TooFewRowsError("The table has no rows. Send the rows to fit on.")
-    left_out = {*table.require(exclude), *map(table.find, reserved)}
+    left_out = {*table.require(table.matching(exclude)), *map(table.find, reserved)}
     if not features:
         return _measurements(table, [at for at in range(len(table.names)) if at not in left_out])
-    positions = list(dict.fromkeys(table.require(features)))
+    # A pattern may well match a column that is left out.
+    wanted = [
+        at for each in features for at in table.require(table.matching([each])) if at not in left_out or "*" not in each
+    ]
+    if not (positions := list(dict.fromkeys(wanted))):
+        raise InvalidOptionError(f"Every column of {listed(features)} is left out. Exclude fewer.")
     if both := [table.names[at] for at in positions if at in left_out]:
         raise InvalidOptionError(
             f"{listed(both)} cannot be in `features` and also in `exclude`, `id` or `group_by`. Choose one."
         )
-    return _gather(table, positions, tuple(table.names[at] for at in positions))
+    return gather(table, positions, tuple(table.names[at] for at in positions))
 
 
 def match_features(
@@ -52,20 +50,19 @@ def match_features(
         if table.n_rows != len(names):
             raise _miscount(table.n_rows, names)
         row = Table.from_list(table.columns[0], names)
-        row.decimal = table.decimal
-        return _gather(row, range(len(names)), names)
+        return gather(_spelled_as(table, row), range(len(names)), names)
     if table.names == names and not reserved:
-        return _gather(table, range(len(names)), names)
+        return gather(table, range(len(names)), names)
     if table.named and not (positional and any(table.find(name) is None for name in names)):
-        return _gather(table, _distinct(table, names), names)
+        table = _with_absent_keys(table, names) if table.keyed else table
+        return gather(table, _distinct(table, names), names)
 
     left_out = set(map(table.find, reserved))
     positions = [at for at in range(len(table.names)) if at not in left_out]
     if table.keyed:
         if in_order := _numbered_keys(table, positions):
             unnamed = Table.from_columns([table.columns[at] for at in in_order], None)
-            unnamed.decimal, unnamed.notes = table.decimal, table.notes
-            return match_features(unnamed, names, positional=True)
+            return match_features(_spelled_as(table, unnamed), names, positional=True)
         if len(names) > 1:
             raise UnusableDataError(
                 f"The model was fitted without column names, and JSON keys such as {listed(table.names, 3)} have no "
@@ -73,10 +70,10 @@ def match_features(
                 "or list the keys in the model's order with columns=."
             )
     if len(positions) == len(names) and not table.index:
-        return _gather(table, positions, names)
+        return gather(table, positions, names)
     if names != numbered(len(names)) and set(names) <= set(table.names):
         # The fit left some unnamed columns out, and these rows have them too.
-        return _gather(table, table.require(names), names)
+        return gather(table, table.require(names), names)
     if not table.named and isinstance(table.columns, np.ndarray):
         raise _miscount(len(positions), names)
     # Labels take no feature's place. Nor do empty columns, unless the count says they are missing values.
@@ -89,7 +86,23 @@ def match_features(
         positions = sorted(table.require([*usable.names, *empty]))
     if len(positions) != len(names) or not empty:
         raise _miscount(len(set(positions) - set(table.index)), names)
-    return _gather(table, positions, names)
+    return gather(table, positions, names)
+
+
+def _spelled_as(source: Table, table: Table) -> Table:
+    table.decimal, table.likely_decimal, table.units = source.decimal, source.likely_decimal, source.units
+    table.missing, table.notes = source.missing, source.notes
+    return table
+
+
+def _with_absent_keys(table: Table, names: Sequence[str]) -> Table:
+    """Many writers of JSON leave a null out. A table that lacks half of the features is rather another model's."""
+    absent = tuple(name for name in names if table.find(name) is None)
+    if not 0 < len(absent) < len(names) / 2:
+        return table
+    note = Note("absent_columns", f"No row has {listed(absent)}, so the other features alone are scored.", absent)
+    columns = [*table.columns, *np.full((len(absent), table.n_rows), np.nan)]
+    return replace(table, names=table.names + absent, columns=columns, notes=(*table.notes, note))
 
 
 def _numbered_keys(table: Table, positions: Sequence[int]) -> list[int]:
@@ -119,41 +132,25 @@ def _distinct(table: Table, names: Sequence[str]) -> list[int]:
     return positions
 
 
-def _gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Features:
-    """These columns as numbers, or an error about the first cell that is none."""
-    for position in positions:
-        require_short_name(table.names[position])
-    if isinstance(table.columns, np.ndarray):
-        whole = isinstance(positions, range) or positions == list(range(len(table.names)))
-        chosen = table.columns if whole else table.columns[positions]
-        return Features(names, chosen.T.astype(np.float64, copy=False), table.notes)
-    values, notes = np.empty((len(positions), table.n_rows)), list(table.notes)
-    for position, out in zip(positions, values, strict=True):
-        notes += _accept(table, position, read_numbers(table, position, out), "or leave it empty")
-    return Features(names, values.T, tuple(notes))
-
-
 def _measurements(table: Table, positions: Sequence[int]) -> Features:
     """Those of the columns that hold measurements, with a note on the others."""
     whole = table.columns if isinstance(table.columns, np.ndarray) else None
     values = np.empty((len(positions), table.n_rows if whole is None else 0))
-    kept: list[int] = []
-    notes = list(table.notes)
+    kept: dict[int, Reading] = {}
     set_aside: dict[Reason, list[str]] = {}
+    parts = _date_parts(table)
     for position in positions:
         name, reading = table.names[position], Reading()
         out = values[len(kept)] if whole is None else whole[position].astype(np.float64, copy=False)
-        reason = reason_by_kind(table, position)
+        reason = DATE_PART if position in parts else reason_by_kind(table, position)
         if reason is None and whole is None:
             reading = read_numbers(table, position, out)
-        if reason := reason or reason_by_values(table, position, out, len(reading.bad_rows)):
+        if reason := reason or reason_by_values(table, position, without_named(out, table), len(reading.bad_rows)):
             set_aside.setdefault(reason, []).append(name)
         else:
             require_short_name(name)
-            # The remedy is there to be copied, so only a name that could command a terminal is quoted.
-            shown = name[:60] if name.isprintable() else quoted(name)
-            notes += _accept(table, position, reading, f"or leave the column out with exclude={shown}")
-            kept.append(position)
+            refuse_bad_cells(table, position, reading, f"leave the column out with exclude={copyable(name)}")
+            kept[position] = reading
 
     reasons = tuple(reason.note(names) for reason, names in set_aside.items())
     if not kept:
@@ -163,23 +160,18 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
         )
     names = tuple(table.names[at] for at in kept)
     table.require(names)  # Refuses duplicates.
-    chosen = values[: len(kept)].T if whole is None else _gather(table, kept, names).values
-    return Features(names, chosen, (*notes, *reasons))
+    chosen = without_named(values[: len(kept)].T, table) if whole is None else gather(table, list(kept), names).values
+    readings = dict(zip(names, kept.values(), strict=True))
+    return Features(names, chosen, (*table.notes, *on_readings(readings), *reasons), readings)
 
 
-def _accept(table: Table, position: int, reading: Reading, remedy: str) -> tuple[Note, ...]:
-    """Refuse a feature's bad cells, and note its unit."""
-    name = table.names[position]
-    if rows := reading.bad_rows:
-        cell = next(cells(table.columns[position][rows[0] : rows[0] + 1]))
-        what = f"the text {quoted(cell)}" if isinstance(cell, str) else "a list or an object"
-        others = f", and {len(rows) - 1:,} more cells that are not numbers" if len(rows) > 1 else ""
-        header = " If that row holds the names, say header=true." if not (rows[0] or table.named) else ""
-        raise UnusableDataError(
-            f"Column {quoted(name)} has {what} in row {rows[0]}{others}. Correct the cell, {remedy}.{header}",
-            [Place(row, name) for row in rows[:5]],
-        )
-    if reading.unit:
-        message = f"Column {quoted(name)} is read as numbers, without the unit {quoted(reading.unit)}."
-        return (Note("unit_in_cells", message, (name,)),)
-    return ()
+def _date_parts(table: Table) -> set[int]:
+    """Columns that are left out still count as neighbours."""
+    named = {at: words for at, name in enumerate(table.names) if table.named and may_be_part(words := words_of(name))}
+    columns = {}
+    for at, words in named.items() if len(named) > 1 else ():
+        if reason_by_kind(table, at) is None:
+            with suppress(UnusableDataError):  # It is refused later, if it is used.
+                read_numbers(table, at, out := np.empty(table.n_rows))
+                columns[at] = words, out
+    return date_parts(columns)

@@ -19,6 +19,7 @@ _IDENTIFIER = re.compile(r"(.* )?(id|uuid|guid)|id .*|row ?(id|names?)|unnamed \
 _COUNTER = re.compile(
     r"|n|i|\d|level \d|(.* )?(no|nr|num|number|index|idx|seq|sequence)"
     r"|row|line|record|key|obs|observation|case|sample|reading|serial|counter|step|run|item|entry"
+    r"|rec|recno|recnum|rn|scan|sweep|frame|tick|packet|point|cycle|trial"
 )
 _MOMENT = re.compile(r"(.* )?(time ?stamp|date|datetime|epoch|ts)( .*)?|(created|updated)( at)?|.*ed at")
 _CLOCK = re.compile(r"t|(unix |elapsed )?time( \w{1,7})?|elapsed|unixtime|year|month|week|day")
@@ -37,6 +38,7 @@ class Reason:
 
 
 EMPTY = Reason("empty_column", "is empty")
+DATE_PART = Reason("time_column", "is a part of a date or a time", usable=True)
 TEXT = Reason("text_column", "holds text")
 
 
@@ -44,7 +46,7 @@ def reason_by_kind(table: Table, position: int) -> Reason | None:
     column = table.columns[position]
     if position in table.index:
         return Reason("index_column", "is taken for a row index", usable=True)
-    if holds_numbers(column):
+    if holds_numbers(column, table.missing):
         return None
     if not isinstance(column, pa.ChunkedArray) or is_text(column.type):
         return TEXT
@@ -57,7 +59,7 @@ def reason_by_kind(table: Table, position: int) -> Reason | None:
 
 def reason_by_values(table: Table, position: int, values: Floats, n_bad: int) -> Reason | None:
     name = table.names[position]
-    if n_bad and (n_bad > np.count_nonzero(~np.isnan(values)) or _IDENTIFIER.fullmatch(_words(name))):
+    if n_bad and (n_bad > np.count_nonzero(~np.isnan(values)) or _IDENTIFIER.fullmatch(words_of(name))):
         return TEXT
     if np.isnan(values[0]) and np.isnan(values).all():
         return EMPTY
@@ -68,7 +70,7 @@ def reason_by_values(table: Table, position: int, values: Floats, n_bad: int) ->
 
 def _bookkeeping(name: str, values: Floats) -> Reason | None:
     """Both the name and the values must say so: a `time` that goes up and down is a duration."""
-    words = "row" if name == "X" else _words(name)  # R's name for an index that it has read back.
+    words = "row" if name == "X" else words_of(name)  # R's name for an index that it has read back.
     if not any(pattern.fullmatch(words) for pattern in (_IDENTIFIER, _COUNTER, _MOMENT, _CLOCK)):
         return None
     values = values[np.isfinite(values)]
@@ -80,8 +82,8 @@ def _bookkeeping(name: str, values: Floats) -> Reason | None:
     with np.errstate(over="ignore"):
         steps = np.diff(values)
     if _COUNTER.fullmatch(words):
-        # A filtered file skips some numbers, but a sorted measurement would seldom step by exactly one.
-        counts = whole and (steps > 0).all() and np.median(steps) == 1
+        # A filtered file skips some numbers and a logger restarts, but a measurement seldom steps by exactly one.
+        counts = whole and (steps > 0).mean() > 0.95 and np.median(steps) == 1
         return Reason("index_column", "counts the rows", usable=True) if counts else None
     ordered = (steps >= 0).all() or (steps <= 0).all()
     # From these values on, a number can be a spreadsheet's day or a Unix time.
@@ -89,5 +91,5 @@ def _bookkeeping(name: str, values: Floats) -> Reason | None:
     return Reason("time_column", "holds dates or times", usable=True) if ordered or dated else None
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     return " ".join(_WORD_BREAK.sub(" ", name).lower().split())

@@ -56,6 +56,7 @@ def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     else:
         columns = [()] * layout.width
     table = Table.from_columns(columns, layout.names)
+    table.delimiter = delimiter
     table.notes, table.decimal = layout.notes + footer_notes, decimal
     return table
 
@@ -118,7 +119,7 @@ def _tail_start(body: bytes, start: int, width: int) -> int:
 
 def _plain_columns(sample: list[Row], layout: Layout, decimal: DecimalMark | None) -> list[int]:
     """The columns that Arrow can be expected to convert by itself. A wrong guess only costs a second parse."""
-    mark = "," if decimal == "comma" else r"\."
+    mark = {"comma": ",", "point": r"\.", None: "(?:)"}[decimal]  # An unsettled 1.170 must stay text.
     is_plain = re.compile(rf"[-+]?\d*+{mark}?\d*+(?:[eE][-+]?\d+)?|[-\D]*").fullmatch
     rows = [row for row in sample[:: len(sample) // 12 + 1] if len(row) == layout.width]
     return [

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,34 +26,47 @@ from mahal.tables.columns import (
     is_text,
     sample_of,
 )
+from mahal.tables.names import folded
 from mahal.tables.options import DecimalMark
 from mahal.tables.packed import unpacked
 from mahal.tables.table import Table
 
 _DIGITS = re.compile(r"[-+.0-9eE]*").fullmatch
+_HAS_MARK = re.compile(r"[.,]").search
 _WHOLE = re.compile(r"[-+0-9]*").fullmatch
 
 
 @dataclass
 class Reading:
-    """What was found on the way: the unit beside the numbers, and the rows of cells that are no number."""
+    """What was found on the way. `bad_rows` have a cell that is no number, and `n_limits` counts those like <0.05."""
 
     unit: str = ""
+    mark: DecimalMark | None = None
+    n_limits: int = 0
     bad_rows: list[int] = field(default_factory=list)
 
 
-def holds_numbers(column: Column) -> bool:
+def holds_numbers(column: Column, missing: Sequence[str] = ()) -> bool:
     """A quick look, which spares reading every cell of a column of names or dates."""
     if isinstance(column, np.ndarray):
         return True
     if isinstance(column, pa.ChunkedArray) and not is_text(column.type):
         return is_numeric(column.type)
-    n_texts = 0
-    for kind in map(spelling.kind, sample_of(column)):
+    n_texts, named = 0, _folded(missing)
+    for kind in (spelling.kind(cell) for cell in sample_of(column) if str(cell).strip().lower() not in named):
         if kind == "number":
             return True
         n_texts += kind == "text"
     return n_texts < 4  # A few typing errors among empty cells do not make a column text.
+
+
+def named_codes(table: Table) -> tuple[float, ...]:
+    """Those of the values that are said to be missing that are numbers."""
+    return tuple(value for text in table.missing if (value := spelling.number(text.strip(), "point")) is not None)
+
+
+def _folded(missing: Sequence[str]) -> set[str]:
+    return {spelling.tidied(text).lower() for text in missing}
 
 
 def read_numbers(table: Table, position: int, out: Floats) -> Reading:
@@ -89,45 +103,67 @@ def _copy_plain(column: Sequence[Any], mark: DecimalMark | None, out: Floats) ->
 
 
 def _read_spelled(table: Table, position: int, column: Column, out: Floats) -> Reading:
+    named = _folded(table.missing)
     sample = [spelling.tidied(cell) for cell in sample_of(column) if isinstance(cell, str)]
-    mark = _decimal_mark(table, position, sample)
-    present = [text for text in sample if not spelling.is_missing(text)]
-    units = Counter(spelling.split_unit(text)[1] for text in present if spelling.marks(text))
-    usual = [unit for unit, count in units.items() if 2 * count > len(present) and _is_all_text(column)]
-    reading = Reading(unit=usual[0] if usual else "")
+    present = [text for text in sample if not (spelling.is_missing(text) or text.lower() in named)]
+    reading = Reading(_unit(table, position, present), _decimal_mark(table, position, present))
+    mark = reading.mark or "point"
     booleans = sum(text.lower() in spelling.BOOLEANS for text in present) * 2 > len(present)
 
+    @lru_cache(maxsize=4096)  # Limits and codes repeat.
+    def spelled(cell: str) -> tuple[float | None, bool]:
+        """Its value, or None if it is no number, and whether it is a limit."""
+        text = spelling.tidied(cell)
+        if text.lower() in named:
+            return np.nan, False
+        bare, unit = spelling.split_unit(text) if reading.unit else (text, "")
+        found = spelling.BOOLEANS.get(text.lower()) if booleans else None
+        if found is None and unit in ("", reading.unit):
+            found = spelling.number(bare, mark)
+        return (np.nan, False) if found is None and spelling.is_missing(text) else (found, spelling.is_limit(text))
+
     def value(row: int, cell: object) -> float:
-        if isinstance(cell, str):
-            text = spelling.tidied(cell)
-            bare, unit = spelling.split_unit(text) if reading.unit else (text, "")
-            found = spelling.BOOLEANS.get(text.lower()) if booleans else None
-            if found is None and unit in ("", reading.unit):
-                found = spelling.number(bare, mark)
-            cell = None if found is None and spelling.is_missing(text) else text if found is None else found
         if isinstance(cell, int | float):
             return cell
-        if cell is not None:
+        found, is_limit = spelled(cell) if isinstance(cell, str) else (np.nan if cell is None else None, False)
+        if found is None:
             reading.bad_rows.append(row)
-        return np.nan
+            return np.nan
+        reading.n_limits += is_limit
+        return found
 
     for start in range(0, len(column), BATCH):
         part, target = column[start : start + BATCH], out[start : start + BATCH]
-        if not (isinstance(part, pa.ChunkedArray) and _cast(part, mark, target)):
+        if not (isinstance(part, pa.ChunkedArray) and _cast(part, mark, named, target)):
             target[:] = [value(row, cell) for row, cell in enumerate(cells(part), start)]
     return reading
+
+
+def _unit(table: Table, position: int, present: list[str]) -> str:
+    """That of most cells, which must be the model's if it had one."""
+    name = table.names[position]
+    known = next((unit for feature, unit in table.units.items() if folded(feature) == folded(name)), "")
+    units = Counter(spelling.split_unit(text)[1] for text in present if spelling.marks(text))
+    if known and (other := next((unit for unit in units if unit not in ("", known)), None)):
+        raise UnusableDataError(
+            f"Column {quoted(name)} is in {quoted(other)}, and the model was fitted on {quoted(known)}. "
+            f"Convert the values to {quoted(known)}.",
+            [Place(column=name)],
+        )
+    usual = [unit for unit, count in units.items() if 2 * count > len(present)]
+    return known or (usual[0] if usual and _is_all_text(table.columns[position]) else "")
 
 
 def _is_all_text(column: Column) -> bool:
     return isinstance(column, pa.ChunkedArray) or not any(isinstance(c, int | float) for c in sample_of(column))
 
 
-def _cast(texts: pa.ChunkedArray, mark: DecimalMark, out: Floats) -> bool:
+def _cast(texts: pa.ChunkedArray, mark: DecimalMark, named: set[str], out: Floats) -> bool:
     """Let Arrow convert the cells, if each is a number in a usual spelling or is missing."""
     if len(texts) < 500:  # Arrow's calls have a fixed cost that so few cells do not repay.
         return False
     texts = pc.utf8_trim_whitespace(texts)
-    missing = pc.is_in(pc.ascii_lower(texts), arrow_array(list(spelling.MISSING)).cast(texts.type))
+    missing = pc.is_in(pc.ascii_lower(texts), arrow_array(list(spelling.MISSING | named)).cast(texts.type))
     texts = pc.if_else(missing, pa.nulls(len(texts), texts.type), texts)
     if mark == "comma" or not _try_copy(texts, out):
         if not pc.all(pc.match_substring_regex(texts, f"^{spelling.PATTERNS[mark]}$"), min_count=0).as_py():
@@ -145,23 +181,27 @@ def _try_copy(texts: pa.ChunkedArray, out: Floats) -> bool:
     return True
 
 
-def _decimal_mark(table: Table, position: int, sample: list[str]) -> DecimalMark:
-    """The table's mark, unless most of the column can only be read with the other one."""
+def _decimal_mark(table: Table, position: int, sample: list[str]) -> DecimalMark | None:
+    """The table's mark, unless most of the column can only be read with the other one. None if nothing tells."""
     own = spelling.decimal_mark(sample)
     if own and (not table.decimal or 2 * sum(spelling.marks(text) == [own] for text in sample) > len(sample)):
         return own
     if mark := table.decimal or table.usual_mark:
         return mark
-    column = table.columns[position]
-    commas = {row: cell for row, cell in enumerate(cells(column)) if isinstance(cell, str) and "," in cell}
-    if commas and (mark := spelling.decimal_mark(cells(column))):
+    column, name = table.columns[position], table.names[position]
+    marked = {row: cell for row, cell in enumerate(cells(column)) if isinstance(cell, str) and _HAS_MARK(cell)}
+    if mark := spelling.decimal_mark(marked.values()):
         return mark
-    for row, cell in commas.items():
-        if spelling.kind(cell) == "number":
-            name = table.names[position]
+    if table.likely_decimal == "point" or (table.likely_decimal and table.delimiter != ","):
+        return table.likely_decimal
+    # Semicolons are the custom where points separate thousands.
+    may_group = table.delimiter == ";" and any(spelling.mixes_points(sample))
+    for row, cell in marked.items():
+        if ("," in cell or may_group) and spelling.kind(cell) == "number":
             raise UnusableDataError(
-                f"Column {quoted(name)} has {quoted(cell)} in row {row}, where the comma may mark decimals "
-                "or thousands. Say which mark the decimals have, with decimal=comma or decimal=point.",
+                f"Column {quoted(name)} has {quoted(cell)} in {table.where(row)}, where the "
+                f"{'comma' if ',' in cell else 'point'} may mark decimals or thousands. "
+                "Say which mark the decimals have, with decimal=comma or decimal=point.",
                 [Place(row, name)],
             )
-    return "point"
+    return None

@@ -15,9 +15,12 @@ MISSING = frozenset(
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?").fullmatch
-_BEGINS_AS_NUMBER = re.compile(r"[-+(.,$€£¥₹₩ ]*(?:\d|(?i:inf))").match
+_BEGINS_AS_NUMBER = re.compile(r"[-+(.,$€£¥₹₩<>≤≥= ]*(?:\d|(?i:inf))").match
 _SPREADSHEET_ERROR = re.compile(r"#[^\W\d][\w/]*[!?]|#[¡¿][\w/]+[!?]|err:\d{3}")
 _NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]*[.,]\d+)-")
+_LIMIT = re.compile(r"(?:(?P<below><=?|≤)|>=?|≥) *(?=[-+.,\d])")
+_POINTED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
+_BARE = re.compile(r"-?[1-9]\d{1,2}").fullmatch
 # Letters count as a unit only after a space, or the typing error "7O" would be read as 7.
 _UNIT = re.compile(r"^[-+(]?([$€£¥₹₩]) ?(?=[-\d.])|(?<=\d)( ?[%‰°$€£¥₹₩][CF]?| [^\W\d][\w/°^.]{0,7})$")
 
@@ -54,7 +57,13 @@ def number(text: str, mark: DecimalMark) -> float | None:
         return float(text.translate(_TO_PLAIN[mark]))
     if negative := _NEGATIVE.fullmatch(text):
         return number("-" + (negative[1] or negative[2]), mark)
+    if (sign := _LIMIT.match(text)) and (limit := number(text[sign.end() :], mark)) is not None:
+        return limit / 2 if sign["below"] and limit > 0 else limit  # The usual stand-in for a value below detection.
     return None
+
+
+def is_limit(text: str) -> bool:
+    return _LIMIT.match(text) is not None
 
 
 def split_unit(text: str) -> tuple[str, str]:
@@ -90,3 +99,16 @@ def decimal_mark(cells: Iterable[object]) -> DecimalMark | None:
             if votes[fits[0]] == 5:
                 break
     return votes.most_common(1)[0][0] if votes else None
+
+
+def mixes_points(cells: Iterable[object]) -> tuple[set[str], set[str]]:
+    """A column's numbers such as 1.170, and those such as 994. Both are empty unless it has both kinds."""
+    texts = {tidied(cell) for cell in cells if isinstance(cell, str)}
+    pointed, bare = set(filter(_POINTED, texts)), set(filter(_BARE, texts))
+    return (pointed, bare) if pointed and bare else (set(), set())
+
+
+def groups_by_points(cells: Iterable[object]) -> bool:
+    """No writer of decimals gives both 994 and 1.170: it would either pad the one or trim the other."""
+    pointed, bare = mixes_points(cells)
+    return len(bare) > 1 and any(text.endswith("0") for text in pointed)

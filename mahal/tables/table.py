@@ -55,6 +55,9 @@ class Table:
     encoding: str | None = None
     # The cell values that the caller or the model says are missing.
     missing: tuple[str, ...] = ()
+    # From the table that a model was fitted on: its decimal mark, and the units that its columns had in their cells.
+    likely_decimal: DecimalMark | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_columns(cls, columns: Sequence[Column] | NDArray[Any], names: Sequence[str] | None) -> Self:
@@ -145,11 +148,17 @@ class Table:
         column = self.columns[self.require([name])[0]]
         return writable(arrow_array(unpacked(column) if is_categorical(column) else column), name)
 
+    @property
+    def has_text(self) -> bool:
+        return not isinstance(self.columns, np.ndarray) and any(map(may_be_spelled, self.columns))
+
     @cached_property
     def usual_mark(self) -> DecimalMark | None:
         """The decimal mark that a sample of all the text suggests."""
-        spelled = filter(may_be_spelled, self.columns)
-        return spelling.decimal_mark(cell for column in spelled for cell in sample_of(column))
+        samples = [sample_of(column) for column in self.columns if may_be_spelled(column)]
+        if mark := spelling.decimal_mark(cell for sample in samples for cell in sample):
+            return mark
+        return "comma" if self.delimiter != "," and any(map(spelling.groups_by_points, samples)) else None
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:

@@ -105,7 +105,7 @@ def test_a_batch_in_the_wrong_unit_is_set_apart(rng):
 
 def test_strewn_fill_values_and_a_swapped_pair_are_set_apart(rng):
     filled, swapped = real.heavy(rng, 1000) * [1, 5, 25, 125, 600], power_law(rng, 1000)
-    filled[np.arange(150), rng.integers(5, size=150)] = -99_999
+    filled[np.arange(150), rng.integers(5, size=150)] = -100_000
     swapped[:150] = swapped[:150, ::-1]
     assert detect(filled).is_outlier[:150].all() and detect(swapped).is_outlier[:150].all()
 

@@ -97,7 +97,7 @@ def test_fill_values_are_flagged_and_spoil_nothing(rng, method, fill):
 def test_the_default_withstands_many_moderate_fill_values(rng, fill):
     rows = rng.normal(size=(400, 4))
     rows[rng.random(rows.shape) < 0.1] = fill
-    scores, filled = detect(rows), (rows == fill).any(axis=1)
+    scores, filled = detect(rows, missing="none"), (rows == fill).any(axis=1)
     assert scores.is_outlier[filled].all() and np.diag(scores.model.covariance) == approx([1] * 4, abs=0.4)
 
 

@@ -155,3 +155,12 @@ def test_skewed_rows_get_the_model_of_one_machine(run, rng, gaps):
     own, alone = (mahal.load(each).score(new) for each in (model, fit_alone(columns)))
     assert (model["method"], len(model["transforms"])) == ("student", 3) and model["n_rows"] > 0.99 * N
     assert 0.018 < own.is_outlier.mean() < 0.032 and np.corrcoef(own.distance, alone.distance)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("code, flags", [(-9999, ()), (-77, ("--missing=-77",))])
+def test_missing_codes_are_left_out_of_every_partition(run, rng, code, flags):
+    columns = normal_columns(rng)
+    rows = np.column_stack(list(columns.values()))[3000:]
+    columns["b"][:3000] = code
+    save_split(columns)
+    assert_textbook(fit_folder(run, *CLASSICAL, *flags), rows)

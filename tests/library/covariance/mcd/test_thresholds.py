@@ -33,7 +33,7 @@ def cases(named):
     }
 )
 def test_planted_outliers_are_flagged_and_few_others(rows, planted):
-    flagged = detect(rows, method="mcd").is_outlier
+    flagged = detect(rows, method="mcd", missing="none").is_outlier
     assert flagged[planted].all() and flagged[~planted].mean() < 0.06
 
 

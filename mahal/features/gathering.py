@@ -1,0 +1,81 @@
+"""Chosen columns as one matrix of numbers, with what their cells had to say."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mahal.errors import Place, UnusableDataError, counted, listed, quoted
+from mahal.notes import Note
+from mahal.tables.columns import Floats, cells
+from mahal.tables.names import require_short_name
+from mahal.tables.numbers import Reading, named_codes, read_numbers
+from mahal.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Features:
+    """`values` has shape (rows, features), in either memory order, with NaN for missing cells."""
+
+    names: tuple[str, ...]
+    values: Floats
+    notes: tuple[Note, ...] = ()
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+
+
+def gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Features:
+    """These columns as numbers, or an error about the first cell that is none."""
+    for position in positions:
+        require_short_name(table.names[position])
+    if isinstance(table.columns, np.ndarray):
+        whole = isinstance(positions, range) or positions == list(range(len(table.names)))
+        chosen = table.columns if whole else table.columns[positions]
+        return Features(names, without_named(chosen.T.astype(np.float64, copy=False), table), table.notes)
+    values = np.empty((len(positions), table.n_rows))
+    readings = [read_numbers(table, position, out) for position, out in zip(positions, values, strict=True)]
+    for position, reading in zip(positions, readings, strict=True):
+        refuse_bad_cells(table, position, reading, "leave it empty")
+    by_name = dict(zip(names, readings, strict=True))
+    return Features(names, without_named(values.T, table), (*table.notes, *on_readings(by_name)), by_name)
+
+
+def without_named(values: Floats, table: Table) -> Floats:
+    if table.missing and (codes := named_codes(table)):
+        return np.where(np.isin(values, codes), np.nan, values)
+    return values
+
+
+def copyable(text: str) -> str:
+    """A remedy is there to be copied, so only text that could command a terminal is quoted."""
+    return text[:60] if text.isprintable() else quoted(text)
+
+
+def refuse_bad_cells(table: Table, position: int, reading: Reading, remedy: str) -> None:
+    if not (rows := reading.bad_rows):
+        return
+    name, cell = table.names[position], next(cells(table.columns[position][rows[0] : rows[0] + 1]))
+    what = f"the text {quoted(cell)}" if isinstance(cell, str) else "a list or an object"
+    others = f", and {len(rows) - 1:,} more cells that are not numbers" if len(rows) > 1 else ""
+    hints = f" If it means no value, say missing={copyable(cell.strip())}." if isinstance(cell, str) else ""
+    if not (rows[0] or table.named):
+        hints += " If that row holds the names, say header=true."
+    elif not rows[0] and table.line_of:
+        hints += " If the table begins lower down, say where with skip_rows."
+    raise UnusableDataError(
+        f"Column {quoted(name)} has {what} in {table.where(rows[0])}{others}. Correct the cell, or {remedy}.{hints}",
+        [Place(row, name) for row in rows[:5]],
+    )
+
+
+def on_readings(readings: Mapping[str, Reading]) -> Iterator[Note]:
+    for name, reading in readings.items():
+        if reading.unit:
+            message = f"Column {quoted(name)} is read as numbers, without the unit {quoted(reading.unit)}."
+            yield Note("unit_in_cells", message, (name,))
+    if limited := tuple(name for name, reading in readings.items() if reading.n_limits):
+        yield Note(
+            "detection_limits",
+            f"{counted(sum(each.n_limits for each in readings.values()), 'cell')} of {listed(limited)} gave a limit. "
+            "One such as <0.05 is read as half the limit, and one such as >100 as the limit.",
+            limited,
+        )

@@ -64,7 +64,9 @@ def mlserver(venv: Path, folder: Path) -> Iterator[str]:
     if not (venv / "bin/mlserver").exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         packages = "mlserver==1.7.1", "mlserver-sklearn==1.7.1", "uvloop==0.21.0"
-        subprocess.run([venv / "bin/pip", "install", "--quiet", *packages], check=True)
+        # pip gives up on MLServer's pins, and uv resolves them.
+        subprocess.run([venv / "bin/pip", "install", "--quiet", "uv"], check=True)
+        subprocess.run([venv / "bin/uv", "pip", "install", "--quiet", "--python", venv, *packages], check=True)
     subprocess.run([venv / "bin/python", "-c", ENVELOPE, folder / "model.joblib"], check=True)
     ports = {f"{kind}_port": free_port() for kind in ("http", "grpc", "metrics")}
     (folder / "settings.json").write_text(

@@ -83,24 +83,28 @@ def train(given: RowSource, options: FitOptions) -> Training:
     population = Population(fit.estimate, for_new_rows, cutoff, steps, rare, options.uses_gaps, given.n_fitted)
     population.null(cutoff, alpha)
     training = Training(population, fit.used, population.with_rare_values(fit.distances, given.table), for_own_rows)
-
-    is_flagged = training.is_beyond(cutoff, alpha)
-    is_counted = source.is_complete | source.is_partial
-    is_ordinary, size = source.is_fitted, SampleSize(fit.sample_size, fit.sample_size)
+    is_flagged, is_counted = training.is_beyond(cutoff, alpha), source.is_complete | source.is_partial
+    size = SampleSize(fit.sample_size, fit.sample_size)
     if fit.estimate.is_robust or options.is_automatic:
-        is_ordinary = is_ordinary & ~training.is_beyond(population.robust_cutoff, GROSS)
         is_far = replace(training, distances=fit.distances).is_beyond("chi2_corrected", GROSS)
         size = _sample_size(source, fit, source.is_fitted & ~is_far)
     population = replace(
         population,
         sample_size=size,
-        # A bell has no ends, so the range of its sample says nothing of what is possible.
-        ranges=Ranges.of(given.table, is_ordinary, signs_only=not isinstance(fit.estimate, Student)),
+        ranges=_ranges(given, training, has_baseline=bool(size.baseline)),
         flagged_share=float(np.count_nonzero(is_flagged & is_counted) / np.count_nonzero(is_counted)),
         normality_p_value=normality_p_value(given.pilot.table, given.pilot.is_usable),
     )
     all_notes = *_on_rows(given), *fit.notes, *population.notes(source.features)
     return replace(training, population=population, notes=all_notes, n_flagged=int(np.count_nonzero(is_flagged)))
+
+
+def _ranges(given: RowSource, training: Training, *, has_baseline: bool) -> Ranges:
+    """Without gross outliers. A bell has no ends, so the range of its sample tells no more than its signs."""
+    population, is_ordinary = training.population, given.is_fitted
+    if has_baseline:
+        is_ordinary = is_ordinary & ~training.is_beyond(population.robust_cutoff, GROSS)
+    return Ranges.of(given.table, is_ordinary, signs_only=not isinstance(population.estimate, Student))
 
 
 def _rare_values(source: RowSource) -> RareValues | None:
@@ -114,21 +118,18 @@ def _rare_values(source: RowSource) -> RareValues | None:
     return RareValues.found_in(rows)
 
 
-def _sample_size(source: RowSource, fit: Fit, is_ordinary: Mask) -> SampleSize:
-    n_counted = np.count_nonzero(source.is_complete | source.is_partial)
+def _sample_size(source: RowSource, fit: Fit, is_near: Mask) -> SampleSize:
+    """With the rows that are near as the baseline of drift tests."""
     if source.has_gaps:
-        baseline = Moments.of(completed(fit.estimate.gaussian, source.table[is_ordinary]))
+        baseline = Moments.of(completed(fit.estimate.gaussian, source.table[is_near]))
         # A drift test has one sample size, so it takes that of the sparsest column.
         n_cells = max(np.count_nonzero(~np.isnan(source.fitted_rows), axis=0).min(), 3 * len(source.features))
-        gross_share, worth = (
-            1 - baseline.weight / n_counted,
-            min(source.effective_rows, n_cells) / len(source.fitted_rows),
-        )
+        worth = min(source.effective_rows, n_cells) / len(source.fitted_rows)
         baseline = replace(baseline, squared_weight=baseline.squared_weight / worth)
     else:
-        baseline = Moments.of(source.table, is_ordinary)
-        gross_share = 1 - baseline.weight / n_counted
-    return SampleSize(fit.sample_size, fit.sample_size, float(gross_share), baseline if baseline.weight > 1 else None)
+        baseline = Moments.of(source.table, is_near)
+    gross_share = float(1 - baseline.weight / np.count_nonzero(source.is_complete | source.is_partial))
+    return SampleSize(fit.sample_size, fit.sample_size, gross_share, baseline if baseline.weight > 1 else None)
 
 
 def _training_rows(source: RowSource, fit: Fit, options: FitOptions, cutoff: Cutoff) -> TrainingRows:

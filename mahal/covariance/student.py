@@ -32,6 +32,8 @@ DEGREES = 4
 STEPS = 6
 # The rows that a far cluster is looked for from. The rest leaves room for a cluster of a quarter.
 CORE_SHARE = 0.7
+# Most rows may be one and the same, at a squared distance of 0.
+LEAST_MEDIAN = 0.1
 
 
 @dataclass(frozen=True)
@@ -72,24 +74,15 @@ class Student(Estimate):
         tied = _tied_columns(rows)
         core = _core(rows, pilot_squares[picks], tied)
         rows = source.fitted_rows if source.has_gaps else rows
-
-        def solve(rows: Floats) -> Gaussian:
-            return _solve_with_gaps(rows, core, tied) if source.has_gaps else _solve(rows, tied)
-
-        scatter = solve(rows[is_near := before_gap(core, rows, tied)])
-        # The core may have made a gap that the full fit does not confirm.
-        if not is_near.all() and (is_near < (confirmed := before_gap(scatter, rows, tied))).any():
-            scatter = solve(rows[is_near := is_near | confirmed])
+        scatter, is_near = _beside_far_cluster(rows, core, tied, source.has_gaps)
         limit = measure(scatter, rows[~is_near]).as_complete(scatter.rank).min(initial=np.inf) / GAP_RATIO
         if source.n_usable > len(rows) and not source.has_gaps:
             scatter = _over_all_rows(source, scatter, limit, tied)
         if tied and scatter.constant[list(tied)].any():  # A level that only the cluster has is rare, not impossible.
             scatter = _with_variances(scatter, scatter.covariance, tied, variances_of(rows) * scatter.constant)
         if at_core and not source.has_gaps:
-            shift = scatter.covariance @ scatter.axes.T @ scatter.whiten(core.mean[None])[0]  # It keeps the relations.
-            scatter = Gaussian(scatter.mean + shift, scatter.covariance)
-        squares = measure(scatter, rows).as_complete(scatter.rank)
-        widening = max(float(np.median(squares[is_near])), 0.1) / float(special.chdtri(max(scatter.rank, 1), 0.5))
+            scatter = _centred_at(core.mean, scatter)
+        widening = _widening(scatter, rows[is_near])
         estimate = cls(Gaussian(scatter.mean, scatter.covariance * widening), widening, tied)
         distances = measure(estimate.gaussian, source.table)
         used = source.is_fitted
@@ -173,6 +166,32 @@ def _core(rows: Floats, squares: Floats, tied: tuple[int, ...]) -> Gaussian:
             core = Gaussian(core.mean, core.covariance + 1e-3 * everything.covariance)
         squares = core.squared_distances(rows)
     return core
+
+
+def _beside_far_cluster(rows: Floats, core: Gaussian, tied: tuple[int, ...], has_gaps: bool) -> tuple[Gaussian, Mask]:
+    """The t of the rows that lie in no far cluster, and which those are."""
+
+    def solve(rows: Floats) -> Gaussian:
+        return _solve_with_gaps(rows, core, tied) if has_gaps else _solve(rows, tied)
+
+    is_near = before_gap(core, rows, tied)
+    scatter = solve(rows[is_near])
+    if is_near.all():
+        return scatter, is_near
+    # The core may have made a gap that the full fit does not confirm.
+    confirmed = is_near | before_gap(scatter, rows, tied)
+    return scatter if np.array_equal(confirmed, is_near) else solve(rows[confirmed]), confirmed
+
+
+def _centred_at(centre: Floats, scatter: Gaussian) -> Gaussian:
+    """As near as its exact relations allow."""
+    shift = scatter.covariance @ scatter.axes.T @ scatter.whiten(centre[None])[0]
+    return Gaussian(scatter.mean + shift, scatter.covariance)
+
+
+def _widening(scatter: Gaussian, rows: Floats) -> float:
+    median = float(np.median(measure(scatter, rows).as_complete(scatter.rank)))
+    return max(median, LEAST_MEDIAN) / float(special.chdtri(max(scatter.rank, 1), 0.5))
 
 
 def _solve(rows: Floats, tied: tuple[int, ...], steps: int = STEPS) -> Gaussian:

@@ -30,7 +30,8 @@ def codes_in(values: Floats, features: Sequence[str]) -> Codes:
 
 def _is_nines(sizes: Floats) -> Mask:
     """Also after a trip through single precision."""
-    is_nines: Mask = (sizes >= _NINES[0]) & (sizes <= _NINES[-1])
+    hundreds = (np.minimum(sizes, 1e11) + 1.5) / 100  # Only a number that ends in 99 needs to be looked up.
+    is_nines: Mask = (hundreds - np.floor(hundreds) < 0.02) & (sizes >= _NINES[0]) & (sizes <= _NINES[-1])
     large = sizes[is_nines]
     above = _NINES[_NINES.searchsorted(large * (1 - 1e-7))]
     is_nines[is_nines] = (large == above) | (large == above.astype(np.float32))

@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from mahal import notes
-from mahal.arrays import Floats, Indices, Mask
+from mahal.arrays import Floats, Indices, Mask, evenly_spaced
 from mahal.choice import choose, first_estimator
 from mahal.covariance.classical import Classical
 from mahal.covariance.distances import RowDistances, p_values
@@ -16,6 +16,7 @@ from mahal.covariance.estimate import Estimate, Fit, estimator
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.normality import normality_p_value
+from mahal.covariance.screening import SAMPLE_ROWS
 from mahal.covariance.source import RowSource
 from mahal.covariance.student import Student
 from mahal.cutoffs import empirical, fitted
@@ -91,7 +92,7 @@ def train(given: RowSource, options: FitOptions) -> Training:
     population = replace(
         population,
         sample_size=size,
-        ranges=_ranges(given, training, has_baseline=bool(size.baseline)),
+        ranges=_ranges(given, training),
         flagged_share=float(np.count_nonzero(is_flagged & is_counted) / np.count_nonzero(is_counted)),
         normality_p_value=normality_p_value(given.pilot.table, given.pilot.is_usable),
     )
@@ -99,12 +100,14 @@ def train(given: RowSource, options: FitOptions) -> Training:
     return replace(training, population=population, notes=all_notes, n_flagged=int(np.count_nonzero(is_flagged)))
 
 
-def _ranges(given: RowSource, training: Training, *, has_baseline: bool) -> Ranges:
+def _ranges(given: RowSource, training: Training) -> Ranges:
     """Without gross outliers. A bell has no ends, so the range of its sample tells no more than its signs."""
-    population, is_ordinary = training.population, given.is_fitted
-    if has_baseline:
-        is_ordinary = is_ordinary & ~training.is_beyond(population.robust_cutoff, GROSS)
-    return Ranges.of(given.table, is_ordinary, signs_only=not isinstance(population.estimate, Student))
+    population = training.population
+    is_ordinary = given.is_fitted & ~training.is_beyond(population.robust_cutoff, GROSS)
+    if isinstance(population.estimate, Student):
+        return Ranges.of(given.table, is_ordinary)
+    some = evenly_spaced(len(given.table), SAMPLE_ROWS)
+    return Ranges.of(given.table[some], is_ordinary[some]).signs
 
 
 def _rare_values(source: RowSource) -> RareValues | None:

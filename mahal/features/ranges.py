@@ -18,17 +18,19 @@ class Ranges:
     high: Floats
 
     @classmethod
-    def of(cls, rows: Floats, chosen: Mask, *, signs_only: bool = False) -> Self:
-        """With `signs_only`, just whether the chosen rows were ever below or above zero."""
+    def of(cls, rows: Floats, chosen: Mask) -> Self:
         low, high = np.full(rows.shape[1], np.inf), np.full(rows.shape[1], -np.inf)
         for block in blocks(rows):
             columns = rows[block].T.compress(chosen[block], axis=1)
             np.fmin(low, np.fmin.reduce(columns, axis=1, initial=np.inf), out=low)
             np.fmax(high, np.fmax.reduce(columns, axis=1, initial=-np.inf), out=high)
         is_seen = low <= high
-        if signs_only:
-            return cls(np.where(is_seen & (low >= 0), 0, -np.inf), np.where(is_seen & (high <= 0), 0, np.inf))
         return cls(np.where(is_seen, low, -np.inf), np.where(is_seen, high, np.inf))
+
+    @property
+    def signs(self) -> Self:
+        """No more than whether the values were ever below or above zero."""
+        return type(self)(np.where(self.low >= 0, 0, -np.inf), np.where(self.high <= 0, 0, np.inf))
 
     def including(self, rows: Floats, chosen: Mask) -> Self:
         if not chosen.any():

@@ -214,10 +214,10 @@ class Client:
         """Kept columns are taken from the data here, so they need not travel back."""
         data = file_bytes(data) if isinstance(data, str | os.PathLike) else data
         table = as_scored_table(data, options) if options.keep else None
-        kept = table and (table.kept or Kept.of(table, options.keep))
         reply, index = self._post(path, data, options, headers=_FULL_SCORES, version=version, format="arrow", keep=None)
         scores = _scores(_from_arrow(reply), options, index)
-        if kept:
+        if table:
+            kept = Kept.of_scored(table, options.keep, scores.features)
             scores.table, scores.kept, scores.notes = table, kept, scores.notes + kept.notes
         return scores
 

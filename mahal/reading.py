@@ -104,7 +104,8 @@ def as_scored_table(
 
 def with_kept(table: Table, keep: Sequence[str], read_verbatim: Callable[[], Table]) -> Table:
     """Kept columns have a reading of their own, so that asking for them changes no score."""
-    table.kept = Kept.of(table if is_read_unchanged(table) else read_verbatim(), keep)
+    if not table.flat:
+        table.kept = Kept.of(table if is_read_unchanged(table) else read_verbatim(), keep)
     return table
 
 

@@ -21,7 +21,7 @@ from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
 from mahal.results import Result
-from mahal.tables import Column, Kept, Table, Typing, taken, text_array, write_csv_like, write_table
+from mahal.tables import Column, Kept, Table, Typing, taken, text_array, write_csv_like, write_json, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -160,8 +160,8 @@ class Scores(Result):
             told = {note.code for note in notes}
             on_gaps = all_notes.on_gaps(sum(each.n_gappy for each in gappy) - n_empty, n_empty, columns)
             notes += tuple(note for note in on_gaps if note.code not in told)
-        if kept := (table.kept or Kept.of(table, options.keep)) if options.keep else None:
-            notes += kept.notes
+        if kept := Kept.of_scored(table, options.keep, model.features) if options.keep else None:
+            notes, table = notes + kept.notes, model.habits.applied_to(table)
         scores = cls(
             membership.join({number: each.distances.squares for number, each in judgements.items()}, shape),
             membership.join({number: each.p_values for number, each in judgements.items()}, shape),
@@ -294,6 +294,8 @@ class Scores(Result):
 
     def encode(self, form: str) -> bytes:
         """Also as a chart, in `svg` or `png`, as the report, in `html`, and as a workbook, in `xlsx`."""
+        if form == "json":  # First, as a short score's time shows every step.
+            return write_json(self.to_document())
         if form in ("html", "svg", "png"):
             from mahal.report.pictures import draw  # Loads the plotting library.
 
@@ -316,13 +318,14 @@ class Scores(Result):
             lists |= self.explanations.main_causes(self.n_rows)
         if self.source_row is not None:  # Last, so that it moves no column that a program counts on.
             lists["source_row"] = lists.pop("source_row")
-        return self._chosen(lists)
+        lists = self._chosen(lists)
+        return lists | {"reason": text_array(self.reasons)} if "reason" in lists else lists
 
     def _chosen(self, lists: dict[str, Any]) -> dict[str, Any]:
         if self.rows is None:
             return lists
         chosen = {"row": self.rows} | {name: taken(each, self.rows) for name, each in lists.items()}
-        return chosen | {"reason": text_array(self.reasons)} if self.options.rows == "flagged" else chosen
+        return chosen | {"reason": self.reasons} if self.options.rows == "flagged" else chosen
 
     def _summary(self) -> dict[str, Any]:
         return {

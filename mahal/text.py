@@ -38,7 +38,7 @@ def number(value: float, step: float = 0) -> str:
 def numbers(values: Floats, steps: Floats) -> list[str]:
     """Three digits or all whole ones, and more if it takes them to show a difference of a step."""
     sizes = _magnitudes(values)
-    digits = np.where((steps > 0) & (steps < np.inf), (sizes - _magnitudes(steps) + 1).clip(3, 16), 3)
+    digits = np.minimum(np.maximum((sizes - _magnitudes(steps) + 1) * ((steps > 0) & (steps < np.inf)), 3), 16)
     digits = np.where(sizes < 7, np.maximum(digits, sizes + 1), digits)
     text = "\n".join(map(format, (values + 0.0).tolist(), _FORMATS[digits].tolist()))
     for old, new in _SPELLINGS:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from mahal.tables import spelling
 from mahal.tables.columns import Column, arrow_array, is_text, sample_of
 from mahal.tables.table import Table
-from mahal.tables.writing import taken
+from mahal.tables.writing import decimal_mark_of, taken
 
 # A leading zero, a telephone number, or more digits than a float holds.
 _CODE = r"^(?:0\d|\+\d[\d ]{6,}$|-?\d{16,}$)"
@@ -73,7 +73,7 @@ def _count_filled(texts: pa.Array) -> int:
 
 def _numbers(texts: pa.Array, table: Table) -> pa.Array | None:
     """With null for each cell that is no number. None for a column of words or codes."""
-    mark = table.decimal or table.usual_mark or spelling.decimal_mark(sample_of(pa.chunked_array([texts])))
+    mark = spelling.decimal_mark(sample_of(pa.chunked_array([texts]))) or decimal_mark_of(table)
     point, group = (",", ".") if mark == "comma" else (".", ",")
     numbers = None
     if mark != "comma":

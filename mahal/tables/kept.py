@@ -1,5 +1,6 @@
 """The columns of an input that a result gives back."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -16,7 +17,7 @@ from mahal.tables.labels import writable
 from mahal.tables.names import require_short_name, shortened
 from mahal.tables.packed import cell_type, unpacked
 from mahal.tables.table import Table
-from mahal.tables.writing import taken, write_json
+from mahal.tables.writing import is_safe_in_json, taken
 
 # How a format holds values: all as text, with a type for each column, or with a type for each cell.
 Typing = Literal["text", "columns", "cells"]
@@ -44,6 +45,11 @@ class Kept:
         message = f"Lists and objects cannot be kept, so the result lacks {listed(nested.values())}. Send them as text."
         notes = (Note("not_kept", message, tuple(nested.values())),) if nested else ()
         return cls(names, positions, [_unchanged(table, at) for at in positions], notes, frame)
+
+    @classmethod
+    def of_scored(cls, table: Table, keep: Sequence[str], features: Sequence[str]) -> "Kept":
+        """Those that were set aside on reading, if any. Only the features tell that a flat list is a row."""
+        return table.kept or cls.of(Table.from_list(table.columns[0], features) if table.flat else table, keep)
 
     def beside(
         self, results: Collection[str], table: Table, rows: NDArray[np.intp] | None, typing: Typing
@@ -92,13 +98,22 @@ def _is_nested(column: Column) -> bool:
     return isinstance(column, pa.ChunkedArray) and pa.types.is_nested(cell_type(column.type))
 
 
+def _plain(cell: Any) -> Any:
+    """As a value that every format can write."""
+    if isinstance(cell, list | dict):
+        cell = json.dumps(cell, ensure_ascii=False, separators=(",", ":"))
+    return cell.encode(errors="replace").decode() if isinstance(cell, str) else cell
+
+
 def _unchanged(table: Table, position: int) -> Column:
     """Python values of mixed kinds stay so, as JSON and workbooks can hold them."""
     column = table.columns[position]
+    if isinstance(column, pa.ChunkedArray) and (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        return column  # Every format takes these, and joining the chunks would copy them.
     if isinstance(column, list | tuple):
-        column = [write_json(cell).decode() if isinstance(cell, list | dict) else cell for cell in column]
+        column = list(map(_plain, column))
         kinds = {type(cell) for cell in column if cell is not None}
         if len(kinds) > 1 and kinds != {int, float}:
-            return column
+            return [cell if is_safe_in_json(cell) else str(cell) for cell in column]
     values = writable(arrow_array(unpacked(column) if is_categorical(column) else column), table.names[position])
     return cell_types.with_sheet_dates(values) if table.line_word == "sheet row" else values

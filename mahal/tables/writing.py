@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from mahal.tables import spelling
-from mahal.tables.columns import Column, arrow_array, cells, is_numeric, is_text
+from mahal.tables.columns import Column, arrow_array, cells, copy_numbers, is_numeric, is_text
+from mahal.tables.options import DecimalMark
 from mahal.tables.table import Table
 
 _JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z
@@ -65,10 +66,15 @@ def write_table(
     return file.getvalue()
 
 
+def decimal_mark_of(source: Table) -> DecimalMark | None:
+    """Of a CSV file as a whole. Where it does not show one, that of the model's own table."""
+    return source.decimal or source.usual_mark or (source.likely_decimal if source.delimiter != "," else None)
+
+
 def write_csv_like(source: Table, columns: Mapping[str, Column]) -> bytes:
     """With the delimiter and the decimal mark of the CSV file that `source` was read from."""
     table = _inert_table(to_arrow(columns, {}))
-    if source.decimal == "comma":
+    if decimal_mark_of(source) == "comma":
         table = pa.Table.from_arrays(list(map(_with_decimal_comma, table.columns)), table.column_names)
     delimiter = source.delimiter if source.delimiter and source.delimiter in ";\t|" else ","
     text = _delimited(table, delimiter)
@@ -84,6 +90,11 @@ def write_json(value: Any, in_pieces: bool = False) -> bytes:
     throughout a call, so `in_pieces` writes the same bytes in many calls, between which other threads can run.
     """
     return b"".join(_pieces(value)) if in_pieces else orjson.dumps(value, default=_plain, option=_JSON)
+
+
+def is_safe_in_json(cell: object) -> bool:
+    """Whether a JSON reader would get the same value back."""
+    return abs(cell) <= _SAFE_INTEGER if isinstance(cell, int) else not (isinstance(cell, float) and math.isinf(cell))
 
 
 def _pieces(value: Any) -> Iterator[bytes]:
@@ -150,6 +161,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, pa.Array | pa.ChunkedArray):
+        if value.type == pa.float64() and not pc.any(pc.is_inf(value)).as_py():
+            copy_numbers(pa.chunked_array([arrow_array(value)]), out := np.empty(len(value)))
+            return out  # orjson writes an array many times as fast as a list.
         if pa.types.is_floating(value.type):
             return [str(cell) if cell is not None and math.isinf(cell) else cell for cell in cells(value)]
         return list(cells(_safe_from_rounding(value)))

@@ -114,6 +114,15 @@ def test_lists_are_json_text_or_are_noted():
     assert scores.kept.names == ["a", "b"] and [(n.code, n.columns) for n in scores.notes] == [("not_kept", ("tags",))]
 
 
+def test_a_flat_list_is_kept_as_the_row_that_it_is():
+    assert MODEL.score([3, 4], keep="b").to_arrow().to_pylist()[0].items() >= {"b": 4, "distance": 5}.items()
+
+
+def test_json_loses_nothing_of_a_mixed_column():
+    scores = MODEL.score({"a": [0] * 4, "b": [0] * 4, "c": ["x", 1, 2**60 + 1, np.inf]}, keep="c")
+    assert json.loads(scores.encode("json"))["kept"] == {"c": ["x", 1, str(2**60 + 1), "inf"]}
+
+
 def test_a_frame_keeps_its_index_and_types():
     frame = pd.DataFrame(ROWS, pd.Index(list("vwxyz"), name="who")).assign(
         grade=pd.Categorical([1, 2, 1, 2, 3]),
@@ -136,6 +145,13 @@ def test_csv_quotes_what_needs_it_and_marks_its_encoding():
     assert [line["name"] for line in lines(MODEL.score(table, keep="name"), ";")] == ["Jörg; =x", "'=1+1"]
     table.encoding = "cp1252"
     assert MODEL.score(table, keep="name").encode("csv").startswith(codecs.BOM_UTF8)
+
+
+def test_a_file_that_shows_no_decimal_mark_has_the_models(rng):
+    baseline = pd.DataFrame(rng.normal(1100, 50, (60, 2)).round(2), columns=["a", "b"])
+    model = mahal.fit(baseline.to_csv(sep=";", decimal=",", index=False).encode())
+    scores = model.score(b"a;b\n1.150;1.100\n", keep="a")
+    assert columns(scores)["a"] == [1150] and "," in lines(scores, ";")[0]["distance"]
 
 
 def test_a_csv_files_cells_get_their_types():

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from app.settings import Settings
 from mahal.options import TableOptions
-from mahal.reading import read_options, with_kept
+from mahal.reading import ANY_TABLE, Expected, read_options, with_kept
 from mahal.tables import Limits, NotPlainError, ReadOptions, Table, read_table
 
 OptionsT = TypeVar("OptionsT", bound=TableOptions)
@@ -24,10 +24,10 @@ def read(
     kind: type[OptionsT],
     raw_options: RawOptions,
     limits: Limits,
-    group_by: str | None = None,
+    expected: Expected = ANY_TABLE,
 ) -> tuple[Table, OptionsT]:
-    """`raw_options` are those given outside the body, and `group_by` is that of the model that will score it."""
-    options, how = _parsed(kind, raw_options, group_by)
+    """`raw_options` are those given outside the body."""
+    options, how = _parsed(kind, raw_options, expected)
     table = read_table(body, media_type, how, limits)
     if table.body_options:
         options = kind.parse(raw_options, table.body_options)
@@ -40,8 +40,6 @@ def read(
 
 
 @lru_cache(maxsize=256)
-def _parsed(
-    kind: type[TableOptions], raw_options: RawOptions, group_by: str | None
-) -> tuple[TableOptions, ReadOptions]:
+def _parsed(kind: type[TableOptions], raw_options: RawOptions, expected: Expected) -> tuple[TableOptions, ReadOptions]:
     options = kind.parse(raw_options)
-    return options, read_options(options, group_by)
+    return options, read_options(options, expected)

@@ -35,7 +35,16 @@ from mahal.options import (
     UpdateOptions,
 )
 from mahal.pairwise import DistanceMatrix
-from mahal.reading import Data, as_scored_table, as_table, covariance_fields, file_bytes, is_pandas, plain_document
+from mahal.reading import (
+    Data,
+    Expected,
+    as_scored_table,
+    as_table,
+    covariance_fields,
+    file_bytes,
+    is_pandas,
+    plain_document,
+)
 from mahal.results import Whitened
 from mahal.scores import Scores
 from mahal.tables import MEDIA_TYPES, Kept, Table, arrow_array, cells, write_arrow, write_json
@@ -236,7 +245,7 @@ class Client:
         empty = _from_arrow(
             self._post(_path(name, "/score"), b"[]", TableOptions(), version=version, format="arrow")[0]
         )
-        return as_table(data, options, features=empty["features"], all_verbatim=True), empty["version"]
+        return as_table(data, options, Expected(features=tuple(empty["features"])), all_verbatim=True), empty["version"]
 
     def _post(
         self,

@@ -11,7 +11,16 @@ from mahal.model import Model
 from mahal.notes import warn_of
 from mahal.options import DetectOptions, FitOptions, MetricOptions
 from mahal.pairwise import DistanceMatrix, column_of_strings, pairwise_distances
-from mahal.reading import NO_LIMITS, Data, as_scored_table, as_table, covariance_fields, file_bytes, plain_document
+from mahal.reading import (
+    NO_LIMITS,
+    Data,
+    Expected,
+    as_scored_table,
+    as_table,
+    covariance_fields,
+    file_bytes,
+    plain_document,
+)
 from mahal.scores import Scores
 from mahal.sources import RowSource
 from mahal.tables import write_json
@@ -152,7 +161,7 @@ def distances(data: Data, /, *, model: Model | None = None, **keywords: Unpack[M
     if covariance is not None:
         options = MetricOptions.of(fields | covariance_fields(covariance, table, options))
     if strings := column_of_strings(table, options):
-        table = as_table(data, options, strings)
+        table = as_table(data, options, Expected(strings))
     matrix = pairwise_distances(table, options, model, NO_LIMITS)
     warn_of(matrix.notes)
     return matrix

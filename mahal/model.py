@@ -25,7 +25,7 @@ from mahal.monitoring.drift import Drift
 from mahal.notes import Note, warn_of
 from mahal.options import Cutoff, DriftOptions, ScoreOptions, TableOptions, UpdateOptions
 from mahal.population import Population, most_common
-from mahal.reading import Data, as_scored_table, as_table
+from mahal.reading import Data, Expected, as_scored_table, as_table
 from mahal.results import Whitened, write_file
 from mahal.scores import Judgement, Scores
 from mahal.tables import LONGEST_NAME, Table, numbered, write_json
@@ -88,6 +88,11 @@ class Model:
         return self.groups.column if self.groups else None
 
     @cached_property
+    def expected(self) -> Expected:
+        """For those who read its tables."""
+        return Expected(self.group_by, self.features, self.habits.encoding)
+
+    @cached_property
     def n_rows(self) -> int | None:
         return sum(each.n_rows or 0 for each in self.populations) or None
 
@@ -122,7 +127,7 @@ class Model:
         """
         given = ScoreOptions.either(options, keywords)
         if given.keep:
-            data = as_scored_table(data, given, self.group_by, self.features)
+            data = as_scored_table(data, given, self.expected)
         table, alpha = self._table(data, given), given.alpha or self.alpha
         cutoff = None if given.cutoff == self.cutoff else given.cutoff
         ids, reserved = (table.labels(given.id), (given.id,)) if given.id else (None, ())
@@ -310,7 +315,7 @@ class Model:
         return stacked(self.populations)
 
     def _table(self, data: Data, options: TableOptions) -> Table:
-        return as_table(data, options, self.group_by, self.features)
+        return as_table(data, options, self.expected)
 
     def _membership(self, table: Table, values: Floats, reserved: tuple[str, ...] = ()) -> Membership:
         """Each row in the group that it names, or when the table has no such column, in the nearest."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
@@ -36,47 +36,54 @@ Data: TypeAlias = Any
 NO_LIMITS = Limits(max_bytes=sys.maxsize, max_cells=sys.maxsize, max_rows=sys.maxsize)
 
 
-def read_options(options: TableOptions, group_by: str | None = None) -> ReadOptions:
-    """`group_by` is that of the model that will score the table."""
-    verbatim = options.label_columns + ((group_by,) if group_by else ())
-    return ReadOptions(verbatim=verbatim, **{name: getattr(options, name) for name in TableOptions.model_fields})
+class Expected(NamedTuple):
+    """What the model that will score a table knows of it: a column of labels, its features and its encoding."""
+
+    labels: str | None = None
+    features: tuple[str, ...] = ()
+    encoding: str | None = None
+
+
+ANY_TABLE = Expected()
+
+
+def read_options(options: TableOptions, expected: Expected = ANY_TABLE) -> ReadOptions:
+    verbatim = options.label_columns + ((expected.labels,) if expected.labels else ())
+    given = {name: getattr(options, name) for name in TableOptions.model_fields}
+    return ReadOptions(verbatim=verbatim, likely_encoding=expected.encoding, **given)
 
 
 def as_table(
     data: Data,
     options: TableOptions,
-    group_by: str | None = None,
-    features: Sequence[str] = (),
+    expected: Expected = ANY_TABLE,
     *,
     all_verbatim: bool = False,
 ) -> Table:
-    """`group_by` and `features` are those of the model that will score it.
+    """A pandas index gives the levels that are named as id or group.
 
-    A pandas index gives the levels that are named as id or group. With `all_verbatim`, the group is not known, so
-    every named level is given, and every column keeps its type.
+    With `all_verbatim`, the group is not known, so every named level is given, and every column keeps its type.
     """
-    table = data if isinstance(data, Table) else _read(data, options, group_by, features, all_verbatim)
+    table = data if isinstance(data, Table) else _read(data, options, expected, all_verbatim)
     return replace(table, missing=options.missing) if options.missing else table
 
 
-def _read(
-    data: Data, options: TableOptions, group_by: str | None, features: Sequence[str], all_verbatim: bool
-) -> Table:
+def _read(data: Data, options: TableOptions, expected: Expected, all_verbatim: bool) -> Table:
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
         return _from_numbers(data, options.columns)
-    how = read_options(options, group_by)
+    how = read_options(options, expected)
     if all_verbatim:
         how = replace(how, verbatim=("group",), all_verbatim=True)
     if isinstance(data, str | os.PathLike | bytes):
         return read_table(file_bytes(data), None, how, NO_LIMITS)
     if is_pandas(data, "DataFrame") or is_pandas(data, "Series"):
-        table = _from_pandas(_as_frame(data, features) if data.ndim == 1 else data, how)
+        table = _from_pandas(_as_frame(data, expected.features) if data.ndim == 1 else data, how)
     elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         table = _from_arrow(data, how)
     elif isinstance(data, Mapping | list | tuple | np.ndarray | np.void):
         return _from_python(data, how)
     elif hasattr(data, "__array__"):
-        return as_table(np.asarray(data), options, group_by)
+        return as_table(np.asarray(data), options, expected)
     else:
         remedy = "Pass a data frame, an array, a list of rows or a file's path"
         if hasattr(type(data), "collect"):
@@ -87,19 +94,21 @@ def _read(
 
 
 def as_scored_table(
-    data: Data, options: ScoreOptions, group_by: str | None = None, features: Sequence[str] = ()
+    data: Data,
+    options: ScoreOptions,
+    expected: Expected = ANY_TABLE,
 ) -> Table:
     """As `as_table`, with the columns that `keep` asks for."""
     if isinstance(data, Table) or not options.keep:
-        return as_table(data, options, group_by, features)
+        return as_table(data, options, expected)
     if isinstance(data, str | os.PathLike):
         data = file_bytes(data)  # It may be a pipe, which can be read only once.
-    table = as_table(data, options, group_by, features)
+    table = as_table(data, options, expected)
     if is_pandas(data, "DataFrame"):
         frame = data if options.columns else _in_position(data)
         table.kept = Kept.of(as_table(data, options, all_verbatim=True), options.keep, frame)
         return table
-    return with_kept(table, options.keep, lambda: as_table(data, options, group_by, features, all_verbatim=True))
+    return with_kept(table, options.keep, lambda: as_table(data, options, expected, all_verbatim=True))
 
 
 def with_kept(table: Table, keep: Sequence[str], read_verbatim: Callable[[], Table]) -> Table:

@@ -16,6 +16,7 @@ from app.reading import read
 from mahal.document import NoteDocument, Part
 from mahal.options import Metric, MetricOptions
 from mahal.pairwise import column_of_strings, pairwise_distances
+from mahal.reading import Expected
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute, tags=["Scoring"])
 MARKS = {"columns": ["maths", "physics"], "data": [[70, 65], [90, 95], [65, 60], [85, 90], [60, 75]]}
@@ -41,7 +42,7 @@ def _distances(job: Job) -> Response:
     body, media_type = job.payload()
     table, options = read(body, media_type, MetricOptions, job.raw_options, job.limits)
     if strings := column_of_strings(table, options):  # Only now is its name known, and its digits are text.
-        table, _ = read(body, media_type, MetricOptions, job.raw_options, job.limits, strings)
+        table, _ = read(body, media_type, MetricOptions, job.raw_options, job.limits, Expected(strings))
     form = options.format or negotiate(job.header(b"accept") or "", TABLE_FORMATS)
     if options.model is not None and not job.key:
         raise ModelNeededError(checked_name(options.model), options.version)

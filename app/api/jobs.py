@@ -11,6 +11,7 @@ from app.reading import OptionsT, RawOptions, read
 from mahal import Model
 from mahal.limits import MOST_COVARIANCE_CELLS
 from mahal.options import Options
+from mahal.reading import ANY_TABLE, Expected
 from mahal.tables import Limits, Table
 
 # The models that a worker has loaded lately, by their tokens. There is room for one of the largest.
@@ -76,9 +77,9 @@ class Job:
         self.raw_options += raw_options
         return body, media_type
 
-    def table(self, kind: type[OptionsT], group_by: str | None = None) -> tuple[Table, OptionsT]:
+    def table(self, kind: type[OptionsT], expected: Expected = ANY_TABLE) -> tuple[Table, OptionsT]:
         """The posted table, and the options from the query, the form and the JSON body."""
         body, media_type = self.payload()
-        table, options = read(body, media_type, kind, self.raw_options, self.limits, group_by)
+        table, options = read(body, media_type, kind, self.raw_options, self.limits, expected)
         self.require_version(options)
         return table, options

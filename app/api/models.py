@@ -74,7 +74,7 @@ async def update(call: Call) -> Response:
 
 def _update(job: Job) -> Draft:
     model = job.model()
-    return catalog.draft_of(model.update(*job.table(UpdateOptions, model.group_by)))
+    return catalog.draft_of(model.update(*job.table(UpdateOptions, model.expected)))
 
 
 @router.put("/{name}", **described(ModelDocument, status=201, parameters=_WRITE, body=_DOCUMENT))

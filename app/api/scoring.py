@@ -44,7 +44,7 @@ async def score(call: Call) -> Response:
 
 def _score(job: Job) -> Counted:
     model = job.model()
-    table, options = job.table(StoredScoreOptions, model.group_by)
+    table, options = job.table(StoredScoreOptions, model.expected)
     form = _format(job, options)
     if job.most_work and form not in ("json", "csv", "arrow"):
         raise TooMuchWorkError
@@ -64,7 +64,7 @@ async def drift(call: Call) -> Response:
 
 def _drift(job: Job) -> Response:
     model = job.model()
-    return json_reply(model.drift(*job.table(StoredDriftOptions, model.group_by)).to_document())
+    return json_reply(model.drift(*job.table(StoredDriftOptions, model.expected)).to_document())
 
 
 @router.post(
@@ -78,7 +78,7 @@ async def whiten(call: Call) -> Response:
 
 def _whiten(job: Job) -> Response:
     model = job.model()
-    table, options = job.table(WhitenOptions, model.group_by)
+    table, options = job.table(WhitenOptions, model.expected)
     form = options.format or negotiate(job.header(b"accept") or "", TABLE_FORMATS)
     return reply(model.whiten(table, options), form)
 

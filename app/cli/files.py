@@ -13,6 +13,7 @@ from app.settings import Settings
 from mahal import Model, Scores
 from mahal.errors import InvalidOptionError, TooLargeError, quoted
 from mahal.options import DetectOptions, FitOptions, ScoreOptions, ScoresFormat
+from mahal.reading import ANY_TABLE, Expected
 from mahal.results import write_file
 from mahal.tables import Table
 
@@ -67,7 +68,7 @@ def _judge(arguments: Namespace, output: Path | None) -> None:
 
 def _scores(arguments: Namespace, model: Model | None, advance: terminal.Advance) -> Scores:
     if model:
-        table, options = _table(arguments, ScoreOptions, model.group_by)
+        table, options = _table(arguments, ScoreOptions, model.expected)
         advance()
         return model.score(table, options)
     table, detect_options = _table(arguments, DetectOptions)
@@ -94,10 +95,10 @@ def _format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:
     return form
 
 
-def _table(arguments: Namespace, kind: type[OptionsT], group_by: str | None = None) -> tuple[Table, OptionsT]:
+def _table(arguments: Namespace, kind: type[OptionsT], expected: Expected = ANY_TABLE) -> tuple[Table, OptionsT]:
     kind.parse(arguments.raw_options)  # A mistyped option should not wait for a large file.
     limits = limits_of(Settings.from_environment())
-    return read(_bytes(arguments.file), None, kind, arguments.raw_options, limits, group_by)
+    return read(_bytes(arguments.file), None, kind, arguments.raw_options, limits, expected)
 
 
 def _bytes(path: str) -> bytes:

@@ -110,6 +110,8 @@ class ReadOptions:
     sheet: str | None = None
     skip_rows: int | None = None
     missing: tuple[str, ...] = ()
+    # For text that is not Unicode and names no encoding.
+    likely_encoding: str | None = None
     columns: tuple[str, ...] = ()
     verbatim: tuple[str, ...] = ()
     all_verbatim: bool = False

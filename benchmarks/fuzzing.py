@@ -21,7 +21,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.measuring import print_table
-from tests.library.tables.saving import arrow, npy, parquet, xlsx
+from tests.library.tables.saving import arrow, npy, parquet, statistical, xlsx
 from tests.servers import Server, ok
 from tests.shortcuts import fit
 
@@ -100,6 +100,10 @@ def csv_files(table: pa.Table) -> Iterator[bytes]:
     yield "\n".join(map(",".join, cells)).encode()
     report = "Pumps at 20 °C\r\n" + "\r\n".join(map(";".join, cells)).replace(".", ",") + "\r\nTotal;;;;1;2\r\n"
     yield from (report.encode("cp1252"), report.encode("utf-16"))
+    lines = list(map(",".join, cells))
+    yield "\n".join(["Serial,12", "", "Pump,,,,Water,", lines[0], ",,,,l/s,m", *lines[1:], "Sum,a,,,3,4"]).encode()
+    attributes = [f"@attribute {name} {'{east,west}' if name == 'site' else 'real'}" for name in cells[0]]
+    yield "\n".join(["@relation pumps", *attributes, "@data", *lines[1:]]).encode()
 
 
 def json_files(table: pa.Table) -> Iterator[bytes]:
@@ -147,6 +151,15 @@ def npy_files(table: pa.Table) -> Iterator[bytes]:
     yield npy(np.rec.fromarrays([*labels, *numbers], names=["key", "site", "when", *FEATURES]))
 
 
+def statistical_files(table: pa.Table, suffix: str, *variants: dict[str, Any]) -> Iterator[bytes]:
+    """Without the time of saving, which would change the bodies from run to run."""
+    frame = table.drop_columns("spare").to_pandas().astype({"site": str})
+    frame["when"] = frame["when"].dt.tz_localize(None)
+    stamp = re.compile(rb"\d\d \w{3} (?:\d{4} \d\d:\d\d|\d{4}:\d\d:\d\d)")
+    fixed = b"01 Jan 2024 00:00" if suffix == "dta" else b"01 Jan 2400:00:00"
+    return (stamp.sub(fixed, statistical(frame, suffix, **options), 1) for options in variants)
+
+
 def zipped(members: dict[str, bytes]) -> bytes:
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
@@ -171,6 +184,10 @@ FILES: dict[str, Callable[[pa.Table], Iterator[bytes]]] = {
     "arrow-stream": lambda table: arrow_files(table, pa.ipc.new_stream),
     "arrow-file": lambda table: arrow_files(table, pa.ipc.new_file),
     "npy": npy_files,
+    "sav": lambda table: statistical_files(
+        table, "sav", {"missing_ranges": {"flow": [99]}}, {"row_compress": True}, {"compress": True}
+    ),
+    "dta": lambda table: statistical_files(table, "dta", {"version": 15}, {"version": 12}),
 }
 
 

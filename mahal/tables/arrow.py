@@ -1,6 +1,7 @@
 """Arrow IPC streams and files."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,9 +20,11 @@ FILE_MAGIC, STREAM_MAGIC = b"ARROW1\0\0", b"\xff\xff\xff\xff"
 MOST_PLAIN_MESSAGES, MOST_PLAIN_METADATA = 32, 16 * 1024
 # Keys of a field's metadata, for what a table knows of a column and Arrow does not.
 _KEYED, _LEVEL, _CATEGORICAL = b"mahal.keyed", b"mahal.level", b"mahal.categorical"
+_PANDAS_TYPE = re.compile(rb"(\0pandas)\.(?=(?:period|interval)\0)")
 
 
 def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    body = _without_pandas_types(body)
     reader = _open(body)
     n_rows, n_bytes = _declared_size(body)
     limits.check_shape(n_rows, len(reader.schema))
@@ -75,6 +78,16 @@ def is_plain_arrow(body: bytes) -> bool:
         return False
     is_numbers = all(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in kinds)
     return is_numbers and not n_compressed and n_rows * len(kinds) <= len(body)
+
+
+def _without_pandas_types(body: bytes) -> bytes:
+    """Once pandas has registered its types, Arrow fails on categories of them, as `pd.cut` makes. They are renamed."""
+    if body.startswith(FILE_MAGIC):
+        start, end = max(0, len(body) - 10 - int.from_bytes(body[-10:-6], "little")), len(body)
+    else:
+        start, end = 0, 8 + int.from_bytes(body[4:8], "little")
+    schema, count = _PANDAS_TYPE.subn(rb"\1_", body[start:end])
+    return b"".join([memoryview(body)[:start], schema, memoryview(body)[end:]]) if count else body
 
 
 def _open(body: bytes) -> pa.ipc.RecordBatchStreamReader | pa.ipc.RecordBatchFileReader:

@@ -18,6 +18,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Column: TypeAlias = "NDArray[Any] | pa.ChunkedArray | Sequence[Any]"
 
 NULL = type(None)
+# Stands in for cells that can never be used, such as lists and objects.
+UNREAD = pa.struct([])
 _NUMBER_TYPES = frozenset({float, int, bool, NULL})
 # Python values are converted this many at a time, which bounds the memory that they take.
 BATCH = 20_000

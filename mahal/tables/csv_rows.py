@@ -7,12 +7,15 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import csv
 
 from mahal.errors import UnreadableError, quoted
 from mahal.tables import spelling
-from mahal.tables.columns import arrow_array
-from mahal.tables.layout import Layout, is_comment, ragged_row
+from mahal.tables.block import is_comment
+from mahal.tables.columns import arrow_array, copy_numbers
+from mahal.tables.layout import Layout, ragged_row
+from mahal.tables.lines import Lines
 from mahal.tables.names import numbered
 from mahal.tables.options import DecimalMark, Limits
 
@@ -24,14 +27,15 @@ _ALIGNMENT = re.compile(
     rb"|(?<![ \t])[ \t]++(?![^\r\n])"  # Spaces at the end of a line.
     rb"|(?<= ) +"  # All but the first of a run.
 )
-_UNCLOSED = "A quote is opened and never closed, so the later rows are lost. Close it."
 
 
 class RowParser:
-    def __init__(self, delimiter: str, layout: Layout, decimal: DecimalMark | None, limits: Limits) -> None:
-        self.delimiter, self.layout, self.decimal, self.limits = delimiter, layout, decimal, limits
+    """`first` is the line of the first row of data."""
 
-    def read(self, body: bytes, start: int, end: int, floats: set[int]) -> pa.Table:
+    def __init__(self, delimiter: str, layout: Layout, first: int, decimal: DecimalMark | None, limits: Limits) -> None:
+        self.delimiter, self.layout, self.first, self.decimal, self.limits = delimiter, layout, first, decimal, limits
+
+    def read(self, body: bytes, start: int, end: int, floats: set[int]) -> tuple[pa.Table, Lines]:
         """The columns in `floats` are numbers if Arrow can convert them all. Any others are text."""
         data = memoryview(body)[start:end]
         self._check_size(data)
@@ -43,22 +47,31 @@ class RowParser:
             data = _without(re.compile(rb"(?<![^%s\r\n]) *+%s" % (before_cell, _QUOTED_CELL)), data)
 
         table = self._try_parse(data, floats, has_quotes) if floats else None
-        # As floats, a row of NA looks like an empty row. Only the latter is dropped.
-        if table is None or self._empty_rows(table) is not None:
+        skipped = None if table is None else self._empty_rows(table)
+        if table is not None and skipped is not None:
+            # As floats, a row of NA looks like an empty row. Only the latter is dropped.
+            n_filled = self._parse(data, floats, has_quotes, ignore_empty_lines=True).num_rows
+            table = table if n_filled == np.count_nonzero(~skipped) else None
+        if table is None:
             table = self._try_parse(data, set(), has_quotes)
-            table = self._without_empty_rows(self._parse_uneven(data) if table is None else table)
+            table, skipped = self._parse_uneven(data) if table is None else (table, self._empty_rows(table))
+        lines = Lines(self.first, texts=[each for each in table.columns if has_quotes and each.type == pa.string()])
+        if skipped is not None:
+            table, kept = table.filter(arrow_array(~skipped)), np.flatnonzero(~skipped)
+            lines.source_rows = kept if len(kept) and kept[-1] >= len(kept) else None
         self.limits.check_shape(table.num_rows, self.layout.width)
         if has_quotes and table.num_rows:
             require_closed_quote(table.columns[-1][-1].as_py(), self.layout.width, self.delimiter)
-        return table
+        return table, lines
 
     def _check_size(self, data: memoryview) -> None:
-        n_lines = 0
-        if len(data) > min(self.limits.max_cells, self.limits.max_rows):  # Each cell takes a byte at least.
+        """A line takes a byte at least, and even an empty one gets a cell in each column."""
+        n_lines, width, limits = 0, self.layout.width, self.limits
+        if len(data) > min(limits.max_cells // width, limits.max_rows) or width > limits.max_expansion:
             for at in range(0, len(data), _BLOCK):
                 block = np.frombuffer(data[at : at + _BLOCK], np.uint8)
                 n_lines += int(np.count_nonzero(block == ord("\n")) or np.count_nonzero(block == ord("\r")))
-        self.limits.check_shape(n_lines, self.layout.width)
+        limits.check_sparse_shape(n_lines, width, len(data))
 
     def _try_parse(self, data: memoryview, floats: set[int], has_quotes: bool) -> pa.Table | None:
         try:
@@ -66,7 +79,14 @@ class RowParser:
         except pa.ArrowInvalid:
             return None
 
-    def _parse(self, data: memoryview, floats: set[int], has_quotes: bool, on_uneven: object = None) -> pa.Table:
+    def _parse(
+        self,
+        data: memoryview,
+        floats: set[int],
+        has_quotes: bool,
+        on_uneven: object = None,
+        ignore_empty_lines: bool = False,
+    ) -> pa.Table:
         names = numbered(self.layout.width)
         return csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)),
@@ -80,7 +100,7 @@ class RowParser:
             csv.ParseOptions(
                 delimiter=self.delimiter,
                 newlines_in_values=has_quotes,
-                ignore_empty_lines=not self.layout.one_column,
+                ignore_empty_lines=ignore_empty_lines,
                 invalid_row_handler=on_uneven,
             ),
             csv.ConvertOptions(
@@ -91,22 +111,24 @@ class RowParser:
             ),
         )
 
-    def _parse_uneven(self, data: memoryview) -> pa.Table:
-        """Arrow hands over the rows with too few or too many cells. They are evened, parsed and put back."""
-        evened, places = io.BytesIO(), []
-        refused: list[tuple[int, csv.InvalidRow]] = []
-        n_dropped = 0
+    def _parse_uneven(self, data: memoryview) -> tuple[pa.Table, NDArray[np.bool_]]:
+        """Arrow hands over the rows with too few or too many cells. They are evened, parsed and put back.
+
+        Also gives which rows are to be skipped, as they are empty or comments.
+        """
+        evened, places, comments = io.BytesIO(), [], []
+        refused: list[csv.InvalidRow] = []
 
         def on_uneven(row: csv.InvalidRow) -> str:
-            nonlocal n_dropped
-            place = row.number - 1 - n_dropped
-            if refused or (row.actual_columns < self.layout.fewest_cells and is_comment([row.text.lstrip(' "')])):
-                n_dropped += 1
-            elif (line := self._evened(row)) is None:
-                refused.append((place, row))
+            if refused:
+                return "skip"
+            is_remark = row.actual_columns < self.layout.fewest_cells and is_comment([row.text.lstrip(' "')])
+            if (line := self.delimiter * (self.layout.width - 1) if is_remark else self._evened(row)) is None:
+                refused.append(row)
             else:
                 evened.write(line.encode() + b"\n")
-                places.append(place)
+                places.append(row.number - 1)
+                comments.extend(places[-1:] * is_remark)
             return "skip"
 
         # Short lines are padded, so they are measured first.
@@ -126,12 +148,15 @@ class RowParser:
         # The table has the even rows and then the others. This is where each belongs in the file.
         places_in_file = np.argsort(was_uneven, kind="stable")
         table = table.take(arrow_array(np.argsort(places_in_file)))
+        skipped = np.zeros(table.num_rows, np.bool_) if (empty := self._empty_rows(table)) is None else empty
+        skipped[comments] = True
         if refused:
-            place, row = refused[0]
+            row, place = refused[0], refused[0].number - 1
+            where = f"line {Lines(self.first, texts=table.columns).of_source_row(place)}"
             if _has_open_quote(row.text):
-                raise UnreadableError(_UNCLOSED)
-            raise ragged_row(self._without_empty_rows(table[:place]).num_rows, row.actual_columns, self.layout)
-        return table
+                raise UnreadableError(f"A quote is opened in {where} and never closed. Close it.")
+            raise ragged_row(int(np.count_nonzero(~skipped[:place])), where, row.actual_columns, self.layout)
+        return table, skipped
 
     def _evened(self, row: csv.InvalidRow) -> str | None:
         """A row may omit its last cells if they are not numeric, and may have empty ones to spare."""
@@ -144,11 +169,7 @@ class RowParser:
         is_whole = row.actual_columns >= self.layout.fewest_cells and not _has_open_quote(row.text)
         return row.text + self.delimiter * -n_spare if is_whole else None
 
-    def _without_empty_rows(self, table: pa.Table) -> pa.Table:
-        empty = self._empty_rows(table)
-        return table if empty is None else table.filter(pc.invert(empty))
-
-    def _empty_rows(self, table: pa.Table) -> pa.ChunkedArray | None:
+    def _empty_rows(self, table: pa.Table) -> NDArray[np.bool_] | None:
         if self.layout.one_column or any(each.type == pa.float64() and not each.null_count for each in table.columns):
             return None
 
@@ -157,15 +178,16 @@ class RowParser:
                 return column.is_null()
             return pc.invert(pc.binary_length(pc.utf8_trim_whitespace(column)).cast(pa.bool_()))
 
-        empty = reduce(pc.and_, map(is_blank, table.columns))
-        return empty if pc.any(empty).as_py() else None
+        empty = np.empty(table.num_rows)
+        copy_numbers(reduce(pc.and_, map(is_blank, table.columns)), empty)
+        return empty > 0 if empty.any() else None
 
 
 def require_closed_quote(last_cell: object, n_cells: int, delimiter: str) -> None:
     """A quote that is never closed takes all later rows into the last cell of its row."""
     later = last_cell.splitlines()[1:] if isinstance(last_cell, str) else []
     if later and later[0].count(delimiter) >= n_cells - 1:
-        raise UnreadableError(_UNCLOSED)
+        raise UnreadableError("A quote is opened and never closed, so the later rows are lost. Close it.")
 
 
 def _has_open_quote(row: str) -> bool:

@@ -10,9 +10,12 @@ import pyarrow.compute as pc
 
 from mahal.errors import TooLargeError, UnreadableError
 from mahal.tables import spelling
+from mahal.tables.arff import find_attributes
+from mahal.tables.block import Row
 from mahal.tables.csv_rows import RowParser, require_closed_quote
 from mahal.tables.dialect import find_delimiter, split
-from mahal.tables.layout import HEAD, TAIL, Layout, Row, find_footer, find_layout
+from mahal.tables.footer import TAIL, find_footer
+from mahal.tables.layout import HEAD, LONG_HEAD, LONG_HEAD_CELLS, Layout, find_layout, nothing_left, reaches_data
 from mahal.tables.names import completed
 from mahal.tables.options import DecimalMark, Limits, ReadOptions
 from mahal.tables.table import Table
@@ -22,6 +25,7 @@ from mahal.tables.text import text_start
 _LONGEST_LINE = 2**20
 _KEEP_LINE_ENDS = "`curl -d` removes line ends, so send the file with `curl --data-binary @FILE`."
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)')
+_FILLED = re.compile(rb"\S")
 _JOINED_ROWS = re.compile(rb"(?:^|[,;\t])-?\d+\.\d+(?:-\d+\.|\.(?!\d{4}\b|\d{3},)|[A-DF-Za-df-z]+[\d,])")
 
 
@@ -30,34 +34,67 @@ def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     start = text_start(body)
     if hint := _EXCEL_HINT.match(body, start):
         start, options = hint.end(), replace(options, delimiter=options.delimiter or hint[1].decode())
-    lines = _first_lines(body, start)
+    if options.skip_rows:
+        skipped = islice(_lines(body, 0), min(options.skip_rows, len(body)))
+        start = max(start, sum(len(line.encode()) for line in skipped))
+        if not _FILLED.search(body, start):
+            raise nothing_left(options)
+    if attributes := find_attributes(body, start):
+        start = attributes.data_start
+        options = replace(options, columns=options.columns or attributes.names, header=False)
+    delimiter, head, offsets = _head(body, start, options, limits)
+    layout = find_layout(head, options)
+    sample, start = head[layout.start :], offsets[layout.start]
+    decimal = options.decimal or spelling.decimal_mark(
+        row[at] for row in sample for at in layout.block.numeric if at < len(row)
+    )
+    verbatim = [options.is_verbatim(name) for name in completed(layout.names, layout.width)]
+    nominal = attributes.nominal if attributes else frozenset()
+    floats = {at for at in _plain_columns(sample[:HEAD], layout, decimal) if not verbatim[at]} - nominal
+    parser = RowParser(delimiter, layout, _n_lines(body, start) + 1, decimal, limits)
+
+    def read_to(end: int) -> Table:
+        if layout.width and end > start:
+            source, lines = parser.read(body, start, end, floats)
+            columns = [
+                pc.utf8_trim_whitespace(each) if verbatim[at] else each for at, each in enumerate(source.columns)
+            ]
+            columns = [each.dictionary_encode() if at in nominal else each for at, each in enumerate(columns)]
+            table = Table.from_columns(columns, layout.names)
+            table.line_of, table.source_rows = lines, lines.source_rows
+        else:
+            table = Table.from_columns([()] * layout.width, layout.names)
+        table.decimal, table.delimiter = decimal, delimiter
+        return table
+
+    tail, offsets = _split_rows(body, _tail_start(body, start, layout.width), delimiter, limits)
+    if tail and tail[-1]:  # Or the rest of the file would pass for a remark.
+        require_closed_quote(tail[-1][-1], len(tail[-1]), delimiter)
+    footer = find_footer(tail, layout)
+    table = read_to(offsets[footer.start])
+    if (settled := footer.settled(table, layout)) is not footer:
+        table = read_to(offsets[settled.start])
+    table.notes = layout.notes + settled.notes
+    return table
+
+
+def _head(body: bytes, start: int, options: ReadOptions, limits: Limits) -> tuple[str, list[Row], list[int]]:
+    """The delimiter, and rows from the start into the data."""
+    lines = _first_lines(body, start, HEAD)
     if len(lines) == 1 and not lines[0].endswith(("\n", "\r")) and len(_JOINED_ROWS.findall(body)) > 1:
         raise UnreadableError(f"The rows run together on one line. {_KEEP_LINE_ENDS}")
     delimiter = find_delimiter(lines, options)
     head, offsets = _split_rows(body, start, delimiter, limits, HEAD)
-    layout = find_layout(head, options)
-    sample = head[layout.start :]
-    decimal = options.decimal or spelling.decimal_mark(
-        row[at] for row in sample for at in layout.numeric if at < len(row)
-    )
+    if offsets[-1] < len(body):
+        tail = _split_rows(body, _tail_start(body, start, len(head[-1])), delimiter, limits)[0]
+        if not reaches_data(head, tail, options):
+            delimiter = find_delimiter(_first_lines(body, start, LONG_HEAD), options)
+            head, offsets = _split_rows(body, start, delimiter, limits, LONG_HEAD)
+    return delimiter, head, offsets
 
-    verbatim = [options.is_verbatim(name) for name in completed(layout.names, layout.width)]
 
-    start = offsets[layout.start]
-    tail, offsets = _split_rows(body, _tail_start(body, start, layout.width), delimiter, limits)
-    if tail and tail[-1]:  # Or the rest of the file would pass for a remark.
-        require_closed_quote(tail[-1][-1], len(tail[-1]), delimiter)
-    n_data, footer_notes = find_footer(tail, layout)
-    if layout.width and offsets[n_data] > start:
-        floats = {at for at in _plain_columns(sample, layout, decimal) if not verbatim[at]}
-        source = RowParser(delimiter, layout, decimal, limits).read(body, start, offsets[n_data], floats)
-        pairs = zip(source.columns, verbatim, strict=True)
-        columns = [pc.utf8_trim_whitespace(column) if is_label else column for column, is_label in pairs]
-    else:
-        columns = [()] * layout.width
-    table = Table.from_columns(columns, layout.names)
-    table.notes, table.decimal = layout.notes + footer_notes, decimal
-    return table
+def _n_lines(body: bytes, end: int) -> int:
+    return body.count(b"\n", 0, end) + body.count(b"\r", 0, end) - body.count(b"\r\n", 0, end)
 
 
 def _lines(body: bytes, start: int) -> Iterator[str]:
@@ -70,10 +107,10 @@ def _lines(body: bytes, start: int) -> Iterator[str]:
         yield line
 
 
-def _first_lines(body: bytes, start: int) -> list[str]:
+def _first_lines(body: bytes, start: int, count: int) -> list[str]:
     """Enough to find the delimiter: fewer lines if they are long, as each is searched several times."""
     lines, size = [], 0
-    for line in islice(_lines(body, start), HEAD):
+    for line in islice(_lines(body, start), count):
         lines.append(line)
         if (size := size + len(line)) > _LONGEST_LINE // 4 and len(lines) > 8:
             break
@@ -93,11 +130,13 @@ def _split_rows(
             yield line
 
     rows: list[Row] = []
-    offsets = [start]
-    for row in islice(split(counted(), delimiter), count):
+    offsets, n_cells = [start], 0
+    for row in islice(split(counted(), delimiter, lambda: _n_lines(body, start)), count):
         limits.check_shape(0, len(row))
         rows.append(row)
         offsets.append(position)
+        if count and (n_cells := n_cells + len(row)) > LONG_HEAD_CELLS and len(rows) >= HEAD:
+            break
     return rows, offsets
 
 
@@ -123,7 +162,7 @@ def _plain_columns(sample: list[Row], layout: Layout, decimal: DecimalMark | Non
     rows = [row for row in sample[:: len(sample) // 12 + 1] if len(row) == layout.width]
     return [
         at
-        for at in layout.numeric
+        for at in layout.block.numeric
         if at < layout.width
         and all(is_plain(row[at].strip()) and row[at].lower() not in spelling.BOOLEANS for row in rows)
     ]

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mahal.errors import InvalidOptionError, UnreadableError, quoted
 from mahal.tables import spelling
@@ -12,10 +12,12 @@ from mahal.tables.options import ReadOptions
 _NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "bar": "|", "pipe": "|"}
 # Where spaces separate cells, the sign of a comment must stay with its first word.
 _COMMENT = re.compile(r'^# +([^ "]+)')
+_DIGIT = re.compile(r"\d")
 _QUOTED = re.compile(r'"[^"]*"')
 
 
-def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+def split(lines: Iterable[str], delimiter: str, n_above: Callable[[], int]) -> Iterator[list[str]]:
+    """`n_above` counts the lines of the file that come before these."""
     if delimiter == " ":
         lines = (_COMMENT.sub(r'"# \1"', line.strip()) for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -23,7 +25,7 @@ def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
         yield from reader
     except csv.Error as error:
         raise UnreadableError(
-            f"The text cannot be split into cells at line {reader.line_num} ({error}). "
+            f"The text cannot be split into cells at line {n_above() + reader.line_num} ({error}). "
             "Check that every quote is closed."
         ) from None
 
@@ -32,8 +34,11 @@ def find_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
     """The one that splits the most lines evenly. A comma loses a tie, since it may also be in numbers."""
     if options.delimiter:
         return _checked(options.delimiter)
-    bare = [line for line in _QUOTED.sub("x", "".join(lines)).splitlines() if line.strip()]
-    last = bare[len(bare) // 2 :][-30:]
+    bare = [line for line in _QUOTED.sub(_placeholder, "".join(lines)).splitlines() if line.strip()]
+    # Prose above or below the table must not outvote it.
+    with_digits = list(filter(_DIGIT.search, bare))
+    voters = with_digits if len(with_digits) > 2 else bare
+    last = voters[len(voters) // 2 :][-30:]
 
     def evenness(delimiter: str) -> int:
         counts = Counter(line.count(delimiter) for line in last)
@@ -47,6 +52,10 @@ def find_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
     spaced = all(spelling.kind(line) == "text" for line in last)
     words = [word for line in last for word in line.split()]
     return " " if spaced and 2 * sum(spelling.kind(word) == "number" for word in words) >= len(words) else best
+
+
+def _placeholder(cell: re.Match[str]) -> str:
+    return "x1" if _DIGIT.search(cell[0]) else "x"
 
 
 def _is_one_column(lines: Sequence[str], options: ReadOptions) -> bool:

@@ -2,13 +2,14 @@
 
 import re
 
-from mahal.errors import MahalError, UnreadableError, UnsupportedFormatError, quoted
+from mahal.errors import InvalidOptionError, MahalError, UnreadableError, UnsupportedFormatError, quoted
 from mahal.tables import arrow
 from mahal.tables.compression import GZIP, decompress
 from mahal.tables.delimited import read_delimited
 from mahal.tables.json_tables import read_json
 from mahal.tables.npy import read_npy
 from mahal.tables.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, Limits, ReadOptions
+from mahal.tables.statistical import read_statistical
 from mahal.tables.table import Table
 from mahal.tables.text import as_utf8
 
@@ -25,7 +26,7 @@ _FORMATS = {media_type: name for name, media_type in MEDIA_TYPES.items()}
 _FORMATS["application/vnd.apache.arrow.file"] = "arrow"
 # Types that leave the format to the bytes. Windows calls a .csv file application/vnd.ms-excel.
 _OPEN_TYPE = re.compile(
-    r"|\*/\*|text/plain|.*(octet-stream|urlencoded|[ct]sv|separated|excel|json|zip|parquet|feather).*"
+    r"|\*/\*|text/plain|.*(octet-stream|urlencoded|[ct]sv|separated|excel|json|zip|parquet|feather|spss|stata).*"
 )
 _MAGIC = {
     b"PAR1": "parquet",
@@ -33,6 +34,11 @@ _MAGIC = {
     b"\x93NUMPY": "npy",
     arrow.FILE_MAGIC: "arrow",
     arrow.STREAM_MAGIC: "arrow",
+    b"$FL2": "sav",
+    b"$FL3": "sav",
+    b"<stata_dta>": "dta",
+    # Before Stata 13, a file begins with its release, its byte order and a 1.
+    **{bytes([release, order, 1]): "dta" for release in (104, 105, 108, 110, 111, 113, 114, 115) for order in (1, 2)},
 }
 _BINARY = tuple(_MAGIC)
 _FOREIGN = re.compile(
@@ -45,7 +51,7 @@ _JSON = re.compile(
     rb"|(?://|```json)[^\n]*\n\s*[\[{])"
 )
 _CHARSET = re.compile(r';\s*charset="?([\w.:-]+)', re.IGNORECASE)
-_CHOICES = "CSV, JSON, JSON Lines, Parquet, Arrow, npy or xlsx"
+_CHOICES = "CSV, JSON, JSON Lines, Parquet, Arrow, npy, xlsx, sav or dta"
 
 
 def read_table(
@@ -67,15 +73,28 @@ def read_table(
         raise UnsupportedFormatError(f"The input is in a format that is not read. Save it as {_CHOICES}.")
 
     charset = _CHARSET.search(media_type) if media_type else None
-    text, notes = as_utf8(body, options.encoding, charset[1] if charset else None, limits)
-    if _JSON.match(text, 0, 2**20):  # Bounded, as a regex holds the GIL while it skips spaces.
-        table = read_json(text, options, limits)
-    elif not text[:4096].strip(b"\xef\xbb\xbf \t\r\n") and len(text) <= 4096:
+    text, encoding, notes = as_utf8(body, options.encoding, charset[1] if charset else None, limits)
+    # Bounded, as a regex holds the GIL while it skips spaces. What skip_rows passes over may look like JSON.
+    is_json = declared in ("json", "jsonl") or _JSON.match(text, 0, 2**20)
+    if len(text) <= 4096 and not text.strip(b"\xef\xbb\xbf \t\r\n"):
         raise UnreadableError(f"The input is empty. Send a table as {_CHOICES}.")
+    if is_json and (options.skip_rows is None or declared in ("json", "jsonl") or _is_all_json(text)):
+        _refuse_skip_rows(options, "JSON")
+        table = read_json(text, options, limits)
     else:
-        table = (read_json if declared in ("json", "jsonl") else read_delimited)(text, options, limits)
+        table = read_delimited(text, options, limits)
     table.notes += notes
+    table.encoding = encoding
     return table
+
+
+def _is_all_json(text: bytes) -> bool:
+    return text[-4096:].rstrip().endswith((b"]", b"}", b"```"))
+
+
+def _refuse_skip_rows(options: ReadOptions, name: str) -> None:
+    if options.skip_rows is not None:
+        raise InvalidOptionError(f"The option skip_rows cannot apply to {name}, only to CSV and workbooks. Drop it.")
 
 
 def _declared_format(media_type: str | None) -> str | None:
@@ -87,13 +106,15 @@ def _declared_format(media_type: str | None) -> str | None:
 
 def _read_binary(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     name = next(name for magic, name in _MAGIC.items() if body.startswith(magic))
+    if name != "xlsx":
+        _refuse_skip_rows(options, name)
     # These two are slow to import, so only their own files pay for it.
     if name == "parquet":
         from mahal.tables.parquet import read_parquet as read
     elif name == "xlsx":
         from mahal.tables.workbook import read_workbook as read
     else:
-        read = arrow.read_arrow if name == "arrow" else read_npy
+        read = {"arrow": arrow.read_arrow, "npy": read_npy}.get(name, read_statistical)
     try:
         return read(body, options, limits)
     except MahalError:

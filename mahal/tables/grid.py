@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from mahal.notes import Note
+import numpy as np
+
+from mahal.tables.block import Row, is_blank
 from mahal.tables.columns import BATCH, Column, compacted, concatenated
-from mahal.tables.layout import TAIL, Layout, Row, find_footer, is_blank, ragged_row
+from mahal.tables.footer import TAIL, Footer, find_footer
+from mahal.tables.layout import Layout, ragged_row
+from mahal.tables.lines import Lines
 from mahal.tables.names import completed
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.table import Table
@@ -14,46 +18,62 @@ from mahal.tables.table import Table
 _FEWEST_BATCH_ROWS = 256
 
 
-def table_from_grid(rows: Iterable[Row], layout: Layout, options: ReadOptions, limits: Limits) -> Table:
-    """`rows` begins with the first row of data."""
-    limits.check_shape(0, layout.width)
-    verbatim = [options.is_verbatim(name) for name in completed(layout.names, layout.width)]
-    notes = list(layout.notes)
-    data = _data_rows(_above_footer(iter(rows), layout, notes), layout)
-    parts: list[list[Column]] = [[] for _ in range(layout.width)]
-    n_rows, n_given, size = 0, 0, max(BATCH // (layout.width or 1), _FEWEST_BATCH_ROWS)
-    while batch := list(islice(data, size)):
-        n_rows += len(batch)
-        n_given += sum(len(row) - row.count(None) for row in batch)
-        limits.check_sparse_shape(n_rows, layout.width, n_given)
-        padded = (row if len(row) >= layout.width else [*row, *[""] * (layout.width - len(row))] for row in batch)
-        for part, cells, keep in zip(parts, zip(*padded, strict=False), verbatim, strict=False):
+class GridReader:
+    """`first` is the sheet row of the first row of data."""
+
+    def __init__(self, layout: Layout, first: int, options: ReadOptions, limits: Limits) -> None:
+        limits.check_shape(0, layout.width)
+        self.layout, self.first, self.limits = layout, first, limits
+        self.verbatim = [options.is_verbatim(name) for name in completed(layout.names, layout.width)]
+        self.parts: list[list[Column]] = [[] for _ in range(layout.width)]
+        self.source_rows: list[int] = []
+        self.n_given = 0
+        self.footer = Footer((), 0)
+
+    def read(self, rows: Iterable[Row]) -> Table:
+        data = ((number, row) for number, row in self._above_footer(rows) if row or self.layout.one_column)
+        size = max(BATCH // (self.layout.width or 1), _FEWEST_BATCH_ROWS)
+        while batch := list(islice(data, size)):
+            self._add(batch, is_long=len(self.source_rows) + len(batch) >= size)
+        table = self._table()
+        footer = self.footer.settled(table, self.layout)
+        if footer is not self.footer:
+            self._add([(self.source_rows[-1] + 1, footer.rows[self.footer.start])], is_long=False)
+            table = self._table()
+        table.notes = self.layout.notes + footer.notes
+        return table
+
+    def _add(self, batch: list[tuple[int, Row]], is_long: bool) -> None:
+        width = self.layout.width
+        for number, row in batch:
+            if not is_blank(row[width:]):
+                raise ragged_row(len(self.source_rows), f"sheet row {self.first + number}", len(row), self.layout)
+            self.source_rows.append(number)
+            self.n_given += len(row) - row.count(None)
+        self.limits.check_sparse_shape(len(self.source_rows), width, self.n_given)
+        padded = (row if len(row) >= width else [*row, *[""] * (width - len(row))] for _, row in batch)
+        for part, cells, keep in zip(self.parts, zip(*padded, strict=False), self.verbatim, strict=False):
             if keep:
                 cells = tuple(cell.strip() if isinstance(cell, str) else cell for cell in cells)
-            part.append(cells if n_rows < size else compacted(cells, keep))
-    table = Table.from_columns([concatenated(part) if part else () for part in parts], layout.names)
-    table.notes = tuple(notes)
-    return table
+            part.append(compacted(cells, keep) if is_long else cells)
 
+    def _table(self) -> Table:
+        table = Table.from_columns([concatenated(part) if part else () for part in self.parts], self.layout.names)
+        if self.source_rows and self.source_rows[-1] >= len(self.source_rows):
+            table.source_rows = np.array(self.source_rows, np.intp)
+        table.line_of, table.line_word = Lines(self.first, table.source_rows), "sheet row"
+        return table
 
-def _above_footer(rows: Iterator[Row], layout: Layout, notes: list[Note]) -> Iterator[Row]:
-    """Holds back the last rows until it is known which of them are data."""
-    held: list[Row] = []
-    for row in rows:
-        if not is_blank(row):
-            held.append(row)
-            if len(held) > 4 * TAIL:
-                yield from held[:-TAIL]
-                del held[:-TAIL]
-        elif layout.one_column or (held and held[-1]):
-            held.append(())
-    end, footer_notes = find_footer(held, layout)
-    notes.extend(footer_notes)
-    yield from held[:end]
-
-
-def _data_rows(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
-    for number, row in enumerate(row for row in rows if row or layout.one_column):
-        if not is_blank(row[layout.width :]):
-            raise ragged_row(number, len(row), layout)
-        yield row
+    def _above_footer(self, rows: Iterable[Row]) -> Iterator[tuple[int, Row]]:
+        """Numbers the rows, and holds back the last ones until it is known which of them are data."""
+        held: list[tuple[int, Row]] = []
+        for number, row in enumerate(rows):
+            if not is_blank(row):
+                held.append((number, row))
+                if len(held) > 4 * TAIL:
+                    yield from held[:-TAIL]
+                    del held[:-TAIL]
+            elif self.layout.one_column or (held and held[-1][1]):
+                held.append((number, ()))
+        self.footer = find_footer([row for _, row in held], self.layout)
+        yield from held[: self.footer.start]

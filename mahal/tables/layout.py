@@ -1,33 +1,21 @@
-"""Where the table is in a sheet of cells: below titles, names and units, and above totals."""
+"""Where the table begins in a sheet of cells: below any preamble and the rows of its header."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, zip_longest
-from typing import Any
 
-from mahal.errors import Place, UnusableDataError
+from mahal.errors import InvalidOptionError, Place, UnusableDataError
 from mahal.notes import Note
-from mahal.tables import spelling
+from mahal.tables.block import SAMPLE, Block, Row, filled, is_blank, is_comment, text_at, text_of
+from mahal.tables.header import describes_columns, has_numbers_as_names, is_name, is_units, joined, may_be_names
 from mahal.tables.options import ReadOptions
 
-Row = Sequence[Any]
-
-# The layout is judged from this many rows at each end.
-HEAD, TAIL = 120, 12
-
-_UNIT = re.compile(
-    r"[\[(].*[\])]|[^\s\d]\S{0,7}/\S{1,8}|[%‰°$€£].{0,3}|-|deg ?\w?|units?"
-    r"|[kcmµμnMGh]?(?:m[23²³]?|g|s|[lL]|Pa|bar|V|A|Wh?|Hz|J|Nm?|B|mol)|[CFKht]"
-    r"|(?i:psi|rpm|pp[mb]|db|sec|min|lbs?|ft|in|mph|mmhg|usd|eur|gbp|pcs|years?|days?|celsius)"
-)
-_YEAR = re.compile(r"(?:19|20)\d\d")
-_SUMMARY = re.compile(
-    r"(?:(?:grand |sub)?totals?|sum|average|avg|mean|summe|gesamt|insgesamt|somme|totale|totaal|suma|"
-    r"итого|合计|总计|合計|합계)(?: ?:| \(.*\))?",
-    re.IGNORECASE,
-)
+# The layout is judged from the first number of rows. If those end before the data begins, it is judged from the
+# second, which leaves room for a preamble with a line for each of the most columns allowed.
+HEAD, LONG_HEAD = 120, 12_000
+# The long head ends sooner in a wide table, as each of its cells is a Python object.
+LONG_HEAD_CELLS = 2**18
+SKIP_ROWS = "If the table begins further down, pass over the rows above its header with skip_rows=."
 
 
 @dataclass(frozen=True)
@@ -37,7 +25,7 @@ class Layout:
     start: int
     width: int
     names: tuple[str, ...]
-    numeric: tuple[int, ...]
+    block: Block
     # An empty line in a table of one column is a missing value.
     one_column: bool
     notes: tuple[Note, ...]
@@ -45,204 +33,168 @@ class Layout:
     @cached_property
     def fewest_cells(self) -> int:
         """A row may omit its last cells only if they are not numeric."""
-        return max((at + 1 for at in self.numeric if at < self.width), default=0)
+        return max((at + 1 for at in self.block.numeric if at < self.width), default=0)
 
 
-def ragged_row(number: int, n_cells: int, layout: Layout) -> UnusableDataError:
+def ragged_row(number: int, where: str, n_cells: int, layout: Layout) -> UnusableDataError:
     return UnusableDataError(
-        f"Row {number} has {n_cells:,} cells, but the table has {layout.width:,} columns. Give "
-        "every row a cell for each column, and put quotes around cells that hold the delimiter.",
+        f"{where.capitalize()} has {n_cells:,} cells, but the table has {layout.width:,} columns. Give "
+        f"every row a cell for each column, and put quotes around cells that hold the delimiter. {SKIP_ROWS}",
         [Place(number)],
     )
 
 
-def text_of(cell: object) -> str:
-    return "" if cell is None else str(cell).strip()
+def nothing_left(options: ReadOptions) -> InvalidOptionError:
+    return InvalidOptionError(f"Nothing is left after skip_rows={options.skip_rows}. Count the rows above the header.")
 
 
-def is_blank(row: Row) -> bool:
-    return not any(map(text_of, row))
-
-
-def is_comment(row: Row) -> bool:
-    """`#1,2.5` and `#N/A,2.5` are data."""
-    first = text_of(row[0]) if row else ""
-    return first.startswith(("# ", "##", "```")) or (first == "#" and len(row) == 1)
+def reaches_data(head: Sequence[Row], later: Sequence[Row], options: ReadOptions) -> bool:
+    """Whether the head ends with numbers wherever some later rows have them."""
+    wanted = set(Block(later, options.missing).numeric)
+    return bool(wanted) and wanted <= set(Block(head, options.missing).numeric)
 
 
 def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
-    filled = [at for at, row in enumerate(head) if not is_blank(row)]
-    body = [head[at] for at in filled if not is_comment(head[at])]
-    body = body[len(body) // 2 :][-8:]
-    numeric = _numeric_columns(body)
-    first = next((at for at in filled if _is_data(head[at], numeric)), len(head))
-    header = _find_header(head, filled, first, numeric, options.header)
-
-    if header is not None:
-        below = [at for at in filled if at > header]
-        units = [at for at in below[:1] if len(below) > 1 and _is_units(head[at], numeric, len(head[header]))]
-        start = (units or [header])[0] + 1
+    block = Block(head, options.missing)
+    used = [at for at, row in enumerate(head) if not is_blank(row)]
+    header, numbered = _find_header(head, used, block, options) if options.header is not False else (range(0), False)
+    if header:
+        start = header.stop
+        for at in used[used.index(header[-1]) + 1 : -1]:
+            if describes_columns(head[at], block, start > header.stop):
+                start = at + 1
+            elif not is_comment(head[at]):
+                break
     else:
         # Only titles are skipped. A row with a mistyped number is data, to be reported as such.
-        start = next((at for at in filled if not _is_title(head[at], numeric)), len(head))
-    rows = [head[at] for at in filled if at >= start and not is_comment(head[at])]
-    names = [] if header is None else _names(head[header], rows)
+        start = next((at for at in used if not _is_preamble(head[at], block)), len(head))
+    rows = [head[at] for at in used if at >= start and (not is_comment(head[at]) or block.has_code(head[at]))]
+    names = _names(head[header.start : start], len(header), rows) if header else []
     width = len(names) or max(map(len, rows[:1] or head), default=0)
     if options.columns:
         spare = not any(text_of(cell) for row in [names, *rows] for cell in row[len(options.columns) :])
         names = [*options.columns, *[""] * (width - len(options.columns) if spare else 0)]
 
     notes = []
-    if skipped := sum(at < start and at != header for at in filled):
+    if skipped := sum(at < start and at not in header for at in used):
         notes.append(Note("skipped_rows", f"Rows of titles or units above the data are skipped: {skipped}."))
-    if header is not None and header == first and options.header is None:
-        notes.append(Note("header", "The first row is read as column names. If it is data, say header=false."))
-    one_column = width == 1 or (len(numeric) == 1 and all(_n_filled(row) == 1 for row in rows))
-    return Layout(start, width, tuple(names), numeric, one_column, tuple(notes))
+    if numbered and options.header is None:
+        notes.append(Note("header", "A row of numbers is read as column names. If it is data, say header=false."))
+    one_column = width == 1 or (len(block.numeric) == 1 and all(len(filled(row)) == 1 for row in rows))
+    return Layout(start, width, tuple(names), block, one_column, tuple(notes))
 
 
-def find_footer(tail: Sequence[Row], layout: Layout) -> tuple[int, tuple[Note, ...]]:
-    """How many of the last rows are data. Below them are totals, remarks and empty rows."""
-    end = len(tail)
-    while end and (is_blank(last := tail[end - 1]) or is_comment(last) or _is_footer(last, tail[: end - 1], layout)):
-        end -= 1
-    skipped = [next(filter(None, map(text_of, row))) for row in tail[end:] if not is_blank(row)]
-    message = f"Rows of totals or remarks below the data are skipped: {len(skipped)}."
-    return end, (Note("skipped_rows", message),) if skipped else ()
+def _is_preamble(row: Row, block: Block) -> bool:
+    """A title, or a detail such as `Serial,12` that is too short for a row of data and has a word for a number."""
+    kinds = block.kinds(row)
+    return block.is_title(row) or (kinds[:1] == ["text"] and len(row) <= block.numeric[-1] and is_name(row[0]))
 
 
-def _n_filled(row: Row) -> int:
-    return sum(bool(text_of(cell)) for cell in row)
+def _find_header(head: Sequence[Row], used: list[int], block: Block, options: ReadOptions) -> tuple[range, bool]:
+    """The rows that name the columns, and whether one of them has numbers as names."""
+    candidates, numbered = _candidates(head, used, block)
+    is_given = options.header or (options.skip_rows is not None and used and "text" in block.kinds(head[used[0]]))
+    first = next((at for at in used if at in candidates or not block.is_title(head[at])), None)
+    if is_given and first is not None and (options.skip_rows is not None or not candidates):
+        best, candidates = first, [first, *(at for at in candidates if at > first)]
+    elif not candidates:
+        return range(0), False
+    elif not block.numeric:
+        best = max(candidates, key=lambda at: len(filled(head[at])))
+    else:
+        best = _best(head, candidates, numbered, block)
+
+    def n_named(rows: range) -> int:
+        return len(set(joined(head[rows.start : rows.stop])[: block.width]) - {""})
+
+    # A neighbour joins the header if more columns then have a name of their own.
+    header = range(best, best + 1)
+    while block.numeric:
+        names, above, below = joined(head[header.start : header.stop]), header.start - 1, header.stop
+        wider = []
+        if below in candidates or (len(header) > 1 and below in used and _names_the_index(head[below], names)):
+            wider += [] if is_units(head[below]) and _is_whole(names, block, 1) else [range(header.start, below + 1)]
+        if above in candidates and not text_at(head[above], 0).endswith(":") and len(head[above]) <= len(names):
+            wider.append(range(above, below))
+        if n_named(widest := max([header, *wider], key=n_named)) == n_named(header):
+            break
+        header = widest
+    return header, any(at in header for at in numbered)
 
 
-def _kinds(row: Row, columns: Sequence[int]) -> list[str]:
-    return [spelling.kind(row[at]) if at < len(row) else "missing" for at in columns]
-
-
-def _numeric_columns(rows: Sequence[Row]) -> tuple[int, ...]:
-    def is_numeric(cells: Sequence[Any]) -> bool:
-        lead = 0.0  # Numbers count double, so that a typing error does not make a column text.
-        for kind in map(spelling.kind, reversed(cells)):
-            lead += {"number": 1, "text": -0.5, "missing": 0}[kind]
-            if lead >= 2:
+def _candidates(head: Sequence[Row], used: list[int], block: Block) -> tuple[list[int], list[int]]:
+    """The rows above the data that may hold names, and those of them that have numbers as names."""
+    if not block.numeric:
+        return [at for at in used[:11] if may_be_names(head[at], block)], []
+    found: list[int] = []
+    numbered: list[int] = []
+    resume = 0
+    for count, at in enumerate(used):
+        row, above = head[at], head[at - 1] if at - 1 in found[-1:] else ()
+        if at < resume or (found and block.has_code(row) and not block.is_data(row)):
+            continue
+        below = [head[other] for other in used[count + 1 : count + 1 + SAMPLE]]
+        if may_be_names(row, block):
+            found.append(at)
+        elif is_comment(row) and not block.has_code(row):
+            continue
+        elif len(numbered) < 3 and not _is_whole(above, block) and has_numbers_as_names(row, above, below, block):
+            found.append(at)
+            numbered.append(at)
+        elif block.is_data(row):
+            resume = (
+                0 if above and _is_whole(above, block) and len(block.numeric) > 1 else _next_header(head, at, block)
+            )
+            if not resume or any(head[other] == head[resume] for other in found):
                 break
-        return lead > 0
-
-    return tuple(at for at, cells in enumerate(zip_longest(*rows)) if is_numeric(cells))
+    return found, numbered
 
 
-def _is_data(row: Row, numeric: Sequence[int]) -> bool:
-    kinds = _kinds(row, numeric)
-    return "text" not in kinds and 2 * kinds.count("number") > len(kinds) and not is_comment(row)
+def _next_header(head: Sequence[Row], at: int, block: Block) -> int:
+    """Details such as `Serial,12` may pass for data. Then a gap and a header follow, and more rows than they have."""
+    gap = next((other for other in range(at, (len(head) + at) // 2) if is_blank(head[other])), len(head))
+    after = next((other for other in range(gap, len(head)) if not is_blank(head[other])), 0)
+    row = head[after]
+    is_header = set(block.kinds(row)) == {"text"} and _is_whole(row, block) and not block.has_code(row)
+    return after if is_header else 0
 
 
-def _is_title(row: Row, numeric: Sequence[int]) -> bool:
-    alone = _n_filled(row) == 1 and len(numeric) > 1 and "text" in map(spelling.kind, row)
-    return is_comment(row) or alone
+def _best(head: Sequence[Row], candidates: list[int], numbered: list[int], block: Block) -> int:
+    """The row with the most names. Among equals, the first of those that stand together nearest to the data."""
+
+    def merit(place: tuple[int, int]) -> tuple[bool, int, int]:
+        count, at = place
+        row = head[at]
+        names = {text for text in filled(row[: block.width]) if at in numbered or is_name(text)}
+        n_details = 0 if at in numbered else sum(block.kind(cell) == "number" for cell in row[block.width :])
+        return not is_comment(row), len(names) - n_details - text_at(row, 0).endswith(":"), at - count
+
+    best = max(enumerate(candidates), key=merit)[1]
+    # Repeated names must not hand the header to the row of units below it.
+    is_below_names = best - 1 in candidates and len(filled(head[best - 1])) >= len(filled(head[best]))
+    return best - 1 if is_below_names and is_units(head[best]) else best
 
 
-def _find_header(
-    head: Sequence[Row], filled: Sequence[int], first: int, numeric: Sequence[int], given: bool | None
-) -> int | None:
-    """The row above the data with the most names. Among equals, the first after the last gap."""
-    if given is False or not filled:
-        return None
-    candidates = [at for at in filled if at < first and _may_be_header(head[at], numeric)]
-    if not numeric:
-        candidates = [at for at in candidates if at <= next(iter(filled[10:]), at)]
-        return max(candidates, key=lambda at: _n_filled(head[at]), default=filled[0] if given else None)
-
-    def merit(at: int) -> tuple[bool, int, int]:
-        names = {text_of(cell) for cell in head[at] if _is_name(cell)}
-        n_blank_above = at - filled.index(at)
-        return not is_comment(head[at]), len(names), n_blank_above
-
-    if candidates:
-        best = max(candidates, key=merit)
-        # Repeated names must not hand the header to the row of units below it.
-        above = best - 1
-        return above if above in candidates and _is_units_below(head[above], head[best]) else best
-    rows = [at for at in filled if not _is_title(head[at], numeric)]
-    if rows and (given or _is_numbered_header(head[rows[0]], [head[at] for at in rows[1:9]], numeric)):
-        return rows[0]
-    return None
+def _is_whole(row: Row, block: Block, first: int = 0) -> bool:
+    """Whether each numeric column from `first` on has a name of its own. Those before it may be an index."""
+    names = [text_at(row, at) for at in block.numeric if at >= first and (at or text_at(row, 0))]
+    return bool(row) and all(names) and len(set(names)) == len(names)
 
 
-def _is_name(cell: object) -> bool:
-    """Not a date or a number, as the details above a table often are."""
-    return any(character.isalpha() for character in text_of(cell))
+def _names_the_index(row: Row, names: Sequence[str]) -> bool:
+    """pandas writes the name of its index in a row of its own below a header of several rows."""
+    return all(is_name(cell) and not text_at(names, at) for at, cell in enumerate(row) if text_of(cell))
 
 
-def _is_units_below(above: Row, row: Row) -> bool:
-    return _n_filled(above) >= _n_filled(row) and all(map(_UNIT.fullmatch, filter(None, map(text_of, row))))
-
-
-def _may_be_header(row: Row, numeric: Sequence[int]) -> bool:
-    if not numeric:
-        return "text" in map(spelling.kind, row) and not is_comment(row)
-    if is_comment(row) and not 1 < len(row) == numeric[-1] + 1:
-        return False
-    kinds = _kinds(row, numeric)
-    if kinds.count("text") > kinds.count("number"):
-        return (kinds[-1] == "text" and len(row) > 1) or not _is_title(row, numeric)
-    # No name need stand above the only numeric column, if that is an index or the header is one cell short.
-    names = row[1:] if numeric == (0,) and not text_of(row[0]) else row if len(row) == numeric[-1] > 1 else ()
-    return bool(names) and all(map(_is_name, names))
-
-
-def _is_numbered_header(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
-    """Years, or evenly spaced names such as wavelengths and pandas' 0, 1, 2, unlike the rows below."""
-
-    def rising(cells: Row) -> list[int]:
-        texts = [text_of(cell) for cell in cells if spelling.kind(cell) == "number"]
-        numbers = [int(text) for text in texts if text.isdecimal() and len(text) < 10]
-        return numbers if len(numbers) == len(texts) > 1 and numbers == sorted(set(numbers)) else []
-
-    numbers = rising(row) if below else []
-    if not numbers:
-        return False
-    values = [text_of(other[at]) for other in below for at in numeric if at < len(other)]
-    if all(_YEAR.fullmatch(str(number)) for number in numbers):
-        return 4 * sum(_YEAR.fullmatch(text) is not None for text in values) < len(values)
-    if len({b - a for a, b in pairwise(numbers)}) > 1 or all(map(rising, below)):
-        return False
-    fractions = 2 * sum("." in text or "," in text for text in values) > len(values)
-    if numbers[:2] == [0, 1]:
-        return fractions or not text_of(row[0]) or len(numbers) > 4
-    return fractions and len(numbers) > 4
-
-
-def _is_units(row: Row, numeric: Sequence[int], width: int) -> bool:
-    kinds = _kinds(row, numeric)
-    if not numeric or "number" in kinds:
-        return False
-    texts = [text_of(row[at]) for at in numeric if at < len(row)]
-    if "text" not in kinds:
-        # Dashes alone are missing values, unless the row also lacks the labels that data rows have.
-        return set(texts) == {"-"} and _n_filled(row) == len(numeric) < width
-    return kinds.count("text") > 1 or all(map(_UNIT.fullmatch, filter(None, texts)))
-
-
-def _names(header: Row, rows: Sequence[Row]) -> list[str]:
-    names = [text_of(cell) for cell in header]
-    if is_comment(header):  # As NumPy writes a header.
+def _names(above: Sequence[Row], n_header: int, rows: Sequence[Row]) -> list[str]:
+    names = joined(above[:n_header])
+    # NumPy writes its header as a comment, and others mark each row of theirs.
+    if is_comment(above[0]) or (len(above) > 1 and all(text_at(row, 0).startswith("#") for row in above)):
         names[0] = names[0].lstrip("# ")
     if rows and all(len(row) == len(names) + 1 and text_of(row[-1]) for row in rows[:3]):
         # R writes no name, and no delimiter, above its row names.
-        labels = [text_of(row[0]) for row in rows[:8]]
+        labels = [text_of(row[0]) for row in rows[:SAMPLE]]
         counted = labels == [str(count + 1) for count in range(len(labels))]
-        if len(rows) > 1 and (counted or all(map(_is_name, labels))):
+        if len(rows) > 1 and (counted or all(map(is_name, labels))):
             names.insert(0, "")
     return names
-
-
-def _is_footer(row: Row, above: Sequence[Row], layout: Layout) -> bool:
-    words = [text_of(cell) for cell in row if spelling.kind(cell) == "text"]
-    if not words or not layout.numeric:
-        return False
-    earlier = [other for other in above if not is_blank(other)]
-    if len(words) == 1 and _SUMMARY.fullmatch(words[0]):
-        # A label that the rows above have too is a category.
-        return len(earlier) > 1 and not any(words[0] in map(text_of, other) for other in earlier)
-    apart = len(row) < layout.width or (len(earlier) < len(above) and any(map(is_blank, above[-3:])))
-    return bool(earlier) and apart and _n_filled(row) == 1 and not layout.one_column

@@ -5,20 +5,24 @@ import math
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from mahal.errors import UnusableDataError
-from mahal.tables.columns import Column, cells
+from mahal.errors import TooLargeError, UnusableDataError
+from mahal.tables.columns import UNREAD, Column, cells
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.table import Table
 
+_READ = "biufUSM"
+# NumPy's own limit of 10,000 bytes is about 500 fields. This is the most columns allowed, at 100 bytes each.
+_LONGEST_HEADER = 2**20
+
 
 def read_npy(body: bytes, options: ReadOptions, limits: Limits) -> Table:
-    file, npy = io.BytesIO(body), np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran_order, dtype = read_header(file)
+    file = io.BytesIO(body)
+    shape, fortran_order, dtype = _header(file, limits)
     parts = [dtype[name] for name in dtype.names] if dtype.names else [dtype]
-    if not 1 <= len(shape) <= (1 if dtype.names else 2) or any(p.kind not in "biufUSM" for p in parts):
+    if not 1 <= len(shape) <= (1 if dtype.names else 2) or not any(p.kind in _READ for p in parts) or dtype.hasobject:
         raise UnusableDataError(
             f"The array has shape {str(shape)[:60]} and type {dtype.name}. "
             "Save real numbers, with shape (rows, columns)."
@@ -30,13 +34,29 @@ def read_npy(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     array = array.reshape(shape, order="F" if fortran_order else "C")
     if dtype.names:
         "".join(dtype.names).encode()  # Refuses lone surrogates.
-        return Table.from_columns([_column(array[name]) for name in dtype.names], options.columns or dtype.names)
+        return Table.from_columns(
+            [_column(array[name], is_field=True) for name in dtype.names], options.columns or dtype.names
+        )
     if dtype.kind in "biuf":
         return Table.from_array(_column(array), options.columns)  # type: ignore[arg-type]
     return Table.from_columns([_column(column) for column in np.atleast_2d(array.T)], options.columns)
 
 
-def _column(values: NDArray[Any]) -> Column:
+def _header(file: io.BytesIO, limits: Limits) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    npy = np.lib.format
+    version = npy.read_magic(file)
+    size = int.from_bytes(file.read(2 if version == (1, 0) else 4), "little")
+    limits.check_plain(size, 10_000)
+    if len(text := file.read(size)) > _LONGEST_HEADER:
+        raise TooLargeError(f"The npy header is over the limit of {_LONGEST_HEADER:,} bytes. Save fewer fields.")
+    if version == (3, 0):  # It is version 2 in UTF-8, and NumPy has no public reader for it.
+        text = text.decode().encode("ascii", "backslashreplace")
+    return npy.read_array_header_2_0(io.BytesIO(len(text).to_bytes(4, "little") + text), len(text))
+
+
+def _column(values: NDArray[Any], is_field: bool = False) -> Column:
+    if values.dtype.kind not in _READ or (is_field and values.ndim > 1):
+        return pa.chunked_array([pa.nulls(len(values), UNREAD)])
     if values.dtype.kind == "U":  # NumPy would make strings of any bytes, valid or not.
         text = values.astype(values.dtype.newbyteorder("<"))
         text.tobytes().decode("utf-32-le")

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mahal.tables.columns import UNREAD
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.packed import cell_type, unpacked, unpacked_bytes
 from mahal.tables.table import Table
@@ -19,8 +20,6 @@ _BATCH_BYTES = 2**24
 _FIRST_ROWS, _GROWTH = 16, 16
 # Text outside a dictionary is measured only once it has taken its memory, so its batches stay short.
 _MOST_ROWS, _MOST_PLAIN_ROWS = 2**20, 2**8
-# Lists and objects are never used, and a single cell may expand without bound, so this stands in for them.
-_UNREAD = pa.struct([])
 
 
 def read_parquet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
@@ -55,15 +54,17 @@ def _decode(body: bytes, metadata: pq.FileMetaData, as_dictionary: list[int], li
         pa.BufferReader(body), metadata=metadata, read_dictionary=as_dictionary, page_checksum_verification=True
     )
     schema = file.schema_arrow
+    # A single list or object may expand without bound.
     flat = [at for at, kind in enumerate(schema.types) if not pa.types.is_nested(cell_type(kind))]
     parts = list(_counted_batches(file, limits, use_threads=len(body) > 2**16)) if flat else []
     if flat and sum(map(len, parts)) != metadata.num_rows:
         raise ValueError("it has fewer rows than it states")
-    columns = [pa.nulls(metadata.num_rows, _UNREAD)] * len(schema)
+    columns = [pa.nulls(metadata.num_rows, UNREAD)] * len(schema)
     decoded = pa.concat_tables(map(_unpacked, parts or [pa.Table.from_batches([], schema).select(flat)])).columns
     for at, column in zip(flat, decoded, strict=True):
         columns[at] = column
-    return pa.Table.from_arrays(columns, schema.names, metadata=schema.metadata)
+    fields = [field.with_type(column.type) for field, column in zip(schema, columns, strict=True)]
+    return pa.Table.from_arrays(columns, schema=pa.schema(fields, schema.metadata))
 
 
 def _unpacked(part: pa.Table) -> pa.Table:

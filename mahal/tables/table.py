@@ -18,6 +18,7 @@ from mahal.tables.labels import require_short, writable
 from mahal.tables.names import completed, folded, require_short_name
 from mahal.tables.options import DecimalMark
 from mahal.tables.packed import unpacked
+from mahal.tables.periods import with_periods_as_dates
 
 
 @dataclass(eq=False)
@@ -84,7 +85,8 @@ class Table:
 
     @classmethod
     def from_arrow(cls, source: pa.Table, names: Sequence[str] | None = None) -> Self:
-        table = cls.from_columns(list(map(unpacked, source.columns)), names or source.column_names)
+        columns = map(with_periods_as_dates, source.columns, source.schema)
+        table = cls.from_columns(list(map(unpacked, columns)), names or source.column_names)
         index = _pandas_index(source.schema)
         table.index |= {at for at, name in enumerate(source.column_names) if name in index}
         return table

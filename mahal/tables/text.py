@@ -17,18 +17,23 @@ _BINARY = re.compile(rb"(?s).{0,1000}?[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _PLAIN_BYTES = 2048
 
 
-def as_utf8(body: bytes, encoding: str | None, charset: str | None, limits: Limits) -> tuple[bytes, tuple[Note, ...]]:
-    """`encoding` is the caller's word. `charset` is often a client's default, so it counts only if it fits."""
+def as_utf8(
+    body: bytes, encoding: str | None, charset: str | None, limits: Limits
+) -> tuple[bytes, str | None, tuple[Note, ...]]:
+    """Also gives the encoding that was named and used.
+
+    `encoding` is the caller's word. `charset` is often a client's default, so it counts only if it fits.
+    """
     named = encoding or charset
     if (not named or named.lower() == "utf-8") and _is_utf8(body):
-        return body, ()
+        return body, named, ()
     limits.check_plain(len(body), _PLAIN_BYTES)
     if encoding:
-        return _recoded(body, encoding), ()
+        return _recoded(body, encoding), encoding, ()
     if charset:
         with suppress(InvalidOptionError, UnreadableError):
             if not _BINARY.match(recoded := _recoded(body, charset)):
-                return recoded, ()
+                return recoded, charset, ()
     from ftfy import guess_bytes  # Its import takes 45 ms, which UTF-8 is spared.
 
     try:
@@ -39,13 +44,13 @@ def as_utf8(body: bytes, encoding: str | None, charset: str | None, limits: Limi
     if _BINARY.match(recoded):
         raise UnsupportedFormatError(
             "The input is neither text nor a known binary table. Send CSV, JSON, JSON Lines, Parquet, "
-            "Arrow, npy or xlsx, or name the text's encoding with encoding=."
+            "Arrow, npy, xlsx, sav or dta, or name the text's encoding with encoding=."
         )
     message = (
         f"The text is not UTF-8, and is read as {found.removeprefix('sloppy-')}. "
-        "Name any other code page with encoding=, as in encoding=cp1251."
+        "Other code pages are not detected, and need encoding=, as in encoding=cp1251."
     )
-    return recoded, () if found.startswith("utf") else (Note("encoding", message),)
+    return recoded, None, () if found.startswith("utf") else (Note("encoding", message),)
 
 
 def text_start(body: bytes) -> int:

@@ -1,29 +1,41 @@
 """Excel workbooks."""
 
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from datetime import timedelta
+from itertools import chain, dropwhile, islice
 from typing import Any
 
 import openpyxl
+from openpyxl.utils import range_boundaries
 
 from mahal.errors import InvalidOptionError, TooLargeError, UnsupportedFormatError, listed, quoted
 from mahal.notes import Note
 from mahal.tables import spelling
-from mahal.tables.grid import table_from_grid
-from mahal.tables.layout import HEAD, Row, find_layout, is_blank
+from mahal.tables.block import Row, is_blank
+from mahal.tables.grid import GridReader
+from mahal.tables.layout import HEAD, LONG_HEAD, LONG_HEAD_CELLS, find_layout, nothing_left, reaches_data
 from mahal.tables.names import folded
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.table import Table
 
 _MAX_ROWS = 2**20  # Excel's own limit.
+_MERGED = re.compile(rb"""<(?:\w{1,20}:)?mergeCell\s+ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})["']""")
+# Strict Open XML differs from the usual kind in its namespaces, and openpyxl knows only the usual ones.
+_STRICT = b"http://purl.oclc.org/ooxml/"
+_TRANSITIONAL = {
+    b"spreadsheetml/main": b"spreadsheetml/2006/main",
+    b"officeDocument/relationships": b"officeDocument/2006/relationships",
+    b"drawingml/": b"drawingml/2006/",
+}
 
 
 def read_workbook(body: bytes, options: ReadOptions, limits: Limits) -> Table:
-    _check_archive(body, limits)
+    body = _checked_archive(body, limits)
     with warnings.catch_warnings():
         # These are about styles and extensions, which are not read.
         warnings.filterwarnings("ignore", module=r"openpyxl\.")
@@ -33,8 +45,12 @@ def read_workbook(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     book = openpyxl.load_workbook(io.BytesIO(body), read_only=True, data_only=True, keep_links=False)
     sheet = _choose_sheet(book.worksheets, options.sheet, limits)
-    rows = _rows(sheet, limits)
-    head = list(islice(rows, HEAD))
+    rows = islice(_merges_filled(_rows(sheet, limits), sheet), min(options.skip_rows or 0, _MAX_ROWS), None)
+    numbered = dropwhile(lambda each: is_blank(each[1]), enumerate(rows, 1 + (options.skip_rows or 0)))
+    first, top = next(numbered, (1, None))
+    if top is None and options.skip_rows:
+        raise nothing_left(options)
+    head, below = _head(chain([top] if top else [], (row for _, row in numbered)), options)
     # A worksheet omits the empty cells at the end of a row, so its rows are never ragged.
     width = max(map(len, head), default=0)
     limits.check_shape(len(head), width)
@@ -43,19 +59,43 @@ def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
         note = Note("sheet", f"The sheet {quoted(sheet.title)} is read. Choose another with sheet=.")
         layout = replace(layout, notes=(*layout.notes, note))
     # Far down a long sheet, a cell to the right of every name is a remark or a side calculation.
-    rest = (row[:width] for row in rows) if layout.names else rows
+    rest = (row[:width] for row in below) if layout.names else below
     data = (_resized(row, width) for row in chain(head[layout.start :], rest))
-    return table_from_grid(data, layout, options, limits)
+    return GridReader(layout, first + layout.start, options, limits).read(data)
 
 
-def _check_archive(body: bytes, limits: Limits) -> None:
+def _head(rows: Iterator[Row], options: ReadOptions) -> tuple[list[Row], Iterator[Row]]:
+    """Rows from the start into the data, and the others."""
+    ahead, n_cells = [], 0
+    for row in islice(rows, LONG_HEAD):
+        ahead.append(row)
+        if (n_cells := n_cells + len(row)) > LONG_HEAD_CELLS and len(ahead) >= HEAD:
+            break
+    is_short = all(map(is_blank, ahead[HEAD:])) or reaches_data(ahead[:HEAD], ahead, options)
+    count = HEAD if is_short else len(ahead)
+    return ahead[:count], chain(ahead[count:], rows)
+
+
+def _checked_archive(body: bytes, limits: Limits) -> bytes:
     with zipfile.ZipFile(io.BytesIO(body)) as archive:
         if "[Content_Types].xml" not in archive.namelist() or "xl/workbook.bin" in archive.namelist():
             raise UnsupportedFormatError(
                 "The input is a zip archive, but not an xlsx workbook. Send the table itself, as xlsx or CSV."
             )
         size = sum(member.file_size for member in archive.infolist())
-    limits.check_expansion(len(body), size, "The unzipped workbook")
+        limits.check_expansion(len(body), size, "The unzipped workbook")
+        is_strict = "_rels/.rels" in archive.namelist() and _STRICT in archive.read("_rels/.rels")
+        return _as_transitional(archive) if is_strict else body
+
+
+def _as_transitional(strict: zipfile.ZipFile) -> bytes:
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name in set(strict.namelist()):
+            content = strict.read(name)
+            for old, new in _TRANSITIONAL.items():
+                content = content.replace(_STRICT + old, b"http://schemas.openxmlformats.org/" + new)
+            archive.writestr(name, content)
+    return file.getvalue()
 
 
 def _choose_sheet(sheets: list[Any], wanted: str | None, limits: Limits) -> Any:
@@ -68,7 +108,7 @@ def _choose_sheet(sheets: list[Any], wanted: str | None, limits: Limits) -> Any:
         raise InvalidOptionError(f"The workbook has no sheet {quoted(wanted)}. Choose among {titles}.")
 
     def merit(sheet: Any) -> tuple[bool, int]:
-        head = islice(_rows(sheet, limits), HEAD)
+        head = islice(dropwhile(is_blank, _rows(sheet, limits)), HEAD)
         with_numbers = (row for row in head if "number" in map(spelling.kind, row))
         return sheet.sheet_state == "visible", len(list(islice(with_numbers, 10)))
 
@@ -76,18 +116,39 @@ def _choose_sheet(sheets: list[Any], wanted: str | None, limits: Limits) -> Any:
 
 
 def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:
-    """From the first row with a value. Dates become text."""
+    """Dates become text, and durations hours."""
     sheet.reset_dimensions()  # The stated size is often wrong, and every row would be padded to it.
-    n_cells, started = 0, False
+    n_cells = 0
     for number, row in enumerate(sheet.iter_rows(values_only=True)):
         n_cells += len(row)
         if number >= _MAX_ROWS or n_cells > limits.max_cells:
             raise TooLargeError(f"The sheet spans over {limits.max_cells:,} cells. Delete the unused ones.")
-        if started := started or not is_blank(row):
-            cells = [cell if cell is None or isinstance(cell, int | float) else str(cell) for cell in row]
-            while cells and cells[-1] is None:
-                cells.pop()
-            yield cells
+        cells = [cell if cell is None or isinstance(cell, int | float) else _plain(cell) for cell in row]
+        while cells and cells[-1] is None:
+            cells.pop()
+        yield cells
+
+
+def _plain(cell: object) -> float | str:
+    return cell / timedelta(hours=1) if isinstance(cell, timedelta) else str(cell)
+
+
+def _merges_filled(rows: Iterator[Row], sheet: Any) -> Iterator[Row]:
+    """A merged cell's value in each of its rows. Across columns it stays one cell, as titles and remarks are."""
+    with sheet._get_source() as source:  # In read-only mode openpyxl does not list merged ranges.
+        ranges = [range_boundaries(found[1].decode()) for found in _MERGED.finditer(source.read())]
+    starts: dict[int | None, dict[int, int]] = {}
+    for left, top, _, bottom in ranges:
+        if left and bottom and bottom != top:
+            starts.setdefault(top, {})[left - 1] = bottom
+    merged: dict[int, tuple[int, Any]] = {}
+    for number, row in enumerate(rows, 1):
+        if row and (merged := {at: (last, value) for at, (last, value) in merged.items() if last >= number}):
+            row = list(_resized(row, max(merged) + 1))
+            for at, (_, value) in merged.items():
+                row[at] = value
+        merged |= {at: (last, row[at]) for at, last in starts.get(number, {}).items() if at < len(row)}
+        yield row
 
 
 def _resized(row: Row, width: int) -> Row:

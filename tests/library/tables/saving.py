@@ -1,7 +1,9 @@
 """Tables as files, and back."""
 
 import io
+import tempfile
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,6 +52,14 @@ def arrow(table: pa.Table, new: Any = pa.ipc.new_stream, compression: str | None
             writer.write_table(table)
 
     return saved(write)
+
+
+def statistical(frame: Any, suffix: str, **options: Any) -> bytes:
+    import pyreadstat  # It is an extra.
+
+    with tempfile.TemporaryDirectory() as folder:
+        getattr(pyreadstat, f"write_{suffix}")(frame, path := Path(folder, "table"), **options)
+        return path.read_bytes()
 
 
 def xlsx(**sheets: Iterable[list[Any]]) -> bytes:

@@ -156,13 +156,14 @@ def test_a_typo_in_the_first_row_is_not_taken_for_a_header() -> None:
 
 @pytest.mark.parametrize("line", ["1.5", "1,5,2,5"])
 def test_a_ragged_row_is_named(rows: Any, line: str) -> None:
-    with pytest.raises(UnusableDataError, match=f"Row {len(rows) - 2} has"):
+    with pytest.raises(UnusableDataError, match=f"Line {len(rows)} has.*skip_rows"):
         features(inserted(csv(rows), line))
 
 
 def test_skipped_lines_do_not_count_as_rows():
-    with pytest.raises(UnusableDataError, match="Row 22 has 1 cells"):
+    with pytest.raises(UnusableDataError, match="Line 28 has 1 cells") as error:
         features("a,b\n" + "1,2\n" * 20 + "\n,\n# note\n  \n3,4,\n5,6\n7\n" + "1,2\n" * 20)
+    assert error.value.places == (Place(22),)
 
 
 def test_uneven_rows_keep_their_place_in_a_file_of_many_blocks():

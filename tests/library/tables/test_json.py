@@ -196,7 +196,7 @@ def test_columns_as_text_may_be_quoted() -> None:
     assert table_from_json({"data": [[1, 2]], "columns": '"a,b", c'}).names == ("a,b", "c")
 
 
-@pytest.mark.parametrize("option", ["delimiter", "sheet", "encoding"])
+@pytest.mark.parametrize("option", ["delimiter", "sheet", "encoding", "skip_rows"])
 def test_options_for_files_are_refused_beside_the_data(option: str) -> None:
     with pytest.raises(InvalidOptionError, match=f"{option} cannot apply"):
         table_from_json({"data": [[1, 2]], option: "x"})

@@ -48,6 +48,7 @@ BOMBS: dict[str, Callable[[], bytes]] = {
     "parquet fixed width": lambda: parquet(pa.table({"a": pa.nulls(1000, pa.binary(10**5))})),
     "parquet dictionary": lambda: parquet(repeated_text(), store_schema=False),
     "xlsx": lambda: saved(padded_workbook),
+    "empty lines": lambda: b"a," * 999 + b"a\n" + (b"1," * 999 + b"1\n" + b"\n" * 9000) * 2 + b"1," * 999 + b"1",
     "tiny lists": lambda: b"[[" + b"[]," * 3 * 10**6 + b"[]]]",
     "tiny strings": lambda: b"[" + b'"ab",' * 10**6 + b'""]',
     "sparse records": lambda: json.dumps([{f"k{i}": 1} for i in range(9000)]).encode(),

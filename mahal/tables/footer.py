@@ -1,0 +1,119 @@
+"""The rows below a block of data: totals, remarks and empty rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mahal.errors import UnusableDataError
+from mahal.notes import Note
+from mahal.tables.block import Row, filled, is_blank, is_comment, text_at, text_of
+from mahal.tables.layout import Layout
+from mahal.tables.numbers import read_numbers
+from mahal.tables.table import Table
+
+# The footer is judged from this many filled rows.
+TAIL = 40
+
+_SUMMARY = re.compile(
+    r"(?:(?:grand |sub)?totals?|sum|average|avg|mean|summe|gesamt|insgesamt|somme|totale|totaal|suma|"
+    r"итого|合计|总计|合計|합계)(?: ?:| \(.*\))?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Footer:
+    """`rows` are the last rows of a sheet. If `in_doubt`, the one at `start` may be data with an id such as `Sum`."""
+
+    rows: Sequence[Row]
+    start: int
+    in_doubt: bool = False
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        count = sum(not is_blank(row) for row in self.rows[self.start :])
+        message = f"Rows of totals or remarks below the data are skipped: {count}."
+        return (Note("skipped_rows", message),) if count else ()
+
+    def settled(self, above: Table, layout: Layout) -> "Footer":
+        """Without a row in doubt that neither adds up nor averages the table above it."""
+        if self.in_doubt and not _sums_up(self.rows[self.start], above, layout):
+            return Footer(self.rows, self.start + 1)
+        return self
+
+
+def find_footer(tail: Sequence[Row], layout: Layout) -> Footer:
+    end = len(tail)
+    while end and (is_blank(tail[end - 1]) or _is_footer(tail[end - 1], tail[: end - 1], layout)):
+        end -= 1
+    totals = [at for at in range(end, len(tail)) if _summary_column(tail[at], layout) is not None]
+    return Footer(tail, end, totals == [end] and _may_be_data(tail[end], tail[:end], layout))
+
+
+def _summary_column(row: Row, layout: Layout) -> int | None:
+    words = [at for at, cell in enumerate(row) if layout.block.kind(cell) == "text"]
+    return words[0] if len(words) == 1 and _SUMMARY.fullmatch(text_of(row[words[0]])) else None
+
+
+def _may_be_data(row: Row, above: Sequence[Row], layout: Layout) -> bool:
+    """Whether a row like a total is as full as the others, with a plain word in a column of ids."""
+    at = _summary_column(row, layout) or 0
+    ids = [text_at(other, at) for other in above if not is_blank(other)]
+    is_id = text_of(row[at]).isalpha() and len(set(ids)) == len(ids)
+    return is_id and bool(above) and len(filled(row)) >= len(filled(above[-1])) > 1
+
+
+def _sums_up(row: Row, above: Table, layout: Layout) -> bool:
+    """One sum is proof. A mean is also a likely value for data, so it takes most of the columns."""
+    own = Table.from_columns([[row[at] if at < len(row) else None] for at in range(layout.width)], None)
+    own.decimal = above.decimal
+    cell, values, are_means = np.empty(1), np.empty(above.n_rows), []
+    for at in (at for at in layout.block.numeric if at < layout.width):
+        try:
+            read_numbers(own, at, cell)
+            read_numbers(above, at, values)
+        except UnusableDataError:  # Only a column that is used may cause a refusal.
+            continue
+        finite = values[np.isfinite(values)]
+        if np.isfinite(cell[0]) and finite.any():
+            # The total is rounded to its last digit, and may be that of the cells before they were rounded.
+            digit = 10.0 ** -len(np.format_float_positional(cell[0], precision=6).partition(".")[2])
+            with np.errstate(all="ignore"):
+                if abs(cell[0] - finite.sum()) <= digit / 2 + 1e-3 * abs(cell[0]):
+                    return True
+                are_means.append(abs(cell[0] - finite.mean()) <= digit)
+    is_mean = text_at(row, _summary_column(row, layout) or 0).lower().startswith(("av", "mean"))
+    return not are_means or (any(are_means) if is_mean else len(are_means) > 1 and all(are_means))
+
+
+def _is_footer(row: Row, above: Sequence[Row], layout: Layout) -> bool:
+    block = layout.block
+    if is_comment(row):
+        return not (block.is_data(row) and len(row) == layout.width)
+    if not block.numeric or "text" not in map(block.kind, row):
+        return False
+    earlier = [other for other in above if not is_blank(other)]
+    if (at := _summary_column(row, layout)) is not None:
+        # A label that the rows above have too is a category.
+        return len(earlier) > 1 and not any(text_of(row[at]) in map(text_of, other) for other in earlier)
+    if layout.one_column or not earlier or block.is_data(row):
+        return False
+    last = next((at for at in reversed(range(len(above))) if block.is_data(above[at])), len(above))
+    follows_gap, is_short = any(map(is_blank, above[last:])), len(row) < layout.fewest_cells
+    first = next(at for at, cell in enumerate(row) if text_of(cell))
+    label, labels = text_of(row[first]), [text_at(other, first) for other in above[: last + 1]]
+    is_keyed = ":" in label and not any(":" in other for other in labels)
+    if "number" in block.kinds(row):  # As in `Rows:,50`.
+        return (
+            not block.has_code(row)
+            and len(filled(row)) == 2
+            and (is_keyed or (follows_gap and (is_short or bool(block.codes))))
+        )
+    if len(filled(row)) == 1 and (follows_gap or len(row) < layout.width):
+        return True
+    # A row of data with no values still has a label like those above it.
+    is_prose = len(label.split()) > 1 + max((len(other.split()) for other in labels), default=0)
+    is_misplaced = len(filled(row)) == 1 and (first in block.numeric or first in block.codes) and " " in label
+    return not block.has_code(row) and (follows_gap or is_short or is_keyed or is_prose or is_misplaced)

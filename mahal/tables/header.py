@@ -1,0 +1,111 @@
+"""The rows above a block of data that name its columns or describe them."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from mahal.tables import spelling
+from mahal.tables.block import Block, Row, filled, is_comment, text_at, text_of
+
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[^\s\d]\S{0,7}/\S{1,8}|[%‰°$€£].{0,3}|-|deg ?\w?|units?"
+    r"|[kcmµμnMGh]?(?:m[23²³]?|g|s|[lL]|Pa|bar|V|A|Wh?|Hz|J|Nm?|B|mol)|[CFKht]"
+    r"|(?i:psi|rpm|pp[mb]|db|sec|min|lbs?|ft|in|mph|mmhg|usd|eur|gbp|pcs|years?|days?|celsius)"
+)
+_YEAR = re.compile(r"(?:19|20)\d\d")
+# A row of five values is in rising or falling order once in 60 times by chance, and one of four once in 12.
+_SHORTEST_SCALE = 5
+
+
+def is_name(cell: object) -> bool:
+    """Not a date or a number, as the details above a table often are."""
+    return any(character.isalpha() for character in text_of(cell))
+
+
+def is_units(row: Row) -> bool:
+    return all(map(_UNIT.fullmatch, filled(row)))
+
+
+def may_be_names(row: Row, block: Block) -> bool:
+    numeric = block.numeric
+    if not numeric:
+        return "text" in map(block.kind, row) and not is_comment(row)
+    if is_comment(row) and not 1 < len(row) == numeric[-1] + 1:
+        return False
+    kinds = block.kinds(row)
+    if kinds.count("text") > kinds.count("number"):
+        return (kinds[-1] == "text" and len(row) > 1) or not block.is_title(row)
+    # No name need stand above the only numeric column, if that is an index or the header is one cell short.
+    names = row[1:] if numeric == (0,) and not text_of(row[0]) else row if len(row) == numeric[-1] > 1 else ()
+    return bool(names) and all(map(is_name, names))
+
+
+def describes_columns(row: Row, block: Block, follows_another: bool) -> bool:
+    """Whether a row below the names has units, questions or the like. One word among numbers is a typing error."""
+    kinds = block.kinds(row)
+    if not kinds or "number" in kinds or block.has_code(row):
+        return False
+    cells = [text_at(row, at) for at in block.numeric]
+    if "text" not in kinds:
+        # Dashes alone are missing values, unless the row also lacks the labels that data rows have.
+        return set(cells) == {"-"} and len(filled(row)) == len(cells) < block.width
+    has_word_for_code = any(follows_another or text_at(row, at) for at in block.codes)
+    return kinds.count("text") > 1 or is_units(cells) or has_word_for_code or len(row) == 1 < len(cells)
+
+
+def has_numbers_as_names(row: Row, above: Row, below: Sequence[Row], block: Block) -> bool:
+    """Years, a scale such as wavelengths, or 1, 2, 1, 2 under the names of groups, unlike the rows below."""
+    numbers = _numbers(row)
+    if len(numbers) < 2 or not below:
+        return False
+    values = [text for other in below for at in block.numeric if (text := text_at(other, at))]
+    texts = [text_of(cell) for cell in row if spelling.kind(cell) == "number"]
+    steps = [b - a for a, b in pairwise(numbers)]
+    if all(map(_YEAR.fullmatch, texts)) and (min(steps) > 0 or set(steps) == {-1} or len(numbers) > 3):
+        return 4 * sum(_YEAR.fullmatch(text) is not None for text in values) < len(values)
+    stands_out = all(map(str.isdecimal, texts)) and 2 * sum("." in text or "," in text for text in values) > len(values)
+    period = len(set(numbers))
+    if len(filled(above)) > 1 and 1 < period < len(numbers) and numbers[period:] == numbers[:-period]:
+        return stands_out or text_at(row, 0) in ("", text_at(above, 0))
+    is_falling = steps[0] < 0
+    if not _is_ordered(numbers, is_falling):
+        return False
+    is_alone = not all(_is_ordered(_numbers(other), is_falling) for other in below)
+    if numbers == list(range(len(numbers))) and is_alone:  # As pandas numbers its columns.
+        return stands_out or not text_of(row[0]) or len(numbers) >= _SHORTEST_SCALE
+    is_even = max(map(abs, steps)) < 2 * min(map(abs, steps))
+    is_unlike = (is_alone or is_even) and _lies_apart(row, below, block)
+    return len(numbers) >= _SHORTEST_SCALE and (is_unlike or (is_alone and stands_out and len(set(steps)) == 1))
+
+
+def joined(rows: Sequence[Row]) -> list[str]:
+    """A name for each column from several rows. A group's name also stands for the blank cells to its right."""
+    width = max(map(len, rows))
+    parts = [[text_at(row, at) for row in rows] for at in range(width)]
+    for left, own in pairwise(parts):
+        for level in range(len(rows) - 1):
+            is_group = set(left[level + 1 :]) - {"", left[level]}
+            if not own[level] and own[:level] == left[:level] and is_group and any(own[level + 1 :]):
+                own[level] = left[level]
+    return [" ".join(dict.fromkeys(filter(None, own))) for own in parts]
+
+
+def _numbers(row: Row) -> list[float]:
+    texts = (spelling.tidied(text_of(cell)) for cell in row)
+    found = (spelling.number(text, "comma" if "," in text else "point") for text in texts)
+    return [number for number in found if number is not None]
+
+
+def _is_ordered(numbers: list[float], is_falling: bool) -> bool:
+    return numbers == sorted(set(numbers), reverse=is_falling)
+
+
+def _lies_apart(row: Row, below: Sequence[Row], block: Block) -> bool:
+    """Whether most cells are further from the values below them than those are from each other."""
+    n_apart = 0
+    for at in block.numeric:
+        own, others = _numbers([text_at(row, at)]), _numbers([text_at(other, at) for other in below])
+        if own and len(others) > 1:
+            low, high = min(others), max(others)
+            n_apart += not 2 * low - high <= own[0] <= 2 * high - low
+    return 2 * n_apart > len(block.numeric)

@@ -1,0 +1,76 @@
+"""SPSS and Stata files. pyreadstat gives their declared missing values as None."""
+
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mahal.errors import UnsupportedFormatError
+from mahal.tables.columns import Column, compacted, concatenated
+from mahal.tables.options import Limits, ReadOptions
+from mahal.tables.periods import dates
+from mahal.tables.table import Table
+
+# pyreadstat makes a Python object of each cell, at 32 bytes, so a batch takes about 130 MB.
+_BATCH_CELLS = 2**22
+# For each display format of a date: NumPy's unit, how many of those a step is, and the date that is stored as 0.
+# pyreadstat leaves periods as numbers, and fails on a date past the year 9999, so its own conversion is not used.
+_CALENDARS = {
+    r"(?:[AEJS]?DATE|DATETIME|YMDHMS|QYR|MOYR|WKYR)[\d.]*": ("ms", 1000, "1582-10-14"),
+    r"%-?t[cC].*": ("ms", 1, "1960"),
+    r"%-?t?d.*": ("D", 1, "1960"),
+    r"%-?tw.*": ("D", 365.25 / 52, "1960"),
+    r"%-?tm.*": ("M", 1, "1960"),
+    r"%-?tq.*": ("M", 3, "1960"),
+    r"%-?th.*": ("M", 6, "1960"),
+    r"%-?ty.*": ("Y", 1, "0000"),
+}
+
+
+def read_statistical(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    metadata = _read(body, options, metadataonly=True)[1]
+    names = metadata.column_names
+    limits.check_shape(metadata.number_rows or 0, len(names))
+    texts = [name for name in names if metadata.readstat_variable_types[name] == "string"]
+    # Stata stores a long text (strL) once for all its rows, so such a cell may be as long as all of them together.
+    longest = body.rfind(b"</strls>") - body.find(b"<strls>")
+    row_bytes = sum(width if (width := metadata.variable_storage_width[name]) > 1 else longest for name in texts)
+    size = max(1, min(_BATCH_CELLS // max(1, len(names)), limits.max_bytes // max(1, row_bytes)))
+    parts: list[list[Column]] = [[] for _ in names]
+    n_rows = n_bytes = 0
+    while names:  # An SPSS file need not state its count of rows.
+        batch = _read(body, options, row_offset=n_rows, row_limit=size)[0]
+        count = len(batch[names[0]])
+        n_rows += count
+        n_bytes += sum(len(cell) for name in texts for cell in batch[name] if cell)
+        limits.check_shape(n_rows, len(names))
+        limits.check_bytes(n_bytes, "The table's text")
+        for part, name in zip(parts, names, strict=True):
+            part.append(_column(batch[name], metadata.original_variable_types[name], options.is_verbatim(name)))
+        if count < size or n_rows == metadata.number_rows:
+            break
+    return Table.from_columns(list(map(concatenated, parts)), options.columns or names)
+
+
+def _read(body: bytes, options: ReadOptions, **how: Any) -> tuple[Any, Any]:
+    try:
+        import pyreadstat
+    except ImportError:
+        raise UnsupportedFormatError(
+            "SPSS and Stata files need pyreadstat. Install mahalanobis-service[spss], or save the table as CSV."
+        ) from None
+    read = pyreadstat.read_sav if body.startswith(b"$FL") else pyreadstat.read_dta
+    return read(
+        io.BytesIO(body), output_format="dict", disable_datetime_conversion=True, encoding=options.encoding, **how
+    )
+
+
+def _column(values: Sequence[Any], display: str | None, verbatim: bool) -> Column:
+    for form, (unit, step, origin) in _CALENDARS.items():
+        if re.fullmatch(form, display or ""):
+            return dates(np.array(values, np.float64) * step, unit, origin)
+    if verbatim:  # SPSS stores every number as a float, and an id such as 7 must not become 7.0.
+        values = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
+    return compacted(values, verbatim)

@@ -21,6 +21,8 @@ _SUMMARY = re.compile(
     r"итого|合计|总计|合計|합계)(?: ?:| \(.*\))?",
     re.IGNORECASE,
 )
+# These may well be names, so they count only in the few rows below a total or a mean.
+_STATISTIC = re.compile(r"(?i)(?:min(?:imum)?|max(?:imum)?|median|count|n|sd|st(?:andar)?d\.? ?(?:dev\w*\.?)?):?")
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,15 @@ def _is_footer(row: Row, above: Sequence[Row], layout: Layout) -> bool:
     if (at := _summary_column(row, layout)) is not None:
         # A label that the rows above have too is a category.
         return len(earlier) > 1 and not any(text_of(row[at]) in map(text_of, other) for other in earlier)
+    if _STATISTIC.fullmatch(filled(row)[0]) and any(_summary_column(other, layout) is not None for other in above[-6:]):
+        return True
     if layout.one_column or not earlier or block.is_data(row):
         return False
     last = next((at for at in reversed(range(len(above))) if block.is_data(above[at])), len(above))
-    follows_gap, is_short = any(map(is_blank, above[last:])), len(row) < layout.fewest_cells
+    is_apart = last + 1 < len(above) and (
+        any(map(is_blank, above[last:])) or _is_footer(above[last + 1], above[: last + 1], layout)
+    )
+    is_short = len(row) < layout.fewest_cells
     first = next(at for at, cell in enumerate(row) if text_of(cell))
     label, labels = text_of(row[first]), [text_at(other, first) for other in above[: last + 1]]
     is_keyed = ":" in label and not any(":" in other for other in labels)
@@ -109,11 +116,11 @@ def _is_footer(row: Row, above: Sequence[Row], layout: Layout) -> bool:
         return (
             not block.has_code(row)
             and len(filled(row)) == 2
-            and (is_keyed or (follows_gap and (is_short or bool(block.codes))))
+            and (is_keyed or (is_apart and (is_short or bool(block.codes))))
         )
-    if len(filled(row)) == 1 and (follows_gap or len(row) < layout.width):
+    if len(filled(row)) == 1 and (is_apart or len(row) < layout.width):
         return True
     # A row of data with no values still has a label like those above it.
     is_prose = len(label.split()) > 1 + max((len(other.split()) for other in labels), default=0)
-    is_misplaced = len(filled(row)) == 1 and (first in block.numeric or first in block.codes) and " " in label
-    return not block.has_code(row) and (follows_gap or is_short or is_keyed or is_prose or is_misplaced)
+    is_misplaced = len(filled(row)) == 1 and (first in block.codes or (first in block.numeric and " " in label))
+    return not block.has_code(row) and (is_apart or is_short or is_keyed or is_prose or is_misplaced)

@@ -55,10 +55,12 @@ def describes_columns(row: Row, block: Block, follows_another: bool) -> bool:
 
 def has_numbers_as_names(row: Row, above: Row, below: Sequence[Row], block: Block) -> bool:
     """Years, a scale such as wavelengths, or 1, 2, 1, 2 under the names of groups, unlike the rows below."""
+    values = [text for other in below for at in block.numeric if (text := text_at(other, at))]
+    if values and len(block.numeric) > 1 and all(_has_unit(text_at(row, at)) for at in block.numeric):
+        return not any(map(_has_unit, values))  # As in `400 nm`.
     numbers = _numbers(row)
     if len(numbers) < 2 or not below:
         return False
-    values = [text for other in below for at in block.numeric if (text := text_at(other, at))]
     texts = [text_of(cell) for cell in row if spelling.kind(cell) == "number"]
     steps = [b - a for a, b in pairwise(numbers)]
     if all(map(_YEAR.fullmatch, texts)) and (min(steps) > 0 or set(steps) == {-1} or len(numbers) > 3):
@@ -70,12 +72,17 @@ def has_numbers_as_names(row: Row, above: Row, below: Sequence[Row], block: Bloc
     is_falling = steps[0] < 0
     if not _is_ordered(numbers, is_falling):
         return False
-    is_alone = not all(_is_ordered(_numbers(other), is_falling) for other in below)
+    ordered = [_is_ordered(_numbers(other), is_falling) for other in below]
+    is_alone = not all(ordered)
     if numbers == list(range(len(numbers))) and is_alone:  # As pandas numbers its columns.
         return stands_out or not text_of(row[0]) or len(numbers) >= _SHORTEST_SCALE
-    is_even = max(map(abs, steps)) < 2 * min(map(abs, steps))
-    is_unlike = (is_alone or is_even) and _lies_apart(row, below, block)
-    return len(numbers) >= _SHORTEST_SCALE and (is_unlike or (is_alone and stands_out and len(set(steps)) == 1))
+    if len(numbers) < _SHORTEST_SCALE:
+        return False
+    unevenness = max(map(abs, steps)) / min(map(abs, steps))
+    # Steps that differ only by rounding are no accident, unless they are those of a few small whole numbers.
+    if is_alone and unevenness < 1.1 and (stands_out or (not any(ordered) and abs(steps[0]) != 1)):
+        return True
+    return (is_alone or unevenness < 2) and _lies_apart(row, below, block)
 
 
 def joined(rows: Sequence[Row]) -> list[str]:
@@ -88,6 +95,10 @@ def joined(rows: Sequence[Row]) -> list[str]:
             if not own[level] and own[:level] == left[:level] and is_group and any(own[level + 1 :]):
                 own[level] = left[level]
     return [" ".join(dict.fromkeys(filter(None, own))) for own in parts]
+
+
+def _has_unit(text: str) -> bool:
+    return bool(spelling.split_unit(text)[1]) and spelling.kind(text) == "number"
 
 
 def _numbers(row: Row) -> list[float]:

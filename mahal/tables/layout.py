@@ -68,7 +68,8 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
     else:
         # Only titles are skipped. A row with a mistyped number is data, to be reported as such.
         start = next((at for at in used if not _is_preamble(head[at], block)), len(head))
-    rows = [head[at] for at in used if at >= start and (not is_comment(head[at]) or block.has_code(head[at]))]
+    data = [at for at in used if at >= start and (not is_comment(head[at]) or block.is_data(head[at]))]
+    rows = [head[at] for at in data]
     names = _names(head[header.start : start], len(header), rows) if header else []
     width = len(names) or max(map(len, rows[:1] or head), default=0)
     if options.columns:
@@ -81,7 +82,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
     if numbered and options.header is None:
         notes.append(Note("header", "A row of numbers is read as column names. If it is data, say header=false."))
     one_column = width == 1 or (len(block.numeric) == 1 and all(len(filled(row)) == 1 for row in rows))
-    return Layout(start, width, tuple(names), block, one_column, tuple(notes))
+    return Layout(start if one_column or not data else data[0], width, tuple(names), block, one_column, tuple(notes))
 
 
 def _is_preamble(row: Row, block: Block) -> bool:
@@ -151,12 +152,22 @@ def _candidates(head: Sequence[Row], used: list[int], block: Block) -> tuple[lis
 
 
 def _next_header(head: Sequence[Row], at: int, block: Block) -> int:
-    """Details such as `Serial,12` may pass for data. Then a gap and a header follow, and more rows than they have."""
-    gap = next((other for other in range(at, (len(head) + at) // 2) if is_blank(head[other])), len(head))
-    after = next((other for other in range(gap, len(head)) if not is_blank(head[other])), 0)
+    """Details such as `Serial,12` may pass for data. They are fewer than its rows, and a header follows them.
+
+    Unless a gap comes before that header, they must also have fewer cells than the data.
+    """
+    rows = range(at, (len(head) + at) // 2)
+    after = next((other for other in rows if not _is_detail(head[other], block)), at)
+    if len(block.numeric) < 2 or not may_be_names(head[after], block):
+        gap = next((other for other in rows if is_blank(head[other])), len(head))
+        after = next((other for other in range(gap, len(head)) if not is_blank(head[other])), 0)
     row = head[after]
     is_header = set(block.kinds(row)) == {"text"} and _is_whole(row, block) and not block.has_code(row)
     return after if is_header else 0
+
+
+def _is_detail(row: Row, block: Block) -> bool:
+    return 0 < len(filled(row)) < len(block.used) and is_name(row[0]) and not block.has_code(row)
 
 
 def _best(head: Sequence[Row], candidates: list[int], numbered: list[int], block: Block) -> int:

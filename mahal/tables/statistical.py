@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mahal.errors import UnsupportedFormatError
+from mahal.errors import UnreadableError, UnsupportedFormatError, quoted
 from mahal.tables.columns import Column, compacted, concatenated
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.periods import dates
@@ -62,9 +62,16 @@ def _read(body: bytes, options: ReadOptions, **how: Any) -> tuple[Any, Any]:
             "SPSS and Stata files need pyreadstat. Install mahalanobis-service[spss], or save the table as CSV."
         ) from None
     read = pyreadstat.read_sav if body.startswith(b"$FL") else pyreadstat.read_dta
-    return read(
-        io.BytesIO(body), output_format="dict", disable_datetime_conversion=True, encoding=options.encoding, **how
-    )
+    try:
+        return read(
+            io.BytesIO(body), output_format="dict", disable_datetime_conversion=True, encoding=options.encoding, **how
+        )
+    except (pyreadstat.ReadstatError, UnicodeError) as error:
+        if not isinstance(error, UnicodeError) and not re.search("encoding|character set", str(error)):
+            raise
+        raise UnreadableError(
+            f"The file's text cannot be decoded: {quoted(error, 120)}. Name its encoding, as in encoding=cp1252."
+        ) from None
 
 
 def _column(values: Sequence[Any], display: str | None, verbatim: bool) -> Column:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from mahal.errors import TooLargeError, UnsupportedFormatError
+from mahal.errors import TooLargeError, UnreadableError, UnsupportedFormatError
 from mahal.tables import Limits, ReadOptions, read_table
 from mahal.tables import statistical as reader
 from tests.library.tables.saving import arrow, codes, features, npy, parquet, saved, statistical, xlsx
@@ -102,6 +102,13 @@ def test_stata_text_that_is_stored_once_is_counted_for_each_row():
     body = saved(lambda file: frame.to_stata(file, version=118, convert_strl=["a"], write_index=False))
     with pytest.raises(TooLargeError, match="text"):
         read_table(body, limits=Limits(max_bytes=2**20))
+
+
+def test_text_in_another_encoding_than_the_file_states():
+    body = statistical(pd.DataFrame({"site": ["Xeres"]}), "sav").replace(b"Xeres", b"X\xe9res")
+    with pytest.raises(UnreadableError, match="encoding="):
+        read_table(body)
+    assert read_table(body, options=ReadOptions(encoding="cp1252")).labels("site").to_pylist() == ["Xéres"]
 
 
 def test_the_extra_is_named(frame, monkeypatch):

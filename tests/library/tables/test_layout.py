@@ -59,6 +59,8 @@ HEADERS = {
         "a,b,c,d",
     ),
     "settings": ([["Version", 2], [], ["Samples", 9, 9, 9, 9], ["Unit", *"VVVV"], [], NAMES], "a,b,c,d"),
+    "details": ([["Model", "X"], ["Range", 0, 9, 5, _], NAMES], "a,b,c,d"),
+    "quantities": ([["key", "5 mg", "1 mg", "8 mg", "9 mg"]], "5 mg,1 mg,8 mg,9 mg"),
     "long preamble": ([*([f"Setting {at}", at] for at in range(700)), NAMES], "a,b,c,d"),
     "long prose": ([*[["Read me first"]] * 300, NAMES], "a,b,c,d"),
 }
@@ -98,6 +100,18 @@ def test_wavelengths_are_names(save, rng, scale):
     assert read_table(save([scale, *rng.normal(3, 0.1, (20, 5)).tolist()])).n_rows == 20
 
 
+def test_a_scale_among_values_of_its_own_size(save, rng):
+    rows = rng.integers(100, 900, (20, 6)).tolist()
+    assert read_table(save([[400.1, 410.2, 420.3, 430.1, 440.0, 450.1], *rows])).n_rows == 20
+    assert read_table(save([[400, 412, 420, 431, 440, 453], *rows])).n_rows == 21
+
+
+def test_a_scale_above_rows_that_rise_too(save, rng):
+    rows = np.sort(rng.normal(3, 0.1, (20, 5))).round(4).tolist()
+    assert read_table(save([[400, 412, 420, 431, 440], *rows])).n_rows == 20
+    assert read_table(save([[400, 412, 415, 431, 440], *rows])).n_rows == 21
+
+
 def test_a_first_row_that_is_only_ordered_or_only_odd_is_data(save, rng):
     rows = rng.normal(3, 0.1, (20, 5)).round(3)
     for first in np.sort(rows[0]), rows[0, [0, 2, 1, 4, 3]] * 100, [50.1, 60.2, 70.3, 80.4, 9]:
@@ -120,6 +134,8 @@ def test_a_first_row_of_statuses_is_data(save, values):
         [["Source: the plant", _, _, _, _]],
         [["Values are rounded", " and provisional"]],
         [["Rows:", 12]],
+        [["END", _, _, _, _]],
+        [[], ["Mean", 1, 2, 3, 4], ["SD", 1, 2, 3, 4]],
         [[], ["Exported", 2024], ["By", "Ada"]],
         [["One of many remarks"]] * 30,
     ],
@@ -174,7 +190,7 @@ def test_rows_know_their_lines(save, values, empty):
     assert table.source_rows.tolist() == [0, 1, 2, *range(5, len(rows) + 2)]
     assert [table.line_of(row) for row in (0, 2, 3)] == [4, 6, 9]
     assert table.where(0) == ("line 4" if table.delimiter else "sheet row 4")
-    assert read_table(save([NAMES, *rows, empty])).source_rows is None
+    assert read_table(save([NAMES, empty, *rows, empty])).source_rows is None
 
 
 def test_lines_count_comments_and_line_breaks_in_cells():

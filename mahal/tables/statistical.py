@@ -15,6 +15,9 @@ from mahal.tables.table import Table
 
 # pyreadstat makes a Python object of each cell, at 32 bytes, so a batch takes about 130 MB.
 _BATCH_CELLS = 2**22
+# Shorter texts are not worth measuring one by one.
+_SHORT = 64
+_LONG_TEXT = re.compile(rb"[^\0]{%d,}" % _SHORT)
 # For each display format of a date: NumPy's unit, how many of those a step is, and the date that is stored as 0.
 # pyreadstat leaves periods as numbers, and fails on a date past the year 9999, so its own conversion is not used.
 _CALENDARS = {
@@ -34,9 +37,8 @@ def read_statistical(body: bytes, options: ReadOptions, limits: Limits) -> Table
     names = metadata.column_names
     limits.check_shape(metadata.number_rows or 0, len(names))
     texts = [name for name in names if metadata.readstat_variable_types[name] == "string"]
-    # Stata stores a long text (strL) once for all its rows, so such a cell may be as long as all of them together.
-    longest = body.rfind(b"</strls>") - body.find(b"<strls>")
-    row_bytes = sum(width if (width := metadata.variable_storage_width[name]) > 1 else longest for name in texts)
+    longest = _longest_strl(body)
+    row_bytes = sum(metadata.variable_storage_width[name] or longest for name in texts)
     size = max(1, min(_BATCH_CELLS // max(1, len(names)), limits.max_bytes // max(1, row_bytes)))
     parts: list[list[Column]] = [[] for _ in names]
     n_rows = n_bytes = 0
@@ -52,6 +54,12 @@ def read_statistical(body: bytes, options: ReadOptions, limits: Limits) -> Table
         if count < size or n_rows == metadata.number_rows:
             break
     return Table.from_columns(list(map(concatenated, parts)), options.columns or names)
+
+
+def _longest_strl(body: bytes) -> int:
+    """Stata stores a long text once for all its rows, states no width for it, and ends it with a NUL."""
+    start = body.find(b"<strls>") if body.startswith(b"<stata_dta>") else len(body)
+    return max((found.end() - found.start() for found in _LONG_TEXT.finditer(body, start)), default=_SHORT)
 
 
 def _read(body: bytes, options: ReadOptions, **how: Any) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 import datetime
 import io
 import sys
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -100,8 +101,13 @@ def test_declared_missing_values():
 def test_stata_text_that_is_stored_once_is_counted_for_each_row():
     frame = pd.DataFrame({"a": ["x" * 50_000] * 2000})
     body = saved(lambda file: frame.to_stata(file, version=118, convert_strl=["a"], write_index=False))
-    with pytest.raises(TooLargeError, match="text"):
-        read_table(body, limits=Limits(max_bytes=2**20))
+    tracemalloc.start()
+    try:
+        with pytest.raises(TooLargeError, match="text"):
+            read_table(body, limits=Limits(max_bytes=2**20))
+        assert tracemalloc.get_traced_memory()[1] < 20 * 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def test_text_in_another_encoding_than_the_file_states():

@@ -87,7 +87,7 @@ def _bookkeeping(name: str, values: Floats) -> Reason | None:
         return Reason("index_column", "counts the rows", usable=True) if counts else None
     ordered = (steps >= 0).all() or (steps <= 0).all()
     # From these values on, a number can be a spreadsheet's day or a Unix time.
-    dated = values.min() > (20_000 if _MOMENT.fullmatch(words) else 1e9)
+    dated = values.min() > (20_000 if _MOMENT.fullmatch(words) or words == "day" else 1e9)
     return Reason("time_column", "holds dates or times", usable=True) if ordered or dated else None
 
 

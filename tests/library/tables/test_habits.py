@@ -156,3 +156,14 @@ def test_patterns_choose_and_exclude_columns(rng):
     assert fit(frame, features="x*").features == ("x*",) and fit(frame, features="x[*").features == ("x[1]",)
     with pytest.raises(mahal.MahalError, match="no column 'Z"):
         fit(frame, features="Z*")
+
+
+def test_a_model_remembers_its_encoding(rng):
+    table = csv({"вес": rng.normal(size=30), "рост": rng.normal(size=30)}).decode()
+    model = reopened(fit(table.encode("cp1251"), encoding="cp1251"))
+    for encoding in "cp1251", "utf-8", "utf-16":
+        assert score(model, table.encode(encoding)).p_value.tolist() == score(model, table.encode()).p_value.tolist()
+
+
+def test_a_spreadsheets_days_are_dates(rng):
+    assert fit({"day": rng.integers(45_000, 46_000, 30), "a": rng.normal(size=30)}).features == ("a",)

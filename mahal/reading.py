@@ -69,6 +69,8 @@ def as_table(
 
 
 def _read(data: Data, options: TableOptions, expected: Expected, all_verbatim: bool) -> Table:
+    if options.skip_rows is not None and not isinstance(data, str | os.PathLike | bytes):
+        raise InvalidOptionError("The option skip_rows applies only to CSV files and workbooks. Drop it.")
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
         return _from_numbers(data, options.columns)
     how = read_options(options, expected)

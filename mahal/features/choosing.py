@@ -12,6 +12,7 @@ from mahal.features.calendar import date_parts, may_be_part
 from mahal.features.gathering import Features, copyable, gather, on_readings, refuse_bad_cells, without_named
 from mahal.features.kinds import DATE_PART, EMPTY, Reason, reason_by_kind, reason_by_values, words_of
 from mahal.notes import Note
+from mahal.tables.layout import SKIP_ROWS
 from mahal.tables.names import numbered, require_short_name
 from mahal.tables.numbers import Reading, read_numbers
 from mahal.tables.table import Table
@@ -157,6 +158,7 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
         raise UnusableDataError(
             " ".join(["The table has no column of measurements.", *(note.message for note in reasons)])
             + " Send at least one column of numbers, or choose columns with features=."
+            + (f" {SKIP_ROWS}" if table.line_of else "")
         )
     names = tuple(table.names[at] for at in kept)
     table.require(names)  # Refuses duplicates.

@@ -8,9 +8,13 @@ import numpy as np
 from mahal.errors import Place, UnusableDataError, counted, listed, quoted
 from mahal.notes import Note
 from mahal.tables.columns import Floats, cells
+from mahal.tables.layout import SKIP_ROWS
 from mahal.tables.names import require_short_name
 from mahal.tables.numbers import Reading, named_codes, read_numbers
 from mahal.tables.table import Table
+
+# Text among so few rows from the top may be the rest of a header.
+FIRST_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,8 @@ def refuse_bad_cells(table: Table, position: int, reading: Reading, remedy: str)
     hints = f" If it means no value, say missing={copyable(cell.strip())}." if isinstance(cell, str) else ""
     if not (rows[0] or table.named):
         hints += " If that row holds the names, say header=true."
-    elif not rows[0] and table.line_of:
-        hints += " If the table begins lower down, say where with skip_rows."
+    elif rows[0] < FIRST_ROWS and table.line_of:
+        hints += f" {SKIP_ROWS}"
     raise UnusableDataError(
         f"Column {quoted(name)} has {what} in {table.where(rows[0])}{others}. Correct the cell, or {remedy}.{hints}",
         [Place(row, name) for row in rows[:5]],

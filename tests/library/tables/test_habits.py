@@ -167,3 +167,10 @@ def test_a_model_remembers_its_encoding(rng):
 
 def test_a_spreadsheets_days_are_dates(rng):
     assert fit({"day": rng.integers(45_000, 46_000, 30), "a": rng.normal(size=30)}).features == ("a",)
+
+
+def test_skip_rows_is_suggested_for_files_and_refused_for_arrays(rng):
+    with pytest.raises(mahal.MahalError, match="skip_rows"):
+        fit(b"a,b\nx,y\nz,w\n")
+    with pytest.raises(mahal.MahalError, match="skip_rows applies only"):
+        fit(rng.normal(size=(30, 2)), skip_rows=1)

@@ -90,7 +90,7 @@ class Model:
     @cached_property
     def expected(self) -> Expected:
         """For those who read its tables."""
-        return Expected(self.group_by, self.features, self.habits.encoding)
+        return Expected(self.group_by, self.features, self.habits.encoding, self.habits.missing)
 
     @cached_property
     def n_rows(self) -> int | None:

@@ -37,11 +37,12 @@ NO_LIMITS = Limits(max_bytes=sys.maxsize, max_cells=sys.maxsize, max_rows=sys.ma
 
 
 class Expected(NamedTuple):
-    """What the model that will score a table knows of it: a column of labels, its features and its encoding."""
+    """What the model that will score a table knows of it: a column of labels, its features and how they were read."""
 
     labels: str | None = None
     features: tuple[str, ...] = ()
     encoding: str | None = None
+    missing: tuple[str, ...] = ()
 
 
 ANY_TABLE = Expected()
@@ -50,6 +51,7 @@ ANY_TABLE = Expected()
 def read_options(options: TableOptions, expected: Expected = ANY_TABLE) -> ReadOptions:
     verbatim = options.label_columns + ((expected.labels,) if expected.labels else ())
     given = {name: getattr(options, name) for name in TableOptions.model_fields}
+    given["missing"] += expected.missing
     return ReadOptions(verbatim=verbatim, likely_encoding=expected.encoding, **given)
 
 

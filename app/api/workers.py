@@ -83,7 +83,7 @@ class Workers:
     async def _scheduled(self, address: Address) -> int:
         pool = await self._ready()
         try:
-            return await asyncio.wrap_future(pool.schedule(_run, [address]))
+            return await _while_active(pool, asyncio.wrap_future(pool.schedule(_run, [address])))
         except ProcessExpired as death:
             logs.log("warning", "worker_died", exit_code=death.exitcode)
             raise _blamed(death.exitcode) from None
@@ -102,6 +102,17 @@ class Workers:
             return pool
 
         return asyncio.get_running_loop().run_in_executor(None, start)
+
+
+async def _while_active(pool: ProcessPool, job: "asyncio.Future[T]") -> T:
+    """A pool that breaks fails the jobs that it has begun, and forgets those that are still in its queue."""
+    try:
+        while not (await asyncio.wait([job], timeout=1))[0]:
+            if not pool.active:
+                raise BrokenProcessPool
+        return job.result()
+    finally:
+        job.cancel()
 
 
 async def _copying(size: int, copy: Callable[..., T], *arguments: object) -> T:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mahal.arrays import Floats
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError, listed
 from mahal.features.calendar import date_parts, may_be_part
 from mahal.features.gathering import Features, copyable, gather, on_readings, refuse_bad_cells, without_named
@@ -170,8 +171,9 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
 def _date_parts(table: Table) -> set[int]:
     """Columns that are left out still count as neighbours."""
     named = {at: words for at, name in enumerate(table.names) if table.named and may_be_part(words := words_of(name))}
-    columns = {}
+    columns: dict[int, tuple[str, Floats | None]] = {}
     for at, words in named.items() if len(named) > 1 else ():
+        columns[at] = words, None
         if reason_by_kind(table, at) is None:
             with suppress(UnusableDataError):  # It is refused later, if it is used.
                 read_numbers(table, at, out := np.empty(table.n_rows))

@@ -15,6 +15,8 @@ Codes = Mapping[str, tuple[float, ...]]
 # A rarer run of nines may be a slip of the finger, and is better flagged.
 LEAST_SHARE, FEWEST_CELLS = 0.02, 2
 _NINES = np.array([float(f"{'9' * whole}.{'9' * decimals}0") for whole in range(2, 11) for decimals in range(4)])
+# Codes such as 98 and 8888 for "don't know" stay numbers, but must not make the nines beside them seem near.
+_SIBLINGS = [int(text) for n in range(1, 6) for text in ("9" * n + "8", "9" * n + "7", "8" * n + "8", "7" * n + "7")]
 
 
 def codes_in(values: Floats, features: Sequence[str]) -> Codes:
@@ -42,6 +44,9 @@ def _is_nines(sizes: Floats) -> Mask:
 def _of_column(column: Floats) -> tuple[float, ...]:
     is_nines = _is_nines(np.abs(column))
     others = column[~is_nines & np.isfinite(column)]
+    if np.count_nonzero(np.rint(others * 100) % 100 == 99) + np.count_nonzero(others % 10 == 9) > len(others) / 2:
+        return ()  # Prices.
+    others = others[~np.isin(np.abs(others), _SIBLINGS)]
     if not len(others) or others.min() == others.max():  # A fee of 99 beside zeros is a fee.
         return ()
     low, high = np.quantile(others, [0.01, 0.99], method="nearest")  # One wild value must not bridge the gap.

@@ -1,7 +1,7 @@
 """Chosen columns as one matrix of numbers, with what their cells had to say."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -36,6 +36,11 @@ def gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Fe
         chosen = table.columns if whole else table.columns[positions]
         return Features(names, without_named(chosen.T.astype(np.float64, copy=False), table), table.notes)
     values = np.empty((len(positions), table.n_rows))
+    if table.units:  # They come under the features' names, which the columns may lack.
+        own = {
+            table.names[at]: unit for at, name in zip(positions, names, strict=True) if (unit := table.units.get(name))
+        }
+        table = replace(table, units=own)
     readings = [read_numbers(table, position, out) for position, out in zip(positions, values, strict=True)]
     for position, reading in zip(positions, readings, strict=True):
         refuse_bad_cells(table, position, reading, "leave it empty")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from mahal.document import ReadingDocument
-from mahal.features.codes import Codes, blanked, codes_in
+from mahal.features.codes import LEAST_SHARE, Codes, blanked, codes_in
 from mahal.features.gathering import Features
 from mahal.tables.options import DecimalMark
 from mahal.tables.table import Table
@@ -24,15 +24,15 @@ class Habits:
     def of(cls, table: Table, chosen: Features) -> Self:
         marks = {table.decimal, *(each.mark for each in chosen.readings.values())} - {None}
         units = {name: each.unit for name, each in chosen.readings.items() if each.unit}
-        codes = {} if _is_off(table) else codes_in(chosen.values, chosen.names)
+        codes = {} if _is_off(table) else _codes_of(chosen)
         return cls(marks.pop() if len(marks) == 1 else None, table.encoding, table.missing, codes, units)
 
     def without_codes(self, features: Features, table: Table | None = None) -> Features:
-        """A later `table` may have codes of its own."""
+        """A later `table` may have codes of its own, if it is long enough to tell them from outliers."""
         if table and _is_off(table):
             return features
         codes = dict(self.codes)
-        for name, own in codes_in(features.values, features.names).items() if table else ():
+        for name, own in _codes_of(features).items() if table and table.n_rows >= 1 / LEAST_SHARE else ():
             codes[name] = (*codes.get(name, ()), *own)
         if not codes:
             return features
@@ -41,7 +41,7 @@ class Habits:
 
     def applied_to(self, table: Table) -> Table:
         """Plain numbers have no spelling, so most tables stay as they are."""
-        missing = table.missing or self.missing
+        missing = (*self.missing, *table.missing)
         if missing == table.missing and not ((self.decimal or self.units) and table.has_text):
             return table
         return replace(table, missing=missing, likely_decimal=self.decimal, units=self.units)
@@ -57,3 +57,9 @@ class Habits:
 
 def _is_off(table: Table) -> bool:
     return bool(table.missing) and "none" in map(str.lower, table.missing)
+
+
+def _codes_of(features: Features) -> Codes:
+    """A 99 that was written as >99 is a limit."""
+    limited = {name for name, reading in features.readings.items() if reading.n_limits}
+    return {name: own for name, own in codes_in(features.values, features.names).items() if name not in limited}

@@ -21,8 +21,8 @@ _COUNTER = re.compile(
     r"|row|line|record|key|obs|observation|case|sample|reading|serial|counter|step|run|item|entry"
     r"|rec|recno|recnum|rn|scan|sweep|frame|tick|packet|point|cycle|trial"
 )
-_MOMENT = re.compile(r"(.* )?(time ?stamp|date|datetime|epoch|ts)( .*)?|(created|updated)( at)?|.*ed at")
-_CLOCK = re.compile(r"t|(unix |elapsed )?time( \w{1,7})?|elapsed|unixtime|year|month|week|day")
+_MOMENT = re.compile(r"(.* )?(time ?stamp|date|datetime|datum|yyyymmdd|epoch|ts)( .*)?|(created|updated)( at)?|.*ed at")
+_CLOCK = re.compile(r"t|(unix |elapsed )?time( \w{1,7})?|elapsed|unixtime|x value|year|month|week|day")
 
 
 @dataclass(frozen=True)

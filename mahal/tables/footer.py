@@ -71,7 +71,7 @@ def _sums_up(row: Row, above: Table, layout: Layout) -> bool:
     """One sum is proof. A mean is also a likely value for data, so it takes most of the columns."""
     own = Table.from_columns([[row[at] if at < len(row) else None] for at in range(layout.width)], None)
     own.decimal = above.decimal
-    cell, values, are_means = np.empty(1), np.empty(above.n_rows), []
+    cell, values, are_means, are_far = np.empty(1), np.empty(above.n_rows), [], []
     for at in (at for at in layout.block.numeric if at < layout.width):
         try:
             read_numbers(own, at, cell)
@@ -85,7 +85,10 @@ def _sums_up(row: Row, above: Table, layout: Layout) -> bool:
             with np.errstate(all="ignore"):
                 if abs(cell[0] - finite.sum()) <= digit / 2 + 1e-3 * abs(cell[0]):
                     return True
+                are_far.append(abs(cell[0] - finite.mean()) > 2 * np.ptp(finite) + digit)
                 are_means.append(abs(cell[0] - finite.mean()) <= digit)
+    if 2 * sum(are_far) > len(are_far):  # A total that is out of date, as after rows were filtered.
+        return True
     is_mean = text_at(row, _summary_column(row, layout) or 0).lower().startswith(("av", "mean"))
     return not are_means or (any(are_means) if is_mean else len(are_means) > 1 and all(are_means))
 

@@ -77,7 +77,7 @@ def has_numbers_as_names(row: Row, above: Row, below: Sequence[Row], block: Bloc
     if numbers == list(range(len(numbers))) and is_alone:  # As pandas numbers its columns.
         return stands_out or not text_of(row[0]) or len(numbers) >= _SHORTEST_SCALE
     if len(numbers) < _SHORTEST_SCALE:
-        return False
+        return len(numbers) > 2 and stands_out and len(set(steps)) == 1 and _lies_apart(row, below, block)
     unevenness = max(map(abs, steps)) / min(map(abs, steps))
     # Steps that differ only by rounding are no accident, unless they are those of a few small whole numbers.
     if is_alone and unevenness < 1.1 and (stands_out or (not any(ordered) and abs(steps[0]) != 1)):

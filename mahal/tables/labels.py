@@ -1,5 +1,6 @@
 """Ids and group labels, in types that can be compared and written in every format."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -28,7 +29,7 @@ def writable(values: pa.Array, name: str) -> pa.Array:
         ) from error
 
 
-def require_short(labels: pa.Array, name: str) -> None:
+def require_short(labels: pa.Array, name: str, where: Callable[[int], str]) -> None:
     if not (is_text(labels.type) or is_binary(labels.type)):
         return
     lengths = pc.utf8_length(labels) if is_text(labels.type) else pc.binary_length(labels)
@@ -36,7 +37,7 @@ def require_short(labels: pa.Array, name: str) -> None:
     if (length := longest.as_py() or 0) > LONGEST_LABEL:
         row = pc.index(lengths, longest).as_py()
         raise TooLargeError(
-            f"Column {quoted(name)} has a label of {length:,} characters in row {row}, over the limit of "
+            f"Column {quoted(name)} has a label of {length:,} characters in {where(row)}, over the limit of "
             f"{LONGEST_LABEL:,}. Shorten it, or label the rows with another column.",
             [Place(row, name)],
         )

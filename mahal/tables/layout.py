@@ -183,7 +183,11 @@ def _best(head: Sequence[Row], candidates: list[int], numbered: list[int], block
     best = max(enumerate(candidates), key=merit)[1]
     # Repeated names must not hand the header to the row of units below it.
     is_below_names = best - 1 in candidates and len(filled(head[best - 1])) >= len(filled(head[best]))
-    return best - 1 if is_below_names and is_units(head[best]) else best
+    return (
+        best - 1
+        if is_below_names and is_units([text_at(head[best], at) for at in block.numeric] or head[best])
+        else best
+    )
 
 
 def _is_whole(row: Row, block: Block, first: int = 0) -> bool:

@@ -26,7 +26,6 @@ from mahal.tables.columns import (
     is_text,
     sample_of,
 )
-from mahal.tables.names import folded
 from mahal.tables.options import DecimalMark
 from mahal.tables.packed import unpacked
 from mahal.tables.table import Table
@@ -142,7 +141,7 @@ def _read_spelled(table: Table, position: int, column: Column, out: Floats) -> R
 def _unit(table: Table, position: int, present: list[str]) -> str:
     """That of most cells, which must be the model's if it had one."""
     name = table.names[position]
-    known = next((unit for feature, unit in table.units.items() if folded(feature) == folded(name)), "")
+    known = table.units.get(name, "")
     units = Counter(spelling.split_unit(text)[1] for text in present if spelling.marks(text))
     if known and (other := next((unit for unit in units if unit not in ("", known)), None)):
         raise UnusableDataError(
@@ -194,8 +193,10 @@ def _decimal_mark(table: Table, position: int, sample: list[str]) -> DecimalMark
         return mark
     if table.likely_decimal == "point" or (table.likely_decimal and table.delimiter != ","):
         return table.likely_decimal
+    if marked and table.delimiter != "," and spelling.groups_by_points(cells(column)):
+        return "comma"
     # Semicolons are the custom where points separate thousands.
-    may_group = table.delimiter == ";" and any(spelling.mixes_points(sample))
+    may_group = marked and table.delimiter == ";" and any(spelling.mixes_points(cells(column)))
     for row, cell in marked.items():
         if ("," in cell or may_group) and spelling.kind(cell) == "number":
             raise UnusableDataError(

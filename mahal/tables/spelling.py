@@ -103,7 +103,7 @@ def decimal_mark(cells: Iterable[object]) -> DecimalMark | None:
 
 def mixes_points(cells: Iterable[object]) -> tuple[set[str], set[str]]:
     """A column's numbers such as 1.170, and those such as 994. Both are empty unless it has both kinds."""
-    texts = {tidied(cell) for cell in cells if isinstance(cell, str)}
+    texts = {split_unit(tidied(cell))[0] for cell in {cell for cell in cells if isinstance(cell, str)}}
     pointed, bare = set(filter(_POINTED, texts)), set(filter(_BARE, texts))
     return (pointed, bare) if pointed and bare else (set(), set())
 

@@ -147,7 +147,7 @@ class Table:
             return arrow_array([])
         require_short_name(self.names[self.require([name])[0]])
         labels = self.verbatim(name)
-        require_short(labels, name)
+        require_short(labels, name, self.where)
         return labels
 
     def verbatim(self, name: str) -> pa.Array:

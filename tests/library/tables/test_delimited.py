@@ -142,7 +142,7 @@ def test_a_late_decimal_among_integers() -> None:
 @pytest.mark.parametrize("first", [True, False])
 def test_a_typo_is_named(rows: Any, cell: str, first: bool) -> None:
     row = 0 if first else len(rows) - 2
-    with pytest.raises(UnusableDataError, match=f"'head' has the text .* row {row}.*exclude=head") as error:
+    with pytest.raises(UnusableDataError, match=f"'head' has the text .* line {row + 2}.*exclude=head") as error:
         features(inserted(csv(rows), f"1.5,{cell}", row + 1))
     assert error.value.places == (Place(row, "head"),)
 

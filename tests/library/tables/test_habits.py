@@ -40,6 +40,7 @@ def test_two_codes_in_one_column(rng):
         np.r_[np.linspace(1, 5, 29), 99],  # Just one.
         np.r_[np.zeros(190), [99] * 10],  # A fee.
         np.r_[np.linspace(1, 5, 190), [98] * 10],
+        np.resize([9.99, 19.99, 29.99, 99.99], 200),
     ],
 )
 def test_other_nines_are_measurements(rng, column):
@@ -82,7 +83,7 @@ def test_detection_limits(rng, delimiter, mark):
         ["#YY", "MM", "DD", "hh", "mm"],
         ["year", "month", "day", "hour", "minute"],
         ["Jahr", "Monat", "Tag", "Stunde", "Minute"],
-        ["obs_yr", "obsMonth", "obs day", "HR", "MN"],
+        ["obs_yr", "obsMonth", "obs day", "obs_HR", "obs.MN"],
     ],
 )
 def test_the_parts_of_a_date_are_no_features(rng, names):
@@ -90,7 +91,9 @@ def test_the_parts_of_a_date_are_no_features(rng, names):
     assert fit(pd.DataFrame(parts, columns=names).assign(wind=rng.normal(size=100))).features == ("wind",)
 
 
-@pytest.mark.parametrize("names", [["mm", "min"], ["visits per month", "hours per day"], ["hour", "year"]])
+@pytest.mark.parametrize(
+    "names", [["mm", "min"], ["visits per month", "hours per day"], ["hour", "year"], ["sleep_hour", "sleep_min"]]
+)
 def test_lookalikes_of_date_parts_are_features(rng, names):
     assert fit(
         pd.DataFrame(rng.integers(20, 24, (50, 2)) - 12 * ("visits" in names[0]), columns=names)
@@ -174,3 +177,38 @@ def test_skip_rows_is_suggested_for_files_and_refused_for_arrays(rng):
         fit(b"a,b\nx,y\nz,w\n")
     with pytest.raises(mahal.MahalError, match="skip_rows applies only"):
         fit(rng.normal(size=(30, 2)), skip_rows=1)
+
+
+def test_measurements_beside_a_date_stay_features(rng):
+    frame = pd.DataFrame(rng.integers(1, 12, (60, 5)), columns=["year", "month", "rain_mm", "temp_min", "hour"])
+    assert fit(frame.assign(date="2024-03-01")).features == ("rain_mm", "temp_min")
+
+
+def test_nines_are_found_beside_another_code_but_not_as_a_limit_or_in_a_short_batch(rng):
+    answers = np.column_stack([np.r_[rng.integers(1, 6, 180), [98, 99] * 10], rng.normal(size=200)])
+    assert np.isnan(values(answers)).sum() == 10
+    assert values(csv({"a": [">99"] * 10 + list(range(60, 70)) * 4, "b": range(50)}))[0, 0] == 99
+    batch = np.vstack([[[99, 0]] * 2, rng.normal(size=(18, 2))])
+    assert score(fit(rng.normal(size=(100, 2))), batch).is_outlier[:2].all()
+
+
+def test_one_whole_number_or_a_unit_does_not_hide_the_thousands():
+    with pytest.raises(mahal.MahalError, match="decimal=comma"):
+        values(csv({"a": [f"1.{n % 300:03}" for n in range(2001)] + ["994"], "b": range(2002)}, ";"))
+    euros = csv({"a": ["994 €", "1.030 €", "871 €", "1.221 €"], "b": [1, 5, 2, 9]}, "\t")
+    assert values(euros)[:, 0].tolist() == [994, 1030, 871, 1221]
+
+
+def test_remembered_habits_reach_the_layout_and_unnamed_rows(rng):
+    table = csv({"w": ["ND", *(f"{w} kg" for w in range(500, 540))], "b": rng.normal(size=41)})
+    model = fit(table, missing="ND")
+    assert score(model, b"w,b\nND,ND\n510,0\n-77,1\n", missing="-77").is_scored.tolist() == [False, True, True]
+    with pytest.raises(mahal.MahalError, match="is in 'lb'"):
+        score(model, [["10 lb", 0]])
+
+
+def test_a_stale_total_short_wavelengths_and_units_under_repeated_names(rng):
+    rows = "".join(f"S{n},{a:.2f},{b:.2f},{c:.2f}\n" for n, (a, b, c) in enumerate(rng.normal(10, 1, (60, 3))))
+    assert len(values(f"id,a,b,c\n{rows}Total,1200.5,1300.5,1400.5\n".encode())) == 60
+    assert fit(f"id,400,450,500\n{rows}".encode()).features == ("400", "450", "500")
+    assert fit(f"Time,P,P,Temp\nhh:mm,bar,psi,degC\n{rows}".encode()).features[0] == "P bar"

@@ -1,16 +1,20 @@
 """One request never hurts another."""
 
+import asyncio
 import json
 import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
+from app.api.workers import _while_active
 from mahal.tables import write_table
 from tests.servers import Server, ok, refused, wait_until
 
@@ -139,3 +143,11 @@ def test_a_large_model_scores_alike_on_the_event_loop_and_in_a_worker(server, rn
         alone = server.score(model, new[at : at + 1], list("abc"))
         assert alone["group"] == [together["group"][at]]
         assert alone["distance"] == pytest.approx([together["distance"][at]])
+
+
+def test_a_job_that_a_broken_pool_has_forgotten_is_not_awaited_for_ever():
+    async def wait():
+        await _while_active(SimpleNamespace(active=False), asyncio.get_running_loop().create_future())
+
+    with pytest.raises(BrokenProcessPool):
+        asyncio.run(wait())

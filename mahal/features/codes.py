@@ -40,7 +40,7 @@ def _is_nines(sizes: Floats) -> Mask:
     return is_nines
 
 
-@np.errstate(over="ignore")
+@np.errstate(over="ignore", invalid="ignore")
 def _of_column(column: Floats) -> tuple[float, ...]:
     is_nines = _is_nines(np.abs(column))
     others = column[~is_nines & np.isfinite(column)]

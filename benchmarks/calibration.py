@@ -18,7 +18,10 @@ ALPHAS = np.array([0.05, 0.025, 0.01, 0.001])
 SECONDS = 15
 HALF, STOCK = {"support_fraction": 0.5}, {"search": "sklearn"}
 CASES = [
-    *((n, p, {"method": "mcd"}) for n, p in [(8, 1), (11, 2), (30, 5), (100, 10), (500, 10), (65, 20), (500, 50), (305, 100)]),
+    *(
+        (n, p, {"method": "mcd"})
+        for n, p in [(8, 1), (11, 2), (30, 5), (100, 10), (500, 10), (65, 20), (500, 50), (305, 100)]
+    ),
     *((n, p, HALF) for n, p in [(14, 3), (77, 1), (35, 10), (333, 17), (2100, 40)]),
     *((n, p, {"support_fraction": share}) for n, p, share in [(53, 4, 0.62), (150, 33, 0.9), (26, 7, 1)]),
     *((30, 5, STOCK), (100, 10, STOCK | HALF), (190, 60, STOCK), (700, 12, STOCK)),

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from mahal.arrays import Floats
+from mahal.arrays import Floats, Mask
 from mahal.covariance import contributions, whitening
 from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.em import completed
@@ -133,8 +133,8 @@ class Population:
 
     @cached_property
     def metric(self) -> Gaussian:
-        is_rare = np.isin(np.arange(len(self.gaussian.mean)), self.rare.columns if self.rare else [])
-        return Gaussian(self.gaussian.mean, self.gaussian.covariance + np.diag(is_rare)) if self.rare else self.gaussian
+        gaussian = self.gaussian
+        return Gaussian(gaussian.mean, gaussian.covariance + np.diag(self._is_rare)) if self.rare else gaussian
 
     def to_original(self, rows: Floats) -> Floats:
         for step in reversed(self.steps):
@@ -183,10 +183,13 @@ class Population:
         return coordinates, off
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
-        is_rare = np.isin(np.arange(len(features)), self.rare.columns if self.rare else [])
         for step in self._all_steps:
             yield from step.notes(features)
-        yield from self.estimate.notes_on_relations(features, is_rare)
+        yield from self.estimate.notes_on_relations(features, self._is_rare)
+
+    @property
+    def _is_rare(self) -> Mask:
+        return np.isin(np.arange(len(self.gaussian.mean)), self.rare.columns if self.rare else [])
 
     @cached_property
     def _all_steps(self) -> tuple[Step, ...]:

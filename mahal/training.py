@@ -126,7 +126,7 @@ def _sample_size(source: RowSource, fit: Fit, is_near: Mask) -> SampleSize:
     if source.has_gaps:
         baseline = Moments.of(completed(fit.estimate.gaussian, source.table[is_near]))
         # A drift test has one sample size, so it takes that of the sparsest column.
-        n_cells = max(np.count_nonzero(~np.isnan(source.fitted_rows), axis=0).min(), 3 * len(source.features))
+        n_cells = max(source.fewest_cells, 3 * len(source.features))
         worth = min(source.effective_rows, n_cells) / len(source.fitted_rows)
         baseline = replace(baseline, squared_weight=baseline.squared_weight / worth)
     else:
@@ -188,7 +188,7 @@ def _require_enough(source: RowSource, kind: type[Estimate]) -> None:
             f", or use method={name}, which needs {count}" for name, count in needs.items() if count <= most
         )
         message += f". Send more rows{others}."
-    elif source.has_gaps and np.count_nonzero(~np.isnan(source.fitted_rows), axis=0).min() < FEWEST_CELLS:
+    elif source.has_gaps and source.fewest_cells < FEWEST_CELLS:
         message = (
             f"Each feature needs at least {FEWEST_CELLS} values. Fill in the column, or leave it out with exclude."
         )

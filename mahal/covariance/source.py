@@ -104,6 +104,11 @@ class RowSource:
         return effective_rows(self.fitted_rows) if self.has_gaps else self.n_usable
 
     @cached_property
+    def fewest_cells(self) -> int:
+        """How many values the sparsest column has among the fitted rows at hand."""
+        return int(np.count_nonzero(~np.isnan(self.fitted_rows), axis=0).min())
+
+    @cached_property
     def n_varying(self) -> int:
         if self.has_gaps:
             return int(np.count_nonzero(np.fmax.reduce(self.fitted_rows) > np.fmin.reduce(self.fitted_rows)))
@@ -117,7 +122,7 @@ class RowSource:
         if self.make_pilot:
             return self.make_pilot()
         rows, p = self.fitted_rows, len(self.features)
-        is_scattered = np.count_nonzero(~np.isnan(rows), axis=0).min() >= FULL_SHARE * len(rows)
+        is_scattered = self.fewest_cells >= FULL_SHARE * len(rows)
         if len(self.sample) >= max(min(TYPICAL_SHARE * len(rows), 20 * p if is_scattered else np.inf), 3 * p + 5):
             return RowSource.of(self.sample, self.features)
         return RowSource.of(completed_by_ranks(rows[evenly_spaced(len(rows), MOST_COMPLETED_ROWS)]), self.features)

@@ -79,7 +79,9 @@ class Student(Estimate):
         if source.n_usable > len(rows) and not source.has_gaps:
             scatter = _over_all_rows(source, scatter, limit, tied)
         if tied and scatter.constant[list(tied)].any():  # A level that only the cluster has is rare, not impossible.
-            scatter = _with_variances(scatter, scatter.covariance, tied, variances_of(rows) * scatter.constant)
+            scatter = Gaussian(
+                scatter.mean, _topped_up(scatter.covariance, tied, variances_of(rows) * scatter.constant)
+            )
         if at_core and not source.has_gaps:
             scatter = _centred_at(core.mean, scatter)
         widening = _widening(scatter, rows[is_near])
@@ -110,9 +112,7 @@ class Student(Estimate):
         plain, weights = Moments.of(rows, None, ages), _weights(squares[is_taken] * self.widening, gaussian.rank)
         centred = (rows - gaussian.mean) * np.sqrt(weights * self.widening)[:, None]
         weighted = Moments.of(centred + gaussian.mean, None, ages)
-        lacking = np.zeros(len(gaussian.mean))
-        lacking[list(self.tied)] = (plain.scatter * self.widening - weighted.scatter).diagonal()[list(self.tied)]
-        scatter = weighted.scatter + np.diag(lacking.clip(min=0))
+        scatter = _topped_up(weighted.scatter, self.tied, plain.scatter.diagonal() * self.widening)
         return len(rows), Moments(plain.weight, plain.squared_weight, weighted.mean, scatter)
 
     def to_document(self) -> dict[str, Any]:
@@ -145,14 +145,15 @@ def _tied_columns(rows: Floats) -> tuple[int, ...]:
     return tuple(np.flatnonzero(np.count_nonzero(rows == medians, axis=0) > len(rows) / 2).tolist())
 
 
-def _with_variances(moments: Moments | Gaussian, covariance: Floats, tied: tuple[int, ...], least: Floats) -> Gaussian:
+def _topped_up(covariance: Floats, tied: tuple[int, ...], least: Floats) -> Floats:
+    """With at least these variances in the tied columns."""
     lacking = np.zeros(len(least))
     lacking[list(tied)] = (least - covariance.diagonal())[list(tied)]
-    return Gaussian(moments.mean, covariance + np.diag(lacking.clip(min=0)))
+    return np.asarray(covariance + np.diag(lacking.clip(min=0)))
 
 
 def _scatter(moments: Moments, tied: tuple[int, ...], variances: Floats) -> Gaussian:
-    return _with_variances(moments, moments.scatter / moments.weight, tied, variances)
+    return Gaussian(moments.mean, _topped_up(moments.scatter / moments.weight, tied, variances))
 
 
 def _core(rows: Floats, squares: Floats, tied: tuple[int, ...]) -> Gaussian:
@@ -205,7 +206,7 @@ def _solve(rows: Floats, tied: tuple[int, ...], steps: int = STEPS) -> Gaussian:
 
 def _solve_with_gaps(rows: Floats, start: Gaussian, tied: tuple[int, ...]) -> Gaussian:
     variances = variances_of(rows)
-    return maximised(rows, start, _weights, lambda own: _with_variances(own, own.covariance, tied, variances))
+    return maximised(rows, start, _weights, lambda own: Gaussian(own.mean, _topped_up(own.covariance, tied, variances)))
 
 
 def _over_all_rows(source: RowSource, scatter: Gaussian, limit: float, tied: tuple[int, ...]) -> Gaussian:

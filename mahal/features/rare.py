@@ -81,14 +81,18 @@ class RareValues:
     def least_squares(self, rows: Floats, null: NullDistribution) -> Floats:
         """(n, k): the squared distance that each of these cells gives its row at least."""
         ratios = np.minimum(_departures(rows[:, self.columns], self.usual) / self.reach, FARTHEST_CELL)
-        ordinary = np.array([null.threshold_squared(share) for share in self.shares.tolist()])
+        ordinary = self._ordinary_squares(null)
         wild = np.maximum(ordinary, null.threshold_squared(WILD_P_VALUE)) * ratios**2
         return np.where(ratios > 1, wild, np.where(ratios > 0, ordinary, 0))
 
     def coordinates(self, rows: Floats, null: NullDistribution) -> Floats:
         """(n, k) for distances between rows: a departure of the `reach` is as far from the usual value as a score."""
-        lengths = np.sqrt([null.threshold_squared(share) for share in self.shares.tolist()])
+        lengths = np.sqrt(self._ordinary_squares(null))
         return np.asarray((rows[:, self.columns] - self.usual) / self.reach * lengths)
+
+    def _ordinary_squares(self, null: NullDistribution) -> Floats:
+        """The squared distances that have the `shares` as p-values."""
+        return np.array([null.threshold_squared(share) for share in self.shares.tolist()])
 
     def departs(self, rows: Floats) -> Mask:
         """(n, k), for each of these cells."""

@@ -13,6 +13,7 @@ from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.mcd import Mcd
 from mahal.covariance.moments import Moments
 from mahal.covariance.screening import Bounds, complete_rows
+from mahal.cutoffs import empirical
 from mahal.cutoffs.distribution import GROSS
 from mahal.cutoffs.fitted import FittedTail
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
@@ -66,6 +67,9 @@ def update(population: Population, given: Floats, alpha: float, half_life: float
             size = _with_baseline(size, (size.baseline or past).faded(fading), batch, is_near)
         if isinstance(tail := population.nulls.get("fitted"), FittedTail):
             nulls["fitted"] = tail.with_rows(squares, weights, fading)
+    if ranks := population.nulls.get("empirical"):
+        held_out = gaussian.squared_distances_within(rows)
+        nulls["empirical"] = empirical.with_rows(ranks, size.weight * fading, held_out, weights)
     updated = replace(
         population,
         estimate=estimate,
@@ -106,8 +110,6 @@ def _updatable(population: Population) -> tuple[Estimate, SampleSize]:
     if estimate.update_refusal and population.is_robust:
         estimate = Mcd(estimate.gaussian)  # It stood in for the MCD while the rows were few.
     reason = estimate.update_refusal
-    if "empirical" in population.nulls:
-        reason = reason or "Its empirical cutoff depends on all the rows"
     if reason or not population.sample_size:
         reason = reason or "It has no n_rows to weigh its parameters by"
         raise UnusableDataError(f"This model cannot be updated. {reason}. Refit it on all the rows.")

@@ -40,7 +40,7 @@ def test_robust_updates_neither_absorb_outliers_nor_shrink(rng, size, count):
 
 def test_what_cannot_be_updated_says_to_refit(rng):
     rows = rng.normal(size=(100, 2))
-    for model in known([0, 0], np.eye(2)), fit(rows, method="shrinkage"), fit(rows, cutoff="empirical"):
+    for model in known([0, 0], np.eye(2)), fit(rows, method="shrinkage"):
         with pytest.raises(UnusableDataError, match="Refit"):
             update(model, rows)
     with pytest.raises(InvalidOptionError, match="longer half_life"):

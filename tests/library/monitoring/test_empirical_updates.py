@@ -35,6 +35,7 @@ def test_fading_follows_slow_change_and_keeps_the_smallest_alpha(rng, growth):
     assert null.threshold_squared(0.05) == approx(growth * stats.chi2.isf(0.05, 4), rel=0.12)
 
 
+@pytest.mark.filterwarnings("ignore:.*not folded in")
 @pytest.mark.parametrize("method", ["classical", "mcd", "student"])
 def test_an_updated_model_keeps_its_alpha_on_skewed_rows(rng, method):
     rows = rng.gamma(3, size=(12_000, 3))
@@ -48,4 +49,4 @@ def test_a_released_document_is_updated(rng):
     model = load(Path(__file__).parents[2] / "fixtures/format-1/empirical.json")
     updated = model.update(rng.multivariate_normal(model.mean, model.covariance, 200))
     assert updated.cutoff == "empirical" and updated.n_rows > model.n_rows
-    assert 0.5 < updated.threshold / model.threshold < 1.5
+    assert 0.5 < updated.to_document()["threshold"] / model.to_document()["threshold"] < 1.5

@@ -14,6 +14,7 @@ FORMAT = 2
 EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
 Number = Annotated[float, Field(ge=-1e290, le=1e290)]
 Size = Annotated[float, Field(gt=0, le=1e15)]
+Modest = Annotated[float, Field(ge=-1e15, le=1e15)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=10**15)]
 Vector = Annotated[list[Number], Field(fail_fast=True)]
@@ -65,6 +66,24 @@ class TiesDocument(Part):
     directions: Matrix
     low: Vector
     high: Vector
+
+
+class MemoryDocument(Part):
+    """How stretches of autocorrelated training rows varied. Each matrix has a row for each of the `lengths`.
+
+    `levels` are the means of the whitened features, then of their absolute values, and `variances` those of their
+    means over a stretch, times its length. `medians` and `deviations` are of the log statistics for mean and spread.
+    `runs` say how many gross outliers, and how many rare values, count as one. `gross_share` is of held-out rows.
+    """
+
+    n_rows: Count
+    gross_share: Share
+    lengths: Annotated[list[Annotated[float, Field(ge=1, le=1e15)]], Field(min_length=1, max_length=64)]
+    levels: list[Modest]
+    variances: list[list[Annotated[Modest, Field(ge=1e-3)]]]
+    medians: list[list[Modest]]
+    deviations: list[list[Modest]]
+    runs: list[list[Annotated[Modest, Field(ge=1)]]]
 
 
 class SampleSizeDocument(Part):
@@ -142,6 +161,7 @@ class PopulationDocument(Part):
     diagnostics: DiagnosticsDocument | None = None
     laws: dict[Literal["chi2_corrected", "empirical", "fitted"], NullDistributionDocument] = {}
     evidence: SampleSizeDocument | None = None
+    memory: MemoryDocument | None = None
 
 
 class GroupDocument(PopulationDocument):
@@ -195,7 +215,7 @@ class ModelDocument(PopulationDocument, Heading):
 def as_array(numbers: list[Any], *shape: int) -> Floats:
     if len(numbers) != shape[0] or (len(shape) > 1 and set(map(len, numbers)) != {shape[1]}):
         raise InvalidModelError(
-            "The arrays in `mcd` or `evidence` do not suit the mean. Correct them, or leave both out."
+            "The arrays in `mcd`, `evidence` or `memory` do not suit the mean. Correct them, or leave those out."
         )
     return np.array(numbers)
 

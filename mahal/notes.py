@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from mahal.errors import counted, listed
 
 # These notes tell how ordinary data was handled. The others tell of data that was left out, or of a doubtful result.
-_ROUTINE = frozenset({"few_rows", "heavy_tails", "missing_cells", "rare_values", "tied_values", "transformed"})
+_ROUTINE = frozenset(
+    {"autocorrelated", "few_rows", "heavy_tails", "missing_cells", "rare_values", "tied_values", "transformed"}
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,16 @@ def on_flagged_share(n_flagged: int, n_rows: int, alpha: float) -> Iterator[Note
             f"{n_flagged / n_rows:.1%} of the rows are flagged, where {100 * alpha:g}% of normal rows would be. "
             "Either they hold that many outliers, or they are of another kind. Kinds of row need group_by, "
             "and rows that are not bell-shaped need method=auto.",
+        )
+
+
+def on_autocorrelation(correlation: float) -> Iterator[Note]:
+    # From here on, three rows tell no more about a mean than one independent row.
+    if correlation >= 0.5:
+        yield Note(
+            "autocorrelated",
+            f"Each row resembles the one before (autocorrelation up to {correlation:.2f}), but is judged by itself. "
+            "If the rows are a time series, name its timestamps with time=, or use series=true if it has none.",
         )
 
 

@@ -15,6 +15,7 @@ from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.em import completed
 from mahal.covariance.estimate import Estimate, estimator
 from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.memory import Memory
 from mahal.covariance.moments import Moments
 from mahal.cutoffs import exact
 from mahal.cutoffs.distribution import GROSS, NullDistribution
@@ -62,7 +63,7 @@ class Population:
     """Rows take the `steps`, are measured against the `estimate`, and get their p-values from one of the `nulls`.
 
     `rare` columns are judged apart. Known parameters have no rows and no sample size. The share and the test are of
-    the training rows, and an update cannot renew them.
+    the training rows, and an update cannot renew them. Only autocorrelated rows leave a `memory`.
     """
 
     estimate: Estimate
@@ -76,6 +77,7 @@ class Population:
     ranges: Ranges | None = None
     flagged_share: float | None = None
     normality_p_value: float | None = None
+    memory: Memory | None = None
 
     @property
     def robust_cutoff(self) -> Cutoff:
@@ -95,6 +97,16 @@ class Population:
     @property
     def gaussian(self) -> Gaussian:
         return self.estimate.gaussian
+
+    @property
+    def drift_refusal(self) -> str:
+        return "" if self.is_robust else self.estimate.drift_refusal
+
+    @property
+    def reference(self) -> Gaussian:
+        """What a drift test compares batches with."""
+        baseline = self.sample_size and self.sample_size.baseline
+        return Gaussian.of(baseline) if baseline else self.gaussian
 
     def null(self, cutoff: Cutoff, alpha: float) -> NullDistribution:
         """That of new rows under a cutoff, provided that it can honour alpha."""
@@ -218,6 +230,7 @@ class Population:
             },
             "laws": {name: null for name, null in self.nulls.items() if name != "chi2"},
             "evidence": self.sample_size,
+            **({"memory": self.memory} if self.memory else {}),
         }
 
     @classmethod
@@ -249,6 +262,7 @@ class Population:
             Ranges.from_document(document.ranges, p) if document.ranges else None,
             stated.flagged_share,
             stated.normality_p_value,
+            Memory.from_document(document.memory, p) if document.memory else None,
         )
 
     def require_consistent(self) -> None:

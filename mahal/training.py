@@ -14,6 +14,7 @@ from mahal.covariance.distances import RowDistances, p_values
 from mahal.covariance.em import completed
 from mahal.covariance.estimate import Estimate, Fit, estimator
 from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.memory import Memory, measured_rows
 from mahal.covariance.moments import Moments
 from mahal.covariance.normality import normality_p_value
 from mahal.covariance.screening import SAMPLE_ROWS
@@ -24,6 +25,7 @@ from mahal.cutoffs.distribution import GROSS, Calibration, NullDistribution, Tra
 from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
 from mahal.features.ranges import Ranges
 from mahal.features.rare import RareValues, loosened_for_departures
+from mahal.monitoring.autocorrelation import autocorrelation
 from mahal.notes import Note
 from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions, Method
 from mahal.population import Population, SampleSize, nulls_with
@@ -96,7 +98,11 @@ def train(given: RowSource, options: FitOptions) -> Training:
         flagged_share=float(np.count_nonzero(is_flagged & is_counted) / np.count_nonzero(is_counted)),
         normality_p_value=normality_p_value(given.pilot.table, given.pilot.is_usable),
     )
-    all_notes = *_on_rows(given), *fit.notes, *population.notes(source.features)
+    # A cluster's sample has no order.
+    correlation = 0 if source.total else autocorrelation(source.pilot.sample, population.gaussian)
+    if correlation and not population.drift_refusal:
+        population = replace(population, memory=_memory(given, population))
+    all_notes = *_on_rows(given), *fit.notes, *population.notes(source.features), *notes.on_autocorrelation(correlation)
     return replace(training, population=population, notes=all_notes, n_flagged=int(np.count_nonzero(is_flagged)))
 
 
@@ -108,6 +114,15 @@ def _ranges(given: RowSource, training: Training) -> Ranges:
         return Ranges.of(given.table, is_ordinary)
     some = evenly_spaced(len(given.table), SAMPLE_ROWS)
     return Ranges.of(given.table[some], is_ordinary[some]).signs
+
+
+def _memory(given: RowSource, population: Population) -> Memory:
+    some, longest = measured_rows(given.n_fitted, len(given.features))
+    table = given.table[np.flatnonzero(given.is_fitted)[some]]
+    rows = population.completed(table)
+    reach = population.gaussian.squared_distances(rows) / population.baseline_limit
+    departs = population.rare.departs(table) if population.rare else np.zeros((len(rows), 0), bool)
+    return Memory.of(rows, population.reference, reach, departs, longest)
 
 
 def _rare_values(source: RowSource) -> RareValues | None:

@@ -114,7 +114,7 @@ class Drift:
 
 def test(population: Population, table: Floats) -> Test | None:
     """Tests the mean, the covariance and the share of gross outliers, allowing for both sample sizes."""
-    if (reason := population.estimate.drift_refusal) and not population.is_robust:
+    if reason := population.drift_refusal:
         raise UnusableDataError(
             f"{reason}, so drift cannot be tested against it. "
             "Watch the share of flagged rows, or refit with method=classical or method=mcd."
@@ -128,26 +128,31 @@ def test(population: Population, table: Floats) -> Test | None:
     distances = measure(model, rows)
     is_near = ~distances.breaks_relation & (distances.squares < population.baseline_limit)
     batch = _sample(Moments.of(rows, is_near))
-    reference = _sample(size.baseline) if size.baseline else Sample(model, size.effective_rows)
+    reference = Sample(population.reference, (size.baseline or size).effective_rows)
     n_before = reference.n / (1 - size.gross_share + 1e-9)
-    outliers_p = excess_p_value(len(rows) - round(batch.n), len(rows), size.gross_share * n_before, n_before)
+    memory, n_gross = population.memory, len(rows) - round(batch.n)
+    gross_share = max(size.gross_share, memory.gross_share) if memory else size.gross_share
+    gross_run, rare_run = memory.run_lengths(len(rows)) if memory else (1, 1)
+    outliers_p = excess_p_value(n_gross, len(rows), gross_share, n_before, gross_run)
     mean_p = covariance_p = 1.0
-    if batch.n and 0 < reference.gaussian.rank < reference.n - 1:
+    if memory and reference.gaussian.rank:
+        mean_p, covariance_p = memory.p_values(rows, reference.gaussian)
+    elif batch.n and 0 < reference.gaussian.rank < reference.n - 1:
         some = np.flatnonzero(is_near)[evenly_spaced(round(batch.n), max(TAIL_CELLS // rows.shape[1], 200))]
         mean_p, covariance_p = mean_p_value(batch, reference), covariance_p_value(batch, reference, rows[some])
-    p_value = min(least_of(min(mean_p, covariance_p), 2 if batch.n > 1 else 1), 5 * outliers_p)
-    if batch.n < 2 or outliers_p <= 0.01:  # The outliers are what moved, so the description must include them.
+    p_value = min(least_of(min(mean_p, covariance_p), 2 if memory or batch.n > 1 else 1), 5 * outliers_p)
+    if memory or batch.n < 2 or outliers_p <= 0.01:  # The outliers may be what moved, so they are described too.
         reach = model.scale * FILL_DEVIATIONS**2
         batch = _sample(Moments.of(np.clip(rows, model.mean - reach, model.mean + reach)))
     parts = {"mean": mean_p, "covariance": covariance_p, "outliers": outliers_p}
     whole = Test(p_value, parts, _divergence(batch.gaussian, model), len(rows), *_moves(batch, reference.gaussian))
-    return _with_rare_values(whole, population.rare, table, n_before) if population.rare else whole
+    return _with_rare_values(whole, population.rare, table, n_before, rare_run) if population.rare else whole
 
 
-def _with_rare_values(whole: Test, rare: RareValues, table: Floats, n_before: float) -> Test:
+def _with_rare_values(whole: Test, rare: RareValues, table: Floats, n_before: float, run: float) -> Test:
     """The moments do not see these columns, so their departures are counted, as gross outliers are."""
     counts, n, shares = rare.departs(table).sum(axis=0), len(table), rare.shares
-    p_values = [excess_p_value(k, n, share * n_before, n_before) for k, share in zip(counts, shares, strict=True)]
+    p_values = [excess_p_value(k, n, share, n_before, run) for k, share in zip(counts, shares, strict=True)]
     rare_p, rates = least_of(min(p_values), len(p_values)), counts / n
     shift, spread, movement = whole.mean_shift.copy(), whole.spread_ratio.copy(), whole.movement.copy()
     spread[rare.columns] = np.sqrt(rates * (1 - rates) / (shares * (1 - shares)))

@@ -55,9 +55,13 @@ def covariance_p_value(batch: Sample, reference: Sample, some_rows: Floats) -> f
     return min(float(special.chdtrc(2 * mean**2 / variance, scaled)), flat_p)
 
 
-def excess_p_value(count: int, n: int, reference_count: float, reference_n: float) -> float:
-    """The chance that so many of both samples' rare rows fall in the batch."""
-    return float(special.betainc(count, reference_count + 1, n / (n + reference_n))) if count else 1.0
+def excess_p_value(count: int, n: int, reference_share: float, reference_n: float, run: float) -> float:
+    """The chance that so many of both samples' rare rows fall in the batch, if they come `run` at a time."""
+    return (
+        float(special.betainc(count / run, reference_share * reference_n / run + 1, n / (n + reference_n)))
+        if count
+        else 1.0
+    )
 
 
 def least_of(p_value: float, n_tests: int) -> float:

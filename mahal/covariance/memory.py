@@ -141,7 +141,7 @@ def _whitened(rows: Floats, gaussian: Gaussian) -> Floats:
     """Symmetrically, so that each channel stays close to its column, and an update changes it little."""
     rotation = gaussian.axes * gaussian.scale * np.sqrt(gaussian.variances)[:, None]
     reach = FILL_DEVIATIONS**2 * gaussian.scale
-    return (rows - gaussian.mean).clip(-reach, reach) @ (gaussian.axes.T @ rotation)
+    return np.asarray((rows - gaussian.mean).clip(-reach, reach) @ (gaussian.axes.T @ rotation))
 
 
 def _held_out(whitened: Floats, is_near: Mask) -> Floats:

@@ -16,7 +16,8 @@ LAG = 4
 SURE = 4.5
 # A column that steps one way more often than this is the key of a sort, and no setting that was changed.
 MOST_STEPS = 10
-# Slow cycles and trends under noise show in the means of blocks. With fewer than 100, ten sorted classes would pass for one.
+# Slow cycles and trends under noise show in the means of blocks.
+# With fewer than 100, ten sorted classes would pass for one.
 BLOCKS = 100, 200, 400, 800, 1600
 
 
@@ -36,7 +37,7 @@ def autocorrelation(rows: Floats, gaussian: Gaussian) -> float:
 
 
 def _wanders(rows: Floats, columns: Indices) -> bool:
-    """Neighbours in a sorted table are alike too. But only in a process are they more alike than rows a little apart."""
+    """Sorted neighbours are alike too, but only in a process are they more alike than rows a little apart."""
     starts = evenly_spaced(len(rows) - LAG, 2 * MOST_PAIRS)
     first, second, far = (rows[starts + lag][:, columns] for lag in (0, 1, LAG))
     rises, falls = (second > first).sum(axis=0), (second < first).sum(axis=0)

@@ -16,7 +16,7 @@ LAG = 4
 SURE = 4.5
 # A column that steps one way more often than this is the key of a sort, and no setting that was changed.
 MOST_STEPS = 10
-# Slow cycles and trends under noise show in the means of blocks.
+# Slow cycles under noise show in the means of blocks.
 # With fewer than 100, ten sorted classes would pass for one.
 BLOCKS = 100, 200, 400, 800, 1600
 
@@ -42,22 +42,29 @@ def _wanders(rows: Floats, columns: Indices) -> bool:
     first, second, far = (rows[starts + lag][:, columns] for lag in (0, 1, LAG))
     rises, falls = (second > first).sum(axis=0), (second < first).sum(axis=0)
     is_free = np.minimum(rises, falls) > 0.1 * (rises + falls)  # Not a key of the sort, which seldom turns back.
+    has_key = (~is_free & (rises + falls > MOST_STEPS)).any()
+    # A column that depends on a key goes one way on the whole, even if the key is no feature.
+    is_trend = np.abs(np.sign(np.diff(_block_means(rows, columns, 10), axis=0)).mean(axis=0)) == 1
+    if has_key:
+        is_free &= ~is_trend
     if not is_free.any():
         return False
     growth, error = _growth(first, second, far)[is_free], len(starts) ** -0.5
     if growth.mean() > max(0.06, 2.5 * error) or growth.max() > max(WEAKEST, SURE * error):
         return True
-    if (~is_free & (rises + falls > MOST_STEPS)).any():  # Any column that depends on such a key changes smoothly.
-        return False
-    return any(_is_smooth(rows, columns[is_free], n_blocks) for n_blocks in BLOCKS if 2 * n_blocks <= len(rows))
+    turning = columns[is_free & ~is_trend]
+    return not has_key and any(_is_smooth(_block_means(rows, turning, n)) for n in BLOCKS if 2 * n <= len(rows))
 
 
-def _is_smooth(rows: Floats, columns: Indices, n_blocks: int) -> bool:
-    """Whether the means of blocks of rows change smoothly, and not by the steps of sorted classes."""
+def _block_means(rows: Floats, columns: Indices, n_blocks: int) -> Floats:
     size = len(rows) // n_blocks
     some = size * np.arange(n_blocks)[:, None] + evenly_spaced(size, 10 * MOST_PAIRS // n_blocks)
-    means = rows[some][..., columns].mean(axis=1)
-    return bool((_growth(means[:-LAG], means[1 : 1 - LAG], means[LAG:]) > SURE / n_blocks**0.5).any())
+    return np.asarray(rows[some][..., columns].mean(axis=1))
+
+
+def _is_smooth(means: Floats) -> bool:
+    """Whether a column changes gradually, and not by the steps of sorted classes."""
+    return bool((_growth(means[:-LAG], means[1 : 1 - LAG], means[LAG:]) > SURE / len(means) ** 0.5).any())
 
 
 def _growth(first: Floats, second: Floats, far: Floats) -> Floats:

@@ -106,7 +106,8 @@ def test_sorted_and_shuffled_rows_have_no_memory(rng, n):
     classes = np.repeat(np.arange(5), n // 5)
     by_class = np.c_[classes, rng.normal(size=(n, 4)) + 4 * rng.normal(size=(5, 4))[classes]]
     by_two = by_class[np.lexsort((by_class[:, 1], classes))]
-    for rows in alike[alike[:, 0].argsort()], by_class, by_class[:, 1:], by_two, rng.permutation(cycle(rng, n, 24)):
+    by_column = alike[alike[:, 0].argsort()]
+    for rows in by_column, by_column[:, 1:], by_class, by_class[:, 1:], by_two, rng.permutation(cycle(rng, n, 24)):
         model = fit(rows, method="classical")
         assert "memory" not in model.to_document() and "autocorrelated" not in codes(model)
 

@@ -10,6 +10,7 @@ from mahal.tables.labels import LONGEST_LABEL, label_values
 from mahal.tables.names import LONGEST_NAME, folded, numbered
 from mahal.tables.options import Limits, NotPlainError, ReadOptions
 from mahal.tables.table import Table
+from mahal.tables.times import Times, TimeSpelling, read_times, time_columns
 from mahal.tables.writing import taken, text_array, to_arrow, write_csv_like, write_json, write_table
 
 __all__ = [
@@ -22,6 +23,8 @@ __all__ = [
     "NotPlainError",
     "ReadOptions",
     "Table",
+    "TimeSpelling",
+    "Times",
     "Typing",
     "arrow_array",
     "cells",
@@ -34,9 +37,11 @@ __all__ = [
     "label_values",
     "numbered",
     "read_table",
+    "read_times",
     "table_from_json",
     "taken",
     "text_array",
+    "time_columns",
     "to_arrow",
     "write_arrow",
     "write_csv_like",

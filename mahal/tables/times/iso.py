@@ -1,0 +1,66 @@
+"""Arrow's own types of time, and the plain ISO 8601 that it casts to them. These are the quick ways."""
+
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mahal.arrays import Floats
+from mahal.tables.columns import copy_numbers
+from mahal.tables.times.parts import distinct, offset_of
+from mahal.tables.times.values import DAY, BadTimeError, Kind, Times, TimeSpelling
+
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[-+]\d\d:\d\d)?)?").fullmatch
+_CALENDAR = TimeSpelling()
+
+
+def from_typed(column: pa.ChunkedArray) -> Times:
+    kind: Kind = "clock" if pa.types.is_time(column.type) else "calendar"
+    seconds, offsets = _seconds(column), None
+    if getattr(column.type, "tz", None):
+        try:
+            offsets = np.rint(_seconds(pc.local_timestamp(column)) - seconds)
+        except pa.ArrowInvalid:
+            raise BadTimeError(0, "whose time zone is not known here. Convert the column to UTC.") from None
+    return Times(seconds, TimeSpelling("number" if pa.types.is_duration(column.type) else kind), offsets)
+
+
+def from_iso(texts: pa.ChunkedArray) -> Times | None:
+    """None unless every cell is plain ISO 8601, and all or none of them have a zone."""
+    for zone in None, "UTC":
+        try:
+            texts[:64].cast(pa.timestamp("ns", zone))  # A failed cast still visits every cell.
+            seconds = _seconds(texts.cast(pa.timestamp("ns", zone)))
+        except pa.ArrowInvalid:
+            continue
+        return Times(seconds, _CALENDAR, _offsets(texts) if zone else None)
+    return None
+
+
+def from_one_iso(cell: object) -> Times | None:
+    """Streams send a row at a time, and Arrow's calls cost several times as much as this."""
+    if not (isinstance(cell, str) and _ISO(cell)):
+        return None
+    try:
+        moment = datetime.fromisoformat(cell)
+    except ValueError:
+        return None
+    if (offset := moment.utcoffset()) is None:
+        return Times(np.array([moment.replace(tzinfo=UTC).timestamp()]), _CALENDAR)
+    return Times(np.array([moment.timestamp()]), _CALENDAR, np.array([offset.total_seconds()]))
+
+
+def _seconds(column: pa.ChunkedArray) -> Floats:
+    kind = column.type
+    copy_numbers(column.cast(pa.int32() if kind.bit_width == 32 else pa.int64()), counts := np.empty(len(column)))
+    return counts * DAY if kind == pa.date32() else counts / _PER_SECOND[getattr(kind, "unit", "ms")]
+
+
+def _offsets(texts: pa.ChunkedArray) -> Floats:
+    """From the end of each cell. An end such as `05.12Z` has many values, so those with Z are not looked at."""
+    ends = pc.binary_slice(texts.cast(pa.large_binary()), -6)
+    ends = pc.if_else(pc.ends_with(ends, "Z"), pa.nulls(len(ends), ends.type), ends)
+    return distinct(ends.combine_chunks().cast(pa.string())).read(offset_of)

@@ -1,0 +1,122 @@
+"""Text cut into a date, the fields of a clock and a zone. Each has few distinct values, which are read once each."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mahal.arrays import Floats, Indices
+from mahal.tables import spelling
+from mahal.tables.columns import arrow_array
+from mahal.tables.times.values import HOUR, refuse_any
+
+_FIELD, _GAP = r"(?:\d{1,4}(?:st|nd|rd|th)?|[a-z]{3,9})", r"[-/., ]{1,3}"
+_DATE = rf"\d{{8}}|\d{{1,5}} days?|\d{{4}}[- ]?q\d|q\d[- ]\d{{4}}|{_FIELD}(?:{_GAP}{_FIELD}){{1,2}}"
+_CELL = re.compile(
+    r"\[?(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}[., ]{1,3})?"
+    rf"(?:(?P<date>{_DATE})(?:\.?$|t|\.? at | - |(?<=\d{{4}}):|[-_., ] ?))?"
+    r"(?:(?P<hour>\d{3,4}(?=:)|\d{1,2})(?:(?P<mark>[-:.h]?)(?P<minute>\d\d)"
+    r"(?:(?P=mark)(?P<second>\d\d)(?:[.,:](?P<fraction>\d{1,12}))?)?)?"
+    r" ?(?P<half>[ap]\.?m\.?)?"
+    r" ?(?P<zone>(?:gmt|utc)?[-+]\d\d?(?::?\d\d)?(?: [a-z]{3,5})?|[a-z]{1,4})?"
+    r"(?: ?[(\[][a-z][-+\w/ ]{1,50}[)\]])?(?: (?P<year>\d{4}))?)?\]?",
+    re.ASCII,
+)
+# Those of RFC 2822, and Europe's, in hours east of UTC.
+_ZONES = {"z": 0, "ut": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
+_ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_OFFSET = re.compile(r"([-+])(\d\d?):?(\d\d)?(?!\d)").search
+_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+
+
+class Part(NamedTuple):
+    """One part of every cell, as its distinct texts and each row's position among them. It is "" where absent."""
+
+    texts: list[str]
+    codes: Indices
+
+    def read(self, value: Callable[[str], float]) -> Floats:
+        return np.array(list(map(value, self.texts)), np.float64)[self.codes]
+
+
+class Parts(NamedTuple):
+    date: Part
+    # Seconds from midnight, NaN where a cell has no clock.
+    clock: Floats
+    offsets: Floats | None
+    has_halves: bool
+
+
+def split(texts: pa.Array) -> Parts:
+    """Cells that differ only in their digits have one shape, which is matched once."""
+    valid, offsets, data = texts.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    zeroed = pa.py_buffer(data.to_pybytes().translate(_AS_ZEROS))
+    shapes = distinct(pa.Array.from_buffers(pa.string(), len(texts), [valid, offsets, zeroed], offset=texts.offset))
+    spans = np.zeros((_CELL.groups, len(shapes.texts), 2), np.int32)
+    for at, shape in enumerate(shapes.texts):
+        if spelling.is_missing(shape):
+            continue
+        if not (found := _CELL.fullmatch(shape)) or not (found["date"] or found["minute"] or found["half"]):
+            refuse_any(shapes.codes == at)
+        else:
+            spans[:, at] = np.maximum([found.span(group + 1) for group in range(_CELL.groups)], 0)
+    parts = {name: _cut(data, starts, shapes.codes, spans[group - 1]) for name, group in _CELL.groupindex.items()}
+    return Parts(
+        _with_year(parts["date"], parts["year"]), _clock(parts), _offsets(parts["zone"]), any(parts["half"].texts)
+    )
+
+
+def distinct(texts: pa.Array) -> Part:
+    encoded = texts.dictionary_encode(null_encoding="encode")
+    codes = np.from_dlpack(encoded.indices).astype(np.intp)
+    return Part([text or "" for text in encoded.dictionary.to_pylist()], codes)
+
+
+def _cut(data: pa.Buffer, starts: NDArray[np.int32], shapes: Indices, span: NDArray[np.int32]) -> Part:
+    """Arrow slices every cell alike, so the text is given new bounds, in which every second string is wanted."""
+    if not span.any():
+        return Part([""], np.zeros(len(shapes), np.intp))
+    bounds = span.take(shapes, axis=0) + starts[:-1, None]
+    pieces = pa.Array.from_buffers(pa.string(), bounds.size - 1, [None, pa.py_buffer(bounds), data])
+    return distinct(pieces.take(arrow_array(np.arange(0, bounds.size, 2))))
+
+
+def _with_year(date: Part, year: Part) -> Part:
+    """C's `ctime` puts the year after the clock."""
+    if not any(year.texts):
+        return date
+    pairs, codes = np.unique(date.codes.astype(np.intp) * len(year.texts) + year.codes, return_inverse=True)
+    dates, years = np.divmod(pairs, len(year.texts))
+    return Part([f"{date.texts[d]} {year.texts[y]}".strip() for d, y in zip(dates, years, strict=True)], codes)
+
+
+def _clock(parts: dict[str, Part]) -> Floats:
+    hour = parts["hour"].read(lambda text: float(text or "nan"))
+    minute, second = (parts[name].read(lambda text: float(text or 0)) for name in ("minute", "second"))
+    is_bad = (minute > 59) | (second > 60)  # 60 is a leap second.
+    if any(parts["half"].texts):
+        added = parts["half"].read(lambda text: 12 * (text[0] == "p") if text else np.nan)
+        is_bad |= (hour > 12) & (added == 0)
+        hour = np.where(np.isnan(added) | (hour > 12), hour, hour % 12 + added)
+    refuse_any(is_bad)
+    return hour * HOUR + minute * 60 + second + parts["fraction"].read(lambda text: float(f"0.{text}"))
+
+
+def _offsets(zones: Part) -> Floats | None:
+    if not any(zones.texts):
+        return None
+    offsets = zones.read(offset_of)
+    refuse_any(np.isnan(offsets), "whose time zone is not known. Write it as an offset, such as +01:00.")
+    return offsets
+
+
+def offset_of(zone: str) -> float:
+    """Seconds east of UTC, which is 0 for no zone and NaN for an unknown one."""
+    if not (found := _OFFSET(zone)):
+        return _ZONES.get(zone, np.nan) * HOUR if zone else 0
+    sign, hours, minutes = found[1], int(found[2]), int(found[3] or 0)
+    return int(f"{sign}1") * (hours * HOUR + minutes * 60) if hours < 24 and minutes < 60 else np.nan

@@ -14,7 +14,7 @@ _FROM, _UNTIL = 631_152_000, 4_102_444_800
 _MOST = 0.9
 _SAMPLE = 1000
 _SERIAL_1970 = 25569
-_NAMES_A_DATE = re.compile(r"(?i:(?<![a-z])dat(?:e|um))|Date").search
+_NAMES_A_DATE = re.compile(r"(?i:(?<![a-z])dat(?:e|um)|stamp)|Date").search
 
 
 def from_numbers(numbers: Floats, name: str, known: TimeSpelling | None) -> Times:
@@ -49,6 +49,7 @@ def _unit(numbers: Floats, name: str, known: TimeSpelling | None) -> Unit | None
     return remembered
 
 
+@np.errstate(over="ignore")  # A number too large for that is no date anyway.
 def _days_as_seconds(days: Floats) -> Floats:
     """A whole second, wherever that would be written as the same five or more decimals. Else milliseconds."""
     whole = np.rint(days * DAY)

@@ -122,15 +122,16 @@ def test_serial_days(decimals):
     assert all_texts(read([45356], times.spelling)) == ["2024-03-05T00:00:00"]
 
 
-def test_whole_serial_days_need_the_name_of_a_date():
-    assert all_texts(read_times(csv([45355, 45356], "Date"), "date")) == ["2024-03-04T00:00:00", "2024-03-05T00:00:00"]
+@pytest.mark.parametrize("name", ["Date", "Timestamp", "startDate"])
+def test_whole_serial_days_need_the_name_of_a_date(name):
+    assert all_texts(read_times(csv([45355, 45356], name), name)) == ["2024-03-04T00:00:00", "2024-03-05T00:00:00"]
 
 
 @pytest.mark.parametrize(
     "numbers",
     [
         *(np.arange(100), np.arange(1990, 2024), 45000 + np.arange(99) / 10, 45000 + np.arange(99) * 0.10007),
-        *(np.arange(0, 2e9, 1e7), np.arange(202400, 202500), np.arange(1e8, 2e8, 1e6)),
+        *(np.arange(0, 2e9, 1e7), np.arange(202400, 202500), np.arange(1e8, 2e8, 1e6), np.array([1e308])),
     ],
 )
 def test_counters_stay_numbers(numbers):

@@ -23,7 +23,7 @@ def from_numbers(numbers: Floats, name: str, known: TimeSpelling | None) -> Time
     if unit is None:
         return Times(numbers, TimeSpelling("number"))
     seconds = _SECONDS[unit](numbers)
-    refuse_any(np.isnan(seconds) & ~np.isnan(numbers))
+    refuse_any(~np.isfinite(seconds) & ~np.isnan(numbers))
     return Times(seconds, TimeSpelling(unit=unit))
 
 

@@ -144,6 +144,49 @@ class DiagnosticsDocument(Part):
     normality_p_value: Share | None = None
 
 
+class CyclesDocument(Part):
+    """For each feature, the amplitudes of the cosines and then of the sines, at `frequencies` cycles a week."""
+
+    frequencies: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], Field(min_length=1, max_length=100)]
+    amplitudes: Matrix
+
+
+class ChartsDocument(Part):
+    """How forecast errors become one distance."""
+
+    cap: Size
+    allowance: Annotated[float, Field(ge=0, le=1e15)]
+    usual_length: Annotated[float, Field(ge=0, le=1e15)]
+    covariances: list[Matrix]
+    slopes: list[Size]
+    intercepts: Vector
+
+
+class SeriesDocument(Part):
+    """`windows` are the moments of each row beside the two before it, in units of `spread` about `centre`."""
+
+    step: Annotated[float, Field(ge=0)]
+    centre: Vector
+    spread: list[Annotated[float, Field(ge=1e-290)]]
+    cycles: CyclesDocument | None = None
+    wandering: list[str] = []
+    windows: BaselineDocument
+    charts: ChartsDocument
+    frozen_after: list[Annotated[int, Field(ge=8, le=2**62)] | Literal[0]]
+    rests: list[list[float | None]]
+
+
+class TimeDocument(Part):
+    """The column of times, and how the baseline spelled them."""
+
+    column: Annotated[str, Field(min_length=1)]
+    kind: Literal["calendar", "clock", "number"] = "calendar"
+    unit: Literal["digits", "s", "ms", "us", "ns", "serial"] | None = None
+    order: Literal["dmy", "mdy", "ymd"] | None = None
+    lone_date: Annotated[str, Field(max_length=100)] | None = None
+    first_year: Annotated[int, Field(ge=1, le=9900)] = 1969
+
+
 class PopulationDocument(Part):
     n_rows: Count | None = None
     rank: int | None = None
@@ -161,6 +204,7 @@ class PopulationDocument(Part):
     diagnostics: DiagnosticsDocument | None = None
     laws: dict[Literal["chi2_corrected", "empirical", "fitted"], NullDistributionDocument] = {}
     evidence: SampleSizeDocument | None = None
+    series: SeriesDocument | None = None
     memory: MemoryDocument | None = None
 
 
@@ -196,6 +240,7 @@ class ModelDocument(PopulationDocument, Heading):
     """All that scoring needs, and no training row. `mean` and `covariance` alone make a model of known parameters."""
 
     group_by: str | None = None
+    time: TimeDocument | None = None
     reading: ReadingDocument = ReadingDocument()
     group_is_optional: bool = False
     groups: list[GroupDocument] | None = None

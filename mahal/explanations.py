@@ -9,7 +9,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.tables import arrow_array
-from mahal.text import against, told_apart
+from mahal.text import against, number, told_apart
 
 # When two correlated features disagree, either may be wrong, and both contribute about as much.
 MOST_CAUSES, LEAST_SHARE = 3, 0.5
@@ -20,7 +20,10 @@ UNUSUAL = 2
 
 
 class Cause(NamedTuple):
-    """`expected` is what the row's other features suggest, or with `is_usual`, what the feature usually is."""
+    """`expected` is what the row's other features suggest, or with `is_usual`, what the feature usually is.
+
+    A frozen sensor has none.
+    """
 
     name: str
     value: float
@@ -32,6 +35,8 @@ class Cause(NamedTuple):
 
     @property
     def detail(self) -> str:
+        if np.isnan(self.expected):
+            return f"stuck at {number(self.value)}"
         return against(self.value, self.expected).replace("expected", "usually" if self.is_usual else "expected")
 
 
@@ -122,6 +127,7 @@ class Explanations(Sequence[dict[str, Any]]):
             each.tolist(), cells[1].tolist(), is_joint.tolist(), *texts, strict=True
         ):
             cause = f"{self.features[feature]} is {value}, {'usually' if joint else 'expected'} {other}"
+            cause = f"{self.features[feature]} is stuck at {value}" if other == "n/a" else cause
             reasons[at] = f"{reasons[at]}; {cause}" if reasons[at] else cause
         return reasons
 

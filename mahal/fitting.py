@@ -1,30 +1,30 @@
 """Table → Model."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mahal import notes
-from mahal.arrays import Floats
+from mahal.arrays import Floats, Selection
 from mahal.covariance.neighbours import local_outlier_factors
 from mahal.covariance.source import RowSource
-from mahal.errors import InvalidOptionError, MahalError, UnusableDataError, listed, quoted
+from mahal.errors import UnusableDataError, listed, quoted
 from mahal.features.choosing import choose_features
 from mahal.features.gathering import Features
 from mahal.features.habits import Habits
 from mahal.features.kinds import TEXT, Reason, reason_by_kind
-from mahal.groups import UNGROUPED, Groups, Membership, key_of
+from mahal.groups import UNGROUPED, Groups, Membership
 from mahal.limits import require_modest_size
 from mahal.model import Model
 from mahal.named_clusters import LEAST_COVERED, naming_column
 from mahal.notes import Note
 from mahal.options import DEFAULT_ALPHA, DetectOptions, FitOptions, ScoreOptions
 from mahal.population import most_common
-from mahal.scores import Judgement, Scores
-from mahal.tables import Table
+from mahal.scores import Judgement, Matched, Scores
+from mahal.series.fitting import fit_series
+from mahal.tables import Table, time_columns
 from mahal.training import FEWEST_CELLS, Training, train
 
 
@@ -37,16 +37,27 @@ class Fitted(NamedTuple):
     trainings: list[Training]
 
 
-def fit_table(table: Table, options: FitOptions) -> Fitted:
-    chosen = choose_features(table, features=options.features, exclude=options.exclude, reserved=options.label_columns)
+def fit_table(table: Table, options: FitOptions) -> Model:
+    chosen, remembered = _features_of(table, options)
+    model = (
+        fit_series(table, chosen, options, False).model
+        if options.is_series
+        else _fit_features(table, chosen, options).model
+    )
+    return replace(model, **remembered)
+
+
+def _features_of(table: Table, options: FitOptions) -> tuple[Features, dict[str, Any]]:
+    """With what a model remembers of how they were read."""
+    reserved = *options.label_columns, *(time_columns(table, options.time) if options.time else ())
+    chosen = choose_features(table, features=options.features, exclude=options.exclude, reserved=reserved)
     chosen = (habits := Habits.of(table, chosen)).without_codes(chosen)
-    fitted = _fit_features(table, chosen, options)
-    return fitted._replace(model=replace(fitted.model, positional=not table.named, habits=habits))
+    if options.uses_gaps and not options.features:
+        chosen = _without_nearly_empty(chosen)
+    return chosen, {"positional": not table.named, "habits": habits}
 
 
 def _fit_features(table: Table, chosen: Features, options: FitOptions) -> Fitted:
-    if options.uses_gaps and not options.features:
-        chosen = _without_nearly_empty(chosen)
     require_modest_size(len(chosen.names), 1)
     if options.group_by:
         fitted = _fit_groups(table, Groups.found_in(table, options.group_by), chosen.names, chosen.values, options)
@@ -64,12 +75,20 @@ def fit_source(source: RowSource, options: FitOptions) -> Fitted:
 
 def detect_table(table: Table, options: DetectOptions) -> Scores:
     ids = table.labels(options.id) if options.id else None
-    model, values, membership, trainings = fit_table(table, options)
+    chosen, remembered = _features_of(table, options)
+    if options.is_series:
+        series, membership, times = fit_series(table, chosen, options, True)
+        rows = Matched(table, chosen.values, membership, ids, series.notes)
+        return replace(series, **remembered).followed(rows, options, times=times, is_training=True).scores
+    model, values, membership, trainings = _fit_features(table, chosen, options)
+    model = replace(model, **remembered)
     judgements = {
         number: Judgement(each.distances, each.p_values(cutoff := each.population.cutoff), each.nulls[cutoff])
         for number, each in enumerate(trainings)
     }
-    scores = Scores.of(model, table, values, membership, judgements, options, ids, model.notes, is_training=True)
+    scores = Scores.of(
+        model, Matched(table, values, membership, ids, model.notes), judgements, options, is_training=True
+    )
     if model.groups and model.groups.is_optional and not scores.is_scored.all():
         scores = _with_strays(scores, table, options)
     if options.lof:
@@ -147,29 +166,17 @@ def _with_strays(own: Scores, table: Table, options: DetectOptions) -> Scores:
 
 
 def _fit_groups(table: Table, groups: Groups, features: tuple[str, ...], values: Floats, options: FitOptions) -> Fitted:
-    """The groups that cannot be fitted are left out, with a note."""
     require_modest_size(len(features), len(groups.labels))
 
-    def attempt(_: int, rows: Floats) -> Training | MahalError:
-        try:
-            if options.uses_gaps and len(lent := _lent_cells(rows, values)):
-                return train(RowSource.of(np.vstack([rows, lent]), features, True), options).of_first(len(rows))
-            return train(RowSource.of(rows, features, options.uses_gaps), options)
-        except (UnusableDataError, InvalidOptionError) as error:
-            return error
+    def fit(own: Selection) -> Training:
+        rows = values[own]
+        if options.uses_gaps and len(lent := _lent_cells(rows, values)):
+            return train(RowSource.of(np.vstack([rows, lent]), features, True), options).of_first(len(rows))
+        return train(RowSource.of(rows, features, options.uses_gaps), options)
 
-    everyone = groups.own(table)
-    outcomes = everyone.map(attempt, values)
-    trainings = {number: each for number, each in outcomes.items() if isinstance(each, Training)}
-    failures = {key_of(groups.labels[number]): each for number, each in outcomes.items() if number not in trainings}
-    reason = next((f"For {quoted(key)}: {error}" for key, error in failures.items()), "Fill in the column.")
-    if not trainings:
-        raise UnusableDataError(f"No group in column {quoted(groups.column)} can be fitted. {reason}")
-    fitted_groups = replace(groups, labels=tuple(groups.labels[number] for number in trainings))
-    model = _assembled(features, fitted_groups, list(trainings.values()), options)
-    model = replace(model, notes=(*_on_failures(list(failures), reason, groups.column), *everyone.notes, *model.notes))
-    membership = Membership(dict(enumerate(everyone.rows[number] for number in trainings)), everyone.labels)
-    return Fitted(model, values, membership, list(trainings.values()))
+    groups, membership, trainings = groups.fitted(table, fit)
+    model = _assembled(features, groups, trainings, options)
+    return Fitted(replace(model, notes=membership.notes + model.notes), values, membership, trainings)
 
 
 def _lent_cells(rows: Floats, all_rows: Floats) -> Floats:
@@ -181,11 +188,6 @@ def _lent_cells(rows: Floats, all_rows: Floats) -> Floats:
     cells = np.where(np.isinf(all_rows[:, is_lacking]), np.nan, all_rows[:, is_lacking])
     lent[:, is_lacking] = np.nanquantile(cells, np.linspace(0.1, 0.9, FEWEST_CELLS), axis=0)
     return lent
-
-
-def _on_failures(keys: list[str], reason: str, column: str) -> Iterator[Note]:
-    if keys:
-        yield Note("small_group", f"There is no fit for {listed(keys)}, whose rows get no score. {reason}", (column,))
 
 
 def _local_outlier_factors(fitted: Fitted, k: int) -> Floats:

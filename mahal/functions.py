@@ -79,6 +79,8 @@ def fit(data: Data, options: FitOptions | None = None, /, **keywords: Unpack[Fit
         The columns to use, or to leave out. By default, all that hold measurements are used.
     group_by : str, optional
         A column: each of its values gets a mean and covariance of its own.
+    time : str, optional
+        A column of times, or `index`: the rows are a series. With no such column, say `series=True`.
     alpha, cutoff : optional
         How the model flags rows unless told otherwise.
     **keywords
@@ -95,7 +97,7 @@ def fit(data: Data, options: FitOptions | None = None, /, **keywords: Unpack[Fit
     array([3., 3.])
     """
     given = FitOptions.either(options, keywords)
-    model = (fit_source(data, given) if isinstance(data, RowSource) else fit_table(as_table(data, given), given)).model
+    model = fit_source(data, given).model if isinstance(data, RowSource) else fit_table(as_table(data, given), given)
     if not options:
         warn_of(model.notes)
     return model

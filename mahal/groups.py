@@ -13,7 +13,7 @@ import pyarrow as pa
 from mahal import notes
 from mahal.arrays import Floats, Indices, Selection
 from mahal.covariance.nearest import Gaussians
-from mahal.errors import Place, TooLargeError, UnusableDataError, quoted
+from mahal.errors import InvalidOptionError, Place, TooLargeError, UnusableDataError, listed, quoted
 from mahal.limits import MOST_GROUPS, require_modest_text
 from mahal.notes import Note
 from mahal.population import Population
@@ -100,6 +100,23 @@ class Groups:
         unknown = sorted({key for key, _ in keys if key and key not in self.numbers})
         strays = notes.on_stray_rows(int(np.count_nonzero(numbers < 0)), self.column, unknown)
         return Membership(_rows_by_number(numbers), labels, tuple(strays))
+
+    def fitted(self, table: Table, fit: Callable[[Selection], T]) -> tuple[Self, Membership, list[T]]:
+        """The groups whose rows can be fitted, those rows, and the fits. The others are left out, with a note."""
+        everyone, fits, failures = self.own(table), {}, {}
+        for number, own in everyone.rows.items():
+            try:
+                fits[number] = fit(own)
+            except (UnusableDataError, InvalidOptionError) as error:
+                failures[key_of(self.labels[number])] = error
+        reason = next((f"For {quoted(key)}: {error}" for key, error in failures.items()), "Fill in the column.")
+        if not fits:
+            raise UnusableDataError(f"No group in column {quoted(self.column)} can be fitted. {reason}")
+        message = f"There is no fit for {listed(failures)}, whose rows get no score. {reason}"
+        on_failures = (Note("small_group", message, (self.column,)),) if failures else ()
+        rows = dict(enumerate(everyone.rows[number] for number in fits))
+        groups = replace(self, labels=tuple(self.labels[number] for number in fits))
+        return groups, Membership(rows, everyone.labels, on_failures + everyone.notes), list(fits.values())
 
     def or_nearest(self, own: Membership, gaussians: Gaussians, values: Floats) -> Membership:
         numbers = own.numbers(len(values))

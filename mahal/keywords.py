@@ -31,6 +31,8 @@ class FitKeywords(CutoffKeywords, total=False):
     features: Names
     exclude: Names
     group_by: str | None
+    time: str | None
+    series: bool
     support_fraction: float | None
     search: SearchName | None
     seed: int

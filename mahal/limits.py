@@ -1,11 +1,13 @@
 """How large a model and its results may be."""
 
-from mahal.errors import TooLargeError
+from mahal.errors import TooLargeError, counted
 
 MOST_FEATURES = 2000
 MOST_GROUPS = 10_000
 # Over all groups. Each number takes about 20 bytes in the model document.
 MOST_COVARIANCE_CELLS = MOST_FEATURES**2
+# A series model holds as many numbers as this many covariances.
+SERIES_COVARIANCES = 12
 MOST_EXPLAINED_CELLS = 2_000_000
 # Of text that a result repeats for its rows: the names of groups and features.
 MOST_REPEATED_CHARACTERS = 256 * 2**20
@@ -15,14 +17,14 @@ class TooMuchWorkError(Exception):
     """A score would take more than its caller allowed, and was not begun."""
 
 
-def require_modest_size(n_features: int, n_groups: int) -> None:
+def require_modest_size(n_features: int, n_groups: int, covariances_each: int = 1) -> None:
     if n_features > MOST_FEATURES:
         raise TooLargeError(
             f"There are {n_features:,} features, over the limit of {MOST_FEATURES:,}. Choose some with features."
         )
-    if n_groups * n_features**2 > MOST_COVARIANCE_CELLS:
+    if n_groups * n_features**2 > (most := MOST_COVARIANCE_CELLS // covariances_each):
         raise TooLargeError(
-            f"{n_groups:,} groups of {n_features:,} features are over the limit of {MOST_COVARIANCE_CELLS:,} "
+            f"{counted(n_groups, 'group')} of {n_features:,} features would be over the limit of {most:,} "
             "covariance cells. Use fewer features, or fit some groups as models of their own."
         )
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 
 import numpy as np
 
@@ -27,8 +27,11 @@ from mahal.options import Cutoff, DriftOptions, ScoreOptions, TableOptions, Upda
 from mahal.population import Population, most_common
 from mahal.reading import Data, Expected, as_scored_table, as_table
 from mahal.results import Whitened, write_file
-from mahal.scores import Judgement, Scores
+from mahal.scores import Judgement, Matched, Scores
 from mahal.tables import LONGEST_NAME, Table, numbered, write_json
+
+if TYPE_CHECKING:
+    from mahal.series.stream import Stream
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +50,8 @@ class Model:
         How it was fitted, and how it flags rows unless told otherwise.
     mean, covariance : ndarray
         The estimate of a model without groups.
+    is_series, time
+        Whether it judges rows in time order, and the column that gives that order.
     notes : tuple of Note
     name, version, created_at
         Those of a model that a service has stored.
@@ -60,6 +65,8 @@ class Model:
     array([False,  True])
     """
 
+    is_series: ClassVar[bool] = False
+
     features: tuple[str, ...]
     populations: tuple[Population, ...]
     alpha: float
@@ -71,6 +78,7 @@ class Model:
     version: int | None = None
     created_at: str | None = None
     habits: Habits = field(default_factory=Habits)
+    time: str | None = None
 
     def __repr__(self) -> str:
         grouping = f", by {self.group_by}" if self.groups else ""
@@ -90,7 +98,7 @@ class Model:
     @cached_property
     def expected(self) -> Expected:
         """For those who read its tables."""
-        return Expected(self.group_by, self.features, self.habits.encoding, self.habits.missing)
+        return Expected(self.group_by, self.features, self.habits.encoding, self.habits.missing, self.time)
 
     @cached_property
     def n_rows(self) -> int | None:
@@ -126,32 +134,14 @@ class Model:
         With `most_work`, in multiplications, a longer score is not begun.
         """
         given = ScoreOptions.either(options, keywords)
-        if given.keep:
-            data = as_scored_table(data, given, self.expected)
-        table, alpha = self._table(data, given), given.alpha or self.alpha
-        cutoff = None if given.cutoff == self.cutoff else given.cutoff
-        ids, reserved = (table.labels(given.id), (given.id,)) if given.id else (None, ())
-        matched = self.match(table, reserved)
-        if most_work is not None and self._work(table, matched.values, given.explain) > most_work:
-            raise TooMuchWorkError
-
-        def judge(number: int, rows: Floats) -> Judgement:
-            population = self.populations[number]
-            null, distances = population.null(cutoff or population.cutoff, alpha), population.measure(rows)
-            return Judgement(distances, p_values(distances, population.gaussian.rank, null), null)
-
-        membership = self._membership(table, matched.values, reserved)
-        judgements = membership.map(judge, matched.values)
-        scores = Scores.of(
-            self, table, matched.values, membership, judgements, given, ids, matched.notes + membership.notes
-        )
-        gives_reasons = given.rows == "flagged"
-        if most_work and gives_reasons and self._work(table, matched.values[scores.outliers], True) > most_work:
-            raise TooMuchWorkError
-        scores.notes += tuple(all_notes.on_flagged_share(scores.n_outliers, table.n_rows, alpha))
+        scores = self._scores(self.matched(data, given, most_work), given, most_work)
         if not options:
             warn_of(scores.notes)
         return scores
+
+    def stream(self, state: bytes | None = None) -> "Stream":
+        """For a series model: a scorer that remembers the recent rows. `state` is that of an earlier one."""
+        raise InvalidOptionError("Only a series model has streams. Fit one with time=COLUMN or series=true.")
 
     def explain(self, data: Data, /, **keywords: Unpack[TableKeywords]) -> Explanations:
         """Say which features set each row apart, whether or not it is flagged."""
@@ -228,7 +218,7 @@ class Model:
         document |= {"name": self.name, "version": self.version, "created_at": self.created_at}
         document |= {"method": self.method, "n_rows": self.n_rows, "alpha": self.alpha, "cutoff": self.cutoff}
         document |= {"group_by": self.group_by, "features": self.features, "positional": self.positional}
-        parts = [each.to_document(self.features, self.alpha) for each in self.populations]
+        parts = self._population_documents()
         if self.groups:
             own = zip(self.groups.labels, self.populations, parts, strict=True)
             groups = [
@@ -238,8 +228,11 @@ class Model:
             parts = [{"group_is_optional": self.groups.is_optional, "groups": groups}]
         return document | parts[0] | {"reading": self.habits.to_document(), "notes": self.notes}
 
-    @classmethod
-    def from_json(cls, text: bytes) -> Self:
+    def _population_documents(self) -> list[dict[str, Any]]:
+        return [each.to_document(self.features, self.alpha) for each in self.populations]
+
+    @staticmethod
+    def from_json(text: bytes) -> "Model":
         """From a document that was stored. Whatever it leaves out is worked out."""
         document = ModelDocument.parse(text)
         parts: list[GroupDocument | ModelDocument] = [*document.groups] if document.groups else [document]
@@ -257,7 +250,7 @@ class Model:
         features = tuple(document.features or numbered(p))
         if len({name.strip() for name in features} - {"", document.group_by}) < p:
             raise InvalidModelError("Some features have the same name, or none. Give each a name of its own.")
-        model = cls(
+        model = Model(
             features,
             tuple(
                 Population.from_document(each, each.method or document.method, each.cutoff or document.cutoff, features)
@@ -273,6 +266,10 @@ class Model:
             document.created_at,
             Habits.from_document(document.reading),
         )
+        if document.time or any(each.series for each in parts):
+            from mahal.series.model import SeriesModel  # It is a Model itself.
+
+            model = SeriesModel.from_document(model, document, parts)
         if "notes" in document.model_fields_set:
             return model
         return replace(model, notes=model._notes_on(model.populations))
@@ -286,7 +283,8 @@ class Model:
             )
         for population in self.populations:
             population.require_consistent()
-            population.null(population.cutoff, self.alpha)
+            if not self.is_series:
+                population.null(population.cutoff, self.alpha)
         return self
 
     def prepare(self) -> None:
@@ -314,6 +312,35 @@ class Model:
     def _gaussians(self) -> Gaussians:
         return stacked(self.populations)
 
+    def matched(self, data: Data, given: ScoreOptions, most_work: float | None) -> Matched:
+        if given.keep:
+            data = as_scored_table(data, given, self.expected)
+        table = self._table(data, given)
+        ids, reserved = (table.labels(given.id), (given.id,)) if given.id else (None, ())
+        matched = self.match(table, reserved)
+        if most_work is not None and self._work(table, matched.values, given.explain) > most_work:
+            raise TooMuchWorkError
+        membership = self._membership(table, matched.values, reserved)
+        return Matched(table, matched.values, membership, ids, matched.notes + membership.notes)
+
+    def _scores(self, rows: Matched, given: ScoreOptions, most_work: float | None) -> Scores:
+        alpha, cutoff = given.alpha or self.alpha, None if given.cutoff == self.cutoff else given.cutoff
+
+        def judge(number: int, own: Floats) -> Judgement:
+            population = self.populations[number]
+            null, distances = population.null(cutoff or population.cutoff, alpha), population.measure(own)
+            return Judgement(distances, p_values(distances, population.gaussian.rank, null), null)
+
+        scores = Scores.of(self, rows, rows.membership.map(judge, rows.values), given)
+        if (
+            most_work
+            and given.rows == "flagged"
+            and self._work(rows.table, rows.values[scores.outliers], True) > most_work
+        ):
+            raise TooMuchWorkError
+        scores.notes += tuple(all_notes.on_flagged_share(scores.n_outliers, scores.n_rows, alpha))
+        return scores
+
     def _table(self, data: Data, options: TableOptions) -> Table:
         return as_table(data, options, self.expected)
 
@@ -332,13 +359,15 @@ class Model:
 
     def _batch(self, table: Table) -> tuple[Floats, Membership, tuple[Note, ...]]:
         matched = self.match(table)
+        membership = self._own_groups(table)  # Never the nearest: that would cut overlapping groups in half.
+        return matched.values, membership, matched.notes + membership.notes
+
+    def _own_groups(self, table: Table) -> Membership:
         if self.groups and not self.has_groups(table):
             raise UnusableDataError(
                 f"This model has groups, and the table has no column {quoted(self.group_by)}. Add it."
             )
-        # Never the nearest group: that would cut overlapping groups in half.
-        membership = self.groups.own(table) if self.groups else UNGROUPED
-        return matched.values, membership, matched.notes + membership.notes
+        return self.groups.own(table) if self.groups else UNGROUPED
 
     def _notes_on(self, populations: tuple[Population, ...]) -> tuple[Note, ...]:
         own = (each.notes(self.features) for each in populations)

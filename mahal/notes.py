@@ -8,7 +8,17 @@ from mahal.errors import counted, listed
 
 # These notes tell how ordinary data was handled. The others tell of data that was left out, or of a doubtful result.
 _ROUTINE = frozenset(
-    {"autocorrelated", "few_rows", "heavy_tails", "missing_cells", "rare_values", "tied_values", "transformed"}
+    {
+        "autocorrelated",
+        "cycles",
+        "wandering_columns",
+        "few_rows",
+        "heavy_tails",
+        "missing_cells",
+        "rare_values",
+        "tied_values",
+        "transformed",
+    }
 )
 
 
@@ -64,6 +74,15 @@ def on_unusable_rows(
             f"{counted(n_filled, 'row')} took no part in the fit, for a value far beyond "
             "all that is usual in its column. If that value stands for 'no reading', leave such cells empty.",
         )
+
+
+def on_constants(columns: tuple[str, ...]) -> Note:
+    return Note(
+        "constant_column",
+        f"The fit found no variation in {listed(columns)}, so any other value there is flagged. "
+        "If it may change freely, leave it out with exclude.",
+        columns,
+    )
 
 
 def on_flagged_share(n_flagged: int, n_rows: int, alpha: float) -> Iterator[Note]:

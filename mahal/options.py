@@ -19,7 +19,7 @@ Method = Literal["mcd", "classical", "shrinkage", "student"]
 SearchName = Literal["fast", "sklearn"]
 Cutoff = Literal["chi2_corrected", "chi2", "empirical", "fitted"]
 Metric = Literal["mahalanobis", "euclidean", "manhattan", "standardized", "cosine", "hamming", "kl"]
-DEFAULT_ALPHA = 0.025
+DEFAULT_ALPHA, SERIES_ALPHA = 0.025, 0.01
 DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
 TableFormat = Literal["json", "csv", "arrow", "parquet"]
 ScoresFormat = Literal["json", "csv", "arrow", "parquet", "xlsx", "html", "svg", "png"]
@@ -144,13 +144,14 @@ class TableOptions(Options):
 
     @property
     def label_columns(self) -> tuple[str, ...]:
-        """The columns that name rows or groups, and so are never features."""
-        return tuple(filter(None, (self.__dict__.get("id"), self.__dict__.get("group_by"))))
+        """The columns that name rows, groups or times, and so are never features."""
+        return tuple(filter(None, map(self.__dict__.get, ("id", "group_by", "time"))))
 
 
 class CutoffOptions(Options):
     alpha: Alpha | None = Field(
-        None, description="The share of normal rows that may be flagged. Default: the model's, or 0.025."
+        None,
+        description="The share of normal rows that may be flagged. Default: the model's; 0.025, or 0.01 in a series.",
     )
     cutoff: Cutoff | None = Field(
         None, description="The distribution behind the p-values. Default: the model's; in a fit, what suits the method."
@@ -170,6 +171,8 @@ class EstimateOptions(Options):
     features: Names = Field((), description="The columns to use. Default: all that hold measurements.")
     exclude: Names = Field((), description="Columns to leave out.")
     group_by: str | None = Field(None, description="A column: one mean and covariance for each of its values.")
+    time: str | None = Field(None, description="A column of times, or Date,Time: the rows are a series in that order.")
+    series: bool = Field(False, description="The rows are a series in their given order, evenly spaced.")
     support_fraction: Annotated[float, Field(ge=0.5, le=1)] | None = Field(
         None, description="The share of rows in the MCD subset. Default: 0.75, or 0.5 beside a large cluster."
     )
@@ -209,6 +212,19 @@ class ResultOptions(Options):
 
 # pydantic lists the fields of the last base first.
 class FitOptions(TableOptions, CutoffOptions, EstimateOptions):
+    @model_validator(mode="after")
+    def _suit_a_series(self) -> Self:
+        allowed = {"method": ("auto", "classical"), "cutoff": ("empirical",), "transform": ("auto", "none")}
+        allowed |= {"incomplete": ("use",), "support_fraction": (), "search": (), "lof": ()}
+        for name, values in allowed.items() if self.is_series else ():
+            if (value := self.__dict__.get(name)) not in (None, *values):
+                raise ValueError(f"A series has one method and cutoff, so {name}={value} does not apply. Drop it.")
+        return self
+
+    @property
+    def is_series(self) -> bool:
+        return self.series or bool(self.time)
+
     @property
     def asks_for_mcd(self) -> bool:
         return bool(self.support_fraction or self.search)

@@ -43,13 +43,14 @@ class Expected(NamedTuple):
     features: tuple[str, ...] = ()
     encoding: str | None = None
     missing: tuple[str, ...] = ()
+    time: str | None = None
 
 
 ANY_TABLE = Expected()
 
 
 def read_options(options: TableOptions, expected: Expected = ANY_TABLE) -> ReadOptions:
-    verbatim = options.label_columns + ((expected.labels,) if expected.labels else ())
+    verbatim = options.label_columns + tuple(filter(None, (expected.labels, expected.time)))
     given = {name: getattr(options, name) for name in TableOptions.model_fields}
     given["missing"] += expected.missing
     return ReadOptions(verbatim=verbatim, likely_encoding=expected.encoding, **given)
@@ -62,7 +63,7 @@ def as_table(
     *,
     all_verbatim: bool = False,
 ) -> Table:
-    """A pandas index gives the levels that are named as id or group.
+    """A pandas index gives the levels that are named as id, group or time.
 
     With `all_verbatim`, the group is not known, so every named level is given, and every column keeps its type.
     """
@@ -232,6 +233,8 @@ def _from_pandas(frame: Any, how: ReadOptions = DEFAULT_OPTIONS) -> Table:
         table = Table.from_columns([_column(cells) for _, cells in frame.items()], names)
     table.frame_index = frame.index
     levels = {_name(label): at for at, label in enumerate(frame.index.names) if label not in (None, "")}
+    if frame.index.names == [None] and "index" in how.verbatim:  # As `reset_index` calls it.
+        levels = {"index": 0}
     wanted = {name: at for name, at in levels.items() if how.is_verbatim(name)}
     return table.with_levels({name: _column(frame.index.get_level_values(at)) for name, at in wanted.items()})
 

@@ -58,7 +58,7 @@ class Result(ABC):
         if form == "json":
             return write_json(self.to_document())
         if form in get_args(TableFormat):
-            return write_table(self.to_columns(), cast(Any, form), self._metadata_texts())
+            return write_table(self.to_columns(), cast(Any, form), {} if form == "csv" else self._metadata_texts())
         raise InvalidOptionError(f"There is no format {quoted(form)}. Use one of {', '.join(self.formats)}.")
 
     def save(self, path: str | os.PathLike[str]) -> None:

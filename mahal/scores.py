@@ -1,6 +1,6 @@
 """The result of detect and score."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
@@ -21,7 +21,7 @@ from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
 from mahal.results import Result
-from mahal.tables import Column, Kept, Table, Typing, taken, text_array, write_csv_like, write_json, write_table
+from mahal.tables import Column, Kept, Table, Times, Typing, taken, text_array, write_csv_like, write_json, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,11 +33,25 @@ REASONED_CELLS = 2**17
 
 
 class Judgement(NamedTuple):
-    """Of one population's rows. `null` is that of its complete rows."""
+    """Of one population's rows. `null` is that of its complete rows.
+
+    If a row's explanation depends on other rows, `explain` gives it, from its position in the table and its values.
+    """
 
     distances: RowDistances
     p_values: Floats
     null: NullDistribution
+    explain: Callable[[Indices, Floats], Floats] | None = None
+
+
+class Matched(NamedTuple):
+    """A table, its values of a model's features, and the population and the id of each row."""
+
+    table: Table
+    values: Floats
+    membership: Membership
+    ids: pa.Array | None
+    notes: tuple[Note, ...]
 
 
 class ScoredRows(NamedTuple):
@@ -58,7 +72,12 @@ class ScoredRows(NamedTuple):
             )
         require_modest_text(len(rows) * sum(map(len, features)))
         values, membership = self.values[rows], self.membership.among(rows, len(self.values))
-        parts = membership.map(lambda number, own: populations[number].explain(own), values)
+
+        def of_population(number: int, own: Floats) -> Floats:
+            in_context = self.judgements[number].explain
+            return in_context(rows[membership.rows[number]], own) if in_context else populations[number].explain(own)
+
+        parts = membership.map(of_population, values)
         return Explanations.of(
             rows, features, values, squares[rows], membership.join(parts, (len(rows), 5, len(features)))
         )
@@ -96,6 +115,10 @@ class Scores(Result):
         all. The arrays here always have every row.
     source_row : ndarray or None
         Each row's number with the skipped empty rows counted, if any lay among the data.
+    episodes : sequence of dict or None
+        From a series model: the stretches of flagged rows, each with its `start`, `end` and `reason`.
+    stream_row : int or None
+        How many rows a stream had before these. Its episodes count rows from its first.
     model : Model or None
         The one that was used or fitted. A client's `score` has only its `model_name` and `version`.
     notes : tuple of Note
@@ -134,6 +157,9 @@ class Scores(Result):
     kept: Kept | None = None
     lof: Floats | None = None
     explanations: Explanations | None = None
+    episodes: Sequence[dict[str, Any]] | None = None
+    stream_row: int | None = None
+    times: Times | None = None
     is_outlier: Mask = field(init=False)
 
     def __post_init__(self) -> None:
@@ -144,15 +170,12 @@ class Scores(Result):
     def of(
         cls,
         model: "Model",
-        table: Table,
-        values: Floats,
-        membership: Membership,
+        rows: Matched,
         judgements: Mapping[int, Judgement],
         options: ScoreOptions,
-        ids: pa.Array | None,
-        notes: tuple[Note, ...],
         is_training: bool = False,
     ) -> Self:
+        table, values, membership, ids, notes = rows
         alpha, shape = options.alpha or model.alpha, (len(values),)
         if gappy := [each.distances for each in judgements.values() if each.distances.n_gappy]:
             n_empty = sum(int(np.isnan(each.squares).sum()) for each in gappy)
@@ -259,6 +282,7 @@ class Scores(Result):
 
     def to_document(self) -> dict[str, Any]:
         document = self._summary()
+        document |= self._of_series()
         document["outliers"] = self.outliers
         document |= self.row_lists() if self.options.rows == "all" else self._chosen(self.row_lists())
         if self.kept:
@@ -290,7 +314,7 @@ class Scores(Result):
         return frame
 
     def metadata(self) -> dict[str, Any]:
-        return self._summary() | {"features": self.features, "notes": self.notes}
+        return self._summary() | self._of_series() | {"features": self.features, "notes": self.notes}
 
     def encode(self, form: str) -> bytes:
         """Also as a chart, in `svg` or `png`, as the report, in `html`, and as a workbook, in `xlsx`."""
@@ -326,6 +350,11 @@ class Scores(Result):
             return lists
         chosen = {"row": self.rows} | {name: taken(each, self.rows) for name, each in lists.items()}
         return chosen | {"reason": self.reasons} if self.options.rows == "flagged" else chosen
+
+    def _of_series(self) -> dict[str, Any]:
+        if self.episodes is None:
+            return {}
+        return {"episodes": list(self.episodes)} | ({} if self.stream_row is None else {"stream_row": self.stream_row})
 
     def _summary(self) -> dict[str, Any]:
         return {

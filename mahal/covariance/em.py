@@ -137,7 +137,7 @@ class _Gaps:
         return symmetrised(covariance)
 
 
-def completed(gaussian: Gaussian, rows: Floats) -> Floats:
+def completed(gaussian: Gaussian, rows: Floats, seed: int = 0) -> Floats:
     """Each gap is drawn from its distribution given the row's cells, so that the rows keep their spread.
 
     The draws are fixed, and go to the rows in the order of their distances, so no order or unit changes them.
@@ -147,7 +147,7 @@ def completed(gaussian: Gaussian, rows: Floats) -> Floats:
     ranks = np.argsort(np.argsort(gaussian.squared_lengths(repair(gaussian, gappy).centred), kind="stable"))
     variances, vectors = np.linalg.eigh(gaussian.correlation)
     root = vectors * np.sqrt(variances.clip(min=0)) @ vectors.T
-    noise = np.random.default_rng(0).standard_normal(gappy.shape)[ranks] @ root * gaussian.scale
+    noise = np.random.default_rng(seed).standard_normal(gappy.shape)[ranks] @ root * gaussian.scale
     whole = rows.copy()
     whole[is_gappy] = np.where(
         np.isnan(gappy), repair(gaussian, gappy - noise).centred.T + gaussian.mean + noise, gappy

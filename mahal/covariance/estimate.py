@@ -16,7 +16,7 @@ from mahal.covariance.source import RowSource
 from mahal.cutoffs.distribution import Calibration, NullDistribution
 from mahal.document import PopulationDocument
 from mahal.errors import listed
-from mahal.notes import Note
+from mahal.notes import Note, on_constants
 from mahal.options import Cutoff, FitOptions
 
 
@@ -110,12 +110,7 @@ class Estimate:
         if self.gaussian.is_full_rank:
             return
         if constant := tuple(compress(features, self.gaussian.constant & ~is_rare)):
-            yield Note(
-                "constant_column",
-                f"The fit found no variation in {listed(constant)}, so any other value there is flagged. "
-                "If it may change freely, leave it out with exclude.",
-                constant,
-            )
+            yield on_constants(constant)
         if related := tuple(compress(features, self.gaussian.relations.columns)):
             yield Note(
                 "exact_relation",

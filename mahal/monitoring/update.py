@@ -98,7 +98,11 @@ def on_rows_left_out(updates: Collection[Update], earlier: Iterable[Note]) -> It
             f"There is no row to fold in: each has a missing, infinite or fill value. Send complete rows.{reason}"
         )
     yield from notes.on_unusable_rows(n_rows - n_complete, n_complete - n_usable)
-    if n_flagged := n_usable - n_taken:
+    yield from on_flagged_rows(n_usable - n_taken, n_usable)
+
+
+def on_flagged_rows(n_flagged: int, n_usable: int) -> Iterator[Note]:
+    if n_flagged:
         message = f"{n_flagged:,} of {n_usable:,} rows were flagged, and so not folded in."
         if n_flagged > n_usable / 4:
             message += " If the process has really changed, refit: updates cannot follow a jump."

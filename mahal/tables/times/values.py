@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -47,7 +48,7 @@ class Times:
     def is_calendar(self) -> bool:
         return self.spelling.kind == "calendar"
 
-    @property
+    @cached_property
     def local(self) -> Floats:
         """What the wall clock showed."""
         ahead = self.summer if self.offsets is None else self.offsets

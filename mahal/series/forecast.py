@@ -1,0 +1,160 @@
+"""Each row's forecast from the two before it, and its error.
+
+A window is a row and those two, end to end. All that is learnt is the windows' mean and covariance: the forecast is
+the regression of the row on the rest, and a window with gaps is a Gaussian vector with gaps.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mahal.arrays import Floats, Indices, column_squares
+from mahal.covariance.distances import AWKWARD_BATCH_CELLS, measure
+from mahal.covariance.gaps import repair
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
+from mahal.series.moving import moving_sums
+
+LAGS = 2
+# A wandering column is measured from its mean over this many earlier rows, which is all that a forecast needs.
+PAST = 32
+# In standard deviations: how far it may wander. A random walk takes about thirty baselines' lengths to get there.
+WANDERING_REACH = 20
+# The share of a value's variance that no relation explains. It keeps exact relations from dividing by zero.
+LEAST_VARIANCE = 1e-6
+# A smaller variance, in standardised units, is the rounding of a constant.
+STILL = 1e-12
+# Gaps blur a wandering column's recent mean by about this share of its variance. Without it, a gap breaks a total.
+BLUR = 0.01
+
+
+class Errors(NamedTuple):
+    """`whitened` is (p, n). `unseen` is what gaps hide of each squared length, and NaN for a row with no value."""
+
+    whitened: Floats
+    unseen: Floats
+
+    def within(self, start: int, stop: int | None = None) -> "Errors":
+        return Errors(self.whitened[:, start:stop], self.unseen[start:stop])
+
+
+def windows(columns: Floats, wandering: Indices, at: Indices | slice, means: Floats | None = None) -> Floats:
+    """(k, 3 p) for some of the (p, PAST + n) standardised columns' last n rows."""
+    n = columns.shape[1] - PAST
+    parts = np.stack([columns[:, PAST - lag : PAST - lag + n][:, at] for lag in range(LAGS + 1)])
+    parts[:, wandering] -= (recent_means(columns[wandering]) if means is None else means)[:, at]
+    return parts.reshape(-1, parts.shape[-1]).T
+
+
+def recent_means(columns: Floats) -> Floats:
+    """Of the values before each of the last n rows, or NaN if there is none."""
+    earlier = columns[:, :-1]
+    if not (is_gap := np.isnan(earlier)).any():
+        return moving_sums(earlier, PAST) / PAST
+    with np.errstate(invalid="ignore"):
+        return moving_sums(np.where(is_gap, 0, earlier), PAST) / moving_sums(1.0 - is_gap, PAST)
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """`moments` are those of the windows, and `wandering` the positions of the columns with no lasting level."""
+
+    moments: Moments
+    wandering: Indices
+
+    @property
+    def p(self) -> int:
+        return len(self.moments.mean) // (LAGS + 1)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """Of a window. The earlier rows get one row's worth of noise, which makes the regression a ridge."""
+        p, covariance = self.p, self.moments.covariance.copy()
+        # A column that climbs stands above its recent mean, but less so where a batch has only begun.
+        blur = BLUR * covariance.diagonal()[self.wandering] + self.moments.mean[self.wandering] ** 2
+        own = self.wandering[:, None] + p * np.arange(LAGS + 1)
+        covariance[own[:, :, None], own[:, None, :]] += blur[:, None, None]
+        shares = np.repeat([LEAST_VARIANCE] + [max(1 / self.moments.effective_rows, LEAST_VARIANCE)] * LAGS, p)
+        variances = covariance.diagonal()
+        return np.asarray(covariance + np.diag(np.where(variances > STILL, shares * variances, 1)))
+
+    @cached_property
+    def varies(self) -> Floats:
+        """1 for each column that does, and 0 for a constant."""
+        return np.asarray(self.moments.covariance.diagonal()[: self.p] > STILL, float)
+
+    @property
+    def rank(self) -> int:
+        return max(int(self.varies.sum()), 1)
+
+    @cached_property
+    def window(self) -> Gaussian:
+        return Gaussian(self.moments.mean, self.covariance)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(p, 3 p): from a centred window to its whitened error."""
+        p, covariance = self.p, self.covariance
+        regression = np.linalg.solve(covariance[p:, p:], covariance[p:, :p]).T
+        errors = covariance[:p, :p] - regression @ covariance[p:, :p]
+        spread = np.sqrt(errors.diagonal())
+        # The symmetric root changes little when the moments do, so what is learnt of the errors outlasts an update.
+        return inverse_root(errors / spread / spread[:, None]) / spread @ np.hstack([np.eye(p), -regression])
+
+    def errors(self, columns: Floats) -> Errors:
+        """Of the last n rows of (p, PAST + n) standardised columns."""
+        n, (now, *earlier), on_means = columns.shape[1] - PAST, *self._by_lag
+        whitened = now @ columns[:, PAST:]
+        for lag, weights in enumerate(earlier, 1):
+            whitened += weights @ columns[:, PAST - lag : -lag]
+        means = np.empty((0, n))
+        if len(self.wandering):
+            means = recent_means(columns[self.wandering]).clip(-self._reach, self._reach)
+            whitened -= on_means @ means
+        whitened -= self._offset
+        errors = Errors(whitened, np.zeros(n))
+        if len(gappy := np.flatnonzero(np.isnan(whitened[0]))):
+            self._mend(errors, columns, means, gappy)
+        return errors
+
+    def _mend(self, errors: Errors, columns: Floats, means: Floats, gappy: Indices) -> None:
+        """With gaps, a row's squared distance is its window's, less that of the earlier rows alone."""
+        errors.whitened[:, gappy], errors.unseen[gappy] = 0, np.nan
+        gappy = gappy[~np.isnan(columns[:, PAST + gappy]).all(axis=0)]
+        if not len(gappy):
+            return
+        p, now = self.p, columns[self.wandering, PAST:]
+        means = np.where(np.isnan(means) & (np.abs(now) > self._reach), 0, means)
+        for some in np.array_split(gappy, len(gappy) * p // AWKWARD_BATCH_CELLS + 1):
+            rows = windows(columns, self.wandering, some, means)
+            centred = repair(self.window, rows).centred
+            errors.whitened[:, some] = self.weights @ centred
+            before = np.nan_to_num(measure(self._earlier, rows[:, p:]).squares)
+            surprise = column_squares(self._earlier.axes @ centred[p:]) - before
+            errors.unseen[some] = surprise.clip(min=0) + np.isnan(rows[:, :p]) @ self.varies
+
+    @cached_property
+    def _by_lag(self) -> tuple[list[Floats], Floats]:
+        parts = [each.copy() for each in np.split(self.weights, LAGS + 1, axis=1)]
+        return parts, np.sum(parts, axis=0)[:, self.wandering]
+
+    @cached_property
+    def _offset(self) -> Floats:
+        return (self.weights @ self.moments.mean)[:, None]
+
+    @cached_property
+    def _earlier(self) -> Gaussian:
+        return Gaussian(self.moments.mean[self.p :], self.covariance[self.p :, self.p :])
+
+    @cached_property
+    def _reach(self) -> Floats:
+        """A column that keeps climbing has none."""
+        climbs = self.moments.mean[self.wandering] ** 2 > self.moments.covariance.diagonal()[self.wandering]
+        return np.where(climbs, np.inf, WANDERING_REACH)[:, None]
+
+
+def inverse_root(covariance: Floats) -> Floats:
+    variances, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors / np.sqrt(variances.clip(min=1e-12)) @ vectors.T)

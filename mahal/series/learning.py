@@ -1,0 +1,229 @@
+"""From a baseline to its monitor. Every limit is set on stretches that the forecast was not fitted on."""
+
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from mahal.arrays import Floats, Indices, Mask, column_squares, evenly_spaced
+from mahal.covariance.em import completed
+from mahal.covariance.moments import Moments
+from mahal.covariance.rounding import rounding_of_constants
+from mahal.cutoffs import empirical
+from mahal.cutoffs.distribution import NullDistribution
+from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
+from mahal.series import charts, faults, forecast
+from mahal.series.charts import LONG, SHORT, Charts, capped
+from mahal.series.cycles import Cycles
+from mahal.series.forecast import LAGS, Errors, Forecast, windows
+from mahal.series.frozen import Freezes, Runs
+from mahal.series.memory import wanders
+from mahal.series.monitor import Monitor, Scaling
+from mahal.series.moving import interpolated, widened
+from mahal.series.timeline import Clock, Timeline, usual_step
+from mahal.series.trace import PAST
+
+FOLDS = empirical.BLOCKS
+# A fold's own rows keep this weight in its fit. At 0, a pump that ran just once would push every limit out of reach.
+OWN_WEIGHT = 0.04
+# With a smaller share of complete windows, those with gaps take part too.
+COMPLETE_SHARE = 0.6
+# A work budget for filling them.
+FILLING_ROUNDS, FILLED_WINDOWS = 6, 3000
+# Drift is forgiven up to this many times what the baseline shows, which lasts for a few baselines' lengths.
+DRIFT_MARGIN = 7
+# The share of white noise in the covariance of a sum, so that directions in which the baseline is still have a scale.
+STILL = 0.1
+# Charts are matched at their medians, and at the point that this many rows pass, within these shares.
+MATCHED_ROWS, MATCHED_SHARES = 25, (0.005, 0.1)
+
+
+class Learnt(NamedTuple):
+    """`normal_rows` are those without the faults and the cycles, in time order."""
+
+    monitor: Monitor
+    null: NullDistribution
+    normal_rows: Floats
+    n_faulty: int
+
+
+def fewest_rows(p: int) -> int:
+    """Four fifths of them must leave a covariance after a regression on 2 p values."""
+    return max(50, 4 * p + 10)
+
+
+def learn(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_history: bool) -> Learnt:
+    """A history is searched for its faults. A baseline is meant to be normal, and may have a few."""
+    step = usual_step(clock.seconds) if clock else 0.0
+    timeline = Timeline.of(clock.seconds, step, PAST) if clock else Timeline.consecutive(len(rows))
+    columns = np.array(timeline.laid_out(rows.T), order="C")
+    wall_clock = timeline.laid_out(clock.wall) if clock and clock.wall is not None else None
+    _require_enough(columns, features)
+    columns[faults.wild_cells(columns, is_history)] = np.nan
+    freezes = Freezes.of(columns)
+    for at, own in freezes.found_in(columns, Runs.none(len(columns)))[0].items():
+        columns[at, widened(np.isin(np.arange(timeline.length), own), freezes.limits[at], 0)] = np.nan
+    _require_enough(columns, features)
+
+    cycles = None if wall_clock is None else Cycles.found_in(columns, wall_clock, step)
+    is_faulty = faults.displaced_rows(_without(cycles, columns, wall_clock))
+    for rounds_left in reversed(range(3 if is_history else 2)):
+        baseline = _Baseline(columns, wall_clock, cycles, is_faulty)
+        found = faults.faulty_rows(baseline.distances, baseline.is_trusted, is_history)
+        has_enough = np.count_nonzero(baseline.has_row & ~found) >= fewest_rows(baseline.rank)
+        if not (rounds_left and has_enough) or np.array_equal(found, is_faulty):
+            break
+        is_faulty = found
+    monitor = Monitor(step, baseline.scaling, baseline.cycles, baseline.forecast, baseline.charts, freezes)
+    null = empirical.ranked(baseline.distances[baseline.is_trusted] ** 2, baseline.rank)
+    normal = _without(baseline.cycles, columns, wall_clock)[:, baseline.is_trusted].T
+    return Learnt(monitor, null, normal, int(np.count_nonzero(is_faulty & baseline.has_row)))
+
+
+class _Baseline:
+    """One round of learning, without the faulty rows. `distances` are the held-out ones of all rows."""
+
+    def __init__(self, columns: Floats, clock: Floats | None, cycles: Cycles | None, is_faulty: Mask) -> None:
+        self.has_row: Mask = np.asarray(~np.isnan(columns).all(axis=0))
+        self.is_trusted: Mask = self.has_row & ~is_faulty
+        trusted = np.flatnonzero(self.is_trusted)
+        edges = [0, *trusted[len(trusted) * np.arange(1, FOLDS) // FOLDS].tolist(), len(is_faulty)]
+        self._folds = [slice(*each) for each in pairwise(edges)]
+        self._columns, self._clock = columns, clock
+        self.cycles = self._cycles_of(cycles, self.is_trusted)
+        steady = _without(self.cycles, columns, clock)
+        self.scaling = _scaling(steady[:, trusted], steady)
+        normal = np.where(self.is_trusted, self.scaling.apply(steady), np.nan)
+        wandering = np.flatnonzero(list(map(wanders, normal)))
+        parts = _window_moments(_padded(normal, forecast.PAST), wandering, self._folds)
+        self.forecast = Forecast(reduce(add, parts), wandering)
+        self.rank = self.forecast.rank
+        self.charts, self.distances = self._calibrated(self._held_out_errors(parts))
+
+    def _cycles_of(self, cycles: Cycles | None, is_used: Mask) -> Cycles | None:
+        if cycles is None or self._clock is None:
+            return None
+        return cycles.refitted(self._columns, np.where(is_used, self._clock, np.nan))
+
+    def _held_out_errors(self, parts: list[Moments]) -> Errors:
+        whitened, unseen = np.zeros((len(self._columns), charts.PAST)), np.full(charts.PAST, np.nan)
+        errors = [Errors(whitened, unseen)]
+        for number, fold in enumerate(self._folds):
+            others = reduce(add, (each.faded(OWN_WEIGHT) if at == number else each for at, each in enumerate(parts)))
+            is_used = self.is_trusted.copy()
+            is_used[fold] = False
+            span = slice(max(fold.start - forecast.PAST, 0), fold.stop)
+            clock = None if self._clock is None else self._clock[span]
+            own = self.scaling.apply(_without(self._cycles_of(self.cycles, is_used), self._columns[:, span], clock))
+            own = _padded(own, forecast.PAST - (fold.start - span.start))
+            errors.append(Forecast(others, self.forecast.wandering).errors(own))
+        return Errors(np.hstack([each.whitened for each in errors]), np.hstack([each.unseen for each in errors]))
+
+    def _calibrated(self, errors: Errors) -> tuple[Charts, Floats]:
+        is_trusted, p = self.is_trusted, len(self._columns)
+        own = errors.within(charts.PAST)
+        lengths = np.sqrt(column_squares(own.whitened) + own.unseen)[is_trusted]
+        usual, cap = np.quantile(lengths, [0.5, 0.99]).tolist()
+        cap = max(cap, self.rank**0.5)
+        allowance = DRIFT_MARGIN * _drift(capped(own.whitened[:, is_trusted], cap), self.rank)
+        draft = Charts(cap, allowance, usual, np.empty((2, p, p)), np.ones(4), np.zeros(4))
+
+        errors = draft.without_drift(errors)
+        sums = draft.sums(errors.whitened)
+        parts = [[each[:, fold][:, is_trusted[fold]] for each in sums] for fold in self._folds]
+        products = np.array([[each @ each.T for each in part] for part in parts])
+        counts = np.array([part[0].shape[1] for part in parts])
+
+        def of_folds(weights: Floats) -> Charts:
+            noise = STILL * np.multiply.outer([SHORT, LONG], np.eye(p))
+            return replace(draft, covariances=np.tensordot(weights, products, 1) / (weights @ counts) + noise)
+
+        values = np.hstack(
+            [
+                of_folds(weights).values(errors.within(fold.start, fold.stop + LONG - 1))
+                for weights, fold in zip(1 - np.eye(FOLDS), self._folds, strict=True)
+            ]
+        )
+        levels = np.array([0.5, 1 - np.clip(MATCHED_ROWS / len(lengths), *MATCHED_SHARES)])
+        (median, high), gaussian = (
+            np.quantile(values[:, is_trusted], levels, axis=1),
+            np.sqrt(special.chdtri(self.rank, 1 - levels)),
+        )
+        slopes = np.ptp(gaussian) / np.maximum(high - median, 0.1)
+        final = replace(of_folds(np.ones(FOLDS)), slopes=slopes, intercepts=gaussian[0] - slopes * median)
+        return final, np.where(self.has_row, final.distances(values).max(axis=0).clip(min=0), 0)
+
+
+def _drift(whitened: Floats, rank: int) -> float:
+    """The typical size of a column's two slowest waves, less what chance gives them and half its deviation."""
+    n = whitened.shape[1]
+    waves = np.cos(np.outer(np.linspace(0, np.pi, n), [1, 2])) * (2 / n) ** 0.5
+    # A fold's errors are measured from the other folds' mean, which makes slow waves larger.
+    power = np.sum((whitened @ waves) ** 2) / (FOLDS / (FOLDS - 1)) ** 2
+    by_chance = 2 * column_squares(whitened).mean() * (1 + 0.5 / rank**0.5)
+    return float(np.sqrt(max(power - by_chance, 0) / rank / n))
+
+
+def _window_moments(columns: Floats, wandering: Indices, folds: list[slice]) -> list[Moments]:
+    rows = windows(columns, wandering, slice(None))
+    is_gap = np.isnan(rows)
+    is_used, has_row = np.asarray(~is_gap.any(axis=1)), np.asarray(~is_gap[:, : len(columns)].all(axis=1))
+    if np.count_nonzero(is_used) < max(COMPLETE_SHARE * np.count_nonzero(has_row), 2):
+        start = windows(
+            interpolated(columns),
+            wandering,
+            some := np.flatnonzero(has_row)[evenly_spaced(int(has_row.sum()), FILLED_WINDOWS)],
+        )
+        # Straight lines are too smooth, and the rounds could not leave them without this noise.
+        moments = Moments.of(start)
+        moments = replace(
+            moments, scatter=moments.scatter + np.diag(moments.scatter.diagonal() * is_gap[some].mean(axis=0) / 10)
+        )
+        for seed in range(FILLING_ROUNDS):
+            moments = Moments.of(completed(Forecast(moments, wandering).window, rows[some], seed))
+        rows[has_row], is_used = completed(Forecast(moments, wandering).window, rows[has_row], FILLING_ROUNDS), has_row
+    return [Moments.of(rows[fold], is_used[fold]) for fold in folds]
+
+
+def _scaling(normal: Floats, everything: Floats) -> Scaling:
+    """A column with no value outside the faults has those within them."""
+    if np.isnan(normal).any():
+        pairs = [
+            own[~np.isnan(own)] if not np.isnan(own).all() else whole[~np.isnan(whole)]
+            for own, whole in zip(normal, everything, strict=True)
+        ]
+        centre, spread = np.array([(each.mean(), each.std()) for each in pairs]).T
+    else:
+        centre, spread = normal.mean(axis=1), normal.std(axis=1)
+    return Scaling(centre, np.maximum(spread, rounding_of_constants(centre)))
+
+
+def _without(cycles: Cycles | None, columns: Floats, clock: Floats | None) -> Floats:
+    return columns - cycles.at(clock) if cycles and clock is not None else columns
+
+
+def _padded(columns: Floats, count: int) -> Floats:
+    return np.hstack([np.full((len(columns), count), np.nan), columns]) if count else columns
+
+
+def _require_enough(columns: Floats, features: tuple[str, ...]) -> None:
+    is_present = np.isfinite(columns)
+    low, high = (each.reduce(columns, axis=1, initial=np.nan) for each in (np.fmin, np.fmax))
+    n, p = np.count_nonzero(is_present.any(axis=0)), int(np.count_nonzero(low < high))
+    if n < fewest_rows(p):
+        raise TooFewRowsError(
+            f"A series of {p:,} varying features needs at least {fewest_rows(p):,} rows, and this one has {n:,}. "
+            "Send a longer stretch, or leave time and series out to judge each row by itself."
+        )
+    if not p:
+        raise UnusableDataError(f"Nothing varies in these {n:,} rows. Send a stretch in which the readings change.")
+    if (counts := is_present.sum(axis=1)).min() <= LAGS:
+        name = features[counts.argmin()]
+        raise TooFewRowsError(
+            f"Column {quoted(name)} has under {LAGS + 1} values. Fill it in, or leave it out with exclude.",
+            [Place(column=name)],
+        )

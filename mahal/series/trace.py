@@ -1,0 +1,158 @@
+"""A monitor's judgement of new rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+from zlib import crc32
+
+import numpy as np
+
+from mahal.arrays import BLOCK_CELLS, Floats, Indices, Mask
+from mahal.covariance.em import completed
+from mahal.covariance.moments import Moments
+from mahal.covariance.relations import Relations
+from mahal.series import charts, forecast
+from mahal.series.charts import LONG, WIDTHS
+from mahal.series.forecast import LAGS, Forecast, windows
+from mahal.series.frozen import Runs
+from mahal.series.monitor import Monitor, Scaling
+from mahal.series.timeline import Clock, Timeline
+
+# The earlier rows that a row's distance depends on.
+PAST = forecast.PAST + charts.PAST
+
+
+class Recent(NamedTuple):
+    """All that later rows depend on: the (p, PAST) values before them and their `wall` times, and the latest time."""
+
+    columns: Floats
+    wall: Floats
+    runs: Runs
+    latest: float = np.nan
+
+    @classmethod
+    def none(cls, p: int) -> Self:
+        return cls(np.full((p, PAST), np.nan), np.full(PAST, np.nan), Runs.none(p))
+
+    def is_late(self, rows: Floats, clock: Clock) -> Mask:
+        """Which rows come before the latest, or are that one again."""
+        is_late: Mask = clock.seconds <= self.latest
+        if len(tied := np.flatnonzero(clock.seconds == self.latest)):
+            is_late[tied] = ~(np.abs(rows[tied] - self.columns[:, -1]) > 0).any(axis=1)
+        return is_late
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A monitor's view of `n_rows` rows. Its arrays run over the timeline's slots, and `distances` ignore `frozen`."""
+
+    monitor: Monitor
+    timeline: Timeline
+    n_rows: int
+    columns: Floats
+    wall: Floats
+    frozen: dict[int, Indices]
+    before: Recent
+    after: Recent
+    distances: Floats
+
+    @classmethod
+    def of(cls, monitor: Monitor, rows: Floats, clock: Clock | None, before: Recent | None = None) -> Self:
+        before = before or Recent.none(rows.shape[1])
+        clock = clock and clock.only(~before.is_late(rows, clock))
+        timeline = (
+            Timeline.of(clock.seconds, monitor.step, PAST, before.latest) if clock else Timeline.consecutive(len(rows))
+        )
+        columns, n = timeline.laid_out(rows.T), timeline.length
+        wall = timeline.laid_out(clock.wall) if clock and clock.wall is not None else np.broadcast_to(np.nan, n)
+        frozen, runs = monitor.freezes.found_in(columns, before.runs)
+        if frozen:  # Such a sensor says nothing, so the others are judged without it.
+            columns = columns.copy(order="K")
+            for at, slots in frozen.items():
+                columns[at, slots] = np.nan
+        latest = float(clock.seconds[timeline.rows[-1]]) if clock and n else before.latest
+        after = Recent(_span(before.columns, columns, n - PAST, n), _span(before.wall, wall, n - PAST, n), runs, latest)
+        trace = cls(monitor, timeline, len(rows), columns, wall, frozen, before, after, np.empty(n))
+        for start, stop in trace.blocks():
+            distances = monitor.charts.distances(monitor.charts.values(errors := trace.errors(start, stop)))
+            distances.max(axis=0, initial=0, out=trace.distances[start:stop])
+            trace.distances[start:stop][np.isnan(errors.unseen[LONG - 1 :])] = np.nan
+        return trace
+
+    @property
+    def squares(self) -> Floats:
+        """For each row. One with a frozen sensor is as far as one that breaks a relation."""
+        squares = self.distances**2
+        for slots in self.frozen.values():
+            squares[slots] = np.fmax(squares[slots], Relations.NEAREST_BREAK**2)
+        return self.timeline.by_row(squares, self.n_rows)
+
+    def blocks(self) -> Iterator[tuple[int, int]]:
+        size, n = max(BLOCK_CELLS // len(self.columns), 10 * PAST), self.timeline.length
+        return ((start, min(start + size, n)) for start in range(0, n, size))
+
+    def standardised(self, start: int, stop: int, n_earlier: int) -> Floats:
+        columns = _span(self.before.columns, self.columns, start - n_earlier, stop)
+        if self.monitor.cycles:
+            columns = self.monitor.steady(columns, _span(self.before.wall, self.wall, start - n_earlier, stop))
+        return self.monitor.scaling.apply(columns)
+
+    def errors(self, start: int, stop: int) -> forecast.Errors:
+        """Without drift, of these slots and the LONG − 1 before them."""
+        own = self.monitor.charts
+        if not own.allowance:
+            return self.monitor.forecast.errors(self.standardised(start, stop, PAST - charts.DRIFT))
+        return own.without_drift(self.monitor.forecast.errors(self.standardised(start, stop, PAST)))
+
+    def learnt(self, is_taken: Mask, weights: Floats | None, fading: float) -> Monitor:
+        """The monitor with the windows of the slots that are taken. Wandering columns get their latest level."""
+        own, taken = self.monitor.forecast, np.flatnonzero(is_taken)
+        columns = self.standardised(0, self.timeline.length, forecast.PAST)
+        columns[:, forecast.PAST :][:, ~is_taken] = np.nan
+        rows = windows(columns, own.wandering, taken)
+        if np.isnan(rows).any():  # The same draws in every update would teach the model their pattern.
+            rows = completed(own.window, rows, crc32(np.nan_to_num(columns).tobytes()))
+        rows = np.where(np.tile(own.varies, LAGS + 1), rows, own.moments.mean)
+        moments = own.moments.faded(fading) + Moments.of(rows, None, weights)
+        centre, spread = self.monitor.scaling.centre.copy(), self.monitor.scaling.spread
+        centre[own.wandering] += (np.nan_to_num(columns[:, forecast.PAST + taken[-1]]) * spread)[own.wandering]
+        return replace(self.monitor, scaling=Scaling(centre, spread), forecast=Forecast(moments, own.wandering))
+
+    def explain(self, slots: Indices, values: Floats) -> Floats:
+        """As `Population.explain`, on the chart that is highest. A frozen sensor has no expected value."""
+        parts = np.full((len(slots), 5, values.shape[1]), np.nan)
+        parts[:, 2], parts[:, 3], parts[:, 4] = self.monitor.scaling.centre, 0, 1
+        for start, stop in self.blocks():
+            if len(own := np.flatnonzero((slots >= start) & (slots < stop))):
+                first, last = int(slots[own].min()), int(slots[own].max())
+                parts[own, 0], offsets = self._contributions(self.errors(first, last + 1), slots[own] - first)
+                parts[own, 1] = values[own] - offsets * self.monitor.scaling.spread
+        if self.monitor.cycles:
+            parts[:, 2] += self.monitor.cycles.at(self.wall[slots]).T
+        for at, stuck in self.frozen.items():
+            is_stuck = np.isin(slots, stuck)
+            parts[is_stuck, 0, at], parts[is_stuck, 1, at] = Relations.NEAREST_BREAK**2, np.nan
+        parts[:, :2] = np.where(np.isnan(values)[:, None], np.nan, parts[:, :2])
+        return parts
+
+    def _contributions(self, errors: forecast.Errors, at: Indices) -> tuple[Floats, Floats]:
+        """Two (k, p) arrays: the fall in d² if one sensor's error were free to move, and how far it would."""
+        own, whitening = self.monitor.charts, self.monitor.forecast.weights[:, : len(self.columns)]
+        distances = own.distances(own.values(errors)[:, at])
+        falls, offsets = np.empty((2, len(at), len(whitening)))
+        for chart, (width, axes) in enumerate(zip(WIDTHS, own.axes, strict=True)):
+            if not len(won := np.flatnonzero(distances.argmax(axis=0) == chart)):
+                continue
+            directions = axes @ whitening
+            recent = errors.whitened.T[at[won, None] + np.arange(LONG - width, LONG)] @ axes.T
+            is_spread = chart == len(WIDTHS) - 1
+            recent = recent if is_spread else recent.mean(axis=1, keepdims=True)
+            pulls, stiffness = recent @ directions, (directions**2).sum(axis=0)
+            shares = (pulls**2).sum(axis=1) / stiffness / np.maximum((recent**2).sum(axis=(1, 2)), 1e-300)[:, None]
+            falls[won], offsets[won] = shares * distances[chart, won, None] ** 2, pulls[:, -1] / stiffness
+        return falls, offsets
+
+
+def _span(before: Floats, values: Floats, start: int, stop: int) -> Floats:
+    """Slots before 0 are the last of those `before`."""
+    return values[..., start:stop] if start >= 0 else np.concatenate([before[..., start:], values[..., :stop]], axis=-1)

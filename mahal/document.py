@@ -170,6 +170,7 @@ class SeriesDocument(Part):
     spread: list[Annotated[float, Field(ge=1e-290)]]
     cycles: CyclesDocument | None = None
     wandering: list[str] = []
+    reach: list[Size]
     windows: BaselineDocument
     charts: ChartsDocument
     frozen_after: list[Annotated[int, Field(ge=8, le=2**62)] | Literal[0]]

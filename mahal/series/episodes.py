@@ -9,6 +9,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices
 from mahal.covariance.relations import Relations
+from mahal.errors import listed
 from mahal.explanations import Explanations
 from mahal.groups import Label
 from mahal.series.charts import LONG
@@ -25,11 +26,15 @@ _FEATURE_FIELDS = "name", "value", "expected", "usual", "contribution"
 
 
 class Open(NamedTuple):
-    """An episode that may go on, the position of its `sensor` if that is frozen, and the slots since its last flag."""
+    """An episode, the position of its `sensor` if that is frozen, and the slots since its first flag and its last."""
 
     episode: Episode
     sensor: int | None
+    age: int
     quiet: int
+
+    def after(self, n_slots: int) -> "Open":
+        return self._replace(age=self.age + n_slots, quiet=self.quiet + n_slots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +64,10 @@ class Watched:
         for sensor, slots in [(None, self._deviating_slots()), *self.trace.frozen.items()]:
             own = self._episodes_of(slots, sensor)
             if own and sensor in earlier and earlier[sensor].quiet + slots[0] <= MOST_QUIET:
-                own[0] = own[0]._replace(episode=_joined(earlier.pop(sensor).episode, own[0].episode))
+                begun = earlier.pop(sensor).after(self.trace.timeline.length)
+                own[0] = own[0]._replace(episode=_joined(begun.episode, own[0].episode), age=begun.age)
             episodes += own
-        episodes[:0] = (each._replace(quiet=each.quiet + self.trace.timeline.length) for each in earlier.values())
+        episodes[:0] = (each.after(self.trace.timeline.length) for each in earlier.values())
         return [each._replace(episode=each.episode | {"open": each.quiet <= MOST_QUIET}) for each in episodes]
 
     def _deviating_slots(self) -> Indices:
@@ -98,11 +104,27 @@ class Watched:
         }
         shared: Episode = {} if self.group is None else {"group": self.group}
         shared["kind"] = "deviation" if sensor is None else "frozen"
-        quiet = (trace.timeline.length - 1 - slots[lasts]).tolist()
+        ages, quiets = ((trace.timeline.length - 1 - slots[each]).tolist() for each in (firsts, lasts))
         return [
-            Open(shared | dict(zip(fields, own, strict=True)), sensor, since)
-            for since, *own in zip(quiet, *fields.values(), strict=True)
+            Open(shared | dict(zip(fields, own, strict=True)), sensor, age, quiet)
+            for age, quiet, *own in zip(ages, quiets, *fields.values(), strict=True)
         ]
+
+    def reported(self) -> Iterator[Episode]:
+        """Sensors that froze together, as they do when a logger hangs, share one episode."""
+        yield from (each.episode for each in self.episodes if each.sensor is None)
+        frozen = sorted((each for each in self.episodes if each.sensor is not None), key=lambda each: -each.age)
+        for first, last in zip(*stretches(-np.array([each.age for each in frozen], np.intp), MOST_QUIET), strict=True):
+            together = frozen[first : last + 1]
+            longest, earliest = min(together, key=lambda each: each.quiet).episode, together[0].episode
+            features = [each.episode["features"][0] for each in together]
+            reason = f"{listed(each['name'] for each in features)} are stuck" if last > first else earliest["reason"]
+            yield _joined(earliest, longest) | {
+                "n_flagged": max(each.episode["n_flagged"] for each in together),
+                "reason": reason,
+                "features": features,
+                "open": longest["open"],
+            }
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +160,7 @@ class Episodes(Sequence[Episode]):
             row = episode["first_row"] - machine.first_row
             return (machine.times.seconds[row] if machine.times and row >= 0 else -np.inf), row
 
-        pairs = [(machine, each.episode) for machine in self.machines for each in machine.episodes]
+        pairs = [(machine, each) for machine in self.machines for each in machine.reported()]
         return [episode for _, episode in sorted(pairs, key=lambda pair: beginning(*pair))]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mahal.arrays import Floats, Mask
-from mahal.series.charts import DRIFT, LONG
+from mahal.series.charts import DRIFT, LONG, SHORT
 from mahal.series.frozen import MOST_FAULTS
 from mahal.series.memory import wanders
 from mahal.series.moving import interpolated, stretches, widened
@@ -12,11 +12,12 @@ from mahal.series.moving import interpolated, stretches, widened
 MOST_FAULTY_SHARE = 0.5
 # A cell is wild when it lies this many ranges beyond the range of nearly all the others, and a fill value at this many.
 WILD_RANGES, FILL_RANGES = 3, 100
-# A column is cut into this many blocks. One whose median lies this many median deviations out is displaced.
-BLOCKS, DISPLACED = 64, 9
+# A column is cut into this many blocks. One is displaced at this many radii of the tightest half, or about
+# 4 standard deviations.
+BLOCKS, DISPLACED = 48, 6
 # In units of the span from the distances' 10th to their 60th percentile, which is 1.5 standard deviations: how far
 # above the median a lasting fault lies, and a single row that is one.
-LASTING, SINGLE = 3, 6
+LASTING, SINGLE = 3, 5
 
 
 def wild_cells(columns: Floats, is_history: bool) -> Mask:
@@ -34,23 +35,38 @@ def wild_cells(columns: Floats, is_history: bool) -> Mask:
     return np.asarray(beyond(is_history * counts / 100, WILD_RANGES)[0] | is_fill & (spread > 0) | np.isinf(columns))
 
 
-def displaced_rows(columns: Floats) -> Mask:
-    """A first guess: the few stretches in which a column that is otherwise steady stands far off.
+def displaced_rows(columns: Floats, is_history: bool) -> Mask:
+    """A first guess: the stretches in which a column that is otherwise steady stands far off.
 
-    With such a stretch the column would seem to wander, and the fault would pass.
+    With such stretches the column would seem to wander or be noisy, and the faults would pass.
     """
-    p, n = columns.shape
-    width = max(n // BLOCKS, 8)
-    blocks = interpolated(columns)[:, : n // width * width].reshape(p, -1, width)
-    medians = np.sort(blocks)[..., width // 2]
-    sizes = np.abs(medians - np.median(medians, axis=1, keepdims=True))
-    typical = np.maximum(np.median(sizes, axis=1), np.median(blocks.std(axis=2), axis=1) / width**0.5)
-    is_far, is_displaced = sizes > DISPLACED * typical[:, None], np.zeros(n, bool)
-    for at in np.flatnonzero(is_far.any(axis=1) & (typical > 0)).tolist():
-        own = np.pad(np.repeat(widened(is_far[at], 1, 1), width), (0, n % width), "edge")
-        if len(stretches(np.flatnonzero(own))[0]) <= 2 * MOST_FAULTS and not wanders(columns[at, ~own]):
-            is_displaced |= own
+    n, whole = columns.shape[1], interpolated(columns)
+    is_far = _far_blocks(whole, max(n // BLOCKS, SHORT))
+    if is_history:
+        is_far |= _far_blocks(whole, 1)
+    is_displaced = np.zeros(n, bool)
+    for at in np.flatnonzero(is_far.any(axis=1)).tolist():
+        is_rare = is_history or len(stretches(np.flatnonzero(is_far[at]))[0]) <= 2 * MOST_FAULTS
+        if is_rare and not wanders(columns[at, ~is_far[at]]):
+            is_displaced |= is_far[at]
     return _if_few(is_displaced)
+
+
+def _far_blocks(columns: Floats, width: int) -> Mask:
+    """(p, n): the blocks whose medians lie far from the tightest half of them, and half a block around each."""
+    p, n = columns.shape
+    medians = np.sort(columns[:, : n // width * width].reshape(p, -1, width))[..., width // 2]
+    ordered, half = np.sort(medians), medians.shape[1] // 2
+    spans = ordered[:, half:] - ordered[:, :-half]
+    radius = spans.min(axis=1, keepdims=True) / 2
+    centre = np.take_along_axis(ordered, spans.argmin(axis=1, keepdims=True), axis=1) + radius
+    # The medians of a coarse sensor may all but agree, so the radius is at least that of its noise, were it Gaussian.
+    noise = 0.6 * np.abs(np.diff(columns[:, :10_000])).mean(axis=1, keepdims=True) / width**0.5
+    is_far = (np.abs(medians - centre) > DISPLACED * np.maximum(radius, noise)) & (radius > 0)
+    is_far = np.pad(np.repeat(is_far, width, axis=1), [(0, 0), (0, n % width)], "edge")
+    for at in np.flatnonzero(is_far.any(axis=1)).tolist():
+        is_far[at] = widened(is_far[at], width // 2, width // 2)
+    return is_far
 
 
 def faulty_rows(distances: Floats, is_trusted: Mask, is_history: bool) -> Mask:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, column_squares
+from mahal.arrays import Floats, Indices, Selection, column_squares
 from mahal.covariance.distances import AWKWARD_BATCH_CELLS, measure
 from mahal.covariance.gaps import repair
 from mahal.covariance.gaussian import Gaussian
@@ -20,8 +20,6 @@ from mahal.series.moving import moving_sums
 LAGS = 2
 # A wandering column is measured from its mean over this many earlier rows, which is all that a forecast needs.
 PAST = 32
-# In standard deviations: how far it may wander. A random walk takes about thirty baselines' lengths to get there.
-WANDERING_REACH = 20
 # The share of a value's variance that no relation explains. It keeps exact relations from dividing by zero.
 LEAST_VARIANCE = 1e-6
 # A smaller variance, in standardised units, is the rounding of a constant.
@@ -40,11 +38,14 @@ class Errors(NamedTuple):
         return Errors(self.whitened[:, start:stop], self.unseen[start:stop])
 
 
-def windows(columns: Floats, wandering: Indices, at: Indices | slice, means: Floats | None = None) -> Floats:
-    """(k, 3 p) for some of the (p, PAST + n) standardised columns' last n rows."""
-    n = columns.shape[1] - PAST
-    parts = np.stack([columns[:, PAST - lag : PAST - lag + n][:, at] for lag in range(LAGS + 1)])
-    parts[:, wandering] -= (recent_means(columns[wandering]) if means is None else means)[:, at]
+def windows(columns: Floats, wandering: Indices, at: Selection) -> Floats:
+    """(k, 3 p) for some of the last n rows of (p, PAST + n) standardised columns."""
+    return _windows(columns[:, PAST:], columns, recent_means(columns[wandering]), wandering, at)
+
+
+def _windows(now: Floats, earlier: Floats, means: Floats, wandering: Indices, at: Selection) -> Floats:
+    parts = np.stack([now[:, at], *(earlier[:, PAST - lag : -lag][:, at] for lag in range(1, LAGS + 1))])
+    parts[:, wandering] -= means[:, at]
     return parts.reshape(-1, parts.shape[-1]).T
 
 
@@ -59,10 +60,15 @@ def recent_means(columns: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """`moments` are those of the windows, and `wandering` the positions of the columns with no lasting level."""
+    """`moments` are those of the windows, and `wandering` the positions of the columns with no lasting level.
+
+    A forecast follows each column only within its `reach`. Otherwise a slow sensor that stays far off would soon be
+    forecast well.
+    """
 
     moments: Moments
     wandering: Indices
+    reach: Floats
 
     @property
     def p(self) -> int:
@@ -105,34 +111,34 @@ class Forecast:
 
     def errors(self, columns: Floats) -> Errors:
         """Of the last n rows of (p, PAST + n) standardised columns."""
-        n, (now, *earlier), on_means = columns.shape[1] - PAST, *self._by_lag
-        whitened = now @ columns[:, PAST:]
-        for lag, weights in enumerate(earlier, 1):
-            whitened += weights @ columns[:, PAST - lag : -lag]
-        means = np.empty((0, n))
+        (on_now, *on_earlier), on_means = self._by_lag
+        now, earlier = columns[:, PAST:], columns.clip(*self._bounds)
+        whitened, means = on_now @ now, np.empty((0, now.shape[1]))
+        for lag, weights in enumerate(on_earlier, 1):
+            whitened += weights @ earlier[:, PAST - lag : -lag]
         if len(self.wandering):
-            means = recent_means(columns[self.wandering]).clip(-self._reach, self._reach)
-            whitened -= on_means @ means
+            whitened -= on_means @ (means := recent_means(earlier[self.wandering]))
         whitened -= self._offset
-        errors = Errors(whitened, np.zeros(n))
+        errors = Errors(whitened, np.zeros(now.shape[1]))
         if len(gappy := np.flatnonzero(np.isnan(whitened[0]))):
-            self._mend(errors, columns, means, gappy)
+            self._mend(errors, now, earlier, means, gappy)
         return errors
 
-    def _mend(self, errors: Errors, columns: Floats, means: Floats, gappy: Indices) -> None:
+    def _mend(self, errors: Errors, now: Floats, earlier: Floats, means: Floats, gappy: Indices) -> None:
         """With gaps, a row's squared distance is its window's, less that of the earlier rows alone."""
         errors.whitened[:, gappy], errors.unseen[gappy] = 0, np.nan
-        gappy = gappy[~np.isnan(columns[:, PAST + gappy]).all(axis=0)]
-        if not len(gappy):
+        if not len(gappy := gappy[~np.isnan(now[:, gappy]).all(axis=0)]):
             return
-        p, now = self.p, columns[self.wandering, PAST:]
-        means = np.where(np.isnan(means) & (np.abs(now) > self._reach), 0, means)
+        # With no past, a wandering column is judged only if it is out of reach.
+        is_far = np.abs(now[self.wandering]) > self.reach[self.wandering, None]
+        p, means = self.p, np.where(np.isnan(means) & is_far, 0, means)
         for some in np.array_split(gappy, len(gappy) * p // AWKWARD_BATCH_CELLS + 1):
-            rows = windows(columns, self.wandering, some, means)
+            rows = _windows(now, earlier, means, self.wandering, some)
             centred = repair(self.window, rows).centred
             errors.whitened[:, some] = self.weights @ centred
-            before = np.nan_to_num(measure(self._earlier, rows[:, p:]).squares)
-            surprise = column_squares(self._earlier.axes @ centred[p:]) - before
+            surprise = column_squares(self._earlier.axes @ centred[p:])
+            if len(has_past := np.flatnonzero(~np.isnan(rows[:, p:]).all(axis=1))):
+                surprise[has_past] -= measure(self._earlier, rows[has_past, p:]).squares
             errors.unseen[some] = surprise.clip(min=0) + np.isnan(rows[:, :p]) @ self.varies
 
     @cached_property
@@ -149,10 +155,10 @@ class Forecast:
         return Gaussian(self.moments.mean[self.p :], self.covariance[self.p :, self.p :])
 
     @cached_property
-    def _reach(self) -> Floats:
-        """A column that keeps climbing has none."""
-        climbs = self.moments.mean[self.wandering] ** 2 > self.moments.covariance.diagonal()[self.wandering]
-        return np.where(climbs, np.inf, WANDERING_REACH)[:, None]
+    def _bounds(self) -> tuple[Floats, Floats]:
+        centre = self.moments.mean[: self.p].copy()
+        centre[self.wandering] = 0
+        return (centre - self.reach)[:, None], (centre + self.reach)[:, None]
 
 
 def inverse_root(covariance: Floats) -> Floats:

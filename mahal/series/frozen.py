@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask
+from mahal.arrays import Floats, Indices, Mask, blocks
 
 # What happens more often than this in a baseline is the way that the process works.
 MOST_FAULTS = 3
@@ -69,21 +69,23 @@ class Freezes:
             if not start and values[0] == before.values[at]:
                 firsts[0] -= before.lengths[at]
             after.values[at], after.lengths[at] = values[-1], ends[-1] - firsts[-1]
-            stuck = [
-                present[max(firsts[run] + limit - 1, 0) : ends[run]]
-                for run in np.flatnonzero(ends - firsts >= limit).tolist()
-                if values[ends[run] - 1] not in self.rests[at]
-            ]
-            if stuck:
-                frozen[at] = np.concatenate(stuck)
+            is_stuck = (ends - firsts >= limit) & (values[ends - 1, None] != self.rests[at]).all(axis=1)
+            if is_stuck.any():
+                spans = zip((firsts[is_stuck] + limit - 1).clip(min=0), ends[is_stuck], strict=True)
+                frozen[at] = np.concatenate([present[first:end] for first, end in spans])
         return frozen, after
 
     def _may_repeat(self, columns: Floats, before: Runs) -> Mask:
-        is_watched: Mask = self.limits > 0
-        if columns.shape[1] > 1000:  # A look at a sample of each column takes less time.
-            return is_watched
-        columns = np.column_stack([before.values, columns])
-        return np.asarray(is_watched & ~_differ(columns[:, 1:], columns[:, :-1]).all(axis=1))
+        """Any run that counts holds two samples half the shortest limit apart, or lies at an end of the batch."""
+        some, first, last = columns[:, :: _limit(1) // 2], columns[:, 0], columns[:, -1]
+        second_last = columns[:, -2] if columns.shape[1] > 1 else before.values
+        has_ends = _differ(first, before.values) | (before.lengths == 0) & ~np.isnan(first)
+        has_ties = np.zeros(len(columns), bool)
+        for block in blocks(some.T):
+            part = some[:, block.start : block.stop + 1]
+            if not (changes := _differ(part[:, 1:], part[:, :-1])).all():
+                has_ties |= ~changes.all(axis=1)
+        return np.asarray((self.limits > 0) & (has_ties | ~has_ends | ~_differ(last, second_last)))
 
 
 def _limit(longest: int) -> int:

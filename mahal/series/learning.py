@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, starmap
 from operator import add
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from scipy import special
 
 from mahal.arrays import Floats, Indices, Mask, column_squares, evenly_spaced
 from mahal.covariance.em import completed
+from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.rounding import rounding_of_constants
 from mahal.cutoffs import empirical
@@ -22,7 +23,7 @@ from mahal.series.cycles import Cycles
 from mahal.series.forecast import LAGS, Errors, Forecast, windows
 from mahal.series.frozen import Freezes, Runs
 from mahal.series.memory import wanders
-from mahal.series.monitor import Monitor, Scaling
+from mahal.series.monitor import FARTHEST, Monitor, Scaling
 from mahal.series.moving import interpolated, widened
 from mahal.series.timeline import Clock, Timeline, usual_step
 from mahal.series.trace import PAST
@@ -34,6 +35,12 @@ OWN_WEIGHT = 0.04
 COMPLETE_SHARE = 0.6
 # A work budget for filling them.
 FILLING_ROUNDS, FILLED_WINDOWS = 6, 3000
+BLOCK_WINDOWS = 1000
+# In standard deviations: how far a steady column may pass its baseline's range, and how far a wandering one may go.
+# A random walk takes about thirty baselines' lengths to get there.
+STEADY_MARGIN, WANDERING_REACH = 1.5, 20
+# Few rows show too little of what is normal, so distances are spread out by 1 + (this / n)².
+FEW_ROWS = 70
 # Drift is forgiven up to this many times what the baseline shows, which lasts for a few baselines' lengths.
 DRIFT_MARGIN = 7
 # The share of white noise in the covariance of a sum, so that directions in which the baseline is still have a scale.
@@ -70,7 +77,7 @@ def learn(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_histo
     _require_enough(columns, features)
 
     cycles = None if wall_clock is None else Cycles.found_in(columns, wall_clock, step)
-    is_faulty = faults.displaced_rows(_without(cycles, columns, wall_clock))
+    is_faulty = faults.displaced_rows(_without(cycles, columns, wall_clock), is_history)
     for rounds_left in reversed(range(3 if is_history else 2)):
         baseline = _Baseline(columns, wall_clock, cycles, is_faulty)
         found = faults.faulty_rows(baseline.distances, baseline.is_trusted, is_history)
@@ -79,8 +86,10 @@ def learn(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_histo
             break
         is_faulty = found
     monitor = Monitor(step, baseline.scaling, baseline.cycles, baseline.forecast, baseline.charts, freezes)
-    null = empirical.ranked(baseline.distances[baseline.is_trusted] ** 2, baseline.rank)
-    normal = _without(baseline.cycles, columns, wall_clock)[:, baseline.is_trusted].T
+    held_out = baseline.distances[baseline.is_trusted]
+    held_out += (held_out - np.median(held_out)).clip(min=0) * (FEW_ROWS / len(held_out)) ** 2
+    null = empirical.ranked(held_out**2, baseline.rank)
+    normal = _without(baseline.cycles, columns, wall_clock).compress(baseline.is_trusted, axis=1).T
     return Learnt(monitor, null, normal, int(np.count_nonzero(is_faulty & baseline.has_row)))
 
 
@@ -96,11 +105,11 @@ class _Baseline:
         self._columns, self._clock = columns, clock
         self.cycles = self._cycles_of(cycles, self.is_trusted)
         steady = _without(self.cycles, columns, clock)
-        self.scaling = _scaling(steady[:, trusted], steady)
+        self.scaling = _scaling(steady.take(trusted, axis=1), steady)
         normal = np.where(self.is_trusted, self.scaling.apply(steady), np.nan)
         wandering = np.flatnonzero(list(map(wanders, normal)))
         parts = _window_moments(_padded(normal, forecast.PAST), wandering, self._folds)
-        self.forecast = Forecast(reduce(add, parts), wandering)
+        self.forecast = Forecast(moments := reduce(add, parts), wandering, _reach(normal, wandering, moments))
         self.rank = self.forecast.rank
         self.charts, self.distances = self._calibrated(self._held_out_errors(parts))
 
@@ -120,7 +129,7 @@ class _Baseline:
             clock = None if self._clock is None else self._clock[span]
             own = self.scaling.apply(_without(self._cycles_of(self.cycles, is_used), self._columns[:, span], clock))
             own = _padded(own, forecast.PAST - (fold.start - span.start))
-            errors.append(Forecast(others, self.forecast.wandering).errors(own))
+            errors.append(replace(self.forecast, moments=others).errors(own))
         return Errors(np.hstack([each.whitened for each in errors]), np.hstack([each.unseen for each in errors]))
 
     def _calibrated(self, errors: Errors) -> tuple[Charts, Floats]:
@@ -129,12 +138,12 @@ class _Baseline:
         lengths = np.sqrt(column_squares(own.whitened) + own.unseen)[is_trusted]
         usual, cap = np.quantile(lengths, [0.5, 0.99]).tolist()
         cap = max(cap, self.rank**0.5)
-        allowance = DRIFT_MARGIN * _drift(capped(own.whitened[:, is_trusted], cap), self.rank)
+        allowance = DRIFT_MARGIN * _drift(capped(own.whitened.compress(is_trusted, axis=1), cap), self.rank)
         draft = Charts(cap, allowance, usual, np.empty((2, p, p)), np.ones(4), np.zeros(4))
 
         errors = draft.without_drift(errors)
         sums = draft.sums(errors.whitened)
-        parts = [[each[:, fold][:, is_trusted[fold]] for each in sums] for fold in self._folds]
+        parts = [[each[:, fold].compress(is_trusted[fold], axis=1) for each in sums] for fold in self._folds]
         products = np.array([[each @ each.T for each in part] for part in parts])
         counts = np.array([part[0].shape[1] for part in parts])
 
@@ -158,6 +167,14 @@ class _Baseline:
         return final, np.where(self.has_row, final.distances(values).max(axis=0).clip(min=0), 0)
 
 
+def _reach(normal: Floats, wandering: Indices, moments: Moments) -> Floats:
+    """A column that keeps climbing, as a meter does, may go anywhere."""
+    reach = np.fmax.reduce(np.abs(normal), axis=1, initial=0) + STEADY_MARGIN
+    climbs = moments.mean[wandering] ** 2 > moments.covariance.diagonal()[wandering]
+    reach[wandering] = np.where(climbs, FARTHEST, np.maximum(reach[wandering], WANDERING_REACH))
+    return np.asarray(reach)
+
+
 def _drift(whitened: Floats, rank: int) -> float:
     """The typical size of a column's two slowest waves, less what chance gives them and half its deviation."""
     n = whitened.shape[1]
@@ -169,24 +186,32 @@ def _drift(whitened: Floats, rank: int) -> float:
 
 
 def _window_moments(columns: Floats, wandering: Indices, folds: list[slice]) -> list[Moments]:
-    rows = windows(columns, wandering, slice(None))
-    is_gap = np.isnan(rows)
-    is_used, has_row = np.asarray(~is_gap.any(axis=1)), np.asarray(~is_gap[:, : len(columns)].all(axis=1))
-    if np.count_nonzero(is_used) < max(COMPLETE_SHARE * np.count_nonzero(has_row), 2):
-        start = windows(
-            interpolated(columns),
-            wandering,
-            some := np.flatnonzero(has_row)[evenly_spaced(int(has_row.sum()), FILLED_WINDOWS)],
-        )
-        # Straight lines are too smooth, and the rounds could not leave them without this noise.
-        moments = Moments.of(start)
-        moments = replace(
-            moments, scatter=moments.scatter + np.diag(moments.scatter.diagonal() * is_gap[some].mean(axis=0) / 10)
-        )
-        for seed in range(FILLING_ROUNDS):
-            moments = Moments.of(completed(Forecast(moments, wandering).window, rows[some], seed))
-        rows[has_row], is_used = completed(Forecast(moments, wandering).window, rows[has_row], FILLING_ROUNDS), has_row
-    return [Moments.of(rows[fold], is_used[fold]) for fold in folds]
+    is_gap = np.isnan(columns)
+    has_row = np.asarray(~is_gap[:, forecast.PAST :].all(axis=0))
+    is_complete = ~widened(np.asarray(is_gap.any(axis=0)), 0, LAGS)[forecast.PAST :]
+    has_few = np.count_nonzero(is_complete) < max(COMPLETE_SHARE * np.count_nonzero(has_row), 2)
+    gaussian = _of_gappy_windows(columns, wandering, np.flatnonzero(has_row)) if has_few else None
+
+    def of_block(start: int, stop: int) -> Moments:
+        rows = windows(columns[:, start : forecast.PAST + stop], wandering, slice(None))
+        if gaussian and has_row[start:stop].any():
+            return Moments.of(completed(gaussian, rows[has_row[start:stop]], start))
+        return Moments.of(rows, is_complete[start:stop])
+
+    edges = ([*range(fold.start, fold.stop, BLOCK_WINDOWS), fold.stop] for fold in folds)
+    return [reduce(add, starmap(of_block, pairwise(each))) for each in edges]
+
+
+def _of_gappy_windows(columns: Floats, wandering: Indices, slots: Indices) -> Gaussian:
+    """By stochastic EM (Celeux and Diebolt 1985), from gaps that are bridged by straight lines."""
+    some = slots[evenly_spaced(len(slots), FILLED_WINDOWS)]
+    rows, moments = windows(columns, wandering, some), Moments.of(windows(interpolated(columns), wandering, some))
+    # Straight lines are too smooth, and the rounds could not leave them without this noise.
+    noise = moments.scatter.diagonal() * np.isnan(rows).mean(axis=0) / 10
+    gaussian = Forecast(replace(moments, scatter=moments.scatter + np.diag(noise)), wandering, np.empty(0)).window
+    for seed in range(FILLING_ROUNDS):
+        gaussian = Forecast(Moments.of(completed(gaussian, rows, seed)), wandering, np.empty(0)).window
+    return gaussian
 
 
 def _scaling(normal: Floats, everything: Floats) -> Scaling:

@@ -17,7 +17,7 @@ from mahal.errors import InvalidModelError, InvalidOptionError, TooFewRowsError,
 from mahal.features.gathering import Features
 from mahal.groups import Membership
 from mahal.keywords import TableKeywords, UpdateKeywords
-from mahal.limits import SERIES_COVARIANCES, TooMuchWorkError, require_modest_size
+from mahal.limits import SERIES_COVARIANCES, require_modest_size
 from mahal.model import Model
 from mahal.monitoring import update
 from mahal.notes import Note, warn_of
@@ -27,6 +27,7 @@ from mahal.reading import Data
 from mahal.results import Whitened
 from mahal.scores import Judgement, Matched, Scores
 from mahal.series import stored
+from mahal.series.charts import LONG
 from mahal.series.episodes import Episodes, Watched
 from mahal.series.forecast import LAGS
 from mahal.series.learning import fewest_rows
@@ -176,13 +177,10 @@ class SeriesModel(Model):
         return self.followed(rows, given).scores
 
     def _work(self, table: Table, values: Floats, explain: bool) -> float:
-        """A window has three rows' gaps, and any row may be an episode's peak."""
-        if self.time and len(values) > 1000:  # Gaps in time may multiply the rows.
-            raise TooMuchWorkError
-        n_machines = min(len(values), len(self.monitors))
-        return (LAGS + 1) ** (3 if np.isnan(values).any() else 2) * super()._work(
-            table, values, explain
-        ) + n_machines * len(self.features) ** 3
+        """A window has three rows' gaps. Each machine's first rows lack a past, and gaps in time add slots."""
+        n_machines, p = min(len(values), len(self.monitors)), len(self.features)
+        of_rows = (LAGS + 1) ** (3 if np.isnan(values).any() else 1) * super()._work(table, values, explain)
+        return of_rows * (LAGS + 1 if self.time else 1) + n_machines * (p**3 + 1e6)
 
     def _membership(self, table: Table, values: Floats, reserved: tuple[str, ...] = ()) -> Membership:
         return self._own_groups(table)
@@ -245,12 +243,11 @@ class SeriesModel(Model):
             return population, monitor, 0
         weights = None if half_life is None else 0.5 ** (np.arange(n)[::-1] / half_life)
         fading = 1 if half_life is None else 0.5 ** (n / half_life)
-        null = empirical.with_rows(
-            population.nulls["empirical"],
-            monitor.forecast.moments.weight * fading,
-            trace.distances[is_taken] ** 2,
-            weights,
-        )
+        # A batch's first rows lie nearer for want of a past, so they would lower the cutoff.
+        settled = trace.distances[LONG:][is_taken[LONG:]] ** 2
+        share, weight = len(settled) / n, monitor.forecast.moments.weight
+        own_weights = None if weights is None else weights[n - len(settled) :]
+        null = empirical.with_rows(population.nulls["empirical"], weight * fading**share, settled, own_weights)
         monitor = trace.learnt(is_taken, weights, fading)
         if (size := monitor.forecast.moments.effective_rows) < (needed := fewest_rows(monitor.forecast.rank) // 2):
             raise InvalidOptionError(

@@ -22,6 +22,7 @@ def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
         **monitor.scaling._asdict(),
         "cycles": monitor.cycles,
         "wandering": [features[at] for at in monitor.forecast.wandering.tolist()],
+        "reach": monitor.forecast.reach,
         "windows": monitor.forecast.moments,
         "charts": {name: getattr(charts, name) for name in charts.__dataclass_fields__},
         "frozen_after": monitor.freezes.limits,
@@ -35,7 +36,11 @@ def from_document(stated: SeriesDocument, features: Sequence[str]) -> Monitor:
     try:
         scatter = np.reshape(windows.scatter, (size, size))
         moments = Moments(windows.weight, windows.squared_weight, np.reshape(windows.mean, size), scatter)
-        forecast = Forecast(moments, np.unique([features.index(name) for name in stated.wandering]).astype(np.intp))
+        forecast = Forecast(
+            moments,
+            np.unique([features.index(name) for name in stated.wandering]).astype(np.intp),
+            np.reshape(stated.reach, p),
+        )
         np.linalg.cholesky(forecast.covariance)
         return Monitor(
             stated.step,

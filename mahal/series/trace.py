@@ -13,7 +13,7 @@ from mahal.covariance.moments import Moments
 from mahal.covariance.relations import Relations
 from mahal.series import charts, forecast
 from mahal.series.charts import LONG, WIDTHS
-from mahal.series.forecast import LAGS, Forecast, windows
+from mahal.series.forecast import LAGS, windows
 from mahal.series.frozen import Runs
 from mahal.series.monitor import Monitor, Scaling
 from mahal.series.timeline import Clock, Timeline
@@ -114,9 +114,13 @@ class Trace:
             rows = completed(own.window, rows, crc32(np.nan_to_num(columns).tobytes()))
         rows = np.where(np.tile(own.varies, LAGS + 1), rows, own.moments.mean)
         moments = own.moments.faded(fading) + Moments.of(rows, None, weights)
+        # Drawn rows hold their means back, which for a steady column must be those of the rows that follow them.
+        means = moments.mean.reshape(LAGS + 1, -1)
+        is_steady = ~np.isin(np.arange(own.p), own.wandering)
+        moments = replace(moments, mean=np.where(is_steady, means[0], means).ravel())
         centre, spread = self.monitor.scaling.centre.copy(), self.monitor.scaling.spread
         centre[own.wandering] += (np.nan_to_num(columns[:, forecast.PAST + taken[-1]]) * spread)[own.wandering]
-        return replace(self.monitor, scaling=Scaling(centre, spread), forecast=Forecast(moments, own.wandering))
+        return replace(self.monitor, scaling=Scaling(centre, spread), forecast=replace(own, moments=moments))
 
     def explain(self, slots: Indices, values: Floats) -> Floats:
         """As `Population.explain`, on the chart that is highest. A frozen sensor has no expected value."""

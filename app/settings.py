@@ -24,6 +24,11 @@ class Settings(BaseSettings):
     max_heavy_jobs: PositiveInt = 2
     max_waiting_jobs: PositiveInt = 64
     model_cache_bytes: PositiveInt = 256 * MIB
+    max_streams: PositiveInt = 10_000
+    max_streams_per_model: PositiveInt = 1_000
+    max_stream_bytes: PositiveInt = 4 * MIB
+    # A week, so that a line that stands still over a long weekend keeps its streams.
+    stream_expiry_seconds: PositiveInt = 7 * 24 * 3600
     cluster_sample_rows: PositiveInt = 200_000
     log_requests: bool = True
 

@@ -1,9 +1,10 @@
-"""Model versions, served from memory and written through to SQLite or PostgreSQL."""
+"""Model versions, served from memory and written through to SQLite or PostgreSQL, and the states of streams."""
 
 from app.registry.memory import Stored
 from app.registry.pages import Page
 from app.registry.registry import Registry
 from app.registry.rows import Expected, check_expected
+from app.registry.streams import StreamLimits
 from app.registry.timing import Timing
 
-__all__ = ["Expected", "Page", "Registry", "Stored", "Timing", "check_expected"]
+__all__ = ["Expected", "Page", "Registry", "Stored", "StreamLimits", "Timing", "check_expected"]

@@ -2,15 +2,19 @@
 
 import base64
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, select
+from sqlalchemy import Column, ColumnElement, Connection, Row, Select, func, select
 
 from app.registry.changes import IS_NEWEST
-from app.registry.schema import MAX_VERSION, is_storable, models, versions
+from app.registry.schema import MAX_VERSION, is_storable, models, streams, versions
 from mahal.errors import InvalidOptionError, quoted
+
+_SUMMARIES = select(versions.c.summary)
 
 
 @dataclass(frozen=True)
@@ -20,23 +24,44 @@ class Page:
 
 
 def of_models(connection: Connection, limit: int, cursor: str | None) -> Page:
-    return _page(connection, IS_NEWEST, models.c.name, limit, cursor)
+    return _page(connection, _SUMMARIES.where(IS_NEWEST), models.c.name, _summary, limit, cursor)
 
 
 def of_versions(connection: Connection, name: str, limit: int, cursor: str | None) -> Page:
-    return _page(connection, versions.c.name == name, versions.c.version, limit, cursor)
+    return _page(connection, _SUMMARIES.where(versions.c.name == name), versions.c.version, _summary, limit, cursor)
 
 
-def _page(connection: Connection, which: ColumnElement[bool], key: Column[Any], limit: int, cursor: str | None) -> Page:
+def of_streams(connection: Connection, which: ColumnElement[bool], limit: int, cursor: str | None) -> Page:
+    query = select(streams.c.used_at, func.length(streams.c.state).label("size")).where(which)
+    return _page(connection, query, streams.c.name, _stream, limit, cursor)
+
+
+def _summary(row: Row[Any]) -> dict[str, Any]:
+    return dict(json.loads(row.summary))
+
+
+def _stream(row: Row[Any]) -> dict[str, Any]:
+    used_at = datetime.fromtimestamp(row.used_at, UTC)
+    return {"name": row.name, "used_at": f"{used_at:%Y-%m-%dT%H:%M:%SZ}", "bytes": row.size}
+
+
+def _page(
+    connection: Connection,
+    query: Select[Any],
+    key: Column[Any],
+    item_of: Callable[[Row[Any]], dict[str, Any]],
+    limit: int,
+    cursor: str | None,
+) -> Page:
     if limit < 1:
         raise InvalidOptionError("The limit is below 1. Ask for at least one item.")
-    query = select(key, versions.c.summary).where(which).order_by(key).limit(min(limit + 1, 2**31 - 1))
+    query = query.add_columns(key).order_by(key).limit(min(limit + 1, 2**31 - 1))
     if cursor is not None:
         query = query.where(key > _decode(cursor, key))
     rows = connection.execute(query).all()
     return Page(
-        items=[json.loads(row.summary) for row in rows[:limit]],
-        next=_encode(rows[limit - 1][0], key) if len(rows) > limit else None,
+        items=[item_of(row) for row in rows[:limit]],
+        next=_encode(rows[limit - 1][-1], key) if len(rows) > limit else None,
     )
 
 

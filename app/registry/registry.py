@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from sqlalchemy import Connection
 
-from app.registry import changes, pages, rows, schema
+from app.registry import changes, pages, rows, schema, sqlite
 from app.registry.budget import Budget
 from app.registry.changes import Changes, Position
 from app.registry.database import Database
@@ -16,6 +16,7 @@ from app.registry.memory import M, Memory, Stored
 from app.registry.pages import Page
 from app.registry.rows import Build, Expected
 from app.registry.sqlite import Mark
+from app.registry.streams import NO_LIMITS, StreamLimits, Streams
 from app.registry.timing import DEFAULT_TIMING, Timing
 from mahal.errors import StorageError
 
@@ -32,18 +33,24 @@ class Registry(Generic[M]):
     """
 
     def __init__(
-        self, url: str, load: Callable[[bytes], M], cache_bytes: int = 256 * 2**20, timing: Timing = DEFAULT_TIMING
+        self,
+        url: str,
+        load: Callable[[bytes], M],
+        cache_bytes: int = 256 * 2**20,
+        timing: Timing = DEFAULT_TIMING,
+        stream_limits: StreamLimits = NO_LIMITS,
     ) -> None:
         self._timing = timing
         self._budget = Budget(cache_bytes)
         self._memory = Memory(load, self._budget)
         self._database = Database(url, timing)
+        self.streams = Streams(self._database, stream_limits)
         # The states of an SQLite file for which memory is up to date.
         self._seen: tuple[Mark, ...] = ()
         self._replacing_memory = threading.Lock()
         self._closed = threading.Event()
         try:
-            self._create_schema()
+            self._upgrade()
             self._catch_up()
         except BaseException:
             self._database.close()
@@ -120,24 +127,32 @@ class Registry(Generic[M]):
                 self._catch_up()
         return self._memory.newest()
 
-    def _create_schema(self) -> None:
+    def _upgrade(self) -> None:
         with self._database.writing() as connection:
-            if not schema.exists(connection):
-                schema.create(connection)
+            schema.upgrade(connection)
+
+    def _tidy(self) -> None:
+        with self._database.reading() as connection:
+            is_old = schema.format_of(connection) < schema.FORMAT  # An earlier release's backup was restored.
+        if is_old:
+            self._upgrade()
+        self.streams.delete_expired()
 
     def _write(self, change: Callable[[Connection], T]) -> tuple[T, Memory[M], Position]:
         """Make a change and take it into memory. Readers go on meanwhile, as it is not yet acknowledged."""
         try:
             with self._database.writing() as connection:
+                # Also where this process cannot watch the file, as others may.
+                stamp = sqlite.stamp(connection) if self._database.watch else 0
                 if before := self._mark():
                     if before not in self._seen:
                         self._apply(*self._read_changes(connection))
-                    self._seen = before, before._replace(commits=before.commits + 1)
+                    self._seen = before, before._replace(stamp=stamp)
                 result = change(connection)
                 memory, latest = self._read_changes(connection)
                 changes.forget_up_to(connection, latest.position.revision - self._timing.logged_writes)
         except BaseException:
-            self._seen = self._seen[:1]  # The next commit will be another's.
+            self._seen = self._seen[:1]  # If it was committed after all, memory lacks it.
             raise
         return result, self._apply(memory, latest), latest.position
 
@@ -159,6 +174,7 @@ class Registry(Generic[M]):
         while not self._closed.wait(self._timing.poll_seconds):
             try:
                 self._catch_up()
+                self._tidy()
             except StorageError as error:
                 if not cut_off:
                     _log.warning("Serving models from memory alone. %s", error)

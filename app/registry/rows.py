@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from app.registry import changes
-from app.registry.schema import MAX_NAME_LENGTH, MAX_VERSION, is_storable, models, versions
+from app.registry.schema import MAX_NAME_LENGTH, MAX_VERSION, is_storable, models, streams, versions
 from mahal.errors import InvalidOptionError, NotFoundError, StaleVersionError, quoted
 
 Build = Callable[[int], tuple[bytes, dict[str, Any]]]
@@ -62,14 +62,16 @@ def add(connection: Connection, name: str, build: Build, expected: Expected) -> 
 
 
 def remove(connection: Connection, name: str, version: int | None, expected: Expected) -> None:
-    """Delete one version, or with None all of them."""
+    """Delete one version, or with None all of them. The model's streams go with the last."""
     doomed = delete(versions).where(versions.c.name == name)
     if version is not None:
         find(connection, name, version)
         doomed = doomed.where(versions.c.version == version)
     check_expected(name, newest(connection, name), expected)
     connection.execute(doomed)
-    remaining = select(func.max(versions.c.version)).where(versions.c.name == name).scalar_subquery()
+    remaining = connection.scalar(select(func.max(versions.c.version)).where(versions.c.name == name))
+    if remaining is None:
+        connection.execute(delete(streams).where(streams.c.model == name))
     revision = changes.record(connection, deleted=(name, version))
     connection.execute(update(models).where(models.c.name == name).values(newest=remaining, revision=revision))
 

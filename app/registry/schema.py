@@ -4,6 +4,7 @@ from sqlalchemy import (
     BigInteger,
     Column,
     Connection,
+    Double,
     Integer,
     LargeBinary,
     MetaData,
@@ -12,11 +13,12 @@ from sqlalchemy import (
     insert,
     inspect,
     select,
+    update,
 )
 
 from mahal.errors import StorageError
 
-FORMAT = 1
+FORMAT = 2
 MAX_VERSION = 2**63 - 1
 MAX_NAME_LENGTH = 255
 
@@ -49,6 +51,16 @@ versions = Table(
     Column("document", LargeBinary, nullable=False),
 )
 
+# Since format 2. There is no foreign key, as it would stop pg_restore from putting back a dump of format 1.
+streams = Table(
+    "mahal_streams",
+    _metadata,
+    Column("model", _NAME, primary_key=True),
+    Column("name", _NAME, primary_key=True),
+    Column("used_at", Double, nullable=False, index=True),  # Unix time
+    Column("state", LargeBinary, nullable=False),
+)
+
 # The latest writes, which other processes follow. The name sorts last, so pg_restore fills this table last.
 writes = Table(
     "mahal_writes",
@@ -65,20 +77,29 @@ def is_storable(name: str) -> bool:
     return 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()
 
 
-def exists(connection: Connection) -> bool:
-    return inspect(connection).has_table(formats.name)
+def upgrade(connection: Connection) -> None:
+    """Add the tables that are missing, to an empty database or an older one.
 
-
-def create(connection: Connection) -> None:
+    Both databases create tables within the transaction, so a kill leaves none, and a second process finds them all.
+    """
+    is_empty = not inspect(connection).has_table(formats.name)
+    if not is_empty:
+        check_format(connection)
     _metadata.create_all(connection)
-    connection.execute(insert(formats).values(format=FORMAT))
-    connection.execute(insert(writes).values(revision=0, stamp=""))
+    if is_empty:
+        connection.execute(insert(formats).values(format=FORMAT))
+        connection.execute(insert(writes).values(revision=0, stamp=""))
+    elif format_of(connection) < FORMAT:
+        connection.execute(update(formats).values(format=FORMAT))
+
+
+def format_of(connection: Connection) -> int:
+    return int(connection.execute(select(formats.c.format)).scalar_one())
 
 
 def check_format(connection: Connection) -> None:
-    found = connection.execute(select(formats.c.format)).scalar_one()
-    if found != FORMAT:
+    if (found := format_of(connection)) > FORMAT:
         raise StorageError(
-            f"The database has format {found}, and this release knows only format {FORMAT}. "
+            f"The database has format {found}, and this release knows only formats up to {FORMAT}. "
             "Upgrade mahalanobis-service, or use another database."
         )

@@ -1,8 +1,9 @@
-"""What is particular to SQLite: its locks, and a cheap way to see other processes' commits."""
+"""What is particular to SQLite: its locks, and a cheap way to see other processes' writes of models."""
 
 import io
 import os
 import random
+import secrets
 import sqlite3
 import struct
 import threading
@@ -20,18 +21,22 @@ from mahal.errors import StorageError
 _BEGIN_READ = "BEGIN; PRAGMA schema_version"
 # EXTRA also syncs the removal of the rollback journal, which is the moment of commit.
 # The commit waits for readers, and keeps new ones out meanwhile.
-_BEGIN_WRITE = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; BEGIN IMMEDIATE; PRAGMA busy_timeout = 5000"
-# The file's header has its write version at byte 18, and its count of commits at byte 24. The count is not kept up
-# under a write-ahead log (sqlite.org/fileformat.html).
-_HEADER = struct.Struct(">18xB5xI")
+# secure_delete overwrites what is deleted, or a stream's rows would stay in the file's free pages.
+_BEGIN_WRITE = (
+    "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; "
+    "BEGIN IMMEDIATE; PRAGMA busy_timeout = 5000"
+)
+# The file's header has its write version at byte 18, and its user_version at byte 60. Under a write-ahead log the
+# header is not kept up (sqlite.org/fileformat.html).
+_HEADER = struct.Struct(">18xB41xI")
 _ROLLBACK_JOURNAL = 1
 
 
 class Mark(NamedTuple):
-    """One state of one file."""
+    """One state of the models in one file."""
 
     inode: int
-    commits: int
+    stamp: int
 
 
 def memory_engine() -> Engine:
@@ -71,8 +76,18 @@ def begin(connection: Connection, *, write: bool, wait: float) -> None:
         time.sleep(random.uniform(0.001, 0.005))
 
 
+def stamp(connection: Connection) -> int:
+    """Make this transaction's commit show in the file's header. Streams do not, so they disturb no other score.
+
+    The stamp is random, as a restored file would count the same numbers again.
+    """
+    number = secrets.randbits(31)
+    connection.exec_driver_sql(f"PRAGMA user_version = {number}")
+    return number
+
+
 class CommitWatch:
-    """Tells in a microsecond, and with none of SQLite's locks, whether anyone has committed to the file."""
+    """Tells in a microsecond, and with none of SQLite's locks, whether anyone has committed a new `stamp`."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -90,8 +105,8 @@ class CommitWatch:
             inode = self._inode
         if len(header) < _HEADER.size:
             return None
-        write_version, counter = _HEADER.unpack(header)
-        return Mark(inode, counter) if write_version == _ROLLBACK_JOURNAL else None
+        write_version, number = _HEADER.unpack(header)
+        return Mark(inode, number) if write_version == _ROLLBACK_JOURNAL else None
 
     def follow(self) -> None:
         """Watch the file that is at the path now, as a restore may have moved another there.

@@ -1,0 +1,106 @@
+"""The states of streams, which are opaque bytes. They are never cached, as any process may advance one."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, insert, select, update
+
+from app.registry import pages, rows, schema
+from app.registry.database import Database
+from app.registry.pages import Page
+from app.registry.schema import MAX_NAME_LENGTH, is_storable, streams, versions
+from mahal.errors import InvalidOptionError, TooLargeError, quoted
+
+
+@dataclass(frozen=True)
+class StreamLimits:
+    in_all: float = math.inf
+    per_model: float = math.inf
+    size: float = math.inf
+    expiry_seconds: float = math.inf
+
+
+NO_LIMITS = StreamLimits()
+
+
+class Streams:
+    """Thread-safe. Every method may block."""
+
+    def __init__(self, database: Database, limits: StreamLimits) -> None:
+        self._database, self._limits = database, limits
+
+    def read(self, model: str, name: str) -> bytes | None:
+        """None for a stream that has not begun, or has expired."""
+        with self._database.reading() as connection:
+            state: bytes | None = connection.scalar(
+                select(streams.c.state).where(_named(model, name), ~self._expired())
+            )
+        return state
+
+    def swap(self, model: str, version: int, name: str, old: bytes | None, new: bytes) -> bool:
+        """Store `new` durably, unless the state is no longer `old`, or the version that made it has been deleted."""
+        if len(new) > self._limits.size:
+            raise TooLargeError(
+                f"Stream {quoted(name)} would hold {len(new):,} bytes, over the limit of {self._limits.size:,}. "
+                "Spread the groups over several streams, or raise MAHAL_MAX_STREAM_BYTES."
+            )
+        which, values = _named(model, name), {"state": new, "used_at": time.time()}
+        with self._database.writing() as connection:
+            schema.check_format(connection)
+            # Numbers are never reused, so this also keeps a deleted model's rows from a new one of its name.
+            if not connection.scalar(select(exists().where(versions.c.name == model, versions.c.version == version))):
+                return False
+            if old is not None:
+                change = update(streams).where(which, streams.c.state == old).values(values)
+                return connection.execute(change).rowcount == 1
+            connection.execute(delete(streams).where(self._expired()))
+            if connection.scalar(select(exists().where(which))):
+                return False
+            self._require_room(connection, model)
+            connection.execute(insert(streams).values(model=model, name=name, **values))
+            return True
+
+    def reset(self, model: str, name: str) -> None:
+        with self._database.writing() as connection:
+            rows.newest(connection, model)
+            connection.execute(delete(streams).where(_named(model, name)))
+
+    def list(self, model: str, limit: int, cursor: str | None = None) -> Page:
+        """Each stream's name, last use and size, in the byte order of the names."""
+        with self._database.reading() as connection:
+            rows.newest(connection, model)
+            return pages.of_streams(connection, and_(streams.c.model == model, ~self._expired()), limit, cursor)
+
+    def delete_expired(self) -> None:
+        """Looks first, so that an idle service takes no write lock."""
+        with self._database.reading() as connection:
+            has_expired = connection.scalar(select(exists().where(self._expired())))
+        if has_expired:
+            with self._database.writing() as connection:
+                connection.execute(delete(streams).where(self._expired()))
+
+    def _expired(self) -> ColumnElement[bool]:
+        return streams.c.used_at < time.time() - self._limits.expiry_seconds
+
+    def _require_room(self, connection: Connection, model: str) -> None:
+        counts = select(func.count().filter(streams.c.model == model), func.count()).select_from(streams)
+        own, in_all = connection.execute(counts).one()
+        for count, most, holder, setting in (
+            (own, self._limits.per_model, f"Model {quoted(model)}", "MAHAL_MAX_STREAMS_PER_MODEL"),
+            (in_all, self._limits.in_all, "The service", "MAHAL_MAX_STREAMS"),
+        ):
+            if count >= most:
+                raise TooLargeError(
+                    f"{holder} has reached its limit of {most:,} streams. "
+                    f"Delete those that are no longer used, or raise {setting}."
+                )
+
+
+def _named(model: str, name: str) -> ColumnElement[bool]:
+    if not (is_storable(model) and is_storable(name)):
+        raise InvalidOptionError(
+            f"The stream {quoted(name)} of {quoted(model)} cannot be stored. "
+            f"Use names of 1 to {MAX_NAME_LENGTH} printable characters."
+        )
+    return and_(streams.c.model == model, streams.c.name == name)

@@ -1,0 +1,77 @@
+"""From format 1, on both databases."""
+
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from sqlalchemy import inspect
+
+from app.registry import schema
+from tests.service.registry.samples import add, eventually, writing
+from tests.service.registry.test_sharing import count_in_processes
+
+KILLED_AFTER_THE_NEW_TABLE = """
+import os, signal, sys
+from sqlalchemy import event
+from app.registry import Registry, schema
+event.listen(schema.streams, "after_create", lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL))
+Registry(sys.argv[1], bytes)
+"""
+
+
+def put_format_1(url):
+    script = Path(__file__).with_name("format-1.sql").read_text()
+    if url.startswith("postgresql"):
+        script = re.sub(r"X'(\w+)'", r"decode('\1', 'hex')", script).replace("BLOB", "BYTEA")
+    with writing(url) as connection:
+        for table in inspect(connection).get_table_names():
+            connection.exec_driver_sql(f"DROP TABLE {table}")
+        for statement in script.split(";")[1:-2]:  # Less its own BEGIN and COMMIT.
+            connection.exec_driver_sql(statement)
+
+
+def format_and_streams(url):
+    with writing(url) as connection:
+        return schema.format_of(connection), inspect(connection).has_table("mahal_streams")
+
+
+@pytest.fixture
+def old_url(database_url):
+    put_format_1(database_url)
+    return database_url
+
+
+def assert_upgraded(registry, url):
+    assert format_and_streams(url) == (2, True)
+    assert [registry.get("pump", version).model for version in (1, 2)] == ["a", "b"]
+    assert registry.streams.swap("pump", 2, "line", None, b"rows")
+    assert add(registry, "pump").version == 4
+
+
+def test_a_kill_half_way_leaves_format_1_whole(open_registry, old_url):
+    assert subprocess.run([sys.executable, "-c", KILLED_AFTER_THE_NEW_TABLE, old_url]).returncode == -signal.SIGKILL
+    assert format_and_streams(old_url) == (1, False)
+    assert_upgraded(open_registry(old_url), old_url)
+
+
+def test_replicas_upgrade_together(open_registry, old_url):
+    assert count_in_processes(old_url, processes=2, times=1) == [1, 2]
+    assert_upgraded(open_registry(old_url), old_url)
+
+
+def test_an_old_backup_is_upgraded_by_a_running_process(open_registry, database_url):
+    registry = open_registry(database_url)
+    put_format_1(database_url)
+    eventually(lambda: format_and_streams(database_url) == (2, True))
+    assert_upgraded(registry, database_url)
+
+
+def test_a_table_that_format_2_lacks_is_added(open_registry, database_url):
+    with writing(database_url) as connection:
+        schema.upgrade(connection)
+        schema.streams.drop(connection)
+    open_registry(database_url)
+    assert format_and_streams(database_url) == (2, True)

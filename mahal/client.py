@@ -105,13 +105,30 @@ class Client:
         warn_of(scores.notes)
         return scores
 
-    def score(self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[ScoreKeywords]) -> Scores:
-        """As `Model.score`, with a stored model."""
+    def score(
+        self,
+        name: str,
+        data: Data,
+        /,
+        *,
+        version: Version = None,
+        stream: str | None = None,
+        **keywords: Unpack[ScoreKeywords],
+    ) -> Scores:
+        """As `Model.score`, with a stored model. Under the name `stream`, the service keeps a series' recent rows."""
         options = ScoreOptions.of(keywords)
         data, version = self._for_model(name, version, data, options)
-        scores = self._judge(_path(name, "/score"), data, options, version)
+        scores = self._judge(_path(name, "/score"), data, options, version=version, stream=stream)
         warn_of(scores.notes)
         return scores
+
+    def reset_stream(self, name: str, stream: str, /) -> None:
+        """Forget a stream's rows and open episodes."""
+        self._transport.request("DELETE", _path(name, f"/streams/{_segment(stream)}"), is_write=True)
+
+    def streams(self, name: str, /) -> list[dict[str, Any]]:
+        """The name, last use and size of each of a model's streams."""
+        return list(self._items(_path(name, "/streams")))
 
     def report(
         self,
@@ -219,11 +236,11 @@ class Client:
         """In Prometheus' text format."""
         return self._transport.request("GET", "/metrics").text
 
-    def _judge(self, path: str, data: Data, options: ScoreOptions, version: Version = None) -> Scores:
+    def _judge(self, path: str, data: Data, options: ScoreOptions, **query: Any) -> Scores:
         """Kept columns are taken from the data here, so they need not travel back."""
         data = file_bytes(data) if isinstance(data, str | os.PathLike) else data
         table = as_scored_table(data, options) if options.keep else None
-        reply, index = self._post(path, data, options, headers=_FULL_SCORES, version=version, format="arrow", keep=None)
+        reply, index = self._post(path, data, options, headers=_FULL_SCORES, format="arrow", keep=None, **query)
         scores = _scores(_from_arrow(reply), options, index)
         if table:
             kept = Kept.of_scored(table, options.keep, scores.features)
@@ -273,7 +290,11 @@ class Client:
 
 
 def _path(name: str, action: str = "") -> str:
-    return f"/api/v1/models/{quote(name, safe='').replace('.', '%2E')}{action}"
+    return f"/api/v1/models/{_segment(name)}{action}"
+
+
+def _segment(name: str) -> str:
+    return quote(name, safe="").replace(".", "%2E")
 
 
 def _condition(version: Version) -> dict[str, str]:
@@ -334,6 +355,8 @@ def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any) -> Scores:
         index=index,
         source_row=_floats(reply["source_row"]).astype(np.intp) if "source_row" in reply else None,
         lof=_floats(reply["lof"]) if "lof" in reply else None,
+        episodes=reply.get("episodes"),
+        stream_row=reply.get("stream_row"),
     )
     if options.rows == "flagged":
         scores.reasons = reply["reason"].take(arrow_array(scores.outliers)).to_pylist()

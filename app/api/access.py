@@ -13,6 +13,7 @@ PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"
 # These hold no data and no model, and a browser must load them before it can send a key.
 _PUBLIC = re.compile(r"/(|docs|redoc|openapi\.json|metrics|static/.*|static-offline-docs/.*)")
 _READING_POSTS = ("/score", "/infer", "/whiten", "/drift", "/v1/detect", "/v1/distances", "/v2/repository/index")
+_STREAMS = re.compile(r"/api/v1/models/[^/]+/streams")
 _HOST = re.compile(rb"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 # Proxies add these. uvicorn may also have taken the client's address from X-Forwarded-For, which anyone can send.
 _RELAYED = frozenset(
@@ -35,18 +36,19 @@ class Access:
         if self._api_key is None:
             self._require_local(headers, client)
         elif not (method in ("GET", "HEAD") and _PUBLIC.fullmatch(path)):
-            only_reads = method in ("GET", "HEAD") or (method == "POST" and path.endswith(_READING_POSTS))
-            self._require_key(headers.get(b"authorization", b""), self._api_key, only_reads)
+            self._require_key(headers.get(b"authorization", b""), self._api_key, _suits_score_key(method, path))
 
-    def _require_key(self, authorization: bytes, api_key: bytes, only_reads: bool) -> None:
+    def _require_key(self, authorization: bytes, api_key: bytes, suits_score_key: bool) -> None:
         scheme, _, token = authorization.partition(b" ")
         token = token.strip() if scheme.lower() == b"bearer" else b""
         if token and compare_digest(token, api_key):
             return
         if not (token and self._score_key and compare_digest(token, self._score_key)):
             raise UnauthenticatedError("The key is missing or wrong. Send the header 'Authorization: Bearer KEY'.")
-        if not only_reads:
-            raise ForbiddenError("This key may read and score, but not change models. Use the MAHAL_API_KEY.")
+        if not suits_score_key:
+            raise ForbiddenError(
+                "This key may read and score, but not change models or list streams. Use the MAHAL_API_KEY."
+            )
 
     def _require_local(self, headers: Mapping[bytes, bytes], client: str | None) -> None:
         """Host and Origin stop a web page from reaching this service through its visitor's browser."""
@@ -59,6 +61,12 @@ class Access:
             raise ForbiddenError(f"With no key set, the service answers only as localhost. {_REMEDY}")
         if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
             raise ForbiddenError(f"With no key set, pages from other origins are not served. {_REMEDY}")
+
+
+def _suits_score_key(method: str, path: str) -> bool:
+    if _STREAMS.match(path):
+        return method == "DELETE"  # A caller may reset a stream whose name it knows, but not learn the others' names.
+    return method in ("GET", "HEAD") or (method == "POST" and path.endswith(_READING_POSTS))
 
 
 def who_is_served(settings: Settings) -> str:

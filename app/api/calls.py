@@ -9,13 +9,14 @@ from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
 from app.api.bodies import PLAIN_BEGINNINGS, is_plain
 from app.api.capacity import FREE_BYTES, LOOP_BYTES, LOOP_WORK, STALL_SECONDS, THREAD_BYTES, THREAD_WORK
 from app.api.catalog import checked_name
-from app.api.jobs import Job, ModelKey, ModelNeededError
+from app.api.jobs import Job, ModelKey, ModelNeededError, StreamState
 from app.api.options import VersionOptions
 from app.api.runtime import Runtime
 from app.reading import RawOptions
@@ -26,6 +27,8 @@ from mahal.limits import TooMuchWorkError
 from mahal.tables import NotPlainError
 
 T = TypeVar("T")
+# Of a write that other processes keep coming before.
+MOST_ATTEMPTS = 100
 _ETAG = re.compile(r'"?(\d{1,18})"?')
 
 
@@ -40,6 +43,7 @@ class Call(Request):
         if "version" in self.scope["path_params"]:
             self.raw_options += (("version", self.scope["path_params"]["version"]),)
         self.pieces: list[bytes] = []
+        self.stream_state: StreamState | None = None
         self.has_left = False
         self._reserved = 0
         self._watcher: asyncio.Task[None] | None = None
@@ -57,8 +61,10 @@ class Call(Request):
     def expected(self) -> Expected:
         return expected_by(self.header(b"if-match"))
 
-    async def stored(self) -> Stored[Model]:
-        """The version that the path and the query name."""
+    async def stored(self, *, fresh: bool = False) -> Stored[Model]:
+        """The version that the path and the query name. `fresh` asks the database first."""
+        if fresh:
+            return await run_in_threadpool(self.registry.get, self.name, _version_in(self.raw_options), fresh=True)
         return await self.runtime.find(self.name, _version_in(self.raw_options))
 
     async def read_body(self) -> None:
@@ -115,13 +121,17 @@ class Call(Request):
 
     def _job(self, stored: Stored[Model] | None) -> Job:
         key = ModelKey(stored.name, stored.version, stored.token) if stored else None
-        return Job(self.scope["mahal.headers"], self.raw_options, self.runtime.limits, key=key)
+        return Job(
+            self.scope["mahal.headers"], self.raw_options, self.runtime.limits, key=key, stream=self.stream_state
+        )
 
     async def _run_here(self, work: Callable[[Job], T], stored: Stored[Model]) -> T:
         """Score plain numbers on the event loop, or if they are more, in a thread."""
         size, job = sum(map(len, self.pieces)), self._job(stored)
         if size > THREAD_BYTES or not self.pieces[0].startswith(PLAIN_BEGINNINGS) or _is_slow(self.raw_options):
             raise NotPlainError
+        if job.state_size > FREE_BYTES:
+            raise TooMuchWorkError
         job.limits, job.loaded = self.runtime.plain_limits, stored.loaded or await self.runtime.load(stored)
 
         def score_if_plain(most_work: float) -> T:

@@ -85,6 +85,8 @@ class Capacity:
         self.light = Lane(2, 8 * settings.max_waiting_jobs, seconds=0.5)
         # Scores wait for these, so they have no time limit, and there are two lest one large model hold up the rest.
         self.loads = Lane(2, 8 * settings.max_waiting_jobs)
+        # Streams wait for the database in threads. A few keep it busy, and more would use up those of other requests.
+        self.streams = Lane(4, 8 * settings.max_waiting_jobs)
         self.heavy = Lane(settings.max_heavy_jobs, settings.max_waiting_jobs)
         self.free_bytes = max(settings.max_buffered_bytes, settings.max_body_bytes)
 

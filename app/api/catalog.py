@@ -13,10 +13,10 @@ _STAMPED = "name", "version", "created_at"
 _NAME = re.compile(NAME_PATTERN)
 
 
-def checked_name(name: str) -> str:
+def checked_name(name: str, noun: str = "model") -> str:
     if not _NAME.fullmatch(name):
         raise InvalidOptionError(
-            f"{quoted(name)} cannot name a model. Use up to 64 letters, digits, '_', '.' and '-', "
+            f"{quoted(name)} cannot name a {noun}. Use up to 64 letters, digits, '_', '.' and '-', "
             "beginning with a letter or digit."
         )
     return name

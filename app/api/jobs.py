@@ -33,6 +33,17 @@ class ModelNeededError(Exception):
     """The job is to be run again, with the document of the model whose name and version these are."""
 
 
+class StreamState(NamedTuple):
+    """`state` is None for a stream that has not begun."""
+
+    name: str
+    state: bytes | None
+
+
+class StreamNeededError(Exception):
+    """The job is to be run again, with the state of the stream whose name this is."""
+
+
 @dataclass(slots=True)
 class Job:
     """In the server's own process the model is `loaded`, and a score may take `most_work` multiplications.
@@ -49,6 +60,11 @@ class Job:
     loaded: Model | None = None
     most_work: float | None = None
     is_in_thread: bool = False
+    stream: StreamState | None = None
+
+    @property
+    def state_size(self) -> int:
+        return len(self.stream.state or b"") if self.stream else 0
 
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)

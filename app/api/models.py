@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 
 import mahal
 from app.api import catalog
-from app.api.calls import Call
+from app.api.calls import MOST_ATTEMPTS, Call
 from app.api.catalog import Draft
 from app.api.jobs import Job
 from app.api.openapi import BASELINE, IF_MATCH, NAME, NEW_ROWS, described, table_body
@@ -19,8 +19,6 @@ from app.registry import Expected, check_expected
 from mahal.document import ModelDocument
 from mahal.errors import BusyError, StaleVersionError, quoted
 from mahal.options import FitOptions, Options, UpdateOptions
-
-MOST_ATTEMPTS = 100
 
 router = APIRouter(prefix="/api/v1/models", route_class=CallRoute, tags=["Models"])
 _WRITE = [NAME, IF_MATCH]

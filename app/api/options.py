@@ -12,7 +12,9 @@ class VersionOptions(Options):
 
 
 class StoredScoreOptions(ScoreOptions, VersionOptions):
-    pass
+    stream: str | None = Field(
+        None, description="For a series model: a name under which the service keeps the recent rows between requests."
+    )
 
 
 class StoredDriftOptions(DriftOptions, VersionOptions):

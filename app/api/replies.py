@@ -149,7 +149,7 @@ def _as_headers(metadata: Mapping[str, Any]) -> dict[str, str]:
     """Lists travel as ASCII JSON, less any last items that would be too long for a proxy. Documents stay out."""
     headers = {}
     for name, value in metadata.items():
-        if isinstance(value, tuple):
+        if isinstance(value, tuple | list):
             items = [json.dumps(each, default=vars) for each in value[:LONGEST_HEADER]]
             ends = accumulate(len(item) + 1 for item in items)
             value = f"[{','.join(item for item, end in zip(items, ends, strict=True) if end < LONGEST_HEADER)}]"

@@ -13,7 +13,7 @@ from app.api.jobs import Job
 from app.api.metrics import Metrics
 from app.api.workers import Workers
 from app.reading import limits_of
-from app.registry import Registry, Stored
+from app.registry import Registry, Stored, StreamLimits
 from app.settings import Settings
 from mahal import Model
 
@@ -25,7 +25,18 @@ class Runtime:
         self.metrics = metrics
         self.limits = limits_of(settings)
         self.plain_limits = replace(self.limits, plain_only=True)
-        self.registry = Registry(settings.database.get_secret_value(), Model.from_json, settings.model_cache_bytes)
+        stream_limits = StreamLimits(
+            settings.max_streams,
+            settings.max_streams_per_model,
+            settings.max_stream_bytes,
+            settings.stream_expiry_seconds,
+        )
+        self.registry = Registry(
+            settings.database.get_secret_value(),
+            Model.from_json,
+            settings.model_cache_bytes,
+            stream_limits=stream_limits,
+        )
         self.capacity = Capacity(settings)
         self._workers = Workers(self.capacity.n_jobs, settings.max_job_bytes)
         self._turns = WeakValueDictionary[object, asyncio.Lock]()

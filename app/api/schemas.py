@@ -1,6 +1,6 @@
 """The shapes of the JSON replies, for the OpenAPI document."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -39,6 +39,22 @@ class RowExplanation(Part):
     features: list[Cause]
 
 
+class Episode(Part):
+    """A stretch of flagged rows. In a stream, its rows count from the stream's first."""
+
+    first_row: int
+    last_row: int
+    start: Annotated[str | float | None, Field(description="The time of the first row. Null without `time`.")]
+    end: str | float | None
+    peak_row: int
+    peak_distance: float | None
+    features: Annotated[list[Cause], Field(description="At the peak, the largest contribution first.")]
+    open: Annotated[bool, Field(description="It may go on in the next batch.")]
+    kind: Literal["deviation", "frozen"]
+    reason: str
+    group: GroupLabel | None = None
+
+
 class ScoresReply(Part):
     """Rows count from 0, in input order. A row that cannot be scored has nulls."""
 
@@ -63,6 +79,8 @@ class ScoresReply(Part):
     reason: Annotated[list[str] | None, Field(description="With rows=flagged, why each row is flagged.")] = None
     kept: Annotated[dict[str, list[Any]] | None, Field(description="The columns that `keep` asks for.")] = None
     explanations: list[RowExplanation] | None = None
+    episodes: Annotated[list[Episode] | None, Field(description="From a series model.")] = None
+    stream_row: Annotated[int | None, Field(description="How many rows the stream had before this batch.")] = None
     fit: ModelDocument | None = None
     notes: list[NoteDocument]
 
@@ -123,6 +141,17 @@ class ModelSummary(Part):
 
 class SummaryPage(Part):
     items: list[ModelSummary]
+    next: str | None
+
+
+class StreamSummary(Part):
+    name: str
+    used_at: Annotated[str, Field(description="The time of its last batch, from which its expiry counts.")]
+    bytes: int
+
+
+class StreamPage(Part):
+    items: list[StreamSummary]
     next: str | None
 
 

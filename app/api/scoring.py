@@ -1,13 +1,15 @@
 """Routes that judge rows. Each is followed by its job."""
 
+from collections.abc import Callable
 from typing import get_args
 
 from fastapi import APIRouter, Response
 
 import mahal
+from app.api import streams
 from app.api.calls import Call
 from app.api.capacity import LOOP_WORK
-from app.api.jobs import Job
+from app.api.jobs import Job, StreamNeededError
 from app.api.openapi import BASELINE, NAME, NEW_ROWS, described, table_body
 from app.api.options import StoredDriftOptions, StoredScoreOptions, WhitenOptions
 from app.api.replies import Counted, FullScores, json_reply, negotiate, reply
@@ -16,6 +18,7 @@ from app.api.schemas import DriftReply, ScoresReply, WhitenedReply
 from mahal import Scores
 from mahal.limits import TooMuchWorkError
 from mahal.options import DetectOptions, ScoreOptions, ScoresFormat, TableFormat
+from mahal.tables import Table
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute, tags=["Scoring"])
 TABLE_FORMATS, SCORES_FORMATS = get_args(TableFormat), get_args(ScoresFormat)
@@ -39,18 +42,40 @@ def _detect(job: Job) -> Counted:
 )
 async def score(call: Call) -> Response:
     """Score new rows and flag those past the model's cutoff. Fit the model first."""
-    return counted(call, await call.run(_score, await call.stored(), is_score=True))
+    if (stream := dict(call.raw_options).get("stream")) is None:
+        try:
+            return counted(call, await call.run(_score, await call.stored(), is_score=True))
+        except StreamNeededError as needed:  # A stream in the body is known only once that has been read.
+            (stream,) = needed.args
+    return await streams.advance(call, stream, _score_stream)
 
 
 def _score(job: Job) -> Counted:
     model = job.model()
     table, options = job.table(StoredScoreOptions, model.expected)
+    if options.stream is not None:
+        raise StreamNeededError(options.stream)
+    return _scored(job, model.score, table, options)
+
+
+def _score_stream(job: Job) -> streams.Advanced:
+    assert job.key and job.stream
+    model = job.model()
+    table, options = job.table(StoredScoreOptions, model.expected)
+    stream = model.stream(job.stream.state)
+    answer = _scored(job, stream.score, table, options)
+    return streams.Advanced(answer, job.key.version, stream.state)
+
+
+def _scored(
+    job: Job, score: Callable[[Table, ScoreOptions, float | None], Scores], table: Table, options: ScoreOptions
+) -> Counted:
     form = _format(job, options)
     if job.most_work and form not in ("json", "csv", "arrow"):
         raise TooMuchWorkError
     # Explanations become Python objects, and making and freeing many of those holds the GIL in a thread too.
     most_work = LOOP_WORK if job.most_work and options.explain else job.most_work
-    return _answer(job, model.score(table, options, most_work), form)
+    return _answer(job, score(table, options, most_work), form)
 
 
 @router.post(

@@ -19,7 +19,7 @@ from pebble import CONSTS, ProcessExpired, ProcessPool
 
 from app.api import logs
 from app.api.capacity import Running
-from app.api.jobs import Job, ModelNeededError
+from app.api.jobs import Job, ModelNeededError, StreamNeededError
 from app.api.spools import STAMP, Address, Spool
 from app.api.tuning import tune_process
 from mahal.errors import BusyError, MahalError, TooLargeError, UnreadableError
@@ -73,7 +73,7 @@ class Workers:
     async def _outcome(self, spool: Spool, work: Callable[[Job], T], job: Job, body: Sequence[bytes]) -> T:
         body_size = sum(map(len, body))
         # If this fails or is cancelled, a worker or a thread may still write to the spool. It is not used again.
-        await _copying(body_size + len(job.document), spool.write, (work, job, body_size), body)
+        await _copying(body_size + len(job.document) + job.state_size, spool.write, (work, job, body_size), body)
         outcome: T | Exception = await _copying(await self._scheduled(spool.address), spool.read)
         self._spools.append(spool)
         if isinstance(outcome, Exception):
@@ -180,7 +180,7 @@ def _run(address: Address) -> int:
             file.write(STAMP.pack(os.getpid(), time.process_time()))
             file.flush()
             outcome = work(job)
-        except (MahalError, ModelNeededError) as error:
+        except (MahalError, ModelNeededError, StreamNeededError) as error:
             outcome = error
         except MemoryError:
             outcome = TooLargeError(_OUT_OF_MEMORY)

@@ -42,6 +42,9 @@ def parse(argv: Sequence[str]) -> Namespace:
             command.add_argument("--format", choices=["json"], help="A model document is always JSON.")
         if name == "score":
             command.add_argument("--overwrite", action="store_true", help="With --cluster, replace earlier scores.")
+            command.add_argument(
+                "--stream", metavar="PATH", help="For a series model: a file that keeps the recent rows between runs."
+            )
         _add_options(command, OPTIONS[name])
     arguments = parser.parse_args(argv)
     fields = OPTIONS[arguments.command].model_fields if arguments.command in OPTIONS else ()

@@ -16,7 +16,7 @@ try:
     from app.cluster import fitting, scoring
     from app.cluster.dataset import Dataset
     from app.cluster.listing import parquet_files
-    from app.cluster.options import require_supported
+    from app.cluster.options import NO_SERIES, require_supported
     from app.cluster.output import Output
     from app.cluster.workers import Workers, connect
 except ModuleNotFoundError as error:
@@ -35,6 +35,8 @@ def fit_on_cluster(arguments: Namespace) -> Model:
 def score_on_cluster(arguments: Namespace, model: Model) -> None:
     options = ScoreOptions.parse(arguments.raw_options)
     require_supported(options)
+    if model.is_series or arguments.stream is not None:
+        raise InvalidOptionError(f"Series models and streams are not supported with --cluster. {NO_SERIES}.")
     if arguments.output in (None, "-"):
         raise InvalidOptionError("With --cluster the scores are a folder of Parquet files. Name it with -o.")
     output = Output(Path(arguments.output).resolve(), arguments.overwrite)

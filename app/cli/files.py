@@ -21,14 +21,25 @@ from mahal.tables import Table
 def run(arguments: Namespace) -> None:
     inputs = [Path(each) for each in (arguments.file, getattr(arguments, "model", "-")) if each != "-"]
     output = None if arguments.output in (None, "-") else Path(arguments.output)
-    if output and output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise InvalidOptionError(f"The output {quoted(output)} is also an input. Write to another path.")
-    if output and not output.parent.is_dir():
-        raise InvalidOptionError(f"There is no folder {quoted(output.parent)} to write to. Create it first.")
+    if getattr(arguments, "stream", None) is not None:
+        _require_writable(state_file := Path(arguments.stream), inputs)
+        inputs.append(state_file)
+    if output:
+        _require_writable(output, inputs)
     if arguments.command == "fit":
         _fit(arguments, output)
     else:
         _judge(arguments, output)
+
+
+def _require_writable(output: Path, inputs: list[Path]) -> None:
+    is_present = output.exists()
+    if any(
+        output.samefile(each) if is_present and each.exists() else output.resolve() == each.resolve() for each in inputs
+    ):
+        raise InvalidOptionError(f"The output {quoted(output)} is also an input. Write to another path.")
+    if not output.parent.is_dir():
+        raise InvalidOptionError(f"There is no folder {quoted(output.parent)} to write to. Create it first.")
 
 
 def _fit(arguments: Namespace, output: Path | None) -> None:
@@ -54,11 +65,14 @@ def _judge(arguments: Namespace, output: Path | None) -> None:
 
         score_on_cluster(arguments, model)
         return
+    stream = model.stream(_state_in(Path(arguments.stream))) if model and arguments.stream is not None else None
     with terminal.progress(["Reading", "Scoring" if model else "Fitting", "Writing"]) as advance:
-        scores = _scores(arguments, model, advance)
+        scores = _scores(arguments, model, stream, advance)
         advance()
         form = _format(scores.options, output)
         result = form and scores.encode(form)
+    if stream is not None:  # If the scores are now lost, the same command gives them again.
+        write_file(arguments.stream, stream.state)
     if result is None:
         terminal.show_scores(scores)
     else:
@@ -66,11 +80,19 @@ def _judge(arguments: Namespace, output: Path | None) -> None:
         terminal.show_notes(scores.notes)
 
 
-def _scores(arguments: Namespace, model: Model | None, advance: terminal.Advance) -> Scores:
+def _state_in(file: Path) -> bytes | None:
+    if file.exists() and not file.is_file():
+        raise InvalidOptionError(f"The stream {quoted(file)} is no file. Name one, which need not exist yet.")
+    return file.read_bytes() or None if file.exists() else None
+
+
+def _scores(
+    arguments: Namespace, model: Model | None, stream: "mahal.Stream | None", advance: terminal.Advance
+) -> Scores:
     if model:
         table, options = _table(arguments, ScoreOptions, model.expected)
         advance()
-        return model.score(table, options)
+        return (model if stream is None else stream).score(table, options)
     table, detect_options = _table(arguments, DetectOptions)
     advance()
     return mahal.detect(table, detect_options)

@@ -3,11 +3,14 @@
 from mahal.errors import InvalidOptionError
 from mahal.options import FitOptions, TableOptions
 
+NO_SERIES = "A series is read in order, so leave --cluster out, and score a long one in parts with --stream"
 _NO_CHARTS = "Draw charts without --cluster, from a part of the data"
 _SELF_DESCRIBED = "Parquet files describe their own columns, so drop it"
 # An option, the values that are refused (None for all), and the remedy.
-_REFUSED: list[tuple[str, set[str] | None, str]] = [
+_REFUSED: list[tuple[str, set[object] | None, str]] = [
     ("group_by", None, "Fit each group's files as a model of its own"),
+    ("time", None, NO_SERIES),
+    ("series", {True}, NO_SERIES),
     ("method", {"shrinkage"}, "With this many rows, use the default method"),
     ("search", {"sklearn"}, "Use the default search"),
     ("top", None, "Sort the scores by distance instead"),
@@ -29,5 +32,5 @@ def require_supported(options: TableOptions) -> None:
     given = options.model_dump(exclude_unset=True)
     for name, values, remedy in [*_REFUSED, *(_REFUSED_IN_FITS if isinstance(options, FitOptions) else [])]:
         if name in given and (values is None or given[name] in values):
-            option = f"{name}={given[name]}" if values else name
+            option = f"{name}={str(given[name]).lower()}" if values else name
             raise InvalidOptionError(f"The option {option} is not supported with --cluster. {remedy}.")

@@ -1,0 +1,75 @@
+"""Streams: scores that go on from the rows before, which the registry keeps."""
+
+from collections.abc import Callable
+from typing import Annotated, NamedTuple, TypeVar
+
+from fastapi import APIRouter, Path, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from app.api.binding import Name, Paging, Shared
+from app.api.calls import MOST_ATTEMPTS, Call
+from app.api.catalog import NAME_PATTERN, checked_name
+from app.api.jobs import Job, StreamState
+from app.api.replies import Counted
+from app.api.schemas import StreamPage
+from app.registry import Page
+from mahal.errors import BusyError, quoted
+
+T = TypeVar("T")
+
+router = APIRouter(prefix="/api/v1/models", tags=["Streams"])
+
+
+class Advanced(NamedTuple):
+    """A batch's answer, the version that scored it, and its stream's state after it."""
+
+    answer: Counted
+    version: int
+    state: bytes
+
+
+@router.get("/{name}/streams", response_model=StreamPage)
+def list_streams(name: Name, page: Paging, runtime: Shared) -> Page:
+    """List the model's streams, by name. Their rows are never given out."""
+    return runtime.registry.streams.list(name, page.limit, page.cursor)
+
+
+@router.delete("/{name}/streams/{stream}", status_code=204)
+def reset_stream(
+    name: Name, stream: Annotated[str, Path(json_schema_extra={"pattern": NAME_PATTERN})], runtime: Shared
+) -> None:
+    """Forget the stream's rows and open episodes, if it has any. Its next batch begins a new series."""
+    runtime.registry.streams.reset(name, checked_name(stream, "stream"))
+
+
+async def advance(call: Call, stream: str, work: Callable[[Job], Advanced]) -> Response:
+    """Score a batch from the stream's state and store the next state. If another came between, start over."""
+    name, stored = call.name, await call.stored()
+    checked_name(stream, "stream")
+    await call.read_body()
+    call.stop_on_hang_up()
+    # A stream's batches take turns within a process, so that only other processes can force a retry.
+    async with call.runtime.turn((name, stream)):
+        for _ in range(MOST_ATTEMPTS):
+            call.stream_state = StreamState(stream, await _in_turn(call, call.registry.streams.read, name, stream))
+            advanced = await call.run(work, stored, is_score=True)
+            if await _in_turn(call, _store, call, call.stream_state, advanced):
+                return advanced.answer.response
+            stored = await call.stored(fresh=True)
+    raise BusyError(f"Stream {quoted(stream)} keeps being advanced by others. Try again.")
+
+
+async def _in_turn(call: Call, action: Callable[..., T], *arguments: object) -> T:
+    async with call.runtime.capacity.streams.turn():
+        return await run_in_threadpool(action, *arguments)
+
+
+def _store(call: Call, before: StreamState, after: Advanced) -> bool:
+    """The rows are counted here, since a hang-up cancels the request but not this thread."""
+    if call.has_left:
+        raise ClientDisconnect
+    is_stored = call.registry.streams.swap(call.name, after.version, before.name, before.state, after.state)
+    if is_stored and after.state != before.state:  # A repeated batch leaves the state as it was.
+        call.count(after.answer.n_rows, after.answer.n_flagged)
+    return is_stored

@@ -27,7 +27,7 @@ def test_keys_hold_under_bare_uvicorn_and_are_never_logged():
         for path, operations in ok(http.get("/openapi.json"))["paths"].items():
             for method in operations:
                 for headers in {}, bearer("write-secre"):
-                    reply = http.request(method, path.format(name="score", version=1), headers=headers)
+                    reply = http.request(method, path.format(name="score", version=1, stream="a"), headers=headers)
                     assert reply.status_code == (200 if path in public else 401), path
         assert "secre" not in server.log
 

@@ -70,6 +70,6 @@ def _store(call: Call, before: StreamState, after: Advanced) -> bool:
     if call.has_left:
         raise ClientDisconnect
     is_stored = call.registry.streams.swap(call.name, after.version, before.name, before.state, after.state)
-    if is_stored and after.state != before.state:  # A repeated batch leaves the state as it was.
+    if is_stored:
         call.count(after.answer.n_rows, after.answer.n_flagged)
     return is_stored

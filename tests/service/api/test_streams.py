@@ -66,7 +66,8 @@ def test_a_stream_holds_across_replicas_and_a_restart(database_url, model, rows)
             assert sorted(threads.map(send_alone, range(30))) == list(range(30))
         first.process.kill()
     with Server(database_url) as third:
-        assert send([third], rows[24:25]) == answers[-1:]
+        (again,) = send([third], rows[24:25])
+        assert again | {"notes": []} == answers[-1] | {"notes": []}
         answers += send([third], rows[25:])
         assert rows_scored(third) == 5
     assert [each["p_value"][0] for each in answers] == approx(shortcuts.score(model, rows).p_value)

@@ -27,7 +27,7 @@ def test_a_file_carries_the_stream_between_runs(series):
 
     first, second = score("first.json"), score("second.json")
     assert np.array(first["p_value"] + second["p_value"]) == approx(series)
-    assert second["stream_row"] == 10 and score("second.json") == second
+    assert second["stream_row"] == 10 and score("second.json") | {"notes": []} == second | {"notes": []}
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ class Call(Request):
         size, job = sum(map(len, self.pieces)), self._job(stored)
         if size > THREAD_BYTES or not self.pieces[0].startswith(PLAIN_BEGINNINGS) or _is_slow(self.raw_options):
             raise NotPlainError
-        if job.state_size > FREE_BYTES:
+        if job.state_size > LOOP_BYTES:
             raise TooMuchWorkError
         job.limits, job.loaded = self.runtime.plain_limits, stored.loaded or await self.runtime.load(stored)
 

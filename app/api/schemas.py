@@ -46,6 +46,7 @@ class Episode(Part):
     last_row: int
     start: Annotated[str | float | None, Field(description="The time of the first row. Null without `time`.")]
     end: str | float | None
+    n_flagged: int
     peak_row: int
     peak_distance: float | None
     features: Annotated[list[Cause], Field(description="At the peak, the largest contribution first.")]

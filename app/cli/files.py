@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
-from typing import BinaryIO, cast, get_args
+from typing import TYPE_CHECKING, BinaryIO, cast, get_args
 
 import mahal
 from app.cli import terminal
@@ -16,6 +16,9 @@ from mahal.options import DetectOptions, FitOptions, ScoreOptions, ScoresFormat
 from mahal.reading import ANY_TABLE, Expected
 from mahal.results import write_file
 from mahal.tables import Table
+
+if TYPE_CHECKING:
+    from mahal.series.stream import Stream
 
 
 def run(arguments: Namespace) -> None:
@@ -86,9 +89,7 @@ def _state_in(file: Path) -> bytes | None:
     return file.read_bytes() or None if file.exists() else None
 
 
-def _scores(
-    arguments: Namespace, model: Model | None, stream: "mahal.Stream | None", advance: terminal.Advance
-) -> Scores:
+def _scores(arguments: Namespace, model: Model | None, stream: "Stream | None", advance: terminal.Advance) -> Scores:
     if model:
         table, options = _table(arguments, ScoreOptions, model.expected)
         advance()

@@ -12,6 +12,8 @@ from pytest import approx
 from scipy.signal import lfilter
 
 import mahal
+from app.api.capacity import LOOP_BYTES
+from app.api.schemas import ScoresReply
 from mahal.errors import InvalidOptionError
 from tests import shortcuts
 from tests.servers import Server, new_name, ok, refused, wait_until
@@ -72,6 +74,7 @@ def test_a_stream_holds_across_replicas_and_a_restart(database_url, model, rows)
         assert rows_scored(third) == 5
     assert [each["p_value"][0] for each in answers] == approx(shortcuts.score(model, rows).p_value)
     assert [each["stream_row"] for each in answers] == list(range(30))
+    assert ScoresReply.model_validate(answers[-1]).episodes
     episode = answers[-1]["episodes"][-1]
     assert (episode["first_row"], episode["last_row"], episode["open"]) == (FAULT, 29, True)
 
@@ -118,6 +121,16 @@ def test_a_refused_batch_changes_nothing(server, model, rows):
     plain = ok(server.put({"mean": [0], "covariance": [[1]]}), 201)
     assert "series" in refused(server.post(f"models/{plain['name']}/score", [[1]], stream="a"), 422)
     assert ok(server.http.get(path(plain, "/streams")))["items"] == []
+
+
+def test_a_fleets_large_state_goes_through_a_worker(server, rng):
+    times, machines = np.divmod(np.arange(12 * 210), 12)
+    frame = pd.DataFrame(rng.normal(size=(len(times), 12))).add_prefix("s").assign(at=times * 60, machine=machines)
+    fleet = shortcuts.fit(frame[:2400], time="at", group_by="machine")
+    stored = put(server, fleet)
+    parts = [server.score(stored, frame[at : at + 12].to_dict("records"), stream="a") for at in range(2400, 2520, 12)]
+    assert ok(server.http.get(path(stored, "/streams")))["items"][0]["bytes"] > LOOP_BYTES
+    assert np.concatenate([each["p_value"] for each in parts]) == approx(shortcuts.score(fleet, frame[2400:]).p_value)
 
 
 def test_episodes_in_a_header_are_json(server, model, rows):

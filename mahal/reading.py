@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -82,7 +83,7 @@ def _read(data: Data, options: TableOptions, expected: Expected, all_verbatim: b
     if isinstance(data, str | os.PathLike | bytes):
         return read_table(file_bytes(data), None, how, NO_LIMITS)
     if is_pandas(data, "DataFrame") or is_pandas(data, "Series"):
-        table = _from_pandas(_as_frame(data, expected.features) if data.ndim == 1 else data, how)
+        table = _from_pandas(_as_frame(data, expected) if data.ndim == 1 else data, how)
     elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         table = _from_arrow(data, how)
     elif isinstance(data, Mapping | list | tuple | np.ndarray | np.void):
@@ -202,10 +203,13 @@ def _from_numbers(array: np.ndarray[Any, Any], names: tuple[str, ...]) -> Table:
     return Table.from_array(array, names)
 
 
-def _as_frame(series: Any, features: Sequence[str]) -> Any:
-    """A series is a column, unless it is a row of a frame that has the model's features."""
-    is_row = len(features) > 1 or (bool(features) and features[0] in series.index)
-    return series.to_frame().T.infer_objects() if is_row else series.to_frame()
+def _as_frame(series: Any, expected: Expected) -> Any:
+    """A series is a column, unless it is a row of a frame that has the model's features. Its name may be its time."""
+    features = expected.features
+    if not (len(features) > 1 or (bool(features) and features[0] in series.index)):
+        return series.to_frame()
+    row = series.to_frame().T.infer_objects()
+    return row.rename_axis(expected.time) if isinstance(series.name, datetime) else row
 
 
 def _are_positions(labels: Sequence[Any]) -> bool:

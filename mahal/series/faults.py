@@ -43,7 +43,7 @@ def displaced_rows(columns: Floats, is_history: bool) -> Mask:
     n, whole = columns.shape[1], interpolated(columns)
     is_far = _far_blocks(whole, max(n // BLOCKS, SHORT))
     if is_history:
-        is_far |= _far_blocks(whole, 1)
+        is_far |= _far_blocks(whole, LONG) | _far_blocks(whole, 1)
     is_displaced = np.zeros(n, bool)
     for at in np.flatnonzero(is_far.any(axis=1)).tolist():
         is_rare = is_history or len(stretches(np.flatnonzero(is_far[at]))[0]) <= 2 * MOST_FAULTS

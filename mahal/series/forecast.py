@@ -96,6 +96,13 @@ class Forecast:
         return max(int(self.varies.sum()), 1)
 
     @cached_property
+    def level(self) -> Floats:
+        """Each column's mean, or for one that wanders the centre that it is standardised about."""
+        level = self.moments.mean[: self.p].copy()
+        level[self.wandering] = 0
+        return level
+
+    @cached_property
     def window(self) -> Gaussian:
         return Gaussian(self.moments.mean, self.covariance)
 
@@ -156,9 +163,7 @@ class Forecast:
 
     @cached_property
     def _bounds(self) -> tuple[Floats, Floats]:
-        centre = self.moments.mean[: self.p].copy()
-        centre[self.wandering] = 0
-        return (centre - self.reach)[:, None], (centre + self.reach)[:, None]
+        return (self.level - self.reach)[:, None], (self.level + self.reach)[:, None]
 
 
 def inverse_root(covariance: Floats) -> Floats:

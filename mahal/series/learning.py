@@ -42,7 +42,7 @@ STEADY_MARGIN, WANDERING_REACH = 1.5, 20
 # Few rows show too little of what is normal, so distances are spread out by 1 + (this / n)².
 FEW_ROWS = 70
 # Drift is forgiven up to this many times what the baseline shows, which lasts for a few baselines' lengths.
-DRIFT_MARGIN = 7
+DRIFT_MARGIN = 9
 # The share of white noise in the covariance of a sum, so that directions in which the baseline is still have a scale.
 STILL = 0.1
 # Charts are matched at their medians, and at the point that this many rows pass, within these shares.
@@ -176,12 +176,12 @@ def _reach(normal: Floats, wandering: Indices, moments: Moments) -> Floats:
 
 
 def _drift(whitened: Floats, rank: int) -> float:
-    """The typical size of a column's two slowest waves, less what chance gives them and half its deviation."""
+    """The typical size of a column's two slowest waves, less what chance gives them."""
     n = whitened.shape[1]
     waves = np.cos(np.outer(np.linspace(0, np.pi, n), [1, 2])) * (2 / n) ** 0.5
     # A fold's errors are measured from the other folds' mean, which makes slow waves larger.
     power = np.sum((whitened @ waves) ** 2) / (FOLDS / (FOLDS - 1)) ** 2
-    by_chance = 2 * column_squares(whitened).mean() * (1 + 0.5 / rank**0.5)
+    by_chance = 2 * column_squares(whitened).mean()
     return float(np.sqrt(max(power - by_chance, 0) / rank / n))
 
 

@@ -46,6 +46,11 @@ class Monitor:
         """Without the cycles."""
         return columns - self.cycles.at(wall) if self.cycles else columns
 
+    def usual(self, wall: Floats) -> Floats:
+        """(p, n): each column's level at these times."""
+        level = (self.scaling.centre + self.forecast.level * self.scaling.spread)[:, None]
+        return level + (self.cycles.at(wall) if self.cycles else np.zeros(len(wall)))
+
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
         if self.cycles:
             names = tuple(compress(features, self.cycles.has_cycle))

@@ -12,7 +12,8 @@ from mahal.covariance.em import completed
 from mahal.covariance.moments import Moments
 from mahal.covariance.relations import Relations
 from mahal.series import charts, forecast
-from mahal.series.charts import LONG, WIDTHS
+from mahal.series.causes import contributions
+from mahal.series.charts import LONG
 from mahal.series.forecast import LAGS, windows
 from mahal.series.frozen import Runs
 from mahal.series.monitor import Monitor, Scaling
@@ -124,37 +125,22 @@ class Trace:
 
     def explain(self, slots: Indices, values: Floats) -> Floats:
         """As `Population.explain`, on the chart that is highest. A frozen sensor has no expected value."""
-        parts = np.full((len(slots), 5, values.shape[1]), np.nan)
-        parts[:, 2], parts[:, 3], parts[:, 4] = self.monitor.scaling.centre, 0, 1
+        monitor, (falls, offsets, lasting) = self.monitor, np.empty((3, *values.shape))
         for start, stop in self.blocks():
             if len(own := np.flatnonzero((slots >= start) & (slots < stop))):
                 first, last = int(slots[own].min()), int(slots[own].max())
-                parts[own, 0], offsets = self._contributions(self.errors(first, last + 1), slots[own] - first)
-                parts[own, 1] = values[own] - offsets * self.monitor.scaling.spread
-        if self.monitor.cycles:
-            parts[:, 2] += self.monitor.cycles.at(self.wall[slots]).T
+                falls[own], offsets[own], lasting[own] = contributions(
+                    monitor, self.errors(first, last + 1), slots[own] - first
+                )
+        usual = monitor.usual(self.wall[slots]).T
+        # The forecast has followed a lasting fault part of the way, but the sensor is expected no farther back than usual.
+        offsets, lasting = offsets * monitor.scaling.spread, lasting * monitor.scaling.spread
+        expected = np.median([values - offsets, values - lasting, usual], axis=0)
         for at, stuck in self.frozen.items():
             is_stuck = np.isin(slots, stuck)
-            parts[is_stuck, 0, at], parts[is_stuck, 1, at] = Relations.NEAREST_BREAK**2, np.nan
-        parts[:, :2] = np.where(np.isnan(values)[:, None], np.nan, parts[:, :2])
-        return parts
-
-    def _contributions(self, errors: forecast.Errors, at: Indices) -> tuple[Floats, Floats]:
-        """Two (k, p) arrays: the fall in d² if one sensor's error were free to move, and how far it would."""
-        own, whitening = self.monitor.charts, self.monitor.forecast.weights[:, : len(self.columns)]
-        distances = own.distances(own.values(errors)[:, at])
-        falls, offsets = np.empty((2, len(at), len(whitening)))
-        for chart, (width, axes) in enumerate(zip(WIDTHS, own.axes, strict=True)):
-            if not len(won := np.flatnonzero(distances.argmax(axis=0) == chart)):
-                continue
-            directions = axes @ whitening
-            recent = errors.whitened.T[at[won, None] + np.arange(LONG - width, LONG)] @ axes.T
-            is_spread = chart == len(WIDTHS) - 1
-            recent = recent if is_spread else recent.mean(axis=1, keepdims=True)
-            pulls, stiffness = recent @ directions, (directions**2).sum(axis=0)
-            shares = (pulls**2).sum(axis=1) / stiffness / np.maximum((recent**2).sum(axis=(1, 2)), 1e-300)[:, None]
-            falls[won], offsets[won] = shares * distances[chart, won, None] ** 2, pulls[:, -1] / stiffness
-        return falls, offsets
+            falls[is_stuck, at], expected[is_stuck, at] = Relations.NEAREST_BREAK**2, np.nan
+        falls[np.isnan(values)] = np.nan
+        return np.stack([falls, expected, usual, np.zeros(values.shape), np.ones(values.shape)], axis=1)
 
 
 def _span(before: Floats, values: Floats, start: int, stop: int) -> Floats:

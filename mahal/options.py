@@ -24,7 +24,7 @@ DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
 TableFormat = Literal["json", "csv", "arrow", "parquet"]
 ScoresFormat = Literal["json", "csv", "arrow", "parquet", "xlsx", "html", "svg", "png"]
 Rows = Literal["all", "flagged", "normal"]
-Chart = Literal["ellipse", "distance", "qq", "dd", "contributions"]
+Chart = Literal["ellipse", "distance", "qq", "dd", "contributions", "timeline"]
 
 
 def split_list(value: object) -> object:

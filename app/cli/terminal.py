@@ -1,4 +1,4 @@
-"""Output for people: the flagged rows and why, notes, and progress."""
+"""Output for people: the flagged rows or the episodes and why, notes, and progress."""
 
 import json
 import sys
@@ -8,10 +8,11 @@ from typing import Any
 
 from mahal import Scores
 from mahal.notes import Note
+from mahal.report.episodes import chance, headline, worst
 from mahal.tables import cells
 
 Advance = Callable[[], None]
-SHOWN_ROWS = 20
+SHOWN_ROWS, SHOWN_EPISODES = 20, 10
 
 
 @contextmanager
@@ -35,11 +36,21 @@ def show_notes(notes: Iterable[Note]) -> None:
 
 
 def show_scores(scores: Scores) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    (_show_rows if scores.episodes is None else _show_episodes)(scores)
+    show_notes(scores.notes)
 
+
+def _show_episodes(scores: Scores) -> None:
+    top = scores.options.top
+    lines = [each.in_words() for each in worst(scores, SHOWN_EPISODES if top is None else top)]
+    print(f"{headline(scores)}. {chance(scores)}")
+    if lines:
+        _show_table(lines[0], (line.values() for line in lines))
+    if len(lines) < len(scores.episodes or ()):
+        print(f"These are the worst {len(lines):,}. See more with --top, or write them all with -o scores.xlsx.")
+
+
+def _show_rows(scores: Scores) -> None:
     n_flagged, top = scores.n_outliers, scores.options.top
     rows = scores.farthest(SHOWN_ROWS if top is None else top)
     print(f"{n_flagged:,} of {scores.n_rows:,} rows flagged at alpha {scores.alpha:g} ({scores.cutoff}).")
@@ -49,18 +60,26 @@ def show_scores(scores: Scores) -> None:
         }
         own = scores.row_word, *labels, "distance", "p-value", "why"
         labels |= scores.kept_columns(own, None, "text")
-        header = (Column(Text(_printable(name))) for name in (own[0], *labels, *own[-3:]))
-        table = Table(*header, box=box.SIMPLE_HEAD)
-        explained = scores.explain(rows)
+        explained, lines = scores.explain(rows), []
         for at, row in enumerate(rows.tolist()):
             numbers = f"{scores.distance_squared[row] ** 0.5:.4g}", f"{scores.p_value[row]:.2g}"
             own_labels = [next(cells(each[row : row + 1])) for each in labels.values()]
-            line = scores.row_number(row), *own_labels, *numbers, explained.reason(at)
-            table.add_row(*(Text(_printable("" if cell is None else str(cell))) for cell in line))
-        Console().print(table)
+            lines.append((scores.row_number(row), *own_labels, *numbers, explained.reason(at)))
+        _show_table((own[0], *labels, *own[-3:]), lines)
     if len(rows) < n_flagged:
         print(f"These are the farthest {len(rows):,}. See more with --top, or write every row with -o scores.csv.")
-    show_notes(scores.notes)
+
+
+def _show_table(names: Iterable[str], lines: Iterable[Iterable[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(Text(_printable(name)), overflow="fold") for name in names), box=box.SIMPLE_HEAD)
+    for line in lines:
+        table.add_row(*(Text(_printable("" if cell is None else str(cell))) for cell in line))
+    Console().print(table)
 
 
 def harmless(document: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,10 +16,18 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager, get_font
 from matplotlib.text import Text
 
+from mahal.text import width
+
 Form = Literal["svg", "png"]
 # In points, as are all lengths on a chart.
 WIDTH, HEIGHT = 432, 312
-INK, MUTED = "#1c2430", "#566070"
+# The figure's margin, and the average width of a letter.
+EDGE, LETTER = 10, 5.5
+INK, MUTED, SHADE = "#1c2430", "#566070", "#f1f3f6"
+# From Okabe and Ito's palette.
+BLUE, VERMILION = "#0072b2", "#d55e00"
+CUTOFF: dict[str, Any] = {"lw": 1.3, "ls": (0, (4, 2)), "color": INK}
+BACKING = {"facecolor": "white", "alpha": 0.7, "lw": 0, "pad": 0.6}
 # Naming the last of these, which ships with matplotlib and has a box for every script, stops missing-glyph warnings.
 _FONTS = "DejaVu Sans", "Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Last Resort High-Efficiency"
 _INSTALLED = [name for name in _FONTS if name in fontManager.get_font_names()]
@@ -54,10 +63,21 @@ def themed() -> Iterator[None]:
             yield
 
 
-def new_figure() -> Figure:
-    figure = Figure((WIDTH / 72, HEIGHT / 72))
+def new_figure(across: float = WIDTH, up: float = HEIGHT) -> Figure:
+    figure = Figure((across / 72, up / 72))
     FigureCanvasAgg(figure)  # It keeps the sizes of texts between drawings.
     return figure
+
+
+def heading(figure: Figure, title: str, remark: str) -> float:
+    """Returns the height that is left below it."""
+    across, up = (figure.get_size_inches() * 72).round().tolist()
+    top: float = up - 20
+    figure.text(EDGE / across, top / up, title, size=min(12, 600 / width(title)), weight="bold")
+    for line in textwrap.wrap(remark, int(88 * across / WIDTH)):
+        top -= 12
+        figure.text(EDGE / across, (top - 2) / up, line, color=MUTED)
+    return top - 10
 
 
 def encode(figure: Figure, form: Form, description: str) -> bytes:

@@ -8,14 +8,13 @@ from scipy import special
 from mahal.arrays import Floats
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.errors import counted
-from mahal.report.findings import Cloud, Findings
+from mahal.explanations import Cause
+from mahal.report.findings import NEVER_THINNED, Cloud, Findings
 from mahal.report.plots import Axis, Bar, Bars, Curve, Scatter, Stroke
 from mahal.report.scales import REACH
-from mahal.text import against, legible, number
+from mahal.text import legible, number
 
 MOST_ELLIPSES, MOST_TAGS, MOST_BARS = 6, 5, 8
-NEVER_THINNED = 200
-MOST_LOOKED_UP = 2000
 # In choosing axes, no row counts for more than one that is 20 standard deviations out.
 HEAVIEST_ROW = 20.0**2
 # Quantiles are slow to find, so those of more rows than this are interpolated.
@@ -48,9 +47,9 @@ def distance(findings: Findings) -> Scatter:
         len(findings.distances),
         f"{findings.scores.n_outliers:,} flagged at alpha {findings.scores.alpha:g}.",
     )
-    if (findings.scores.is_scored & ~findings.is_complete).any():
+    if not findings.model.is_series and (findings.scores.is_scored & ~findings.is_complete).any():
         remark += " Rows with missing cells have a lower cutoff than the line."
-    places = _row_numbers(findings)
+    places = findings.row_numbers
     first, last = (places[0], places[-1]) if count else (0, 0)
     x = Axis(findings.scores.row_word.capitalize(), places, (first, max(last, first + 1)), counts=True)
     y, cutoff = _distance_axis(findings, DISTANCE)
@@ -105,10 +104,10 @@ def contributions(findings: Findings, row: int | None = None) -> Bars:
     explained = findings.scores.explain(rows)
     sizes, expected = explained.contributions[0], explained.expected[0]
     order = [at for at in explained.order[0] if not np.isnan(sizes[at])]
-    bars = [
-        Bar(legible(findings.scores.features[at], 22), against(findings.values[row, at], expected[at]), sizes[at])
-        for at in order[:MOST_BARS]
-    ]
+    causes = {
+        at: Cause(findings.scores.features[at], findings.values[row, at], expected[at]) for at in order[:MOST_BARS]
+    }
+    bars = [Bar(legible(cause.name, 22), cause.detail, sizes[at]) for at, cause in causes.items()]
     remark = f"It is {'' if is_flagged else 'not '}flagged, at distance {number(findings.distances[row])}."
     if len(order) > len(bars):
         remark += f" These are the largest {len(bars)} of {len(order):,} features."
@@ -122,16 +121,6 @@ def _scatter(findings: Findings, title: str, remark: str, x: Axis, y: Axis, curv
         for row in farthest[: min(MOST_TAGS, findings.scores.n_outliers)].tolist()
     }
     return Scatter(title, remark, x, y, curves, findings.scores.is_outlier, farthest, tags)
-
-
-def _row_numbers(findings: Findings) -> Floats:
-    """Looked up for the farthest rows and for more of the others than a chart has pixels, and interpolated between."""
-    if not (count := len(findings.distances)):
-        return np.empty(0)
-    rows = np.union1d(
-        np.linspace(0, count - 1, MOST_LOOKED_UP).round().astype(np.intp), findings.farthest(NEVER_THINNED)
-    )
-    return np.asarray(np.interp(np.arange(count), rows, list(map(findings.scores.row_number, rows.tolist()))))
 
 
 def _weightiest_pair(findings: Findings) -> list[int]:

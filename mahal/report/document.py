@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mahal.errors import counted
 from mahal.report.drawing import render
+from mahal.report.episodes import account, headline, worst
 from mahal.report.findings import Findings
 from mahal.report.plots import Plot
 from mahal.report.style import STYLE, STYLE_SOURCE
@@ -22,15 +23,20 @@ _TEMPLATES.filters.update(counted=counted, legible=legible, number=number)
 
 
 def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) -> bytes:
-    """`top` is how many of the flagged rows to list."""
-    page = _TEMPLATES.get_template("report.html").render(
+    """`top` is how many of the flagged rows to list, or of a series' episodes."""
+    scores, count = findings.scores, min(LISTED if top is None else top, MOST_LISTED)
+    listing: dict[str, Any]
+    if findings.model.is_series:
+        lines = [each.in_words() for each in worst(scores, count)]
+        template, listing = "series.html", {"headline": headline(scores), "account": account(scores), "episodes": lines}
+    else:
+        template, listing = "report.html", {"rows": list(_flagged_rows(findings, min(count, scores.n_outliers)))}
+    page = _TEMPLATES.get_template(template).render(
+        listing,
         findings=findings,
         n_scored=int(np.count_nonzero(findings.scores.is_scored)),
         noted=list(dict.fromkeys(name for note in findings.scores.notes for name in note.columns)),
         charts=[render(plot, "svg").decode() for plot in plots],
-        rows=list(
-            _flagged_rows(findings, min(LISTED if top is None else top, MOST_LISTED, findings.scores.n_outliers))
-        ),
         style=STYLE,
         style_source=STYLE_SOURCE,
     )

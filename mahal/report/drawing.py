@@ -1,6 +1,5 @@
-"""Plot → SVG or PNG. Blue and vermilion are from Okabe and Ito's palette, and shapes differ too."""
+"""Plot → SVG or PNG. Flagged rows differ in shape as well as in colour."""
 
-import textwrap
 from functools import cache
 from typing import Any
 
@@ -13,39 +12,57 @@ from matplotlib.transforms import Bbox, offset_copy
 from numpy.typing import ArrayLike
 
 from mahal.arrays import Floats
-from mahal.report.canvas import HEIGHT, INK, MUTED, WIDTH, Form, encode, new_figure, themed
-from mahal.report.plots import Bars, Plot, Scatter
+from mahal.report.canvas import (
+    BACKING,
+    BLUE,
+    CUTOFF,
+    EDGE,
+    HEIGHT,
+    INK,
+    LETTER,
+    MUTED,
+    SHADE,
+    VERMILION,
+    WIDTH,
+    Form,
+    encode,
+    heading,
+    new_figure,
+    themed,
+)
+from mahal.report.plots import Bars, Plot, Scatter, Timeline
 from mahal.report.scales import HUGE, Scale, thinned
+from mahal.report.timeline_drawing import timeline_figure
 from mahal.text import number, width
 
-BLUE, VERMILION, SHADE = "#0072b2", "#d55e00", "#f1f3f6"
 STYLES: dict[str, dict[str, Any]] = {
     "normal": {"ls": "", "marker": "o", "ms": 3.6, "mew": 0, "color": BLUE, "alpha": 0.6, "clip_on": False},
     "flagged": {"ls": "", "marker": "^", "ms": 6, "mew": 0, "color": VERMILION, "clip_on": False},
     "centre": {"ls": "", "marker": "+", "ms": 9, "mew": 1.6, "color": INK},
     "contour": {"lw": 0.7, "color": MUTED},
     "guide": {"lw": 0.9, "color": MUTED},
-    "cutoff": {"lw": 1.3, "ls": (0, (4, 2)), "color": INK},
+    "cutoff": CUTOFF,
 }
 CROWDED: dict[str, dict[str, Any]] = {
     "normal": {"ms": 4.6, "color": "#66aad1", "alpha": 1},
     "flagged": {"ms": 5, "color": "#e69e66"},
 }
-BACKING = {"facecolor": "white", "alpha": 0.7, "lw": 0, "pad": 0.6}
-# The figure's margin, the average width of a letter, and the squares that dense points are thinned to.
-EDGE, LETTER, CELL = 10, 5.5, 3.0
+# The squares that dense points are thinned to.
+CELL = 3.0
 # The room below the axes, for ticks and a label.
 BOTTOM = 38
 
 
 def render(plot: Plot, form: Form) -> bytes:
     with themed():
-        if isinstance(plot, Bars):
+        if isinstance(plot, Timeline):
+            figure = timeline_figure(plot)
+        elif isinstance(plot, Bars):
             figure = new_figure()
-            _bars(figure.add_subplot(), plot, _heading(figure, plot))
+            _bars(figure.add_subplot(), plot, heading(figure, plot.title, plot.remark))
         else:
             figure = _emptied(_scatter_figure())
-            _scatter(figure.axes[0], plot, _heading(figure, plot))
+            _scatter(figure.axes[0], plot, heading(figure, plot.title, plot.remark))
         return encode(figure, form, f"{plot.title}. {plot.remark}")
 
 
@@ -62,16 +79,6 @@ def _emptied(figure: Figure) -> Figure:
     for artist in (*figure.texts, *figure.legends, *axes.lines, *axes.patches, *axes.texts):
         artist.remove()
     return figure
-
-
-def _heading(figure: Figure, plot: Plot) -> float:
-    """Returns the height that is left below it."""
-    top = HEIGHT - 20
-    figure.text(EDGE / WIDTH, top / HEIGHT, plot.title, size=min(12, 600 / width(plot.title)), weight="bold")
-    for line in textwrap.wrap(plot.remark, 88):
-        top -= 12
-        figure.text(EDGE / WIDTH, (top - 2) / HEIGHT, line, color=MUTED)
-    return top - 10
 
 
 def _place(axes: Axes, left: float, bottom: float, right: float, top: float) -> None:

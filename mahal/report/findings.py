@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Indices, Mask
+from mahal.arrays import Floats, Indices, Mask
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.population import Population
+from mahal.report.episodes import name_of
 from mahal.scores import Scores
-from mahal.tables import cells
+
+NEVER_THINNED = 200
+MOST_LOOKED_UP = 2000
 
 
 class Cloud(NamedTuple):
@@ -50,10 +53,19 @@ class Findings:
     def is_complete(self) -> Mask:
         return np.asarray(self.scores.is_scored & ~np.isnan(self.values).any(axis=1))
 
+    @cached_property
+    def row_numbers(self) -> Floats:
+        """Looked up for the farthest rows and for more others than a chart has pixels, and interpolated between."""
+        if not (count := len(self.distances)):
+            return np.empty(0)
+        rows = np.union1d(
+            np.linspace(0, count - 1, MOST_LOOKED_UP).round().astype(np.intp), self.farthest(NEVER_THINNED)
+        )
+        return np.asarray(np.interp(np.arange(count), rows, list(map(self.scores.row_number, rows.tolist()))))
+
     def farthest(self, count: int) -> Indices:
         """Flagged rows, farthest first. When none is flagged, any rows with a score."""
         return self.scores.farthest(count, None if self.scores.n_outliers else self.scores.is_scored)
 
     def name_of(self, row: int) -> str:
-        own = None if self.scores.id is None else next(cells(self.scores.id[row : row + 1]))
-        return f"{self.scores.row_word} {self.scores.row_number(row)}" if own is None else str(own)
+        return name_of(self.scores, row)

@@ -9,14 +9,17 @@ from mahal.report.document import report
 from mahal.report.drawing import render
 from mahal.report.findings import Findings
 from mahal.report.plots import Plot
+from mahal.report.timeline import MOST_NAMED_SENSORS, timeline
 from mahal.scores import Scores
 from mahal.tables import Table
 
 
 def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
     findings, options, has_plane = Findings(scores), scores.options, len(scores.features) > 1
+    is_series = findings.model.is_series
     if form != "html":
-        return render(plot_of(findings, options.chart or ("ellipse" if has_plane else "distance"), options), form)
+        usual: Chart = "timeline" if is_series else "ellipse" if has_plane else "distance"
+        return render(plot_of(findings, options.chart or usual, options), form)
     suits: dict[Chart, bool] = {
         "ellipse": has_plane,
         "distance": True,
@@ -24,11 +27,22 @@ def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
         "dd": findings.rows.is_training and findings.model.populations[0].is_robust,
         "contributions": options.row is not None or (has_plane and scores.n_outliers > 0),
     }
+    if is_series:
+        suits = {"timeline": True, "contributions": options.row is not None}
     return report(findings, [plot_of(findings, chart, options) for chart in suits if suits[chart]], options.top)
 
 
 def plot_of(findings: Findings, chart: Chart, options: ScoreOptions) -> Plot:
     match chart:
+        case "timeline" if not findings.model.is_series:
+            raise InvalidOptionError("chart=timeline is for a series. Use chart=distance, or fit with time=COLUMN.")
+        case "timeline":
+            return timeline(findings, _sensors(findings, options.axes), _row(findings, options.row))
+        case "ellipse" | "qq" | "dd" if findings.model.is_series:
+            raise InvalidOptionError(
+                f"chart={chart} takes each row by itself, and in a series a row's distance depends on those before it. "
+                "Use chart=timeline."
+            )
         case "ellipse":
             return charts.ellipse(findings, _axes(findings, options.axes), _row(findings, options.row))
         case "contributions":
@@ -43,11 +57,24 @@ def _axes(findings: Findings, names: tuple[str, ...]) -> list[int]:
     features = tuple(findings.scores.features)
     if len(features) < 2:
         raise InvalidOptionError("chart=ellipse needs two features, and there is one. Use chart=distance.")
-    header = Table(features, named=True, n_rows=0, columns=())  # Finds names as loosely as everywhere else.
-    found = [at for at in map(header.find, names[:2]) if at is not None]
+    found = _found(features, names[:2])
     if names and not len(set(found)) == len(names) == 2:
         raise InvalidOptionError(f"axes cannot be {listed(names)}. Name two different features of {listed(features)}.")
     return found
+
+
+def _sensors(findings: Findings, names: tuple[str, ...]) -> list[int]:
+    features = tuple(findings.scores.features)
+    if len(set(found := _found(features, names[:MOST_NAMED_SENSORS]))) < len(names):
+        raise InvalidOptionError(
+            f"axes cannot be {listed(names)}. Name up to {MOST_NAMED_SENSORS} different features of {listed(features)}."
+        )
+    return found
+
+
+def _found(features: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
+    header = Table(features, named=True, n_rows=0, columns=())  # Finds names as loosely as everywhere else.
+    return [at for at in map(header.find, names) if at is not None]
 
 
 def _row(findings: Findings, row: int | None) -> int | None:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from mahal.arrays import Floats, Indices, Mask
 
 Stroke = Literal["cutoff", "guide", "contour", "centre"]
+Clock = Literal["dates", "day"] | None
 
 
 class Axis(NamedTuple):
@@ -54,4 +55,40 @@ class Bars(NamedTuple):
     is_flagged: bool
 
 
-Plot = Scatter | Bars
+class Lane(NamedTuple):
+    """A line over time, which NaN breaks. That of the distance has a `cutoff`."""
+
+    x: Floats
+    y: Axis
+    cutoff: float | None
+
+
+class Span(NamedTuple):
+    """An episode. The worst has the `rank` 1."""
+
+    start: float
+    end: float
+    is_frozen: bool
+    rank: int
+
+
+class Track(NamedTuple):
+    """One machine, with its first and last time as `limits`."""
+
+    name: str
+    limits: tuple[float, float]
+    lanes: Sequence[Lane]
+    spans: Sequence[Span]
+
+
+class Timeline(NamedTuple):
+    """With a `clock`, times are seconds from 1970 or from the first midnight. Otherwise they are plain numbers."""
+
+    title: str
+    remark: str
+    label: str
+    clock: Clock
+    tracks: Sequence[Track]
+
+
+Plot = Scatter | Bars | Timeline

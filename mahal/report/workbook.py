@@ -1,10 +1,12 @@
-"""Scores → a workbook: the results, and a summary."""
+"""Scores → a workbook: the results, a summary, and a series' episodes."""
 
 from collections.abc import Iterator
+from datetime import datetime, time
 from typing import Any
 
 import numpy as np
 
+from mahal.report.episodes import episodes_of
 from mahal.scores import Scores
 from mahal.tables.workbook_writing import require_room, write_workbook
 
@@ -19,18 +21,48 @@ def workbook(scores: Scores) -> bytes:
     if lines and scores.rows is not None:  # A person would take the first number for the one to look up.
         columns["row"] = columns.pop("row")
     names, values = zip(*((name, value) for name, value in _summary(scores) if value is not None), strict=True)
-    return write_workbook({"Results": columns, "Summary": {"Item": names, "Value": values}})
+    sheets = {"Results": columns, "Summary": {"Item": names, "Value": values}}
+    return write_workbook(sheets if scores.episodes is None else sheets | {"Episodes": _episodes(scores)})
+
+
+def _episodes(scores: Scores) -> dict[str, Any]:
+    """All of them, in the order in which they began. A row of an earlier batch has no number."""
+    episodes, times = list(episodes_of(scores)), scores.times
+
+    def field(name: str) -> list[Any]:
+        return [each.fields[name] for each in episodes]
+
+    columns = {"group": field("group")} if scores.group is not None else {}
+    columns["kind"] = field("kind")
+    if times:
+        columns |= {name: list(map(_time_cell, field(name))) for name in ("start", "end")}
+        columns["duration" if times.spelling.kind == "number" else "seconds"] = [each.duration for each in episodes]
+    columns |= {name: field(name) for name in ("n_flagged", "peak_distance", "reason", "open")}
+    for name in "first", "last", "peak":
+        rows = (each.row(name) for each in episodes)
+        numbers = [None if row < 0 else scores.row_number(row) for row in rows]
+        columns[f"{name}_{scores.row_word.replace(' ', '_')}"] = numbers
+    return columns
+
+
+def _time_cell(when: str | float | None) -> object:
+    """Excel has no time zones, so a time that has one stays text."""
+    if not isinstance(when, str):
+        return when
+    moment = datetime.fromisoformat(when) if "T" in when else time.fromisoformat(when)
+    return when if moment.tzinfo else moment
 
 
 def _summary(scores: Scores) -> Iterator[tuple[str, Any]]:
     yield "Rows in the table", scores.n_rows
     yield "Flagged", scores.n_outliers
+    yield "Episodes", None if scores.episodes is None else len(scores.episodes)
     yield "Without a score", int(np.count_nonzero(~scores.is_scored)) or None
     is_cut = scores.options.rows == "flagged" and len(scores.outliers) < scores.n_outliers
     yield "Rows in the results", f"The farthest {len(scores.outliers):,}" if is_cut else _ROWS[scores.options.rows]
     yield "Model", scores.model_name
     yield "Version", scores.version
-    yield "Method", scores.model.method if scores.model else None
+    yield "Method", "forecast errors" if scores.episodes is not None else scores.model and scores.model.method
     yield "Alpha", scores.alpha
     yield "Cutoff", scores.cutoff
     yield "Threshold", scores.threshold or "Each group's own"

@@ -63,7 +63,7 @@ def texts(svg):
 @pytest.mark.parametrize("case", CASES)
 def test_every_result_can_be_drawn(case, rng):
     scores = CASES[case](rng)
-    unsuited = {"ellipse": case == "one feature", "dd": not scores.require_rows().is_training}
+    unsuited = {"ellipse": case == "one feature", "dd": not scores.require_rows().is_training, "timeline": True}
     for chart in get_args(Chart):
         if unsuited.get(chart):
             with pytest.raises(InvalidOptionError, match="Use "):

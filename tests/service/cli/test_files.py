@@ -101,6 +101,16 @@ def test_heavy_libraries_load_only_when_needed(module, heavy):
     assert not set(heavy.split()) & set(loaded.split())
 
 
+def test_a_terminal_gets_the_episodes_of_a_series(tmp_path, rng, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "150")
+    log = pd.DataFrame(rng.normal(size=(900, 2)), columns=["[red]\x1b[2J", "b"])
+    log.iloc[[300, 600], 0] = 40, 90
+    log.assign(at=pd.date_range("2024-03-04", periods=900, freq="min")).to_csv(tmp_path / "a.csv", index=False)
+    shown = on_a_terminal("detect", tmp_path / "a.csv", "--time", "at", "--top", "1")
+    assert "episodes in 900 rows" in shown and "These are the worst 1." in shown and "\x1b[2J" not in shown
+    assert "is 90" in " ".join(shown.split()) and "is 40" not in shown and "2024-03-04" in shown
+
+
 def test_a_terminal_shows_kept_columns():
     shown = on_a_terminal("detect", PUMPS, "--keep", "reading", "--top", "1")
     assert "reading" in str(shown) and "R088" in str(shown)

@@ -1,0 +1,126 @@
+"""Episodes as people read them, in the terminal, the report and the workbook."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from mahal.errors import counted
+from mahal.scores import Scores
+from mahal.tables import cells
+from mahal.text import legible, number
+
+_UNITS = ("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One of `scores.episodes`, whose keys are its `fields`."""
+
+    scores: Scores
+    fields: Mapping[str, Any]
+
+    def row(self, name: str) -> int:
+        """The position in the table of its first, last or peak row. One of an earlier batch is negative."""
+        return int(self.fields[f"{name}_row"]) - (self.scores.stream_row or 0)
+
+    @property
+    def is_frozen(self) -> bool:
+        return bool(self.fields["kind"] == "frozen")
+
+    @property
+    def severity(self) -> tuple[float, int]:
+        return self.fields["peak_distance"], self.fields["n_flagged"]
+
+    @property
+    def duration(self) -> float | None:
+        """From its first flag to its last, in seconds or in the units of a time column of plain numbers."""
+        times, start, end = self.scores.times, self.fields["start"], self.fields["end"]
+        if times is None or start is None or end is None:
+            return None
+        if self.row("first") >= 0:
+            return float(times.seconds[self.row("last")] - times.seconds[self.row("first")])
+        try:
+            if isinstance(start, str):
+                return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
+            return float(end - start)
+        except (ValueError, TypeError):  # A time of day does not say how many days ago it was.
+            return None
+
+    @property
+    def lasted(self) -> str:
+        if not (duration := self.duration):
+            return counted(self.fields["n_flagged"], "row")
+        return _in_units(duration) if isinstance(self.fields["start"], str) else number(duration)
+
+    def moment(self, time: str, row: str) -> str:
+        """Its time, or else the id or number of its row."""
+        if (when := self.fields[time]) is not None:
+            return str(when).replace("T", " ")
+        return "an earlier batch" if self.row(row) < 0 else legible(name_of(self.scores, self.row(row)))
+
+    def in_words(self) -> dict[str, str]:
+        """A line of the table of episodes, by heading."""
+        group = {"group": legible(self.fields["group"])} if "group" in self.fields else {}
+        return group | {
+            "began": self.moment("start", "first"),
+            "ended": self.moment("end", "last") + (" (may go on)" if self.fields["open"] else ""),
+            "lasted": self.lasted,
+            "peak": "stuck" if self.is_frozen else number(self.fields["peak_distance"]),
+            "reason": legible(self.fields["reason"], 1000),
+        }
+
+
+def episodes_of(scores: Scores) -> Iterator[Episode]:
+    return (Episode(scores, fields) for fields in scores.episodes or ())
+
+
+def worst(scores: Scores, count: int) -> list[Episode]:
+    """Highest peak first, and among equals, as frozen sensors are, the one with the most flagged rows."""
+    return heapq.nlargest(count, episodes_of(scores), key=lambda each: each.severity)
+
+
+def headline(scores: Scores) -> str:
+    count = len(scores.episodes or ())
+    return f"{counted(count, 'episode') if count else 'No episodes'} in {counted(scores.n_rows, 'row')}"
+
+
+def account(scores: Scores) -> Iterator[str]:
+    """What was found, in a few sentences: the worst episode of each kind, how many may go on, and what chance does."""
+    everything = list(episodes_of(scores))
+    for is_frozen, what in (False, "The readings left their usual course"), (True, "A sensor stopped varying"):
+        if own := [each for each in everything if each.is_frozen == is_frozen]:
+            yield _of_kind(what, own)
+    if n_open := sum(each.fields["open"] for each in everything):
+        yield f"{counted(n_open, 'episode')} may go on past the last row."
+    yield chance(scores)
+
+
+def chance(scores: Scores) -> str:
+    expected = number(round(int(scores.is_scored.sum()) * scores.alpha, 1))
+    flagged = counted(scores.n_outliers, "row")
+    sentence = f"{flagged} flagged at alpha {scores.alpha:g}, where chance alone flags about {expected}."
+    return f"{sentence} A brief episode with a low peak may be chance." if scores.episodes else sentence
+
+
+def name_of(scores: Scores, row: int) -> str:
+    own = None if scores.id is None else next(cells(scores.id[row : row + 1]))
+    return f"{scores.row_word} {scores.row_number(row)}" if own is None else str(own)
+
+
+def _of_kind(what: str, episodes: Sequence[Episode]) -> str:
+    words = max(episodes, key=lambda each: each.severity).in_words()
+    opening = f"{what} once. That" if len(episodes) == 1 else f"{what} {len(episodes):,} times. The worst"
+    place = f" in group {words['group']}" if "group" in words else ""
+    return f"{opening} was{place} from {words['began']}, and lasted {words['lasted']}: {words['reason']}."
+
+
+def _in_units(seconds: float) -> str:
+    """The largest unit that fits, and the next."""
+    if seconds < 60:
+        return f"{number(seconds)} s"
+    at = next(at for at, (_, size) in enumerate(_UNITS) if round(seconds) >= size)
+    (large, large_size), (small, small_size) = _UNITS[at : at + 2]
+    whole, rest = divmod(round(seconds), large_size)
+    return f"{whole:,} {large}" + (f" {rest // small_size} {small}" if rest >= small_size else "")

@@ -165,7 +165,7 @@ class ChartsDocument(Part):
 class SeriesDocument(Part):
     """`windows` are the moments of each row beside the two before it, in units of `spread` about `centre`."""
 
-    step: Annotated[float, Field(ge=0)]
+    step: Annotated[float, Field(ge=1e-100)] | Literal[0]
     centre: Vector
     spread: list[Annotated[float, Field(ge=1e-290)]]
     cycles: CyclesDocument | None = None
@@ -175,6 +175,7 @@ class SeriesDocument(Part):
     charts: ChartsDocument
     frozen_after: list[Annotated[int, Field(ge=8, le=2**62)] | Literal[0]]
     rests: list[list[float | None]]
+    frozen_at_rest_after: list[Annotated[int, Field(ge=0, le=2**62)]]
 
 
 class TimeDocument(Part):

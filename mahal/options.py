@@ -19,7 +19,7 @@ Method = Literal["mcd", "classical", "shrinkage", "student"]
 SearchName = Literal["fast", "sklearn"]
 Cutoff = Literal["chi2_corrected", "chi2", "empirical", "fitted"]
 Metric = Literal["mahalanobis", "euclidean", "manhattan", "standardized", "cosine", "hamming", "kl"]
-DEFAULT_ALPHA, SERIES_ALPHA = 0.025, 0.01
+DEFAULT_ALPHA, SERIES_ALPHA = 0.025, 0.001
 DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
 TableFormat = Literal["json", "csv", "arrow", "parquet"]
 ScoresFormat = Literal["json", "csv", "arrow", "parquet", "xlsx", "html", "svg", "png"]
@@ -151,7 +151,7 @@ class TableOptions(Options):
 class CutoffOptions(Options):
     alpha: Alpha | None = Field(
         None,
-        description="The share of normal rows that may be flagged. Default: the model's; 0.025, or 0.01 in a series.",
+        description="The share of normal rows that may be flagged. Default: the model's; 0.025, for a series 0.001.",
     )
     cutoff: Cutoff | None = Field(
         None, description="The distribution behind the p-values. Default: the model's; in a fit, what suits the method."
@@ -196,7 +196,9 @@ class ResultOptions(Options):
     rows: Rows = Field("all", description="The rows that the result holds. Default: all.")
     format: ScoresFormat | None = Field(None, description="The format of the result.")
     chart: Chart | None = Field(None, description="The chart to draw, as svg or png.")
-    axes: Names = Field((), description="Two features for chart=ellipse. Default: the two that matter most.")
+    axes: Names = Field(
+        (), description="Two features for chart=ellipse, or up to eight for timeline. Default: the main ones."
+    )
     row: Annotated[int, Field(ge=0)] | None = Field(
         None, description="The row for chart=contributions. Default: the farthest."
     )

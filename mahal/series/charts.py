@@ -15,7 +15,7 @@ WIDTHS = 1, SHORT, LONG, SPREAD
 # Drift is the mean error over this many earlier rows.
 DRIFT = 32
 # The earlier errors that a chart needs.
-PAST = DRIFT + LONG - 1
+EARLIER_ERRORS = DRIFT + LONG - 1
 
 
 @dataclass(frozen=True, eq=False)

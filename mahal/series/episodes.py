@@ -110,6 +110,16 @@ class Watched:
             for age, quiet, *own in zip(ages, quiets, *fields.values(), strict=True)
         ]
 
+    def unfinished(self) -> list[Open]:
+        """The open episodes, and the sensors that froze together with one that still is."""
+        ages = [each.age for each in self.episodes if each.sensor is not None and each.episode["open"]]
+        return [
+            each
+            for each in self.episodes
+            if each.episode["open"]
+            or (each.sensor is not None and any(abs(each.age - age) <= MOST_QUIET for age in ages))
+        ]
+
     def reported(self) -> Iterator[Episode]:
         """Sensors that froze together, as they do when a logger hangs, share one episode."""
         yield from (each.episode for each in self.episodes if each.sensor is None)

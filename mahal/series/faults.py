@@ -5,13 +5,17 @@ import numpy as np
 from mahal.arrays import Floats, Mask
 from mahal.series.charts import DRIFT, LONG, SHORT
 from mahal.series.frozen import MOST_FAULTS
-from mahal.series.memory import wanders
+from mahal.series.memory import FEWEST_RETURNS, returns
 from mahal.series.moving import interpolated, stretches, widened
 
 # Faults are the smaller part.
 MOST_FAULTY_SHARE = 0.5
+# What takes this share of a history, in this many separate spells, is as usual there as rain is.
+HABITUAL_SHARE, HABITUAL_COUNT = 0.05, 25
 # A cell is wild when it lies this many ranges beyond the range of nearly all the others, and a fill value at this many.
 WILD_RANGES, FILL_RANGES = 3, 100
+# Larger values cannot be squared and summed.
+LARGEST = 1e130
 # A column is cut into this many blocks. One is displaced at this many radii of the tightest half, or about
 # 4 standard deviations.
 BLOCKS, DISPLACED = 48, 6
@@ -22,7 +26,8 @@ LASTING, SINGLE = 3, 5
 
 def wild_cells(columns: Floats, is_history: bool) -> Mask:
     """A history may have them in 1% of its rows. In a baseline, so many are the column's way, short of fill values."""
-    ordered = np.sort(np.where(np.isinf(columns), np.nan, columns), axis=1)
+    is_huge = np.abs(columns) > LARGEST
+    ordered = np.sort(np.where(is_huge, np.nan, columns), axis=1)
     counts, each = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(columns))
 
     def beyond(n_spared: Floats, ranges: float) -> tuple[Mask, Floats]:
@@ -32,7 +37,7 @@ def wild_cells(columns: Floats, is_history: bool) -> Mask:
         return (columns < low - reach) | (columns > high + reach), high - low
 
     is_fill, spread = beyond(counts / 100, FILL_RANGES)
-    return np.asarray(beyond(is_history * counts / 100, WILD_RANGES)[0] | is_fill & (spread > 0) | np.isinf(columns))
+    return np.asarray(beyond(is_history * counts / 100, WILD_RANGES)[0] | is_fill & (spread > 0) | is_huge)
 
 
 def displaced_rows(columns: Floats, is_history: bool) -> Mask:
@@ -41,15 +46,16 @@ def displaced_rows(columns: Floats, is_history: bool) -> Mask:
     With such stretches the column would seem to wander or be noisy, and the faults would pass.
     """
     n, whole = columns.shape[1], interpolated(columns)
-    is_far = _far_blocks(whole, max(n // BLOCKS, SHORT))
-    if is_history:
-        is_far |= _far_blocks(whole, LONG) | _far_blocks(whole, 1)
-    is_displaced = np.zeros(n, bool)
-    for at in np.flatnonzero(is_far.any(axis=1)).tolist():
-        is_rare = is_history or len(stretches(np.flatnonzero(is_far[at]))[0]) <= 2 * MOST_FAULTS
-        if is_rare and not wanders(columns[at, ~is_far[at]]):
-            is_displaced |= is_far[at]
-    return _if_few(is_displaced)
+    is_far, is_displaced = np.zeros(columns.shape, bool), np.zeros(n, bool)
+    for width in (*((1, LONG) if is_history else ()), max(n // BLOCKS, SHORT)):
+        is_far |= _far_blocks(whole, width)
+        found = is_displaced.copy()
+        for at in np.flatnonzero(is_far.any(axis=1)).tolist():
+            is_rare = is_history or len(stretches(np.flatnonzero(is_far[at]))[0]) <= 2 * MOST_FAULTS
+            if is_rare and returns(columns[at, ~is_far[at]]) >= FEWEST_RETURNS:
+                found |= is_far[at]
+        is_displaced |= _if_few(found)
+    return is_displaced
 
 
 def _far_blocks(columns: Floats, width: int) -> Mask:
@@ -80,6 +86,8 @@ def faulty_rows(distances: Floats, is_trusted: Mask, is_history: bool) -> Mask:
         is_faulty[max(firsts[at] - LONG, 0) : lasts[at] + DRIFT] = True
     if is_history:
         is_faulty |= distances > median + SINGLE * (high - low)
+        if is_faulty.mean() > HABITUAL_SHARE and len(stretches(np.flatnonzero(is_faulty), LONG)[0]) > HABITUAL_COUNT:
+            return faulty_rows(distances, is_trusted, False)
     return _if_few(is_faulty)
 
 

@@ -19,11 +19,11 @@ from mahal.series.moving import moving_sums
 
 LAGS = 2
 # A wandering column is measured from its mean over this many earlier rows, which is all that a forecast needs.
-PAST = 32
+RECENT = 32
 # The share of a value's variance that no relation explains. It keeps exact relations from dividing by zero.
 LEAST_VARIANCE = 1e-6
 # A smaller variance, in standardised units, is the rounding of a constant.
-STILL = 1e-12
+CONSTANT_VARIANCE = 1e-12
 # Gaps blur a wandering column's recent mean by about this share of its variance. Without it, a gap breaks a total.
 BLUR = 0.01
 
@@ -39,12 +39,12 @@ class Errors(NamedTuple):
 
 
 def windows(columns: Floats, wandering: Indices, at: Selection) -> Floats:
-    """(k, 3 p) for some of the last n rows of (p, PAST + n) standardised columns."""
-    return _windows(columns[:, PAST:], columns, recent_means(columns[wandering]), wandering, at)
+    """(k, 3 p) for some of the last n rows of (p, RECENT + n) standardised columns."""
+    return _windows(columns[:, RECENT:], columns, recent_means(columns[wandering]), wandering, at)
 
 
 def _windows(now: Floats, earlier: Floats, means: Floats, wandering: Indices, at: Selection) -> Floats:
-    parts = np.stack([now[:, at], *(earlier[:, PAST - lag : -lag][:, at] for lag in range(1, LAGS + 1))])
+    parts = np.stack([now[:, at], *(earlier[:, RECENT - lag : -lag][:, at] for lag in range(1, LAGS + 1))])
     parts[:, wandering] -= means[:, at]
     return parts.reshape(-1, parts.shape[-1]).T
 
@@ -53,9 +53,9 @@ def recent_means(columns: Floats) -> Floats:
     """Of the values before each of the last n rows, or NaN if there is none."""
     earlier = columns[:, :-1]
     if not (is_gap := np.isnan(earlier)).any():
-        return moving_sums(earlier, PAST) / PAST
+        return moving_sums(earlier, RECENT) / RECENT
     with np.errstate(invalid="ignore"):
-        return moving_sums(np.where(is_gap, 0, earlier), PAST) / moving_sums(1.0 - is_gap, PAST)
+        return moving_sums(np.where(is_gap, 0, earlier), RECENT) / moving_sums(1.0 - is_gap, RECENT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +84,12 @@ class Forecast:
         covariance[own[:, :, None], own[:, None, :]] += blur[:, None, None]
         shares = np.repeat([LEAST_VARIANCE] + [max(1 / self.moments.effective_rows, LEAST_VARIANCE)] * LAGS, p)
         variances = covariance.diagonal()
-        return np.asarray(covariance + np.diag(np.where(variances > STILL, shares * variances, 1)))
+        return np.asarray(covariance + np.diag(np.where(variances > CONSTANT_VARIANCE, shares * variances, 1)))
 
     @cached_property
     def varies(self) -> Floats:
         """1 for each column that does, and 0 for a constant."""
-        return np.asarray(self.moments.covariance.diagonal()[: self.p] > STILL, float)
+        return np.asarray(self.moments.covariance.diagonal()[: self.p] > CONSTANT_VARIANCE, float)
 
     @property
     def rank(self) -> int:
@@ -117,12 +117,12 @@ class Forecast:
         return inverse_root(errors / spread / spread[:, None]) / spread @ np.hstack([np.eye(p), -regression])
 
     def errors(self, columns: Floats) -> Errors:
-        """Of the last n rows of (p, PAST + n) standardised columns."""
+        """Of the last n rows of (p, RECENT + n) standardised columns."""
         (on_now, *on_earlier), on_means = self._by_lag
-        now, earlier = columns[:, PAST:], columns.clip(*self._bounds)
+        now, earlier = columns[:, RECENT:], columns.clip(*self._bounds)
         whitened, means = on_now @ now, np.empty((0, now.shape[1]))
         for lag, weights in enumerate(on_earlier, 1):
-            whitened += weights @ earlier[:, PAST - lag : -lag]
+            whitened += weights @ earlier[:, RECENT - lag : -lag]
         if len(self.wandering):
             whitened -= on_means @ (means := recent_means(earlier[self.wandering]))
         whitened -= self._offset

@@ -17,12 +17,12 @@ from mahal.covariance.rounding import rounding_of_constants
 from mahal.cutoffs import empirical
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
-from mahal.series import charts, faults, forecast
-from mahal.series.charts import LONG, SHORT, Charts, capped
+from mahal.series import faults
+from mahal.series.charts import EARLIER_ERRORS, LONG, SHORT, Charts, capped
 from mahal.series.cycles import Cycles
-from mahal.series.forecast import LAGS, Errors, Forecast, windows
+from mahal.series.forecast import LAGS, RECENT, Errors, Forecast, windows
 from mahal.series.frozen import Freezes, Runs
-from mahal.series.memory import wanders
+from mahal.series.memory import FEWEST_RETURNS, returns
 from mahal.series.monitor import FARTHEST, Monitor, Scaling
 from mahal.series.moving import interpolated, widened
 from mahal.series.timeline import Clock, Timeline, usual_step
@@ -36,17 +36,19 @@ COMPLETE_SHARE = 0.6
 # A work budget for filling them.
 FILLING_ROUNDS, FILLED_WINDOWS = 6, 3000
 BLOCK_WINDOWS = 1000
-# In standard deviations: how far a steady column may pass its baseline's range, and how far a wandering one may go.
+# In standard deviations: how far a steady column may pass its baseline's range, and how far a wandering one.
 # A random walk takes about thirty baselines' lengths to get there.
-STEADY_MARGIN, WANDERING_REACH = 1.5, 20
+STEADY_MARGIN, WANDERING_MARGIN = 1.5, 20
 # Few rows show too little of what is normal, so distances are spread out by 1 + (this / n)².
 FEW_ROWS = 70
 # Drift is forgiven up to this many times what the baseline shows, which lasts for a few baselines' lengths.
 DRIFT_MARGIN = 9
 # The share of white noise in the covariance of a sum, so that directions in which the baseline is still have a scale.
-STILL = 0.1
+WHITE_SHARE = 0.1
 # Charts are matched at their medians, and at the point that this many rows pass, within these shares.
 MATCHED_ROWS, MATCHED_SHARES = 25, (0.005, 0.1)
+# The least span between the two. Gaussian errors have about 1, and a counter's none.
+LEAST_SPREAD = 0.7
 
 
 class Learnt(NamedTuple):
@@ -70,7 +72,7 @@ def learn(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_histo
     columns = np.array(timeline.laid_out(rows.T), order="C")
     wall_clock = timeline.laid_out(clock.wall) if clock and clock.wall is not None else None
     _require_enough(columns, features)
-    columns[faults.wild_cells(columns, is_history)] = np.nan
+    columns[is_wild := faults.wild_cells(columns, is_history)] = np.nan
     freezes = Freezes.of(columns)
     for at, own in freezes.found_in(columns, Runs.none(len(columns)))[0].items():
         columns[at, widened(np.isin(np.arange(timeline.length), own), freezes.limits[at], 0)] = np.nan
@@ -86,11 +88,9 @@ def learn(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_histo
             break
         is_faulty = found
     monitor = Monitor(step, baseline.scaling, baseline.cycles, baseline.forecast, baseline.charts, freezes)
-    held_out = baseline.distances[baseline.is_trusted]
-    held_out += (held_out - np.median(held_out)).clip(min=0) * (FEW_ROWS / len(held_out)) ** 2
-    null = empirical.ranked(held_out**2, baseline.rank)
+    null = _null(baseline.distances[baseline.is_trusted], baseline.rank)
     normal = _without(baseline.cycles, columns, wall_clock).compress(baseline.is_trusted, axis=1).T
-    return Learnt(monitor, null, normal, int(np.count_nonzero(is_faulty & baseline.has_row)))
+    return Learnt(monitor, null, normal, int(np.count_nonzero(is_faulty & baseline.has_row | is_wild.any(axis=0))))
 
 
 class _Baseline:
@@ -107,9 +107,10 @@ class _Baseline:
         steady = _without(self.cycles, columns, clock)
         self.scaling = _scaling(steady.take(trusted, axis=1), steady)
         normal = np.where(self.is_trusted, self.scaling.apply(steady), np.nan)
-        wandering = np.flatnonzero(list(map(wanders, normal)))
-        parts = _window_moments(_padded(normal, forecast.PAST), wandering, self._folds)
-        self.forecast = Forecast(moments := reduce(add, parts), wandering, _reach(normal, wandering, moments))
+        n_returns = np.array(list(map(returns, normal)))
+        wandering = np.flatnonzero(n_returns < FEWEST_RETURNS)
+        parts = _window_moments(_padded(normal, RECENT), wandering, self._folds)
+        self.forecast = Forecast(moments := reduce(add, parts), wandering, _reach(normal, n_returns, moments))
         self.rank = self.forecast.rank
         self.charts, self.distances = self._calibrated(self._held_out_errors(parts))
 
@@ -119,22 +120,22 @@ class _Baseline:
         return cycles.refitted(self._columns, np.where(is_used, self._clock, np.nan))
 
     def _held_out_errors(self, parts: list[Moments]) -> Errors:
-        whitened, unseen = np.zeros((len(self._columns), charts.PAST)), np.full(charts.PAST, np.nan)
+        whitened, unseen = np.zeros((len(self._columns), EARLIER_ERRORS)), np.full(EARLIER_ERRORS, np.nan)
         errors = [Errors(whitened, unseen)]
         for number, fold in enumerate(self._folds):
             others = reduce(add, (each.faded(OWN_WEIGHT) if at == number else each for at, each in enumerate(parts)))
             is_used = self.is_trusted.copy()
             is_used[fold] = False
-            span = slice(max(fold.start - forecast.PAST, 0), fold.stop)
+            span = slice(max(fold.start - RECENT, 0), fold.stop)
             clock = None if self._clock is None else self._clock[span]
             own = self.scaling.apply(_without(self._cycles_of(self.cycles, is_used), self._columns[:, span], clock))
-            own = _padded(own, forecast.PAST - (fold.start - span.start))
+            own = _padded(own, RECENT - (fold.start - span.start))
             errors.append(replace(self.forecast, moments=others).errors(own))
         return Errors(np.hstack([each.whitened for each in errors]), np.hstack([each.unseen for each in errors]))
 
     def _calibrated(self, errors: Errors) -> tuple[Charts, Floats]:
         is_trusted, p = self.is_trusted, len(self._columns)
-        own = errors.within(charts.PAST)
+        own = errors.within(EARLIER_ERRORS)
         lengths = np.sqrt(column_squares(own.whitened) + own.unseen)[is_trusted]
         usual, cap = np.quantile(lengths, [0.5, 0.99]).tolist()
         cap = max(cap, self.rank**0.5)
@@ -148,7 +149,7 @@ class _Baseline:
         counts = np.array([part[0].shape[1] for part in parts])
 
         def of_folds(weights: Floats) -> Charts:
-            noise = STILL * np.multiply.outer([SHORT, LONG], np.eye(p))
+            noise = np.multiply.outer([SHORT, LONG], np.diag(np.where(self.forecast.varies, WHITE_SHARE, 1)))
             return replace(draft, covariances=np.tensordot(weights, products, 1) / (weights @ counts) + noise)
 
         values = np.hstack(
@@ -162,17 +163,26 @@ class _Baseline:
             np.quantile(values[:, is_trusted], levels, axis=1),
             np.sqrt(special.chdtri(self.rank, 1 - levels)),
         )
-        slopes = np.ptp(gaussian) / np.maximum(high - median, 0.1)
+        slopes = np.ptp(gaussian) / np.maximum(high - median, LEAST_SPREAD)
         final = replace(of_folds(np.ones(FOLDS)), slopes=slopes, intercepts=gaussian[0] - slopes * median)
         return final, np.where(self.has_row, final.distances(values).max(axis=0).clip(min=0), 0)
 
 
-def _reach(normal: Floats, wandering: Indices, moments: Moments) -> Floats:
-    """A column that keeps climbing, as a meter does, may go anywhere."""
-    reach = np.fmax.reduce(np.abs(normal), axis=1, initial=0) + STEADY_MARGIN
-    climbs = moments.mean[wandering] ** 2 > moments.covariance.diagonal()[wandering]
-    reach[wandering] = np.where(climbs, FARTHEST, np.maximum(reach[wandering], WANDERING_REACH))
-    return np.asarray(reach)
+def _null(held_out: Floats, rank: int) -> NullDistribution:
+    """Never narrower than for Gaussian rows, to whose distances the charts are matched."""
+    n, ordered = len(held_out), np.sort(held_out)
+    ordered += (ordered - ordered[n // 2]).clip(min=0) * (FEW_ROWS / n) ** 2
+    tails = np.geomspace(1, 0.5 / n, 50)
+    gaussian = np.interp(-np.log(np.arange(n, 0, -1) / (n + 1)), -np.log(tails), special.chdtri(rank, tails))
+    return empirical.ranked(np.maximum(ordered**2, gaussian), rank)
+
+
+def _reach(normal: Floats, n_returns: Floats, moments: Moments) -> Floats:
+    """The fewer times a column has returned to its mean, the farther it may go. One that climbs may go anywhere."""
+    p, slowness = len(normal), np.minimum(FEWEST_RETURNS / n_returns, 1) ** 3
+    reach = np.fmax.reduce(np.abs(normal), axis=1, initial=0) + np.maximum(STEADY_MARGIN, WANDERING_MARGIN * slowness)
+    climbs = (n_returns < FEWEST_RETURNS) & (moments.mean[:p] ** 2 > moments.covariance.diagonal()[:p])
+    return np.where(climbs, FARTHEST, reach)
 
 
 def _drift(whitened: Floats, rank: int) -> float:
@@ -187,13 +197,13 @@ def _drift(whitened: Floats, rank: int) -> float:
 
 def _window_moments(columns: Floats, wandering: Indices, folds: list[slice]) -> list[Moments]:
     is_gap = np.isnan(columns)
-    has_row = np.asarray(~is_gap[:, forecast.PAST :].all(axis=0))
-    is_complete = ~widened(np.asarray(is_gap.any(axis=0)), 0, LAGS)[forecast.PAST :]
+    has_row = np.asarray(~is_gap[:, RECENT:].all(axis=0))
+    is_complete = ~widened(np.asarray(is_gap.any(axis=0)), 0, LAGS)[RECENT:]
     has_few = np.count_nonzero(is_complete) < max(COMPLETE_SHARE * np.count_nonzero(has_row), 2)
     gaussian = _of_gappy_windows(columns, wandering, np.flatnonzero(has_row)) if has_few else None
 
     def of_block(start: int, stop: int) -> Moments:
-        rows = windows(columns[:, start : forecast.PAST + stop], wandering, slice(None))
+        rows = windows(columns[:, start : RECENT + stop], wandering, slice(None))
         if gaussian and has_row[start:stop].any():
             return Moments.of(completed(gaussian, rows[has_row[start:stop]], start))
         return Moments.of(rows, is_complete[start:stop])

@@ -30,6 +30,7 @@ def independent_values(column: Floats) -> float:
     return float(min(n * variance / max(long_run, 1e-9 * variance), by_first_step))
 
 
-def wanders(column: Floats) -> bool:
+def returns(column: Floats) -> float:
+    """About how often it has come back to its mean. It may have gaps."""
     values = column[~np.isnan(column)]
-    return len(values) > FEWEST_RETURNS and independent_values(values) < FEWEST_RETURNS
+    return independent_values(values) if len(values) > FEWEST_RETURNS else FEWEST_RETURNS

@@ -113,6 +113,8 @@ class SeriesModel(Model):
             monitor, null = self.monitors[number], self.populations[number].nulls["empirical"]
             values, positions = rows.values[own], np.arange(len(rows.values))[own]
             clock, known = Clock.of(times, own), (before or {}).get(number)
+            if clock and known and known.recent.is_misdated(clock, monitor.step):
+                known = None
             traces = [Trace.of(monitor, values, clock, known and known.recent)]
             squares = traces[0].squares
             if clock and known and (is_late := known.recent.is_late(values, clock)).any():
@@ -263,7 +265,7 @@ class SeriesModel(Model):
 
 
 def _count_gappy(values: Floats) -> int:
-    return int(np.isnan(values).any(axis=1).sum()) if np.isnan(values.sum()) else 0
+    return int(np.isnan(values).any(axis=1).sum()) if np.isnan(values).any() else 0
 
 
 def _explained(traces: Sequence[Trace], positions: Indices, rows: Indices, values: Floats) -> Floats:

@@ -27,6 +27,7 @@ def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
         "charts": {name: getattr(charts, name) for name in charts.__dataclass_fields__},
         "frozen_after": monitor.freezes.limits,
         "rests": monitor.freezes.rests,
+        "frozen_at_rest_after": monitor.freezes.rest_limits,
     }
 
 
@@ -57,7 +58,11 @@ def from_document(stated: SeriesDocument, features: Sequence[str]) -> Monitor:
                 np.reshape(charts.slopes, n_charts),
                 np.reshape(charts.intercepts, n_charts),
             ),
-            Freezes(np.reshape(stated.frozen_after, p), np.array(stated.rests, float).reshape(p, 2)),
+            Freezes(
+                np.reshape(stated.frozen_after, p),
+                np.array(stated.rests, float).reshape(p, 2),
+                np.reshape(stated.frozen_at_rest_after, p),
+            ),
         )
-    except ValueError:  # LinAlgError is one too.
+    except (ValueError, ArithmeticError):  # LinAlgError is one too.
         raise InvalidModelError("The arrays in `series` do not suit the features. Export the model again.") from None

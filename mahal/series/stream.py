@@ -17,7 +17,7 @@ from mahal.options import ScoreOptions
 from mahal.reading import Data
 from mahal.scores import Matched, Scores
 from mahal.series.episodes import Open
-from mahal.series.frozen import Runs
+from mahal.series.frozen import SHORTEST_LIMIT, Runs
 from mahal.series.trace import PAST, Recent
 from mahal.tables import cells, write_json
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from mahal.series.model import SeriesModel
 
 FORMAT = 1
-# A lone row with no time or id that comes more often than this is no retry: all its sensors are stuck.
+# A batch of equal rows with no time or id that comes more often than this is no retry: its logger hangs.
 MOST_RETRIES = 3
 _REPEATED = Note("repeated_batch", "This batch equals the last, so it has the same answer and is not counted again.")
 
@@ -106,17 +106,19 @@ class Stream:
         given = ScoreOptions.either(options, keywords)
         rows, state = self._model.matched(data, given, most_work), self._state
         fingerprint = self._fingerprint(rows)
-        is_repeat, is_bare = fingerprint == state.fingerprint, self._is_bare(rows)
-        if is_repeat and is_bare and state.n_repeats == MOST_RETRIES:
-            for _ in range(MOST_RETRIES):
-                state = self._advanced(state, rows, given)[1]
-        if is_repeat and not (is_bare and self._state.n_repeats >= MOST_RETRIES):
+        n_repeats, most_retries = (
+            (state.n_repeats + 1 if fingerprint == state.fingerprint else 0),
+            self._most_retries(rows),
+        )
+        if 0 < n_repeats <= most_retries:
             scores = self._advanced(state.undone(), rows, given)[0]
             scores.notes += (_REPEATED,)
         else:
-            scores, state = self._advanced(state, rows, given)
+            # Once a batch has come too often to be retries, those count after all.
+            for _ in range(n_repeats if n_repeats == most_retries + 1 else 1):
+                scores, state = self._advanced(state, rows, given)
         if len(rows.values):
-            n_repeats = min(self._state.n_repeats + 1, MOST_RETRIES + 1) if is_repeat and is_bare else 0
+            n_repeats = 0 if most_retries == np.inf else min(n_repeats, MOST_RETRIES + 1)
             self._state = replace(state, fingerprint=fingerprint, n_repeats=n_repeats)
         if not options:
             warn_of(scores.notes)
@@ -135,10 +137,7 @@ class Stream:
             raise _unreadable() from None
         scores, watched = model.followed(rows, given, known, state.n_rows)
         scores.stream_row = state.n_rows
-        machines = {
-            keys[at]: Machine(each.trace.after, [own for own in each.episodes if own.episode["open"]]).packed()
-            for at, each in watched.items()
-        }
+        machines = {keys[at]: Machine(each.trace.after, each.unfinished()).packed() for at, each in watched.items()}
         undo = {key: state.machines.get(key) for key in machines}
         n_rows = state.n_rows + len(rows.values)
         return scores, replace(
@@ -155,8 +154,16 @@ class Stream:
             np.nan_to_num(rows.values, nan=-1e308).tobytes() + write_json(labels), digest_size=16
         ).hexdigest()
 
-    def _is_bare(self, rows: Matched) -> bool:
-        return len(rows.values) == 1 and rows.ids is None and not self._model.time_columns(rows.table)
+    def _most_retries(self, rows: Matched) -> float:
+        """With no time or id, an equal batch may hold new rows: of coarse sensors, or of a logger that hangs."""
+        if rows.ids is not None or self._model.time_columns(rows.table):
+            return np.inf
+        is_coarse = all(self._model.monitors[at].freezes.rows_may_repeat for at in rows.membership.rows)
+        if is_coarse and len(rows.values) < SHORTEST_LIMIT:
+            return 0
+        return (
+            MOST_RETRIES if len(np.unique(np.nan_to_num(rows.values), axis=0)) <= len(rows.membership.rows) else np.inf
+        )
 
 
 def _unreadable() -> UnreadableError:

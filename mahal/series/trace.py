@@ -13,14 +13,14 @@ from mahal.covariance.moments import Moments
 from mahal.covariance.relations import Relations
 from mahal.series import charts, forecast
 from mahal.series.causes import contributions
-from mahal.series.charts import LONG
-from mahal.series.forecast import LAGS, windows
+from mahal.series.charts import EARLIER_ERRORS, LONG
+from mahal.series.forecast import LAGS, RECENT, windows
 from mahal.series.frozen import Runs
-from mahal.series.monitor import Monitor, Scaling
+from mahal.series.monitor import FARTHEST, Monitor, Scaling
 from mahal.series.timeline import Clock, Timeline
 
 # The earlier rows that a row's distance depends on.
-PAST = forecast.PAST + charts.PAST
+PAST = RECENT + EARLIER_ERRORS
 
 
 class Recent(NamedTuple):
@@ -35,11 +35,16 @@ class Recent(NamedTuple):
     def none(cls, p: int) -> Self:
         return cls(np.full((p, PAST), np.nan), np.full(PAST, np.nan), Runs.none(p))
 
+    def is_misdated(self, clock: Clock, step: float) -> bool:
+        """Whether it holds no more than a stray row from the future, which would make all others late."""
+        n_rows = np.count_nonzero(~np.isnan(self.columns).all(axis=0))
+        return bool(n_rows <= LAGS and np.fmax.reduce(clock.seconds, initial=np.nan) < self.latest - PAST * step)
+
     def is_late(self, rows: Floats, clock: Clock) -> Mask:
         """Which rows come before the latest, or are that one again."""
         is_late: Mask = clock.seconds <= self.latest
         if len(tied := np.flatnonzero(clock.seconds == self.latest)):
-            is_late[tied] = ~(np.abs(rows[tied] - self.columns[:, -1]) > 0).any(axis=1)
+            is_late[tied] = np.isclose(rows[tied], self.columns[:, -1], 0, 0, equal_nan=True).all(axis=1)
         return is_late
 
 
@@ -108,19 +113,21 @@ class Trace:
     def learnt(self, is_taken: Mask, weights: Floats | None, fading: float) -> Monitor:
         """The monitor with the windows of the slots that are taken. Wandering columns get their latest level."""
         own, taken = self.monitor.forecast, np.flatnonzero(is_taken)
-        columns = self.standardised(0, self.timeline.length, forecast.PAST)
-        columns[:, forecast.PAST :][:, ~is_taken] = np.nan
+        columns = self.standardised(0, self.timeline.length, RECENT)
+        columns[:, RECENT:][:, ~is_taken] = np.nan
         rows = windows(columns, own.wandering, taken)
+        # A wandering column's recent mean is another thing while it rests on fewer rows.
+        is_steady = ~np.isin(np.arange(own.p), own.wandering)
+        rows[np.ix_(taken < RECENT, ~np.tile(is_steady, LAGS + 1))] = np.nan
         if np.isnan(rows).any():  # The same draws in every update would teach the model their pattern.
             rows = completed(own.window, rows, crc32(np.nan_to_num(columns).tobytes()))
         rows = np.where(np.tile(own.varies, LAGS + 1), rows, own.moments.mean)
         moments = own.moments.faded(fading) + Moments.of(rows, None, weights)
         # Drawn rows hold their means back, which for a steady column must be those of the rows that follow them.
         means = moments.mean.reshape(LAGS + 1, -1)
-        is_steady = ~np.isin(np.arange(own.p), own.wandering)
         moments = replace(moments, mean=np.where(is_steady, means[0], means).ravel())
         centre, spread = self.monitor.scaling.centre.copy(), self.monitor.scaling.spread
-        centre[own.wandering] += (np.nan_to_num(columns[:, forecast.PAST + taken[-1]]) * spread)[own.wandering]
+        centre[own.wandering] += (np.nan_to_num(columns[:, RECENT + taken[-1]]) * spread)[own.wandering]
         return replace(self.monitor, scaling=Scaling(centre, spread), forecast=replace(own, moments=moments))
 
     def explain(self, slots: Indices, values: Floats) -> Floats:
@@ -133,9 +140,11 @@ class Trace:
                     monitor, self.errors(first, last + 1), slots[own] - first
                 )
         usual = monitor.usual(self.wall[slots]).T
-        # The forecast has followed a lasting fault part of the way, but the sensor is expected no farther back than usual.
+        # The forecast has followed a lasting fault part of the way. A sensor is expected no farther back than usual.
         offsets, lasting = offsets * monitor.scaling.spread, lasting * monitor.scaling.spread
-        expected = np.median([values - offsets, values - lasting, usual], axis=0)
+        farthest = FARTHEST * monitor.scaling.spread
+        seen = values.clip(usual - farthest, usual + farthest)
+        expected = np.where(monitor.forecast.varies, np.median([seen - offsets, seen - lasting, usual], axis=0), usual)
         for at, stuck in self.frozen.items():
             is_stuck = np.isin(slots, stuck)
             falls[is_stuck, at], expected[is_stuck, at] = Relations.NEAREST_BREAK**2, np.nan

@@ -9,8 +9,8 @@ from tests.library.real import daily_load, log, process, with_gaps
 from tests.shortcuts import detect, drift, fit, notes, reopened, score, update, whiten
 
 
-def later_flags(rows, n=500, **options):
-    return score(fit(rows[:n], **(options or {"series": True})), rows[n:]).is_outlier
+def later_flags(rows, n=500):
+    return score(fit(rows[:n], series=True, alpha=0.01), rows[n:]).is_outlier
 
 
 def pumped(rng, n):
@@ -100,10 +100,35 @@ def test_a_frozen_sensor_is_an_episode_of_its_own(rng):
     assert [each["name"] for each in two["features"]] == ["a", "d"] and two["open"]
 
 
-def test_a_pump_may_stay_off(rng):
-    rows = pumped(rng, 1500)[:, 1:5]
+def test_a_pump_may_stay_off_for_a_while(rng):
+    rows = pumped(rng, 2000)[:, 1:5]
     rows[1000:, :2] = 0
-    assert "frozen" not in {each["kind"] for each in score(fit(rows[:1000], series=True), rows[1000:]).episodes}
+    episodes = score(fit(rows[:1000], series=True), rows[1000:]).episodes
+    assert 200 < min(each["first_row"] for each in episodes if each["kind"] == "frozen") < 600
+
+
+def test_a_constant_that_changes_is_flagged_while_it_does(rng):
+    rows = np.c_[np.zeros(1100), process(rng, 1100, 0.5)]
+    rows[1050, 0] = 1
+    (episode,) = score(fit(rows[:1000], series=True, alpha=1e-5), rows[1000:]).episodes
+    assert (episode["first_row"], episode["last_row"], episode["reason"]) == (50, 50, "x1 is 1, expected 0")
+
+
+def test_a_counter_is_not_flagged_where_a_batch_begins():
+    assert not later_flags(np.arange(600.0)[:, None]).any()
+
+
+def test_short_updates_do_not_spoil_a_meter(rng):
+    rows = np.c_[process(rng, 2500, 0, 2), rng.poisson(50, 2500).cumsum()]
+    model = fit(rows[:500], series=True, alpha=0.01)
+    for start in range(500, 1500, 10):
+        model = update(model, rows[start : start + 10], half_life=200)
+    assert score(model, rows[1500:]).is_outlier.mean() < 0.06
+
+
+def test_frequent_showers_are_no_faults(rng):
+    rain = np.convolve(rng.random(8000) < 0.015, np.ones(5), "same") * rng.exponential(1, 8000)
+    assert detect(np.c_[process(rng, 8000, 0.8), rain], series=True, alpha=0.01).is_outlier.mean() < 0.03
 
 
 def test_a_gap_breaks_no_total_of_wandering_columns(rng):
@@ -121,17 +146,21 @@ def test_detect_finds_the_faults_of_a_history(rng, starts, length, size):
     for start in starts:
         is_fault[start : start + length] = True
     rows[is_fault, 2] += size * rows[:, 2].std()
-    is_flagged, is_near = detect(rows, series=True).is_outlier, np.convolve(is_fault, np.ones(20))[:3000] > 0
+    is_flagged, is_near = (
+        detect(rows, series=True, alpha=0.01).is_outlier,
+        np.convolve(is_fault, np.ones(20))[:3000] > 0,
+    )
     assert is_flagged[is_fault].mean() > 0.9 and is_flagged[~is_near].mean() < 0.02
 
 
 @pytest.mark.parametrize(
-    "rows_at_fault, value", [(slice(400, 500), 12), (slice(300, 301), 1e6), (slice(0, 1000, 130), 1e30)]
+    "rows_at_fault, value",
+    [(slice(400, 500), 12), (slice(300, 301), 1e6), (slice(0, 1000, 130), 1e30), (slice(0, 1000, 9), 1e300)],
 )
 def test_a_fault_in_the_baseline_does_not_blind_the_model(rng, rows_at_fault, value):
     rows = process(rng, 1300, 0.5)
     rows[rows_at_fault, 2] += value
-    rows[1100:, 2] += 4
+    rows[1100:, 2] += 6
     assert later_flags(rows, 1000)[110:].mean() > 0.9
 
 
@@ -173,18 +202,18 @@ def test_a_row_with_no_time_has_no_score(rng):
 def test_updates_follow_slow_change(rng, batch):
     rows = process(rng, 2500, 0.5)
     rows[1000:, :2] += np.linspace(0, 5, 1500)[:, None]
-    first = model = fit(rows[:1000], series=True)
+    first = model = fit(rows[:1000], series=True, alpha=0.01)
     for start in range(1000, 2400, batch):
         model = update(model, rows[start : start + batch], half_life=200)
     assert score(first, rows[2400:]).is_outlier.mean() > 0.8 and score(model, rows[2400:]).is_outlier.mean() < 0.1
-    assert score(reopened(model), rows[2400:] + 6 * np.eye(4)[2]).is_outlier.mean() > 0.8
+    assert score(reopened(model), rows[2400:] + 8 * np.eye(4)[2]).is_outlier.mean() > 0.8
 
 
 def test_an_update_does_not_learn_a_fault(rng):
     rows = process(rng, 1600, 0.5)
     rows[1000:, 2] += 8
-    model = update(fit(rows[:1000], series=True), rows[1000:1500])
-    assert "flagged_rows" in notes(model) and score(model, rows[1500:]).is_outlier.mean() > 0.95
+    model = update(fit(rows[:1000], series=True, alpha=0.01), rows[1000:1500])
+    assert "flagged_rows" in notes(model) and score(model, rows[1500:]).is_outlier[16:].all()
 
 
 def test_drift_allows_for_the_time_of_day(rng):

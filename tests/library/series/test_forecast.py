@@ -4,7 +4,7 @@ from pytest import approx
 from sklearn.linear_model import LinearRegression
 
 from mahal.covariance.moments import Moments
-from mahal.series.forecast import PAST, Forecast, windows
+from mahal.series.forecast import RECENT, Forecast, windows
 from mahal.series.memory import independent_values
 from mahal.series.moving import moving_sums, stretches, widened
 from tests.library.real import process, with_gaps
@@ -23,7 +23,7 @@ def squared_distance(vector, mean, covariance):
 
 def test_an_errors_length_is_the_distance_of_a_regressions_residual(rng):
     rows = process(rng, 50_000, 0.7)
-    earlier, now = np.hstack([rows[PAST - 1 : -1], rows[PAST - 2 : -2]]), rows[PAST:]
+    earlier, now = np.hstack([rows[RECENT - 1 : -1], rows[RECENT - 2 : -2]]), rows[RECENT:]
     residuals = now - LinearRegression().fit(earlier, now).predict(earlier)
     expected = np.sum(residuals @ np.linalg.inv(np.cov(residuals.T)) * residuals, axis=1)
     assert np.sum(forecast_of(rows).errors(rows.T).whitened ** 2, axis=0) == approx(expected, rel=0.01, abs=0.01)

@@ -21,7 +21,7 @@ def test_any_split_equals_one_batch(rng, size):
     machines = [daily_load(rng, 8, 1200).assign(m=name) for name in "AB"]
     machines[0]["d"] += process(rng, 576, 1)[:, 0]
     machines[0].loc[450:490, "a"] += 15
-    machines[1].loc[500:530, "b"] = 1.5
+    machines[1].loc[460:490, "b"] = machines[1].loc[465:540, "a"] = 1.5
     table = pd.concat(machines).sort_values("t", kind="stable", ignore_index=True)
     model, later = fit(table[:800], time="t", group_by="m"), table[800:].drop(range(940, 950))
     later = later.assign(c=later.c.mask(rng.random(len(later)) < 0.1))
@@ -49,6 +49,21 @@ def test_a_row_that_keeps_coming_is_a_frozen_logger(rng):
     rows = process(rng, 500, 0.9)
     stream = fit(rows, series=True, alpha=1e-5).stream()
     assert [score(stream, rows[-1:]).n_outliers for _ in range(9)] == [0] * 7 + [1] * 2
+
+
+def test_equal_rows_of_coarse_sensors_are_all_counted(rng):
+    rows = np.round(process(rng, 700, 0.5, 2) / 3)
+    model = fit(rows[:500], series=True)
+    stream = model.stream()
+    assert [score(stream, row[None]).p_value[0] for row in rows[500:]] == approx(score(model, rows[500:]).p_value)
+
+
+def test_a_row_from_the_future_does_not_end_the_alarms(rng):
+    table = log(process(rng, 700, 0.5))
+    stream = fit(table[:500], time="t").stream()
+    score(stream, table[500:600])
+    score(stream, table[600:601].assign(t=pd.Timestamp("2042-01-01")))
+    assert score(stream, table[601:].assign(a=table.a + 30)).episodes[-1]["open"]
 
 
 def test_rows_that_overlap_the_last_batch_are_not_counted_again(rng):

@@ -96,7 +96,7 @@ def train(given: RowSource, options: FitOptions) -> Training:
         sample_size=size,
         ranges=_ranges(given, training),
         flagged_share=float(np.count_nonzero(is_flagged & is_counted) / np.count_nonzero(is_counted)),
-        normality_p_value=normality_p_value(given.pilot.table, given.pilot.is_usable),
+        normality_p_value=None if options.is_series else normality_p_value(given.pilot.table, given.pilot.is_usable),
     )
     # A cluster's sample has no order.
     correlation = 0 if source.total else autocorrelation(source.pilot.sample, population.gaussian)

@@ -27,7 +27,7 @@ LASTING, SINGLE = 3, 5
 def wild_cells(columns: Floats, is_history: bool) -> Mask:
     """A history may have them in 1% of its rows. In a baseline, so many are the column's way, short of fill values."""
     is_huge = np.abs(columns) > LARGEST
-    ordered = np.sort(np.where(is_huge, np.nan, columns), axis=1)
+    (ordered := np.where(is_huge, np.nan, columns)).sort()
     counts, each = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(columns))
 
     def beyond(n_spared: Floats, ranges: float) -> tuple[Mask, Floats]:

@@ -71,7 +71,7 @@ def fit_series(table: Table, chosen: Features, options: FitOptions, is_history: 
 def _fit_machine(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_history: bool) -> _Machine:
     monitor, null, normal, n_faulty = learn(rows, clock, features, is_history)
     source = RowSource.of(interpolated(normal.T).T if np.isnan(normal).any() else normal, features)
-    levels = train(source, FitOptions(method="classical")).population
+    levels = train(source, FitOptions(method="classical", series=True)).population
     population = replace(
         levels, nulls={**levels.nulls, "empirical": null}, cutoff="empirical", uses_gaps=True, flagged_share=None
     )

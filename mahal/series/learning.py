@@ -1,5 +1,6 @@
 """From a baseline to its monitor. Every limit is set on stretches that the forecast was not fitted on."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise, starmap
@@ -18,7 +19,7 @@ from mahal.cutoffs import empirical
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
 from mahal.series import faults
-from mahal.series.charts import EARLIER_ERRORS, LONG, SHORT, Charts, capped
+from mahal.series.charts import EARLIER_ERRORS, LONG, SHORT, Charts
 from mahal.series.cycles import Cycles
 from mahal.series.forecast import LAGS, RECENT, Errors, Forecast, windows
 from mahal.series.frozen import Freezes, Runs
@@ -31,6 +32,8 @@ from mahal.series.trace import PAST
 FOLDS = empirical.BLOCKS
 # A fold's own rows keep this weight in its fit. At 0, a pump that ran just once would push every limit out of reach.
 OWN_WEIGHT = 0.04
+# A work budget: so few rows, left out on a wrong guess, are not worth another round.
+SPARED_SHARE = 0.1
 # With a smaller share of complete windows, those with gaps take part too.
 COMPLETE_SHARE = 0.6
 # A work budget for filling them.
@@ -84,6 +87,8 @@ def learn(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_histo
         baseline = _Baseline(columns, wall_clock, cycles, is_faulty)
         found = faults.faulty_rows(baseline.distances, baseline.is_trusted, is_history)
         has_enough = np.count_nonzero(baseline.has_row & ~found) >= fewest_rows(baseline.rank)
+        if not found.any() and is_faulty.mean() < SPARED_SHARE:
+            is_faulty = found
         if not (rounds_left and has_enough) or np.array_equal(found, is_faulty):
             break
         is_faulty = found
@@ -120,44 +125,49 @@ class _Baseline:
         return cycles.refitted(self._columns, np.where(is_used, self._clock, np.nan))
 
     def _held_out_errors(self, parts: list[Moments]) -> Errors:
-        whitened, unseen = np.zeros((len(self._columns), EARLIER_ERRORS)), np.full(EARLIER_ERRORS, np.nan)
-        errors = [Errors(whitened, unseen)]
+        """With empty ones before them."""
+        p, n = self._columns.shape
+        errors = Errors(np.zeros((p, EARLIER_ERRORS + n)), np.full(EARLIER_ERRORS + n, np.nan))
         for number, fold in enumerate(self._folds):
             others = reduce(add, (each.faded(OWN_WEIGHT) if at == number else each for at, each in enumerate(parts)))
             is_used = self.is_trusted.copy()
             is_used[fold] = False
-            span = slice(max(fold.start - RECENT, 0), fold.stop)
-            clock = None if self._clock is None else self._clock[span]
-            own = self.scaling.apply(_without(self._cycles_of(self.cycles, is_used), self._columns[:, span], clock))
-            own = _padded(own, RECENT - (fold.start - span.start))
-            errors.append(replace(self.forecast, moments=others).errors(own))
-        return Errors(np.hstack([each.whitened for each in errors]), np.hstack([each.unseen for each in errors]))
+            forecast, cycles = replace(self.forecast, moments=others), self._cycles_of(self.cycles, is_used)
+            for start, stop in _blocks(fold):
+                span = slice(max(start - RECENT, 0), stop)
+                steady = _without(cycles, self._columns[:, span], None if self._clock is None else self._clock[span])
+                own = errors.within(EARLIER_ERRORS + start, EARLIER_ERRORS + stop)
+                own.whitened[:], own.unseen[:] = forecast.errors(
+                    _padded(self.scaling.apply(steady), max(RECENT - start, 0))
+                )
+        return errors
 
     def _calibrated(self, errors: Errors) -> tuple[Charts, Floats]:
-        is_trusted, p = self.is_trusted, len(self._columns)
-        own = errors.within(EARLIER_ERRORS)
-        lengths = np.sqrt(column_squares(own.whitened) + own.unseen)[is_trusted]
+        is_trusted, p, own = self.is_trusted, len(self._columns), errors.within(EARLIER_ERRORS)
+        squares = column_squares(own.whitened)
+        lengths = np.sqrt(squares + own.unseen)[is_trusted]
         usual, cap = np.quantile(lengths, [0.5, 0.99]).tolist()
         cap = max(cap, self.rank**0.5)
-        allowance = DRIFT_MARGIN * _drift(capped(own.whitened.compress(is_trusted, axis=1), cap), self.rank)
+        weights = is_trusted * cap / np.maximum(np.sqrt(squares), cap)
+        allowance = DRIFT_MARGIN * _drift(own.whitened, weights, squares, self.rank)
         draft = Charts(cap, allowance, usual, np.empty((2, p, p)), np.ones(4), np.zeros(4))
 
-        errors = draft.without_drift(errors)
-        sums = draft.sums(errors.whitened)
-        parts = [[each[:, fold].compress(is_trusted[fold], axis=1) for each in sums] for fold in self._folds]
-        products = np.array([[each @ each.T for each in part] for part in parts])
-        counts = np.array([part[0].shape[1] for part in parts])
+        def blocks_of(fold: slice) -> Iterator[tuple[Errors, Mask]]:
+            for start, stop in _blocks(fold):
+                yield draft.without_drift(errors.within(start, EARLIER_ERRORS + stop)), is_trusted[start:stop]
+
+        products, counts = np.zeros((FOLDS, 2, p, p)), np.array([is_trusted[fold].sum() for fold in self._folds])
+        for total, fold in zip(products, self._folds, strict=True):
+            for block, is_used in blocks_of(fold):
+                sums = draft.sums(block.whitened)
+                total += [each @ each.T for each in (sums if is_used.all() else np.compress(is_used, sums, axis=2))]
 
         def of_folds(weights: Floats) -> Charts:
             noise = np.multiply.outer([SHORT, LONG], np.diag(np.where(self.forecast.varies, WHITE_SHARE, 1)))
             return replace(draft, covariances=np.tensordot(weights, products, 1) / (weights @ counts) + noise)
 
-        values = np.hstack(
-            [
-                of_folds(weights).values(errors.within(fold.start, fold.stop + LONG - 1))
-                for weights, fold in zip(1 - np.eye(FOLDS), self._folds, strict=True)
-            ]
-        )
+        held_out = zip(map(of_folds, 1 - np.eye(FOLDS)), self._folds, strict=True)
+        values = np.hstack([charts.values(block) for charts, fold in held_out for block, _ in blocks_of(fold)])
         levels = np.array([0.5, 1 - np.clip(MATCHED_ROWS / len(lengths), *MATCHED_SHARES)])
         (median, high), gaussian = (
             np.quantile(values[:, is_trusted], levels, axis=1),
@@ -185,14 +195,18 @@ def _reach(normal: Floats, n_returns: Floats, moments: Moments) -> Floats:
     return np.where(climbs, FARTHEST, reach)
 
 
-def _drift(whitened: Floats, rank: int) -> float:
-    """The typical size of a column's two slowest waves, less what chance gives them."""
-    n = whitened.shape[1]
-    waves = np.cos(np.outer(np.linspace(0, np.pi, n), [1, 2])) * (2 / n) ** 0.5
+def _drift(whitened: Floats, weights: Floats, squares: Floats, rank: int) -> float:
+    """The typical size of a column's two slowest waves, less what chance gives them. Faulty errors weigh 0."""
+    n = np.count_nonzero(weights)
+    waves = np.cos(np.outer(np.pi * np.cumsum(weights > 0) / n, [1, 2])) * (2 / n) ** 0.5 * weights[:, None]
     # A fold's errors are measured from the other folds' mean, which makes slow waves larger.
     power = np.sum((whitened @ waves) ** 2) / (FOLDS / (FOLDS - 1)) ** 2
-    by_chance = 2 * column_squares(whitened).mean()
+    by_chance = 2 * squares @ weights**2 / n
     return float(np.sqrt(max(power - by_chance, 0) / rank / n))
+
+
+def _blocks(fold: slice) -> Iterator[tuple[int, int]]:
+    return pairwise([*range(fold.start, fold.stop, BLOCK_WINDOWS), fold.stop])
 
 
 def _window_moments(columns: Floats, wandering: Indices, folds: list[slice]) -> list[Moments]:
@@ -208,8 +222,7 @@ def _window_moments(columns: Floats, wandering: Indices, folds: list[slice]) -> 
             return Moments.of(completed(gaussian, rows[has_row[start:stop]], start))
         return Moments.of(rows, is_complete[start:stop])
 
-    edges = ([*range(fold.start, fold.stop, BLOCK_WINDOWS), fold.stop] for fold in folds)
-    return [reduce(add, starmap(of_block, pairwise(each))) for each in edges]
+    return [reduce(add, starmap(of_block, _blocks(fold))) for fold in folds]
 
 
 def _of_gappy_windows(columns: Floats, wandering: Indices, slots: Indices) -> Gaussian:

@@ -8,7 +8,7 @@ from mahal.arrays import Floats
 # at 4 times alpha. At 15, a load that has been through four cycles counts as one, and its faults are soon forgotten.
 FEWEST_RETURNS = 12
 # A work budget: longer columns are averaged down to about this many values.
-MOST_VALUES = 2048
+MOST_VALUES = 1000
 
 
 def independent_values(column: Floats) -> float:
@@ -23,7 +23,7 @@ def independent_values(column: Floats) -> float:
     by_first_step = len(column) * fall / max(2 - fall, 1)
     width = len(column) // MOST_VALUES + 1
     means = column[: len(column) // width * width].reshape(-1, width).mean(axis=1)
-    n, size = len(means), 2 ** (2 * len(means)).bit_length()
+    n, size = len(means), 2 ** (2 * len(means) - 1).bit_length()
     covariances = np.fft.irfft(np.abs(np.fft.rfft(means - means.mean(), size)) ** 2)[: n // 2 * 2] / n
     pairs = covariances[::2] + covariances[1::2]
     long_run = 2 * pairs @ np.logical_and.accumulate(pairs > 0) - covariances[0]

@@ -16,9 +16,9 @@ BLOCK_CELLS = 40_000
 FEWEST_BLOCK_ROWS = 512
 
 
-def blocks(rows: Floats) -> Iterator[slice]:
+def blocks(rows: Floats, fewest: int = FEWEST_BLOCK_ROWS) -> Iterator[slice]:
     n, p = rows.shape
-    step = max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // max(p, 1))
+    step = max(fewest, BLOCK_CELLS // max(p, 1))
     return (slice(start, start + step) for start in range(0, n, step))
 
 

@@ -74,7 +74,10 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             columns = {"columns": names if hasattr(self, "feature_names_in_") else (), "features": names}
             self.model_ = fit(rows, FitOptions.of(self.get_params() | columns))
         warn_of(self.model_.notes)
-        self.location_, self.covariance_ = self.model_.mean, self.model_.covariance
+        self.location_, self.covariance_ = (
+            self.model_.mean,
+            None if self.model_.has_subspaces else self.model_.covariance,
+        )
         self._null = self.model_.population.null(self.model_.cutoff, self.model_.alpha)
         self.offset_ = -(self._null.threshold_squared(self.model_.alpha) ** 0.5)
         return self

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from mahal.arrays import Floats
 from mahal.errors import InvalidModelError, UnreadableError, quoted
-from mahal.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, Alpha, Cutoff, Method, SearchName
+from mahal.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, MOST_COMPONENTS, Alpha, Cutoff, Method, SearchName
 
 FORMAT = 2
 EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
@@ -113,6 +113,20 @@ class StudentDocument(Part):
     tied: list[Annotated[int, Field(ge=0)]] = []
 
 
+class PcaDocument(Part):
+    """Rows are measured in units of `scale`. The centres and spreads are those of T²'s cube root and Q's logarithm."""
+
+    components: int | None = None
+    q_threshold: float | None = None
+    scale: Annotated[list[Annotated[float, Field(ge=1e-290)]], Field(fail_fast=True)]
+    loadings: Annotated[Matrix, Field(max_length=MOST_COMPONENTS)]
+    variances: list[Annotated[float, Field(ge=1e-30, le=1e100)]]
+    t2_centre: Annotated[float, Field(ge=0, le=1e30)]
+    t2_spread: Annotated[float, Field(ge=1e-3, le=1e30)]
+    q_centre: Annotated[float, Field(ge=-1000, le=1000)]
+    q_spread: Annotated[float, Field(ge=1e-3, le=1000)]
+
+
 class TransformDocument(Part):
     """The function of the feature plus `shift`. Below `linear_below` it goes on along its tangent."""
 
@@ -199,6 +213,7 @@ class PopulationDocument(Part):
     mcd: McdDocument | None = None
     shrinkage: Share | None = None
     student: StudentDocument | None = None
+    pca: PcaDocument | None = None
     transforms: list[TransformDocument] = []
     rare_values: list[RareValueDocument] = []
     ranges: RangesDocument | None = None

@@ -17,6 +17,9 @@ MOST_CAUSES, LEAST_SHARE = 3, 0.5
 ACCOUNTS_FOR = 0.5
 # In standard deviations: where a value begins to be far from the usual one by itself.
 UNUSUAL = 2
+# A stretch takes in the neighbours that are off by this share of its peak, as a band's flanks are, on average.
+# It needs some columns, and a share of the row's distance, or it is just the largest of many scattered errors.
+FLANK, SHORTEST_STRETCH, LEAST_STRETCH_SHARE = 0.3, 3, 0.2
 
 
 class Cause(NamedTuple):
@@ -49,6 +52,8 @@ class Explanations(Sequence[dict[str, Any]]):
 
     `cause_positions` are the features that each reason names, the main one first, with -1 for none. A row is `joint`
     if no single feature accounts for it. Its causes are then those that are farthest from their `usual` values.
+
+    Under a pca model, `stretches` has the first and the last of the neighbouring columns that are off together, or -1.
     """
 
     rows: Indices
@@ -59,9 +64,18 @@ class Explanations(Sequence[dict[str, Any]]):
     usual: Floats
     cause_positions: Indices
     is_joint: Mask
+    stretches: Indices
 
     @classmethod
-    def of(cls, rows: Indices, features: tuple[str, ...], values: Floats, squares: Floats, parts: Floats) -> Self:
+    def of(
+        cls,
+        rows: Indices,
+        features: tuple[str, ...],
+        values: Floats,
+        squares: Floats,
+        parts: Floats,
+        is_wide: bool = False,
+    ) -> Self:
         """From the rows' squared distances, and the `parts` that `Population.explain` gives."""
         contributions, expected, usual, deviations, is_plausible = parts.swapaxes(0, 1)
         repairs, sizes = np.nan_to_num(contributions * (is_plausible > 0)), np.nan_to_num(np.abs(deviations))
@@ -74,21 +88,23 @@ class Explanations(Sequence[dict[str, Any]]):
         positions = np.argsort(-weights, axis=1, kind="stable")[:, :MOST_CAUSES]
         leading = np.take_along_axis(weights, positions, axis=1)
         positions[(leading < LEAST_SHARE * leading[:, :1]) | (leading < 0)] = -1
-        return cls(rows, features, values, contributions, expected, usual, positions, is_joint)
+        stretches = (
+            _stretches(contributions, values > expected, positions[:, 0]) if is_wide else np.full((len(rows), 2), -1)
+        )
+        return cls(rows, features, values, contributions, expected, usual, positions, is_joint, stretches)
 
     @classmethod
     def from_packed(cls, rows: Indices, features: tuple[str, ...], numbers: Floats) -> Self:
         p = len(features)
-        packed = numbers.reshape(len(rows), 4 * p + min(p, MOST_CAUSES) + 1)
+        packed = numbers.reshape(len(rows), 4 * p + min(p, MOST_CAUSES) + 3)
         values, contributions, expected, usual, rest = np.split(packed, p * np.arange(1, 5), axis=1)
-        return cls(
-            rows, features, values, contributions, expected, usual, rest[:, :-1].astype(np.intp), rest[:, -1] > 0
-        )
+        causes, is_joint, stretches = np.split(rest.astype(np.intp), [-3, -2], axis=1)
+        return cls(rows, features, values, contributions, expected, usual, causes, is_joint[:, 0] > 0, stretches)
 
     def packed(self) -> Floats:
         """All the arrays side by side, to travel as one column."""
         arrays = self.values, self.contributions, self.expected, self.usual, self.cause_positions, self.is_joint
-        return np.column_stack(arrays)
+        return np.column_stack([*arrays, self.stretches])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -129,6 +145,10 @@ class Explanations(Sequence[dict[str, Any]]):
             cause = f"{self.features[feature]} is {value}, {'usually' if joint else 'expected'} {other}"
             cause = f"{self.features[feature]} is stuck at {value}" if other == "n/a" else cause
             reasons[at] = f"{reasons[at]}; {cause}" if reasons[at] else cause
+        for at in np.flatnonzero(self.stretches[:, 0] >= 0).tolist():
+            (first, last), main = self.stretches[at].tolist(), self.causes(at)[0]
+            side = "high" if main.value > main.expected else "low"
+            reasons[at] = f"{self.features[first]} to {self.features[last]} are too {side}: {main}"
         return reasons
 
     def main_causes(self, n_rows: int) -> dict[str, Any]:
@@ -157,6 +177,7 @@ class Explanations(Sequence[dict[str, Any]]):
                 "reason": self.reasons[at],
                 "causes": [cause.name for cause in causes],
                 "joint": self.is_joint.item(at),
+                **({"stretch": [self.features[end] for end in ends]} if (ends := self.stretches[at])[0] >= 0 else {}),
                 "features": [
                     {"name": name, "value": value, "expected": expected, "usual": usual, "contribution": contribution}
                     for name, value, expected, usual, contribution in zip(*cells, strict=True)
@@ -167,3 +188,15 @@ class Explanations(Sequence[dict[str, Any]]):
                 zip(self.rows.tolist(), map(self.causes, range(len(self))), *ordered, strict=True)
             )
         ]
+
+
+def _stretches(contributions: Floats, is_high: Mask, peaks: Indices) -> Indices:
+    """(n, 2): around each row's peak, the run of columns whose errors on its side most exceed the flank's height."""
+    each, columns = np.arange(len(peaks)), np.arange(contributions.shape[1] + 1)
+    sizes = np.sqrt(np.nan_to_num(contributions)) * np.where(is_high == is_high[each, peaks, None], 1, -1)
+    excess = np.where(np.isnan(contributions), 0, sizes - FLANK * sizes[each, peaks, None])
+    totals, squares = (np.cumulative_sum(own, axis=1, include_initial=True) for own in (excess, sizes**2))
+    starts = np.where(columns <= peaks[:, None], totals, np.inf).argmin(axis=1)
+    stops = np.where(columns > peaks[:, None], totals, -np.inf).argmax(axis=1)
+    has_weight = squares[each, stops] - squares[each, starts] > LEAST_STRETCH_SHARE * squares[:, -1]
+    return np.where((has_weight & (stops - starts >= SHORTEST_STRETCH))[:, None], np.c_[starts, stops - 1], -1)

@@ -10,7 +10,7 @@ from mahal import notes
 from mahal.arrays import Floats, Selection
 from mahal.covariance.neighbours import local_outlier_factors
 from mahal.covariance.source import RowSource
-from mahal.errors import UnusableDataError, listed, quoted
+from mahal.errors import InvalidOptionError, UnusableDataError, listed, quoted
 from mahal.features.choosing import choose_features
 from mahal.features.gathering import Features
 from mahal.features.habits import Habits
@@ -26,6 +26,7 @@ from mahal.scores import Judgement, Matched, Scores
 from mahal.series.fitting import fit_series
 from mahal.tables import Table, time_columns
 from mahal.training import FEWEST_CELLS, Training, train
+from mahal.wide import FEWEST_FEATURES, takes_pca, train_pca
 
 
 class Fitted(NamedTuple):
@@ -58,17 +59,23 @@ def _features_of(table: Table, options: FitOptions) -> tuple[Features, dict[str,
 
 
 def _fit_features(table: Table, chosen: Features, options: FitOptions) -> Fitted:
-    require_modest_size(len(chosen.names), 1)
+    require_modest_size(len(chosen.names), 0)
     if options.group_by:
         fitted = _fit_groups(table, Groups.found_in(table, options.group_by), chosen.names, chosen.values, options)
+    elif takes_pca(len(chosen.values), len(chosen.names), options):
+        trainings = [train_pca(chosen.values, chosen.names, options)]
+        fitted = Fitted(_assembled(chosen.names, None, trainings, options), chosen.values, UNGROUPED, trainings)
     elif options.is_automatic and (by_cluster := _fit_named_clusters(table, chosen, options)):
         return by_cluster
     else:
+        require_modest_size(len(chosen.names), 1)
         fitted = fit_source(RowSource.of(chosen.values, chosen.names, options.uses_gaps), options)
     return fitted._replace(model=replace(fitted.model, notes=chosen.notes + fitted.model.notes))
 
 
 def fit_source(source: RowSource, options: FitOptions) -> Fitted:
+    if options.method == "pca" or options.components:
+        raise InvalidOptionError("method=pca needs its rows in one place. Fit it on a sample of them.")
     trainings = [train(source, options)]
     return Fitted(_assembled(source.features, None, trainings, options), source.table, UNGROUPED, trainings)
 
@@ -166,10 +173,12 @@ def _with_strays(own: Scores, table: Table, options: DetectOptions) -> Scores:
 
 
 def _fit_groups(table: Table, groups: Groups, features: tuple[str, ...], values: Floats, options: FitOptions) -> Fitted:
-    require_modest_size(len(features), len(groups.labels))
+    sizes = [len(values[own, 0]) for own in groups.own(table).rows.values()] if len(features) >= FEWEST_FEATURES else []
+    require_modest_size(len(features), len(groups.labels) - sum(takes_pca(n, len(features), options) for n in sizes))
 
     def fit(own: Selection) -> Training:
-        rows = values[own]
+        if takes_pca(len(rows := values[own]), len(features), options):
+            return train_pca(rows, features, options)
         if options.uses_gaps and len(lent := _lent_cells(rows, values)):
             return train(RowSource.of(np.vstack([rows, lent]), features, True), options).of_first(len(rows))
         return train(RowSource.of(rows, features, options.uses_gaps), options)

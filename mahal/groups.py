@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self, TypeVar
 from unicodedata import normalize
 
@@ -12,7 +12,9 @@ import pyarrow as pa
 
 from mahal import notes
 from mahal.arrays import Floats, Indices, Selection
-from mahal.covariance.nearest import Gaussians
+from mahal.covariance.distances import p_values
+from mahal.covariance.nearest import Gaussians, Nearest, OneByOne
+from mahal.cutoffs.distribution import TINY
 from mahal.errors import InvalidOptionError, Place, TooLargeError, UnusableDataError, listed, quoted
 from mahal.limits import MOST_GROUPS, require_modest_text
 from mahal.notes import Note
@@ -118,14 +120,14 @@ class Groups:
         groups = replace(self, labels=tuple(self.labels[number] for number in fits))
         return groups, Membership(rows, everyone.labels, on_failures + everyone.notes), list(fits.values())
 
-    def or_nearest(self, own: Membership, gaussians: Gaussians, values: Floats) -> Membership:
+    def or_nearest(self, own: Membership, gaussians: Nearest, values: Floats) -> Membership:
         numbers = own.numbers(len(values))
         numbers[numbers < 0] = gaussians.nearest(values[strays := numbers < 0])
         message = f"{int(strays.sum()):,} of the rows have no group, or one that has no fit, and went to the nearest."
         membership = self._with_numbers(numbers)
         return replace(membership, notes=(Note("nearest_group", message, (self.column,)), *membership.notes))
 
-    def nearest(self, gaussians: Gaussians, values: Floats) -> Membership:
+    def nearest(self, gaussians: Nearest, values: Floats) -> Membership:
         return self._with_numbers(gaussians.nearest(values))
 
     def _with_numbers(self, numbers: Indices) -> Membership:
@@ -152,11 +154,20 @@ class Groups:
                 )
 
 
-def stacked(populations: Sequence[Population]) -> Gaussians:
+def stacked(populations: Sequence[Population]) -> Nearest:
+    if any(each.estimate.method == "pca" for each in populations):
+        # Each has components of its own, so only their p-values can be compared.
+        return OneByOne([partial(_surprise, each) for each in populations])
     return Gaussians(
         [each.gaussian for each in populations],
         {at: each.measure for at, each in enumerate(populations) if each.steps or each.rare},
     )
+
+
+def _surprise(population: Population, rows: Floats) -> Floats:
+    distances = population.measure(rows)
+    chances = p_values(distances, population.rank, population.nulls[population.cutoff])
+    return np.asarray(-np.log(chances + TINY))
 
 
 def key_of(label: object) -> str:

@@ -33,6 +33,7 @@ class FitKeywords(CutoffKeywords, total=False):
     group_by: str | None
     time: str | None
     series: bool
+    components: int | None
     support_fraction: float | None
     search: SearchName | None
     seed: int

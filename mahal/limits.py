@@ -2,7 +2,7 @@
 
 from mahal.errors import TooLargeError, counted
 
-MOST_FEATURES = 2000
+MOST_FEATURES, MOST_PCA_FEATURES = 2000, 10_000
 MOST_GROUPS = 10_000
 # Over all groups. Each number takes about 20 bytes in the model document.
 MOST_COVARIANCE_CELLS = MOST_FEATURES**2
@@ -18,9 +18,11 @@ class TooMuchWorkError(Exception):
 
 
 def require_modest_size(n_features: int, n_groups: int, covariances_each: int = 1) -> None:
-    if n_features > MOST_FEATURES:
+    """`n_groups` counts the populations that have a full covariance."""
+    if n_features > (most := MOST_FEATURES if n_groups else MOST_PCA_FEATURES):
+        remedy = ", or use method=pca" if n_features <= MOST_PCA_FEATURES else ""
         raise TooLargeError(
-            f"There are {n_features:,} features, over the limit of {MOST_FEATURES:,}. Choose some with features."
+            f"There are {n_features:,} features, over the limit of {most:,}. Choose some with features{remedy}."
         )
     if n_groups * n_features**2 > (most := MOST_COVARIANCE_CELLS // covariances_each):
         raise TooLargeError(

@@ -10,7 +10,7 @@ import numpy as np
 from mahal import notes as all_notes
 from mahal.arrays import Floats
 from mahal.covariance.distances import p_values
-from mahal.covariance.nearest import Gaussians
+from mahal.covariance.nearest import Nearest
 from mahal.document import FORMAT, GroupDocument, ModelDocument
 from mahal.errors import InvalidModelError, InvalidOptionError, TooLargeError, UnusableDataError, quoted
 from mahal.explanations import Explanations
@@ -24,6 +24,7 @@ from mahal.monitoring import drift, update
 from mahal.monitoring.drift import Drift
 from mahal.notes import Note, warn_of
 from mahal.options import Cutoff, DriftOptions, ScoreOptions, TableOptions, UpdateOptions
+from mahal.pca.population import PcaPopulation
 from mahal.population import Population, most_common
 from mahal.reading import Data, Expected, as_scored_table, as_table
 from mahal.results import Whitened, write_file
@@ -96,6 +97,10 @@ class Model:
         return self.groups.column if self.groups else None
 
     @cached_property
+    def has_subspaces(self) -> bool:
+        return any(isinstance(each, PcaPopulation) for each in self.populations)
+
+    @cached_property
     def expected(self) -> Expected:
         """For those who read its tables."""
         return Expected(self.group_by, self.features, self.habits.encoding, self.habits.missing, self.time)
@@ -106,7 +111,7 @@ class Model:
 
     @property
     def mean(self) -> Floats:
-        return self.population.gaussian.mean.copy()
+        return self.population.mean.copy()
 
     @property
     def covariance(self) -> Floats:
@@ -153,13 +158,14 @@ class Model:
     def whiten(self, data: Data, options: TableOptions | None = None, /, **keywords: Unpack[TableKeywords]) -> Whitened:
         """Rotate the rows to the principal axes and scale them, so that a row's length is its distance.
 
-        A model with constants or exact relations adds a last column, which is 0 for rows that keep them.
+        A model with constants or exact relations adds a last column, which is 0 for rows that keep them. A pca
+        model gives its components, whose squares add up to T², and a last column with the root of Q.
         """
         table = self._table(data, TableOptions.either(options, keywords))
-        matched, ranks = self.match(table), [each.gaussian.rank for each in self.populations]
+        matched, ranks = self.match(table), [each.rank for each in self.populations]
         names = [f"pc{number + 1}" for number in range(max(ranks))]
         if has_relations := min(ranks) < len(self.features):
-            names.append("off_relation")
+            names.append("residual" if self.has_subspaces else "off_relation")
 
         def padded(number: int, rows: Floats) -> Floats:
             coordinates, off = self.populations[number].whiten(rows)
@@ -246,15 +252,16 @@ class Model:
             if len(groups.numbers) < len(parts) or len(parts) > MOST_GROUPS:
                 raise InvalidModelError(f"The groups must differ, and be at most {MOST_GROUPS:,}. Remove the surplus.")
         p = len(document.features or parts[0].mean or ())
-        require_modest_size(p, len(parts))
+        kinds = [PcaPopulation if (each.method or document.method) == "pca" else Population for each in parts]
+        require_modest_size(p, kinds.count(Population))
         features = tuple(document.features or numbered(p))
         if len({name.strip() for name in features} - {"", document.group_by}) < p:
             raise InvalidModelError("Some features have the same name, or none. Give each a name of its own.")
         model = Model(
             features,
             tuple(
-                Population.from_document(each, each.method or document.method, each.cutoff or document.cutoff, features)
-                for each in parts
+                kind.from_document(each, each.method or document.method, each.cutoff or document.cutoff, features)
+                for kind, each in zip(kinds, parts, strict=True)
             ),
             document.alpha,
             document.cutoff,
@@ -292,7 +299,7 @@ class Model:
         if self.groups:
             _ = self.groups.numbers, self.groups.label_array, self._gaussians
         for each in self.populations:
-            _ = each.gaussian.precision
+            each.prepare()
 
     def match(self, table: Table, reserved: tuple[str, ...] = ()) -> Features:
         """The table's values of this model's features."""
@@ -309,7 +316,7 @@ class Model:
         return table.find(self.groups.column) is not None
 
     @cached_property
-    def _gaussians(self) -> Gaussians:
+    def _gaussians(self) -> Nearest:
         return stacked(self.populations)
 
     def matched(self, data: Data, given: ScoreOptions, most_work: float | None) -> Matched:
@@ -329,7 +336,7 @@ class Model:
         def judge(number: int, own: Floats) -> Judgement:
             population = self.populations[number]
             null, distances = population.null(cutoff or population.cutoff, alpha), population.measure(own)
-            return Judgement(distances, p_values(distances, population.gaussian.rank, null), null)
+            return Judgement(distances, p_values(distances, population.rank, null), null)
 
         scores = Scores.of(self, rows, rows.membership.map(judge, rows.values), given)
         if (
@@ -383,4 +390,4 @@ class Model:
     @cached_property
     def _n_with_steps(self) -> int:
         """Such groups are tried one by one."""
-        return sum(bool(each.steps or each.rare) for each in self.populations)
+        return sum(bool(each.steps or each.rare or self.has_subspaces) for each in self.populations)

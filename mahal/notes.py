@@ -10,6 +10,7 @@ from mahal.errors import counted, listed
 _ROUTINE = frozenset(
     {
         "autocorrelated",
+        "wide_table",
         "cycles",
         "wandering_columns",
         "few_rows",

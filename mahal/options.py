@@ -15,11 +15,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from mahal.errors import InvalidOptionError, listed, quoted
 
 # Each method is the module of that name in `mahal.covariance`.
-Method = Literal["mcd", "classical", "shrinkage", "student"]
+Method = Literal["mcd", "classical", "shrinkage", "student", "pca"]
 SearchName = Literal["fast", "sklearn"]
 Cutoff = Literal["chi2_corrected", "chi2", "empirical", "fitted"]
 Metric = Literal["mahalanobis", "euclidean", "manhattan", "standardized", "cosine", "hamming", "kl"]
 DEFAULT_ALPHA, SERIES_ALPHA = 0.025, 0.001
+MOST_COMPONENTS = 200
 DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
 TableFormat = Literal["json", "csv", "arrow", "parquet"]
 ScoresFormat = Literal["json", "csv", "arrow", "parquet", "xlsx", "html", "svg", "png"]
@@ -173,6 +174,9 @@ class EstimateOptions(Options):
     group_by: str | None = Field(None, description="A column: one mean and covariance for each of its values.")
     time: str | None = Field(None, description="A column of times, or Date,Time: the rows are a series in that order.")
     series: bool = Field(False, description="The rows are a series in their given order, evenly spaced.")
+    components: Annotated[int, Field(ge=1, le=MOST_COMPONENTS)] | None = Field(
+        None, description="How many principal components pca keeps. Default: those that stand clear of the noise."
+    )
     support_fraction: Annotated[float, Field(ge=0.5, le=1)] | None = Field(
         None, description="The share of rows in the MCD subset. Default: 0.75, or 0.5 beside a large cluster."
     )
@@ -183,6 +187,8 @@ class EstimateOptions(Options):
     def _suit_the_method(self) -> Self:
         if self.method not in (None, "auto", "mcd") and (self.support_fraction or self.search == "sklearn"):
             raise ValueError(f"support_fraction and search belong to method=mcd, not {self.method}. Drop them.")
+        if self.components and (self.method not in (None, "auto", "pca") or self.support_fraction or self.search):
+            raise ValueError("components belongs to method=pca. Drop it, or use that method.")
         return self
 
 
@@ -217,7 +223,7 @@ class FitOptions(TableOptions, CutoffOptions, EstimateOptions):
     @model_validator(mode="after")
     def _suit_a_series(self) -> Self:
         allowed = {"method": ("auto", "classical"), "cutoff": ("empirical",), "transform": ("auto", "none")}
-        allowed |= {"incomplete": ("use",), "support_fraction": (), "search": (), "lof": ()}
+        allowed |= {"incomplete": ("use",), "components": (), "support_fraction": (), "search": (), "lof": ()}
         for name, values in allowed.items() if self.is_series else ():
             if (value := self.__dict__.get(name)) not in (None, *values):
                 raise ValueError(f"A series has one method and cutoff, so {name}={value} does not apply. Drop it.")

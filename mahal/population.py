@@ -108,6 +108,18 @@ class Population:
         baseline = self.sample_size and self.sample_size.baseline
         return Gaussian.of(baseline) if baseline else self.gaussian
 
+    @property
+    def mean(self) -> Floats:
+        return self.gaussian.mean
+
+    @property
+    def rank(self) -> int:
+        return self.estimate.gaussian.rank
+
+    def prepare(self) -> None:
+        """Work out now what the first score would otherwise have to."""
+        _ = self.gaussian.precision
+
     def null(self, cutoff: Cutoff, alpha: float) -> NullDistribution:
         """That of new rows under a cutoff, provided that it can honour alpha."""
         if cutoff not in self.nulls:

@@ -20,6 +20,7 @@ from mahal.groups import Membership
 from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
+from mahal.pca.population import PcaPopulation
 from mahal.results import Result
 from mahal.tables import Column, Kept, Table, Times, Typing, taken, text_array, write_csv_like, write_json, write_table
 
@@ -79,7 +80,12 @@ class ScoredRows(NamedTuple):
 
         parts = membership.map(of_population, values)
         return Explanations.of(
-            rows, features, values, squares[rows], membership.join(parts, (len(rows), 5, len(features)))
+            rows,
+            features,
+            values,
+            squares[rows],
+            membership.join(parts, (len(rows), 5, len(features))),
+            self.model.has_subspaces,
         )
 
     def classical_distances(self) -> Floats:
@@ -108,6 +114,9 @@ class Scores(Result):
         Those of `outliers`, if `explain` was asked for.
     threshold, threshold_squared : float or None
         The cutoff for complete rows. None when each group has its own.
+    t2, q, q_threshold : ndarray, ndarray, float, or None
+        From a pca model: each row's squared distance within the components and off them. A row is flagged when
+        `t2` passes `threshold_squared`, or `q` passes `q_threshold`.
     id, group : pyarrow.Array or None
         Each row's id and group.
     rows : ndarray or None
@@ -156,6 +165,9 @@ class Scores(Result):
     source_row: Indices | None = None
     kept: Kept | None = None
     lof: Floats | None = None
+    t2: Floats | None = None
+    q: Floats | None = None
+    q_threshold: float | None = None
     explanations: Explanations | None = None
     episodes: Sequence[dict[str, Any]] | None = None
     stream_row: int | None = None
@@ -205,6 +217,11 @@ class Scores(Result):
             table.source_rows,
             kept,
         )
+        if model.has_subspaces:
+            parts = {at: own for at, each in judgements.items() if (own := each.distances.t2_and_q) is not None}
+            scores.t2, scores.q = membership.join(parts, (len(values), 2)).T.copy()
+            if scores.threshold_squared and isinstance(only := model.populations[0], PcaPopulation):
+                scores.q_threshold = only.balance.q_limit(scores.threshold_squared)
         if options.explain:
             scores.explanations = scores.explain(scores.outliers)
         return scores
@@ -251,7 +268,7 @@ class Scores(Result):
         """Why each of `outliers` is flagged, in words."""
         if self.explanations is not None:
             return self.explanations.reasons
-        rows, step = self.outliers, REASONED_CELLS // len(self.features)
+        rows, step = self.outliers, max(REASONED_CELLS // len(self.features), 1)
         return [reason for at in range(0, len(rows), step) for reason in self.explain(rows[at : at + step]).reasons]
 
     @property
@@ -282,7 +299,7 @@ class Scores(Result):
 
     def to_document(self) -> dict[str, Any]:
         document = self._summary()
-        document |= self._of_series()
+        document |= self._of_method()
         document["outliers"] = self.outliers
         document |= self.row_lists() if self.options.rows == "all" else self._chosen(self.row_lists())
         if self.kept:
@@ -314,7 +331,7 @@ class Scores(Result):
         return frame
 
     def metadata(self) -> dict[str, Any]:
-        return self._summary() | self._of_series() | {"features": self.features, "notes": self.notes}
+        return self._summary() | self._of_method() | {"features": self.features, "notes": self.notes}
 
     def encode(self, form: str) -> bytes:
         """Also as a chart, in `svg` or `png`, as the report, in `html`, and as a workbook, in `xlsx`."""
@@ -351,9 +368,9 @@ class Scores(Result):
         chosen = {"row": self.rows} | {name: taken(each, self.rows) for name, each in lists.items()}
         return chosen | {"reason": self.reasons} if self.options.rows == "flagged" else chosen
 
-    def _of_series(self) -> dict[str, Any]:
+    def _of_method(self) -> dict[str, Any]:
         if self.episodes is None:
-            return {}
+            return {} if self.t2 is None else {"q_threshold": self.q_threshold}
         return {"episodes": list(self.episodes)} | ({} if self.stream_row is None else {"stream_row": self.stream_row})
 
     def _summary(self) -> dict[str, Any]:
@@ -379,6 +396,8 @@ class Scores(Result):
         lists["p_value"], lists["is_outlier"] = self.p_value, self.is_outlier
         if self.notes and not self.is_scored.all():  # A row with no score always has a note.
             lists["is_outlier"] = np.ma.masked_array(self.is_outlier, ~self.is_scored)
+        if self.t2 is not None:
+            lists["t2"], lists["q"] = self.t2, self.q
         if self.lof is not None:
             lists["lof"] = self.lof
         if self.source_row is not None:

@@ -52,7 +52,7 @@ class Training:
 
     def p_values(self, cutoff: Cutoff) -> Floats:
         """Rows that took no part in the fit are judged as new rows."""
-        rank, others = self.population.gaussian.rank, np.flatnonzero(~self.used)
+        rank, others = self.population.rank, np.flatnonzero(~self.used)
         values = p_values(self.distances, rank, self.nulls[cutoff])
         values[others] = p_values(self.distances.among(others), rank, self.population.nulls[cutoff])
         return values

@@ -21,6 +21,8 @@ class RowDistances(NamedTuple):
     partial: Indices
     directions: Indices
     n_gappy: int = 0
+    # (n, 2), from a pca model.
+    t2_and_q: Floats | None = None
 
     @property
     def breaks_relation(self) -> Mask:
@@ -38,7 +40,13 @@ class RowDistances(NamedTuple):
     def among(self, rows: Indices) -> "RowDistances":
         """Of the rows at these rising positions."""
         _, partial, kept = np.intersect1d(rows, self.partial, assume_unique=True, return_indices=True)
-        return RowDistances(self.squares[rows], partial, self.directions[kept])
+        return RowDistances(
+            self.squares[rows],
+            partial,
+            self.directions[kept],
+            0,
+            None if self.t2_and_q is None else self.t2_and_q[rows],
+        )
 
 
 _NONE = np.empty(0, np.intp)
@@ -68,7 +76,7 @@ def measure(gaussian: Gaussian, rows: Floats, step: Callable[[Floats], Floats] |
 
 def p_values(distances: RowDistances, rank: int, null: NullDistribution) -> Floats:
     """Complete rows follow `null`, and rows with gaps its matching marginal."""
-    squares, partial, directions, _ = distances
+    squares, partial, directions = distances[:3]
     values = null.p_values(squares)
     if len(partial):
         for count in np.flatnonzero(np.bincount(directions)).tolist():

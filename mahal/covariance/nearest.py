@@ -1,6 +1,8 @@
 """Which of several Gaussians each row is nearest to."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,6 +11,25 @@ from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.relations import COARSE_ROUNDING, Relations
+
+
+class Nearest(Protocol):
+    def nearest(self, rows: Floats) -> Indices:
+        """The position of each row's nearest member, or -1 for a row with no cells."""
+
+
+class OneByOne(NamedTuple):
+    """For members that each say how far some rows are."""
+
+    measures: Sequence[Callable[[Floats], Floats]]
+
+    def nearest(self, rows: Floats) -> Indices:
+        nearest, least = np.full(len(rows), -1), np.full(len(rows), np.inf)
+        for number, measure_of in enumerate(self.measures):
+            sizes = measure_of(rows)
+            nearest[sizes < least] = number
+            np.fmin(least, sizes, out=least)
+        return nearest
 
 
 class Gaussians:
@@ -28,15 +49,9 @@ class Gaussians:
         self._is_axis = np.arange(self._means.shape[1]) < np.array([[each.rank] for each in members])
 
     def nearest(self, rows: Floats) -> Indices:
-        """The position of each row's nearest Gaussian, or -1 for a row with no cells."""
         if len(rows) < len(self.members) // 4:
             return np.array([self._nearest_to(row) for row in rows], np.intp)
-        nearest, least = np.full(len(rows), -1), np.full(len(rows), np.inf)
-        for number in range(len(self.members)):
-            squares = self._squares(number, rows)
-            nearest[squares < least] = number
-            np.fmin(least, squares, out=least)
-        return nearest
+        return OneByOne([partial(self._squares, number) for number in range(len(self.members))]).nearest(rows)
 
     def _nearest_to(self, row: Floats) -> int:
         if np.isnan(row).all():

@@ -1,0 +1,125 @@
+"""From the rows of a wide table to its calibrated subspace."""
+
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from mahal import notes
+from mahal.arrays import Floats, Mask, evenly_spaced
+from mahal.covariance.pca import Pca
+from mahal.covariance.screening import complete_rows, subsample
+from mahal.cutoffs import empirical, fitted
+from mahal.cutoffs.distribution import NullDistribution, TrainingRows
+from mahal.cutoffs.matched import matched_chi2
+from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
+from mahal.features.skew import logarithms
+from mahal.features.steps import Step
+from mahal.limits import MOST_FEATURES
+from mahal.notes import Note
+from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions
+from mahal.pca.population import PcaPopulation, estimate_of
+from mahal.pca.search import CORE_SHARE, search
+from mahal.training import Training
+
+# With fewer columns, a small table is not likely to be a few components and noise, and shrinkage serves it better.
+FEWEST_FEATURES = 20
+# A work budget.
+MOST_ROWS = 20_000
+# Columns are skewed when their upper decile typically lies this many times as far from the median as the lower.
+SKEWED = 2
+
+
+def takes_pca(n: int, p: int, options: FitOptions) -> bool:
+    """By default, when the rows are too few for the MCD to be of use, or the covariance would be too large."""
+    if options.method == "pca" or options.components:
+        return True
+    is_wide = p > MOST_FEATURES or (p >= FEWEST_FEATURES and Pca.fewest_rows(p) <= n < 2.5 * p + 2)
+    return is_wide and options.is_automatic and not options.asks_for_mcd
+
+
+def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> Training:
+    is_complete, has_value = complete_rows(given), np.asarray(np.isfinite(given).any(axis=1))
+    # In a wide table most rows may have a gap, and dropping them would leave nothing.
+    uses_gaps = options.uses_gaps or (not options.incomplete and 2 * is_complete.sum() < has_value.sum())
+    fitted_at = np.flatnonzero(has_value if uses_gaps else is_complete)
+    fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)] if len(fitted_at) else fitted_at
+    rows = given if len(fitted_at) == len(given) else given[fitted_at]
+    _require_enough(rows, options.components)
+    steps: tuple[Step, ...] = ()
+    if options.transform == "log" or (options.chooses_transforms and _are_skewed(rows)):
+        steps = (logarithms(np.where(np.isinf(rows), np.nan, rows)),)
+    subspace, balance, held_out, is_used = search(steps[0].apply(rows) if steps else rows, options.components)
+
+    cutoff, alpha = options.cutoff or Pca.default_cutoff, options.alpha or DEFAULT_ALPHA
+    nulls = _nulls(balance.squares(held_out)[is_used], len(subspace.variances), cutoff)
+    population = PcaPopulation(
+        estimate_of(subspace),
+        nulls,
+        cutoff,
+        steps,
+        uses_gaps=uses_gaps,
+        n_rows=len(rows),
+        subspace=subspace,
+        balance=balance,
+    )
+    distances = population.judged(held_out)
+    if len(rows) < len(given):
+        own, distances = distances, population.measure(given)
+        assert distances.t2_and_q is not None
+        distances.squares[fitted_at], distances.t2_and_q[fitted_at] = own.squares, own.t2_and_q
+    is_flagged = distances.squares > population.null(cutoff, alpha).threshold_squared(alpha)
+    population = replace(population, flagged_share=float(is_flagged[has_value].mean()))
+    all_notes = *_on_rows(given, features, is_complete, has_value, uses_gaps), *population.notes(features)
+    chosen = () if options.method == "pca" or options.components else (_on_width(population.rank),)
+    # No row has a null of its own, since all are held out.
+    return Training(population, np.zeros(len(given), bool), distances, nulls, chosen + all_notes, int(is_flagged.sum()))
+
+
+def _nulls(squares: Floats, k: int, cutoff: Cutoff) -> dict[Cutoff, NullDistribution]:
+    rows = TrainingRows(squares, np.full(len(squares), k), k, 0, squares.take, lambda: squares)
+    nulls: dict[Cutoff, NullDistribution] = {
+        "fitted": fitted.calibration(rows).new_rows if rows.n >= fitted.FEWEST_ROWS else matched_chi2(squares)
+    }
+    return nulls | {"empirical": empirical.ranked(squares, k)} if cutoff == "empirical" else nulls
+
+
+def _are_skewed(rows: Floats) -> bool:
+    """Judged for the table as a whole, since each column has too few rows. Signed values have no logarithm."""
+    some = np.sort(subsample(subsample(rows).T)[::4])
+    counts, each = np.count_nonzero(~np.isnan(some), axis=1), np.arange(len(some))
+    low, median, high = (some[each, (share * counts).astype(np.intp)] for share in (0.1, 0.5, 0.9))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return bool(np.mean((some[:, 0] >= 0) & (median > low) & (high - median > SKEWED * (median - low))) > 0.5)
+
+
+def _require_enough(rows: Floats, n_components: int | None) -> None:
+    n, p = rows.shape
+    if n < Pca.fewest_rows(p):
+        raise TooFewRowsError(
+            f"method=pca needs at least {Pca.fewest_rows(p)} usable rows, and the table has {n}. Send more rows."
+        )
+    finite = np.where(np.isinf(rows), np.nan, rows) if np.isinf(rows).any() else rows
+    if (n_varying := np.count_nonzero(np.fmax.reduce(finite) > np.fmin.reduce(finite))) < 2:
+        raise UnusableDataError("method=pca needs at least two features that vary. Send more, or drop the method.")
+    if n_components and n_components > (most := min(ceil(CORE_SHARE * n) - 3, int(n_varying) - 1)):
+        raise InvalidOptionError(f"These rows and features allow at most {most:,} components. Ask for fewer.")
+
+
+def _on_width(k: int) -> Note:
+    return Note(
+        "wide_table",
+        f"The table is too wide for a full covariance, so each row is judged within its main components, here {k}, "
+        "and by what it leaves off them (method=pca).",
+    )
+
+
+def _on_rows(
+    rows: Floats, features: tuple[str, ...], is_complete: Mask, has_value: Mask, uses_gaps: bool
+) -> list[Note]:
+    if is_complete.all():
+        return []
+    columns = notes.columns_with_gaps(features, np.count_nonzero(~np.isfinite(rows), axis=0).tolist())
+    n_partial = int(np.count_nonzero(has_value & ~is_complete)) if uses_gaps else 0
+    left_out = notes.on_unusable_rows(int(np.count_nonzero(~is_complete)) - n_partial, 0, columns, uses_gaps)
+    return [*left_out, *([notes.on_partial_rows(n_partial, columns)] if n_partial else [])]

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from mahal.arrays import Floats
 from mahal.errors import InvalidModelError, UnreadableError, quoted
-from mahal.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, MOST_COMPONENTS, Alpha, Cutoff, Method, SearchName
+from mahal.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, MOST_COMPONENTS, Alpha, Cutoff, Method, SearchName, joined
 
 FORMAT = 2
 EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
@@ -226,9 +226,14 @@ class PopulationDocument(Part):
 
 
 class GroupDocument(PopulationDocument):
-    """With the model's method and cutoff, unless it has its own."""
+    """With the model's method and cutoff, unless it has its own.
+
+    A pooled group has a mean alone, made from `mean_rows` rows, which had no value at the `lacking` positions.
+    """
 
     group: GroupLabel
+    mean_rows: Count | None = None
+    lacking: list[Annotated[int, Field(ge=0)]] = []
     method: Method | Literal["known"] | None = None
     cutoff: Cutoff | None = None
 
@@ -257,6 +262,8 @@ class ModelDocument(PopulationDocument, Heading):
     """All that scoring needs, and no training row. `mean` and `covariance` alone make a model of known parameters."""
 
     group_by: str | None = None
+    group_columns: list[str] = []
+    pooled: PopulationDocument | None = None
     time: TimeDocument | None = None
     reading: ReadingDocument = ReadingDocument()
     group_is_optional: bool = False
@@ -271,6 +278,10 @@ class ModelDocument(PopulationDocument, Heading):
             raise _refusal(error) from None
         if bool(document.group_by) != bool(document.groups) or (document.groups and document.mean):
             raise InvalidModelError("A model has either a mean and covariance, or group_by and groups. Send one pair.")
+        if document.pooled and (not document.groups or document.time or document.pooled.series):
+            raise InvalidModelError("A pooled model has group_by and groups, and is no series. Export it again.")
+        if document.group_columns and joined(document.group_columns) != document.group_by:
+            raise InvalidModelError("group_by must list the group_columns, with commas between. Correct it.")
         return document
 
 

@@ -15,12 +15,13 @@ from mahal.features.choosing import choose_features
 from mahal.features.gathering import Features
 from mahal.features.habits import Habits
 from mahal.features.kinds import TEXT, Reason, reason_by_kind
-from mahal.groups import UNGROUPED, Groups, Membership
+from mahal.groups import UNGROUPED, Groups, Membership, group_columns
 from mahal.limits import require_modest_size
 from mahal.model import Model
 from mahal.named_clusters import LEAST_COVERED, naming_column
 from mahal.notes import Note
 from mahal.options import DEFAULT_ALPHA, DetectOptions, FitOptions, ScoreOptions
+from mahal.pooled.fitting import fit_pooled
 from mahal.population import most_common
 from mahal.scores import Judgement, Matched, Scores
 from mahal.series.fitting import fit_series
@@ -51,6 +52,8 @@ def fit_table(table: Table, options: FitOptions) -> Model:
 def _features_of(table: Table, options: FitOptions) -> tuple[Features, dict[str, Any]]:
     """With what a model remembers of how they were read."""
     reserved = *options.label_columns, *(time_columns(table, options.time) if options.time else ())
+    if options.group_by and "," in options.group_by:
+        reserved = *(name for name in reserved if name != options.group_by), *group_columns(table, options.group_by)
     chosen = choose_features(table, features=options.features, exclude=options.exclude, reserved=reserved)
     chosen = (habits := Habits.of(table, chosen)).without_codes(chosen)
     if options.uses_gaps and not options.features:
@@ -173,6 +176,9 @@ def _with_strays(own: Scores, table: Table, options: DetectOptions) -> Scores:
 
 
 def _fit_groups(table: Table, groups: Groups, features: tuple[str, ...], values: Floats, options: FitOptions) -> Fitted:
+    if options.pooled:
+        pooled, membership, trainings = fit_pooled(table, groups, features, values, options)
+        return Fitted(pooled, values, membership, trainings)
     sizes = [len(values[own, 0]) for own in groups.own(table).rows.values()] if len(features) >= FEWEST_FEATURES else []
     require_modest_size(len(features), len(groups.labels) - sum(takes_pca(n, len(features), options) for n in sizes))
 

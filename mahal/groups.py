@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 from unicodedata import normalize
 
 import numpy as np
@@ -18,8 +18,9 @@ from mahal.cutoffs.distribution import TINY
 from mahal.errors import InvalidOptionError, Place, TooLargeError, UnusableDataError, listed, quoted
 from mahal.limits import MOST_GROUPS, require_modest_text
 from mahal.notes import Note
+from mahal.options import joined, split_list
 from mahal.population import Population
-from mahal.tables import Table, arrow_array, cells, folded, label_values
+from mahal.tables import LONGEST_NAME, Table, arrow_array, cells, folded, label_values
 
 T = TypeVar("T")
 Label = str | int | float | bool
@@ -76,12 +77,20 @@ class Groups:
     column: str
     labels: tuple[Label, ...]
     is_optional: bool = False
+    # If there are several columns, which `column` then lists.
+    several: tuple[str, ...] = ()
 
     @classmethod
     def found_in(cls, table: Table, column: str) -> Self:
-        keys = _distinct(table.labels(column))[0]
+        columns = group_columns(table, column)
+        keys = _distinct(_labels(table, columns))[0]
         labels = {key: label for key, label in reversed(keys) if key}
-        return cls(table.names[table.require([column])[0]], tuple(labels[key] for key in sorted(labels)))
+        ordered = tuple(labels[key] for key in sorted(labels))
+        return cls(joined(columns), ordered, several=columns) if len(columns) > 1 else cls(columns[0], ordered)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.several or (self.column,)
 
     @cached_property
     def numbers(self) -> dict[str, int]:
@@ -96,7 +105,7 @@ class Groups:
 
     def own(self, table: Table) -> Membership:
         """Each row in the group that it names."""
-        labels = table.labels(self.column)
+        labels = _labels(table, self.columns)
         keys, codes = _distinct(labels)
         numbers = np.array([self.numbers.get(key, -1) for key, _ in keys], np.intp)[codes]
         unknown = sorted({key for key, _ in keys if key and key not in self.numbers})
@@ -154,6 +163,40 @@ class Groups:
                 )
 
 
+def group_columns(table: Table, group_by: str) -> tuple[str, ...]:
+    """The column of that very name, or else those that it lists."""
+    is_list = "," in group_by and table.find(group_by) is None
+    names = cast(list[str], split_list(group_by)) if is_list else [group_by]
+    return tuple(table.names[at] for at in dict.fromkeys(table.require(names)))
+
+
+def _labels(table: Table, columns: Sequence[str]) -> pa.Array:
+    """Those of several columns are text, such as `north / 7`. A row that lacks any part has none."""
+    if len(columns) == 1:
+        return table.labels(columns[0])
+    combinations: list[tuple[str, ...]] = [()]
+    codes = np.zeros(table.n_rows, np.intp)
+    for name in columns:
+        keys, own = _distinct(table.labels(name))
+        pairs, codes = np.unique(codes * len(keys) + own, return_inverse=True)
+        _require_few(len(pairs), "The group columns have")
+        combinations = [(*combinations[pair // len(keys)], keys[pair % len(keys)][0]) for pair in pairs.tolist()]
+    labels = [joined(each, " / ") if all(each) else None for each in combinations]
+    lengths = np.array([len(each or "") for each in labels], np.intp)
+    if lengths.max(initial=0) > LONGEST_NAME:
+        raise TooLargeError(f"A group's labels have over {LONGEST_NAME:,} characters together. Shorten them.")
+    require_modest_text(int(lengths[codes].sum()))
+    return arrow_array([*labels, ""]).take(arrow_array(codes))
+
+
+def _require_few(n_values: int, subject: str) -> None:
+    if n_values > MOST_GROUPS:
+        raise TooLargeError(
+            f"{subject} {n_values:,} different values, over the limit of {MOST_GROUPS:,}. "
+            "Group by a column with fewer, such as the machine or the site."
+        )
+
+
 def stacked(populations: Sequence[Population]) -> Nearest:
     if any(each.estimate.method == "pca" for each in populations):
         # Each has components of its own, so only their p-values can be compared.
@@ -188,11 +231,7 @@ def exact_label(value: object) -> Label:
 def _distinct(labels: pa.Array) -> tuple[list[tuple[str, Label]], Indices]:
     """The key and label of each different value, and which of those each row has."""
     encoded = labels.dictionary_encode(null_encoding="encode")
-    if len(encoded.dictionary) > MOST_GROUPS:
-        raise TooLargeError(
-            f"The group column has {len(encoded.dictionary):,} different values, over the limit of {MOST_GROUPS:,}. "
-            "Group by a column with fewer, such as the machine or the site."
-        )
+    _require_few(len(encoded.dictionary), "The group column has")
     keys = [(key_of(value), exact_label(value)) for value in label_values(encoded.dictionary)]
     return keys, np.from_dlpack(encoded.indices).astype(np.intp)
 

@@ -30,7 +30,8 @@ class FitKeywords(CutoffKeywords, total=False):
     incomplete: Literal["use", "drop"] | None
     features: Names
     exclude: Names
-    group_by: str | None
+    group_by: Names | None
+    pooled: bool
     time: str | None
     series: bool
     components: int | None

@@ -6,6 +6,8 @@ MOST_FEATURES, MOST_PCA_FEATURES = 2000, 10_000
 MOST_GROUPS = 10_000
 # Over all groups. Each number takes about 20 bytes in the model document.
 MOST_COVARIANCE_CELLS = MOST_FEATURES**2
+# Of groups that share a covariance.
+MOST_MEAN_CELLS = MOST_COVARIANCE_CELLS
 # A series model holds as many numbers as this many covariances.
 SERIES_COVARIANCES = 12
 MOST_EXPLAINED_CELLS = 2_000_000
@@ -25,9 +27,19 @@ def require_modest_size(n_features: int, n_groups: int, covariances_each: int = 
             f"There are {n_features:,} features, over the limit of {most:,}. Choose some with features{remedy}."
         )
     if n_groups * n_features**2 > (most := MOST_COVARIANCE_CELLS // covariances_each):
+        pooling = "Share one covariance with pooled=true, use" if covariances_each == 1 else "Use"
         raise TooLargeError(
             f"{counted(n_groups, 'group')} of {n_features:,} features would be over the limit of {most:,} "
-            "covariance cells. Use fewer features, or fit some groups as models of their own."
+            f"covariance cells. {pooling} fewer features, or fit some groups as models of their own."
+        )
+
+
+def require_modest_pool(n_features: int, n_groups: int, has_covariance: bool) -> None:
+    require_modest_size(n_features, int(has_covariance))
+    if n_groups * n_features > MOST_MEAN_CELLS:
+        raise TooLargeError(
+            f"The means of {n_groups:,} groups of {n_features:,} features would be over the limit of "
+            f"{MOST_MEAN_CELLS:,} cells. Use fewer features, or fit some groups as models of their own."
         )
 
 

@@ -19,7 +19,7 @@ from mahal.features.gathering import Features
 from mahal.features.habits import Habits
 from mahal.groups import UNGROUPED, Groups, Membership, exact_label, stacked
 from mahal.keywords import DriftKeywords, ScoreKeywords, TableKeywords, UpdateKeywords
-from mahal.limits import MOST_GROUPS, TooMuchWorkError, require_modest_size, work_of_score
+from mahal.limits import MOST_GROUPS, TooMuchWorkError, require_modest_pool, require_modest_size, work_of_score
 from mahal.monitoring import drift, update
 from mahal.monitoring.drift import Drift
 from mahal.notes import Note, warn_of
@@ -50,7 +50,7 @@ class Model:
     method, alpha, cutoff
         How it was fitted, and how it flags rows unless told otherwise.
     mean, covariance : ndarray
-        The estimate of a model without groups.
+        The estimate of a model without groups. A pooled one has a mean for each, and the covariance that they share.
     is_series, time
         Whether it judges rows in time order, and the column that gives that order.
     notes : tuple of Note
@@ -95,6 +95,16 @@ class Model:
     @property
     def group_by(self) -> str | None:
         return self.groups.column if self.groups else None
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        return self.groups.columns if self.groups else ()
+
+    @property
+    def n_cells(self) -> int:
+        """About how many numbers it holds."""
+        p = len(self.features)
+        return sum(p * (each.rank if isinstance(each, PcaPopulation) else p) + 500 for each in self.populations)
 
     @cached_property
     def has_subspaces(self) -> bool:
@@ -224,15 +234,19 @@ class Model:
         document |= {"name": self.name, "version": self.version, "created_at": self.created_at}
         document |= {"method": self.method, "n_rows": self.n_rows, "alpha": self.alpha, "cutoff": self.cutoff}
         document |= {"group_by": self.group_by, "features": self.features, "positional": self.positional}
+        if self.groups and self.groups.several:
+            document["group_columns"] = self.groups.several
+        return document | self._estimates_document() | {"reading": self.habits.to_document(), "notes": self.notes}
+
+    def _estimates_document(self) -> dict[str, Any]:
         parts = self._population_documents()
-        if self.groups:
-            own = zip(self.groups.labels, self.populations, parts, strict=True)
-            groups = [
-                {"group": label, "method": each.estimate.method, "cutoff": each.cutoff} | part
-                for label, each, part in own
-            ]
-            parts = [{"group_is_optional": self.groups.is_optional, "groups": groups}]
-        return document | parts[0] | {"reading": self.habits.to_document(), "notes": self.notes}
+        if not self.groups:
+            return parts[0]
+        groups = [
+            {"group": label, "method": each.estimate.method, "cutoff": each.cutoff} | part
+            for label, each, part in zip(self.groups.labels, self.populations, parts, strict=True)
+        ]
+        return {"group_is_optional": self.groups.is_optional, "groups": groups}
 
     def _population_documents(self) -> list[dict[str, Any]]:
         return [each.to_document(self.features, self.alpha) for each in self.populations]
@@ -248,14 +262,18 @@ class Model:
                 document.group_by,
                 tuple(exact_label(each.group) for each in document.groups),
                 document.group_is_optional,
+                tuple(document.group_columns),
             )
             if len(groups.numbers) < len(parts) or len(parts) > MOST_GROUPS:
                 raise InvalidModelError(f"The groups must differ, and be at most {MOST_GROUPS:,}. Remove the surplus.")
         p = len(document.features or parts[0].mean or ())
+        if document.pooled:
+            require_modest_pool(p, len(parts), document.method != "pca")
+            parts = [GroupDocument.model_construct(group="", **dict(document.pooled))]
         kinds = [PcaPopulation if (each.method or document.method) == "pca" else Population for each in parts]
         require_modest_size(p, kinds.count(Population))
         features = tuple(document.features or numbered(p))
-        if len({name.strip() for name in features} - {"", document.group_by}) < p:
+        if len({name.strip() for name in features} - {"", *(groups.columns if groups else ())}) < p:
             raise InvalidModelError("Some features have the same name, or none. Give each a name of its own.")
         model = Model(
             features,
@@ -273,6 +291,10 @@ class Model:
             document.created_at,
             Habits.from_document(document.reading),
         )
+        if document.pooled:
+            from mahal.pooled.model import PooledModel  # It is a Model itself.
+
+            return PooledModel.from_document(model, document)
         if document.time or any(each.series for each in parts):
             from mahal.series.model import SeriesModel  # It is a Model itself.
 
@@ -283,7 +305,7 @@ class Model:
 
     def checked(self) -> Self:
         """For a document from outside, which may have been written or edited by hand."""
-        names = *self.features, *((self.groups.column, *self.groups.numbers) if self.groups else ())
+        names = *self.features, *((*self.groups.columns, *self.groups.numbers) if self.groups else ())
         if len(longest := max(names, key=len)) > LONGEST_NAME:
             raise TooLargeError(
                 f"The name {quoted(longest)} is over the limit of {LONGEST_NAME:,} characters. Shorten it."
@@ -304,7 +326,7 @@ class Model:
     def match(self, table: Table, reserved: tuple[str, ...] = ()) -> Features:
         """The table's values of this model's features."""
         if self.groups and self.has_groups(table):
-            reserved = (*reserved, self.groups.column)
+            reserved = (*reserved, *self.groups.columns)
         table = self.habits.applied_to(table)
         matched = match_features(table, self.features, reserved=reserved, positional=self.positional)
         return self.habits.without_codes(matched, table)
@@ -313,7 +335,7 @@ class Model:
         """Whether the table says which group each row is in."""
         if not self.groups or not (table.named or len(table.names) > len(self.features)):
             return False
-        return table.find(self.groups.column) is not None
+        return any(table.find(name) is not None for name in self.groups.columns)
 
     @cached_property
     def _gaussians(self) -> Nearest:

@@ -38,6 +38,21 @@ def split_list(value: object) -> object:
         return [value]
 
 
+def joined(items: Iterable[str], separator: str = ",") -> str:
+    """With double quotes around an item that holds one or the separator, so that different items never join alike."""
+    mark = separator.strip()
+    return separator.join(
+        '"' + each.replace('"', '""') + '"' if mark in each or '"' in each else each for each in items
+    )
+
+
+def _as_list_text(value: object) -> object:
+    """Text may be one name that holds a comma, which only the table can tell. So a list becomes text too."""
+    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
+        return value[0] if len(value) == 1 else joined(value) or None
+    return value
+
+
 def _as_texts(value: object) -> object:
     """Codes may be given as numbers."""
     if isinstance(value, list | tuple):
@@ -171,7 +186,10 @@ class EstimateOptions(Options):
     )
     features: Names = Field((), description="The columns to use. Default: all that hold measurements.")
     exclude: Names = Field((), description="Columns to leave out.")
-    group_by: str | None = Field(None, description="A column: one mean and covariance for each of its values.")
+    group_by: Annotated[str | None, BeforeValidator(_as_list_text)] = Field(
+        None, description="A column, or several as in site,machine: one mean and covariance for each group."
+    )
+    pooled: bool = Field(False, description="With group_by: each group has its own mean, and all share a covariance.")
     time: str | None = Field(None, description="A column of times, or Date,Time: the rows are a series in that order.")
     series: bool = Field(False, description="The rows are a series in their given order, evenly spaced.")
     components: Annotated[int, Field(ge=1, le=MOST_COMPONENTS)] | None = Field(
@@ -189,6 +207,10 @@ class EstimateOptions(Options):
             raise ValueError(f"support_fraction and search belong to method=mcd, not {self.method}. Drop them.")
         if self.components and (self.method not in (None, "auto", "pca") or self.support_fraction or self.search):
             raise ValueError("components belongs to method=pca. Drop it, or use that method.")
+        if self.pooled and not self.group_by:
+            raise ValueError("pooled shares a covariance among groups. Name their column with group_by.")
+        if self.pooled and (self.series or self.time):
+            raise ValueError("Each group of a series has a forecast of its own, so pooled does not apply. Drop it.")
         return self
 
 

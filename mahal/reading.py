@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from mahal.errors import InvalidOptionError, UnsupportedFormatError, UnusableDataError, listed, quoted
-from mahal.options import MetricOptions, ScoreOptions, TableOptions
+from mahal.options import MetricOptions, ScoreOptions, TableOptions, split_list
 from mahal.tables import (
     Column,
     Kept,
@@ -52,6 +52,8 @@ ANY_TABLE = Expected()
 
 def read_options(options: TableOptions, expected: Expected = ANY_TABLE) -> ReadOptions:
     verbatim = options.label_columns + tuple(filter(None, (expected.labels, expected.time)))
+    for names in filter(None, (getattr(options, "group_by", None), expected.labels)):
+        verbatim += tuple(cast(list[str], split_list(names))) if "," in names else ()
     given = {name: getattr(options, name) for name in TableOptions.model_fields}
     given["missing"] += expected.missing
     return ReadOptions(verbatim=verbatim, likely_encoding=expected.encoding, **given)

@@ -17,7 +17,7 @@ from mahal.tables import Limits, Table
 # The models that a worker has loaded lately, by their tokens. There is room for one of the largest.
 _loaded = LRUCache[int, Model](
     MOST_COVARIANCE_CELLS,
-    lambda model: min(len(model.populations) * (len(model.features) ** 2 + 500) + 10_000, MOST_COVARIANCE_CELLS),
+    lambda model: min(model.n_cells + 10_000, MOST_COVARIANCE_CELLS),
 )
 
 

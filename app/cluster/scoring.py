@@ -69,7 +69,7 @@ def score(model: Model, dataset: Dataset, options: ScoreOptions, output: Output,
 def _schema(model: Model, dataset: Dataset, options: ScoreOptions) -> pa.Schema:
     """The columns to read."""
     header = dataset.header()
-    labels = dataset.named([*options.label_columns, *([model.group_by or ""] if model.has_groups(header) else [])])
+    labels = dataset.named([*options.label_columns, *(model.group_columns if model.has_groups(header) else [])])
     if model.positional and any(header.find(name) is None for name in model.features):
         return dataset.schema(
             [name for name in dataset.kinds if name in labels or name not in dataset.keys], labels=labels

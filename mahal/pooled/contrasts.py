@@ -1,0 +1,74 @@
+"""Rows of several groups as one sample, whose covariance is that within the groups."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mahal.arrays import Floats, Indices, Mask
+
+# Each step drops the rows that drew the mean farthest, so three undo outliers of three very different sizes.
+CONCENTRATION_STEPS = 3
+
+
+class Grouped(NamedTuple):
+    """Rows in the order of their groups' `numbers`. Every group has some."""
+
+    rows: Floats
+    numbers: Indices
+
+    def sums(self, values: Floats | Mask) -> Floats:
+        return np.add.reduceat(values, np.flatnonzero(np.diff(self.numbers, prepend=-1)), dtype=float)
+
+    @np.errstate(invalid="ignore")
+    def means(self, among: Mask) -> Floats:
+        """Of the cells that these rows have, and NaN where a group has none."""
+        counts = among[:, None] & ~np.isnan(self.rows)
+        rough = self.sums(np.where(counts, self.rows, 0)) / (sizes := self.sums(counts))
+        # The second pass makes the mean of equal cells exact, so that a constant stays one.
+        return rough + self.sums(np.where(counts, self.rows - rough[self.numbers], 0)) / sizes
+
+    def deviations(self, among: Mask) -> Floats:
+        return self.rows - self.means(among)[self.numbers]
+
+    def sizes(self, among: Mask) -> Floats:
+        """For each row, how many of these are in its group."""
+        return self.sums(among)[self.numbers]
+
+    def without_outliers(self, among: Mask, measure: Callable[[Floats], Floats], limit: float) -> Mask:
+        """The nearer half of each group, and the rows whose squared distance from its mean is within the limit."""
+        core, halves = among, self.sizes(among) // 2 + 1
+        places = np.arange(len(self.rows)) - np.searchsorted(self.numbers, self.numbers)
+        for _ in range(CONCENTRATION_STEPS):
+            order = np.lexsort((measure(self.deviations(core)), ~among, self.numbers))
+            core = np.zeros(len(among), bool)
+            core[order[places < halves]] = True
+        # Half of the rows may lie to one side, so those near them give a better mean to judge by.
+        for _ in range(2):
+            core = core | (among & ~(measure(self.deviations(core)) > limit * (1 + 1 / self.sizes(core))))
+        return core
+
+    def differences(self, among: Mask) -> Floats:
+        """Of random pairs of these rows within each group, with the rows' own covariance. They need no mean."""
+        order = np.lexsort((np.random.default_rng(0).random(len(among)), self.numbers))
+        order = order[among[order]]
+        return np.asarray(np.diff(self.rows[order], axis=0)[np.diff(self.numbers[order]) == 0] / np.sqrt(2))
+
+    def contrasts(self, is_kept: Mask) -> Floats:
+        """One row fewer for each group, all with the covariance of the rows themselves.
+
+        A Householder reflection turns a group's m kept rows into their mean and m - 1 independent contrasts. The
+        other rows are measured from that mean as new rows are.
+        """
+        deviations, sizes = self.deviations(is_kept), self.sizes(is_kept)[:, None]
+        order = np.lexsort((np.isnan(self.rows).sum(axis=1), ~is_kept, self.numbers))
+        pivots = order[np.flatnonzero(np.diff(self.numbers, prepend=-1))]
+        reflected = deviations - np.nan_to_num(deviations[pivots])[self.numbers] / (1 + np.sqrt(sizes))
+        return np.delete(np.where(is_kept[:, None], reflected, deviations / np.sqrt(1 + 1 / sizes)), pivots, axis=0)
+
+
+def as_centred_sample(contrasts: Floats) -> Floats:
+    """The reflection undone for a single group: a row more, with a mean of 0, so that a fit loses no degree to it."""
+    root = np.sqrt(len(contrasts) + 1)
+    pivot = -np.nansum(contrasts, axis=0) / root
+    return np.vstack([contrasts + pivot / (1 + root), pivot])

@@ -210,6 +210,8 @@ def _local_outlier_factors(fitted: Fitted, k: int) -> Floats:
         training = fitted.trainings[number]
         # A small group makes do with the neighbours that it has.
         own_k = min(k, int(training.used.sum()) - 1) if fitted.model.groups else k
+        if not own_k:
+            return np.full(len(rows), np.nan)
         return local_outlier_factors(training.population.gaussian, training.population.transformed(rows), own_k)
 
     return fitted.membership.join(fitted.membership.map(of_population, fitted.values), (len(fitted.values),))

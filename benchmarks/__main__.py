@@ -15,6 +15,7 @@ parts = [
     ["library"],
     ["mcd"],
     ["everyday"],
+    ["wide"],
     ["calibration"],
     ["reading"],
     ["operations"],

@@ -4,6 +4,7 @@ from dataclasses import replace
 from math import ceil
 
 import numpy as np
+from scipy import special
 
 from mahal import notes
 from mahal.arrays import Floats, Mask, evenly_spaced
@@ -11,23 +12,28 @@ from mahal.covariance.pca import Pca
 from mahal.covariance.screening import complete_rows, subsample
 from mahal.cutoffs import empirical, fitted
 from mahal.cutoffs.distribution import NullDistribution, TrainingRows
-from mahal.cutoffs.matched import matched_chi2
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
 from mahal.features.skew import logarithms
 from mahal.features.steps import Step
+from mahal.features.transforms import Transforms
 from mahal.limits import MOST_FEATURES
 from mahal.notes import Note
 from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions
 from mahal.pca.population import PcaPopulation, estimate_of
 from mahal.pca.search import CORE_SHARE, search
+from mahal.pca.subspace import Balance
 from mahal.training import Training
 
 # With fewer columns, a small table is not likely to be a few components and noise, and shrinkage serves it better.
 FEWEST_FEATURES = 20
+# Fewer rows show no tail, and a fitted one would flag twice alpha.
+FEWEST_FITTED = 20
+# A row lies past a gap when it is this many times as far as the one before.
+GAP = 1.3
 # A work budget.
 MOST_ROWS = 20_000
-# Columns are skewed when their upper decile typically lies this many times as far from the median as the lower.
-SKEWED = 2
+# When this share of the columns are clearly skewed, all with some skew get a logarithm.
+SKEWED_SHARE, CLEAR_SKEW, SOME_SKEW = 0.2, 2, 1.3
 
 
 def takes_pca(n: int, p: int, options: FitOptions) -> bool:
@@ -46,13 +52,11 @@ def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> 
     fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)] if len(fitted_at) else fitted_at
     rows = given if len(fitted_at) == len(given) else given[fitted_at]
     _require_enough(rows, options.components)
-    steps: tuple[Step, ...] = ()
-    if options.transform == "log" or (options.chooses_transforms and _are_skewed(rows)):
-        steps = (logarithms(np.where(np.isinf(rows), np.nan, rows)),)
+    steps = _steps(rows, options)
     subspace, balance, held_out, is_used = search(steps[0].apply(rows) if steps else rows, options.components)
 
     cutoff, alpha = options.cutoff or Pca.default_cutoff, options.alpha or DEFAULT_ALPHA
-    nulls = _nulls(balance.squares(held_out)[is_used], len(subspace.variances), cutoff)
+    nulls = _nulls(_with_tail(balance.squares(held_out), is_used, balance), balance, len(subspace.variances), cutoff)
     population = PcaPopulation(
         estimate_of(subspace),
         nulls,
@@ -76,21 +80,48 @@ def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> 
     return Training(population, np.zeros(len(given), bool), distances, nulls, chosen + all_notes, int(is_flagged.sum()))
 
 
-def _nulls(squares: Floats, k: int, cutoff: Cutoff) -> dict[Cutoff, NullDistribution]:
-    rows = TrainingRows(squares, np.full(len(squares), k), k, 0, squares.take, lambda: squares)
-    nulls: dict[Cutoff, NullDistribution] = {
-        "fitted": fitted.calibration(rows).new_rows if rows.n >= fitted.FEWEST_ROWS else matched_chi2(squares)
-    }
-    return nulls | {"empirical": empirical.ranked(squares, k)} if cutoff == "empirical" else nulls
+def _with_tail(squares: Floats, is_used: Mask, balance: Balance) -> Floats:
+    """Those of the rows that are used, and of the others up to the first gap: the tail of real rows is long."""
+    others = np.sort(squares[~is_used])
+    deviates = balance.deviates(np.r_[squares[is_used].max(), others])
+    tail = others[np.logical_and.accumulate(deviates[1:] < GAP * deviates[:-1])]
+    thins_out = len(tail) <= np.count_nonzero(balance.deviates(squares[is_used]) > 1.5)  # A cluster does not.
+    return np.r_[squares[is_used], tail] if thins_out else squares[is_used]
 
 
-def _are_skewed(rows: Floats) -> bool:
-    """Judged for the table as a whole, since each column has too few rows. Signed values have no logarithm."""
-    some = np.sort(subsample(subsample(rows).T)[::4])
-    counts, each = np.count_nonzero(~np.isnan(some), axis=1), np.arange(len(some))
-    low, median, high = (some[each, (share * counts).astype(np.intp)] for share in (0.1, 0.5, 0.9))
-    with np.errstate(invalid="ignore", over="ignore"):
-        return bool(np.mean((some[:, 0] >= 0) & (median > low) & (high - median > SKEWED * (median - low))) > 0.5)
+def _nulls(squares: Floats, balance: Balance, k: int, cutoff: Cutoff) -> dict[Cutoff, NullDistribution]:
+    if (n := len(squares)) >= FEWEST_FITTED:
+        null = fitted.calibration(TrainingRows(squares, np.full(n, k), k, 0, squares.take, lambda: squares)).new_rows
+    else:  # Either of two deviates that follow Student's t may be the larger.
+        tails = np.geomspace(0.5, 1e-15, 50)
+        deviates = -special.stdtrit(n - 1, tails / 2) * (1 + 1 / n) ** 0.5
+        null = NullDistribution("student", balance.t2_centre**3 + 1, k, 2).interpolated(balance.t2_at(deviates), tails)
+    return {"fitted": null, "empirical": empirical.ranked(squares, k)} if cutoff == "empirical" else {"fitted": null}
+
+
+def _steps(rows: Floats, options: FitOptions) -> tuple[Step, ...]:
+    """Each column has too few rows to tell skew from chance, so the table as a whole must show it first."""
+    if options.transform != "log" and not (
+        options.chooses_transforms and np.mean(_skew(rows[:, :: rows.shape[1] // 200 + 1]) > CLEAR_SKEW) > SKEWED_SHARE
+    ):
+        return ()
+    logs = logarithms(np.where(np.isinf(rows), np.nan, rows))
+    is_taken = options.transform == "log" or _skew(rows) > SOME_SKEW
+    return (Transforms(np.where(is_taken, logs.powers, 1), logs.shifts * is_taken, logs.knots),)
+
+
+@np.errstate(invalid="ignore", over="ignore", divide="ignore")
+def _skew(rows: Floats) -> Floats:
+    """How many times as far above the median each upper decile lies as the lower one below, and as the median above 0.
+
+    Where the second is small, a logarithm is all but straight. Signed and mostly constant columns have 0.
+    """
+    ordered = np.sort(subsample(rows).T)
+    counts, each = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(ordered))
+    low, median, high = (ordered[each, (share * counts).astype(np.intp)] for share in (0.1, 0.5, 0.9))
+    return np.where(
+        (ordered[:, 0] >= 0) & (median > low), np.minimum((high - median) / (median - low), high / median), 0
+    )
 
 
 def _require_enough(rows: Floats, n_components: int | None) -> None:

@@ -19,6 +19,9 @@ MEASURED_RATIO = 1e-10
 # A column is idle when under this share of its rows depart from the median. Those few may all be fill values,
 # so its scale is capped at a multiple of the median's size, or of 1. Around zero, values past 1e18 are then fill.
 IDLE_SHARE, MOST_IDLE_SCALE = 0.2, 1e11
+UNSQUARABLE = (
+    "A column's values are too large or too small to be squared. Change its unit, or leave it out with exclude."
+)
 
 
 def subsample(rows: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from mahal.arrays import Floats, Mask, evenly_spaced
 from mahal.covariance.em import completed_by_ranks, effective_rows
 from mahal.covariance.moments import Moments
-from mahal.covariance.screening import Bounds, complete_rows, subsample
+from mahal.covariance.screening import UNSQUARABLE, Bounds, complete_rows, subsample
 from mahal.errors import UnusableDataError
 
 Summary = Callable[[Floats], Sequence[Moments]]
@@ -58,10 +58,7 @@ class RowSource:
         uses_gaps = uses_gaps and n_complete < len(table)
         bounds = _bounds_by_column(table) if uses_gaps else _bounds(table if is_complete.all() else table[is_complete])
         if max(np.abs(bounds.centre).max(), bounds.reach.max()) > 1e140 or bounds.reach.min() < 1e-130:
-            raise UnusableDataError(
-                "A column's values are too large or too small to be squared. "
-                "Change its unit, or leave it out with exclude."
-            )
+            raise UnusableDataError(UNSQUARABLE)
         some, negligible = np.abs(subsample(table)), NEGLIGIBLE * bounds.reach
         if ((some > 0) & (some < negligible)).any():
             table = np.where(np.abs(table) < negligible, 0, table)

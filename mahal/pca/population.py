@@ -17,6 +17,7 @@ from mahal.errors import InvalidModelError, InvalidOptionError, UnusableDataErro
 from mahal.features.transforms import Transforms
 from mahal.notes import Note
 from mahal.options import Cutoff
+from mahal.pca.search import JOINING
 from mahal.pca.subspace import Balance, Distances, Split, Subspace
 from mahal.population import Population
 
@@ -60,10 +61,15 @@ class PcaPopulation(Population):
         )
 
     def explain(self, rows: Floats) -> Floats:
-        """By the rarer of the two distances. The contributions are the columns' shares of it."""
+        """By the residuals, unless T² alone sets the row apart. The contributions are shares of the squared distance."""
         subspace, split, is_gap = self.subspace, self._split(rows), np.isnan(rows)
         distances = subspace.distances(split)
-        is_off = (self.balance.q_as_t2(distances) > distances.t2)[:, None]
+        # A foreign band raises T² too, but only its residual shows where it lies. A row that is far within the
+        # components has a large Q merely because they are estimates.
+        own_q = self.balance.q_as_t2(
+            distances._replace(q=distances.q / (1 + distances.t2 / (self.n_rows or 1) / self.rank))
+        )
+        is_off = ((self.balance.q_as_t2(distances) > distances.t2) | (self.balance.deviates(own_q) > JOINING))[:, None]
         within = split.scores @ subspace.loadings
         pulls = within * (split.scores / subspace.variances @ subspace.loadings)
         sizes = np.where(is_off, split.residuals**2, pulls.clip(min=0)) * ~is_gap

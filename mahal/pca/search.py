@@ -11,7 +11,9 @@ import numpy as np
 from scipy import special
 
 from mahal.arrays import Floats, Mask, smallest
-from mahal.covariance.screening import FILL_DEVIATIONS, exact_typical_deviations, typical_deviations
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.screening import FILL_DEVIATIONS, UNSQUARABLE, exact_typical_deviations, typical_deviations
+from mahal.errors import UnusableDataError
 from mahal.pca.components import Components, some_rows
 from mahal.pca.subspace import Balance, Distances, Subspace
 
@@ -20,11 +22,12 @@ CORE_SHARE = 0.7
 # Without concentration, a few members of a cluster stay in the core and make its direction seem usual.
 CONCENTRATION_STEPS, MOST_GROWING_STEPS = 2, 4
 # Rows join the core up to this many standard deviations out. At 3.5, real spectra lose their tail and 11% are flagged.
-JOINING = 4.5
+JOINING, CLUSTER_EDGE = 4.5, 2.8
 # A component is kept if it is this many times the largest that noise would give (Johnstone 2001).
 NOISE_MARGIN = 1.3
 # Work budgets: the components of the start, the most that are chosen, and spare directions that speed the iteration.
-START_COMPONENTS, MOST_COMPONENTS, SPARE = 10, 30, 4
+START_COMPONENTS, MOST_COMPONENTS, SPARE = 20, 100, 4
+SKEWING_STEPS = 10
 # Each column's noise is drawn towards the typical one with the weight of this many rows.
 PRIOR_ROWS = 4
 # A share of a column's spread. Less noise is rounding.
@@ -55,16 +58,24 @@ def search(rows: Floats, n_components: int | None) -> Found:
         is_used = smallest(found.balance.squares(found.distances), ceil(CORE_SHARE * n))
     for _ in range(MOST_GROWING_STEPS):
         settled, found = np.array_equal(is_used, found.is_used), state.fit(is_used)
-        # The spreads are estimates, which widens the limit as it does Student's t.
-        limit = -special.stdtrit(3 * np.count_nonzero(is_used), special.ndtr(-JOINING))
-        deviates = found.balance.deviates(found.balance.squares(found.distances))
-        is_used = smallest(deviates, max(int(np.sum(deviates < limit)), ceil(CORE_SHARE * n)))
+        is_used = _joined(found)
         if settled and np.array_equal(is_used, found.is_used):
             return found
     # Twice if need be, since each fit scales the columns by the residuals of the one before.
     if not np.array_equal(is_used, found.is_used):
         state.fit(is_used)
     return state.fit(is_used)
+
+
+def _joined(found: Found) -> Mask:
+    """The rows that lie near enough. Where they grow more numerous past the limit, a cluster begins before it."""
+    deviates = found.balance.deviates(found.balance.squares(found.distances))
+    # The spreads are estimates, which widens the limits as it does Student's t.
+    degrees = 3 * (np.count_nonzero(found.is_used) - 4)
+    edge, limit = -special.stdtrit(degrees, special.ndtr([-CLUSTER_EDGE, -JOINING]))
+    before, past = np.histogram(deviates, [edge, limit, 2 * limit - edge])[0]
+    count = int(np.sum(deviates < (edge if past > before + 2 else limit)))
+    return smallest(deviates, max(count, ceil(CORE_SHARE * len(deviates))))
 
 
 class _Search:
@@ -74,6 +85,8 @@ class _Search:
         self._n_components = n_components
         self._is_gap = is_gap if (is_gap := np.isnan(rows)).any() else None
         self._centre, self._spread, self._is_sparse = _columns(rows)
+        if not 1e-130 < self._spread.min() <= self._spread.max() < 1e130:
+            raise UnusableDataError(UNSQUARABLE)
         # Columns in one unit share their noise, however little else they hold. Others find their own scale later.
         self._scale = self._first_scale = np.maximum(self._spread, np.median(self._spread))
         reach = FILL_DEVIATIONS * self._scale
@@ -91,13 +104,15 @@ class _Search:
             weights = 1 / np.maximum(lengths, max(np.median(lengths), 1))
             scaled -= (shift := weights @ scaled / weights.sum())
             signs = scaled * weights[:, None]
-            self._start = Components.of(signs, some_rows(signs, lengths, max(size, k + SPARE)), 2).loadings
-            subspace = Subspace(
-                self._centre + shift * self._scale, self._scale, self._start[:k], np.full(len(self._start[:k]), 1e9)
-            )
+            found = Components.of(signs, some_rows(signs, lengths, max(size, k + SPARE)), 2)
+            # One component more, as a cluster's may be just under the noise.
+            self._start, clear = found.loadings, found.first(min(_count(found, signs, k) + 1, k))
+            variances = np.maximum(clear.squares / np.sum(weights**2), 1e-12)
+            subspace = Subspace(self._centre + shift * self._scale, self._scale, clear.loadings, variances)
             split = subspace.split(self._rows)
             self._fill(subspace, split.scores)
-        within = np.abs(_deviates(split.scores.T)).max(axis=0)
+        directions = np.vstack([np.eye(len(variances)), _most_skewed(split.scores * weights[:, None])])
+        within = np.abs(_deviates(directions @ split.scores.T)).max(axis=0)
         off = _deviates(np.log(subspace.distances(split).q + 1e-300)[None])[0]
         return np.asarray(
             np.maximum(2 * within / max(np.median(within), 1e-9), off)
@@ -126,6 +141,7 @@ class _Search:
         distances.t2[is_used], distances.q[is_used] = own.held_out(q)
         self._fill(subspace, split.scores)
         self._start = np.vstack([every.loadings * (scale / self._scale), self._start[len(every.loadings) :]])
+        self._start = self._start[: max(self._n_components or 0, 2 * len(own.loadings)) + 2 * SPARE]
         return Found(subspace, Balance.of(distances.t2[is_used], distances.q[is_used]), distances, is_used)
 
     def _noise(self, sums: Floats, degrees: Floats, loadings: Floats) -> tuple[Floats, Floats]:
@@ -142,10 +158,10 @@ class _Search:
             self._filled = np.where(self._is_gap, subspace.fitted(scores), self._rows)
 
 
-def _count(components: Components, rows: Floats) -> int:
+def _count(components: Components, rows: Floats, most: int = 0) -> int:
     """Up to the last component that stands clear of the noise that is left beside it."""
     n, p = rows.shape
-    squares, total = components.squares[: most_components(n, p)], np.vdot(rows, rows)
+    squares, total = components.squares[: most or most_components(n, p)], np.vdot(rows, rows)
     taken = np.arange(1, len(squares) + 1)
     noise = np.maximum(total - squares.cumsum(), LEAST_NOISE**2 * total) / np.maximum((n - 1 - taken) * (p - taken), 1)
     return int(taken[squares > NOISE_MARGIN * noise * (n**0.5 + p**0.5) ** 2].max(initial=1))
@@ -160,8 +176,24 @@ def _columns(rows: Floats) -> tuple[Floats, Floats, Mask]:
         centre, typical = np.hstack(
             [exact_typical_deviations((each if len(each) else np.zeros(1))[:, None]) for each in cells]
         )
+    # The only value that departs in a column may be a fill value.
+    typical = np.where(typical < 1e130, typical, np.inf) if (typical < 1e130).any() else np.full(len(typical), 1e300)
     spread = np.where(typical < np.inf, typical, np.median(typical[typical < np.inf])) * DEVIATIONS_PER_MEDIAN
     return centre, spread, np.asarray(2 * (rows == centre).sum(axis=0) > (~np.isnan(rows)).sum(axis=0))
+
+
+def _most_skewed(scores: Floats) -> Floats:
+    """Directions in which the scores are locally most skewed, as they are towards a cluster (Hyvärinen 1999).
+
+    Components of about one size mix freely, so a cluster may stand out along none of them.
+    """
+    centred = scores - scores.mean(axis=0)
+    axes = Gaussian(np.zeros(scores.shape[1]), centred.T @ centred).axes
+    white, directions = centred @ axes.T, np.eye(len(axes))
+    for _ in range(SKEWING_STEPS):
+        directions = (directions @ white.T) ** 2 @ white
+        directions /= np.sqrt(np.vecdot(directions, directions))[:, None] + 1e-300
+    return np.asarray(directions @ axes)
 
 
 def _deviates(values: Floats) -> Floats:

@@ -38,7 +38,10 @@ class Balance(NamedTuple):
     def q_as_t2(self, distances: Distances) -> Floats:
         """The T² that is as rare. Fewer columns make Q vary more."""
         deviates = (np.log(distances.q + 1e-300) - self.q_centre) / self.q_spread * np.sqrt(distances.shares)
-        return np.asarray((self.t2_centre + self.t2_spread * deviates) ** 3)
+        return self.t2_at(deviates)
+
+    def t2_at(self, deviates: Floats) -> Floats:
+        return (self.t2_centre + self.t2_spread * deviates) ** 3
 
     def squares(self, distances: Distances) -> Floats:
         return np.maximum(distances.t2, self.q_as_t2(distances))
@@ -74,7 +77,7 @@ class Subspace:
         residuals = np.subtract(rows, self.mean, order="C")
         residuals *= 1 / self.scale
         scores, shares = residuals @ self.loadings.T, np.ones(len(rows))
-        if not len(awkward := np.flatnonzero(~(np.abs(scores).sum(axis=1) < FARTHEST))):
+        if not len(awkward := np.flatnonzero(~(np.vecdot(residuals, residuals) < FARTHEST**2))):
             residuals -= scores @ self.loadings
             return Split(scores, residuals, shares)
         is_gap = np.isnan(own := residuals[awkward].clip(-FARTHEST, FARTHEST))

@@ -49,3 +49,13 @@ def log(rows, step=60, start="2026-03-02"):
 def daily_load(rng, days, step, p=4):
     hours = np.arange(int(days * 86_400 / step))[:, None] * step / 3600
     return log(process(rng, len(hours), 0.6, p) + 8 * np.sin(2 * np.pi * hours / 24 + np.arange(p)), step)
+
+
+def spectra(rng, n, p=400):
+    """Mixtures of five peaks of falling importance, on a baseline."""
+    peaks = np.exp(-0.5 * ((np.linspace(0, 1, p) - [[0.5], [0.2], [0.8], [0.35], [0.65]]) / 0.12) ** 2)
+    return 2 + rng.normal(size=(n, 5)) * [1, 0.6, 0.3, 0.2, 0.1] @ peaks + rng.normal(0, 0.01, (n, p))
+
+
+def band(p, height, centre=30):
+    return height * np.exp(-0.5 * ((np.arange(p) - centre) / 4) ** 2)

@@ -1,0 +1,139 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from sklearn.decomposition import PCA
+
+import mahal
+from mahal.errors import InvalidModelError, InvalidOptionError, TooFewRowsError, TooLargeError, UnusableDataError
+from mahal.pca.components import Components
+from tests.library.real import band, public, spectra, with_gaps
+from tests.shortcuts import detect, drift, fit, notes, reopened, score, update, whiten
+
+
+def low_rank(rng, n, p=300, k=3):
+    return rng.normal(size=(n, k)) @ np.random.default_rng(1).normal(size=(k, p)) + rng.normal(0, 0.3, (n, p))
+
+
+def test_the_held_out_formula_is_close_to_refitting_without_the_row(rng):
+    rows = low_rank(rng, 30)
+    centred = rows - rows.mean(axis=0)
+    own = Components.of(centred, centred[:3], 10)
+    t2, q = own.held_out(np.sum((centred - own.scores @ own.loadings) ** 2, axis=1))
+    for at, row in enumerate(rows[:, None]):
+        peer = PCA(3, svd_solver="full").fit(np.delete(rows, at, axis=0))
+        assert q[at] == approx(np.sum((row - peer.inverse_transform(peer.transform(row))) ** 2), rel=0.02)
+        assert t2[at] == approx(np.sum(peer.transform(row) ** 2 / peer.explained_variance_), rel=0.05)
+
+
+def test_t2_and_q_follow_from_the_document_and_decide_the_flag(rng):
+    model, rows = fit(spectra(rng, 80), alpha=0.2), spectra(rng, 200)
+    stated, scores = model.to_document()["pca"], score(reopened(model), rows)
+    scaled = (rows - model.mean) / stated["scale"]
+    within = np.linalg.lstsq(stated["loadings"].T, scaled.T)
+    assert scores.t2 == approx(np.sum(within[0].T ** 2 / stated["variances"], axis=1)) and scores.q == approx(within[1])
+    assert (
+        scores.is_outlier.tolist()
+        == ((scores.t2 > scores.threshold_squared) | (scores.q > scores.q_threshold)).tolist()
+    )
+    white = whiten(model, rows)
+    assert np.sum(white.data[:, :-1] ** 2, axis=1) == approx(scores.t2) and white.columns[-1] == "residual"
+
+
+CLEAN = {
+    "spectra": spectra,
+    "noise": lambda rng, n: rng.normal(size=(n, 300)),
+    "gaps": lambda rng, n: with_gaps(rng, low_rank(rng, n), 0.1),
+    "units": lambda rng, n: low_rank(rng, n) * np.geomspace(1e-4, 1e4, 300),
+    "skewed": lambda rng, n: np.exp(low_rank(rng, n) / 2 + rng.normal(size=(n, 300))),
+    "counts": lambda rng, n: rng.poisson(np.geomspace(0.02, 50, 300), (n, 300)),
+}
+
+
+@pytest.mark.parametrize("kind", CLEAN)
+def test_about_alpha_of_clean_rows_are_flagged(rng, kind):
+    shares = [score(fit(CLEAN[kind](rng, 60)), CLEAN[kind](rng, 150)).is_outlier.mean() for _ in range(12)]
+    assert 0.0075 < np.mean(shares) < 0.05
+
+
+@pytest.mark.parametrize("k", [1, 3, 12])
+def test_the_components_come_from_the_data(rng, k):
+    model = fit(low_rank(rng, 100, k=k))
+    assert (model.method, model.population.rank) == ("pca", k) and "wide_table" in notes(model)
+    assert fit(low_rank(rng, 100, k=k), components=5).population.rank == 5
+
+
+@pytest.mark.parametrize("fault", ["band", "large band", "noise", "shift"])
+def test_a_quarter_of_bad_rows_are_found(rng, fault):
+    for _ in range(5):
+        rows = spectra(rng, 80)
+        faults = {"band": band(400, 0.2), "large band": band(400, 3), "noise": rng.normal(0, 0.02, (20, 400))}
+        rows[:20] += faults.get(fault, 12 * np.exp(-0.5 * (np.linspace(-0.5, 0.5, 400) / 0.12) ** 2))
+        is_flagged = detect(rows).is_outlier
+        assert is_flagged[:20].all() and is_flagged[20:].mean() < 0.1
+
+
+def test_three_bad_samples_of_thirteen(rng):
+    rows = rng.normal(8, 2, 100) + rng.normal(0, 0.3, (13, 100))
+    rows[:3] += rng.normal(0, 1.5, (3, 100))
+    assert detect(rows).outliers.tolist() == [0, 1, 2]
+
+
+def test_a_foreign_band_in_real_spectra_is_found_and_named(rng):
+    meats = public("modeldata/meats").filter(like="x_")
+    model, new = fit(meats[::3]), meats[1::3]
+    assert score(model, new).is_outlier.mean() < 0.1
+    scores = score(model, new + band(100, 0.1), explain=True)
+    first, last = scores.explanations.stretches.T
+    assert scores.is_outlier.all() and np.mean((first < 30) & (last > 30) & (last - first < 20)) > 0.9
+
+
+def test_the_reason_names_the_stretch(rng):
+    model = fit(pd.DataFrame(spectra(rng, 80), columns=[f"{900 + 2 * at} nm" for at in range(400)]))
+    (why,) = score(model, spectra(rng, 1) - band(400, 1, 200), explain=True).explanations
+    assert (first := why["stretch"][0]) in ("1286 nm", "1288 nm", "1290 nm", "1292 nm")
+    assert why["reason"].startswith(f"{first} to 13") and "are too low: 1" in why["reason"]
+
+
+def test_gaps_hide_no_fault_and_make_none(rng):
+    model, rows = fit(spectra(rng, 80)), spectra(rng, 200)
+    rows[:20] += band(400, 0.3)
+    rows[:, 150:300] = rows[20] = np.nan
+    rows[21, 0] = np.inf
+    scores = score(model, rows, explain=True)
+    assert scores.is_outlier[[*range(20), 21]].all() and scores.is_outlier[22:].mean() < 0.06
+    assert np.flatnonzero(~scores.is_scored).tolist() == [20]
+
+
+def test_ten_thousand_features_take_no_square_matrix(rng):
+    rows = spectra(rng, 30, 10_000)
+    tracemalloc.start()
+    model = reopened(fit(rows))
+    score(model, rows + band(10_000, 1), explain=True, top=3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 60e6 and len(model.to_json()) < 2e6
+    with pytest.raises(TooLargeError, match="10,000"):
+        fit(np.ones((9, 10_001)))
+
+
+def test_each_wide_group_has_its_own_components(rng):
+    table = pd.DataFrame(np.vstack([spectra(rng, 50, 2100), 5 * spectra(rng, 50, 2100)])).add_prefix("x")
+    model = reopened(fit(table.assign(kind=np.repeat(["a", "b"], 50)), group_by="kind"))
+    assert score(model, table[48:52]).group.to_pylist() == list("aabb")
+
+
+def test_refusals(rng):
+    rows = spectra(rng, 30)
+    model = fit(rows)
+    for use in update, drift:
+        with pytest.raises(UnusableDataError, match=r"components depend|no full covariance"):
+            use(model, rows)
+    with pytest.raises(InvalidOptionError, match="at most 18 components"):
+        fit(rows, components=25)
+    with pytest.raises(TooFewRowsError, match="at least 8"):
+        fit(rows[:6], method="pca")
+    with pytest.raises(InvalidModelError, match="do not suit"):
+        mahal.load(model.to_json().replace(b'"variances":[', b'"variances":[1,'))

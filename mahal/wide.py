@@ -101,26 +101,32 @@ def _nulls(squares: Floats, balance: Balance, k: int, cutoff: Cutoff) -> dict[Cu
 
 def _steps(rows: Floats, options: FitOptions) -> tuple[Step, ...]:
     """Each column has too few rows to tell skew from chance, so the table as a whole must show it first."""
+    some = rows[:, :: rows.shape[1] // 200 + 1]
     if options.transform != "log" and not (
-        options.chooses_transforms and np.mean(_skew(rows[:, :: rows.shape[1] // 200 + 1]) > CLEAR_SKEW) > SKEWED_SHARE
+        options.chooses_transforms and _is_clearly_skewed(some).mean() > SKEWED_SHARE
     ):
         return ()
     logs = logarithms(np.where(np.isinf(rows), np.nan, rows))
-    is_taken = options.transform == "log" or _skew(rows) > SOME_SKEW
+    is_taken = options.transform == "log" or _skew(rows, 0.1, 0.5, 0.9) > SOME_SKEW
     return (Transforms(np.where(is_taken, logs.powers, 1), logs.shifts * is_taken, logs.knots),)
 
 
-@np.errstate(invalid="ignore", over="ignore", divide="ignore")
-def _skew(rows: Floats) -> Floats:
-    """How many times as far above the median each upper decile lies as the lower one below, and as the median above 0.
+def _is_clearly_skewed(rows: Floats) -> Mask:
+    """In the lower two thirds too, which a cluster of bad rows leaves alone."""
+    return (_skew(rows, 0.1, 0.5, 0.9) > CLEAR_SKEW) & (_skew(rows, 0.05, 0.35, 0.65) > SOME_SKEW)
 
-    Where the second is small, a logarithm is all but straight. Signed and mostly constant columns have 0.
+
+@np.errstate(invalid="ignore", over="ignore", divide="ignore")
+def _skew(rows: Floats, *shares: float) -> Floats:
+    """From three quantiles: the upper span over the lower, or if less, the highest over the middle one.
+
+    Where that is small, a logarithm is all but straight. Signed and mostly constant columns have 0.
     """
     ordered = np.sort(subsample(rows).T)
     counts, each = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(ordered))
-    low, median, high = (ordered[each, (share * counts).astype(np.intp)] for share in (0.1, 0.5, 0.9))
+    low, middle, high = (ordered[each, (share * counts).astype(np.intp)] for share in shares)
     return np.where(
-        (ordered[:, 0] >= 0) & (median > low), np.minimum((high - median) / (median - low), high / median), 0
+        (ordered[:, 0] >= 0) & (middle > low), np.minimum((high - middle) / (middle - low), high / middle), 0
     )
 
 

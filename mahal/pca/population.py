@@ -61,7 +61,7 @@ class PcaPopulation(Population):
         )
 
     def explain(self, rows: Floats) -> Floats:
-        """By the residuals, unless T² alone sets the row apart. The contributions are shares of the squared distance."""
+        """By the residuals, unless T² alone sets the row apart. Contributions are shares of the squared distance."""
         subspace, split, is_gap = self.subspace, self._split(rows), np.isnan(rows)
         distances = subspace.distances(split)
         # A foreign band raises T² too, but only its residual shows where it lies. A row that is far within the

@@ -355,6 +355,9 @@ def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any) -> Scores:
         index=index,
         source_row=_floats(reply["source_row"]).astype(np.intp) if "source_row" in reply else None,
         lof=_floats(reply["lof"]) if "lof" in reply else None,
+        t2=_floats(reply["t2"]) if "t2" in reply else None,
+        q=_floats(reply["q"]) if "q" in reply else None,
+        q_threshold=reply.get("q_threshold"),
         episodes=reply.get("episodes"),
         stream_row=reply.get("stream_row"),
     )

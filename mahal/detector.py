@@ -29,14 +29,14 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     alpha : float, default=0.05
         The share of normal rows that may be flagged. scikit-learn's checks require a flag among their light-tailed
         rows, which the service's 0.025 does not give.
-    method, cutoff, support_fraction : optional
+    method, cutoff, support_fraction, components : optional
         As for `mahal.fit`.
 
     Attributes
     ----------
     model_ : Model
     location_ : ndarray of shape (n_features,)
-    covariance_ : ndarray of shape (n_features, n_features)
+    covariance_ : ndarray of shape (n_features, n_features), or None for a pca model
     offset_ : float
         Minus the threshold, so that `decision_function` is negative for outliers.
 
@@ -55,11 +55,13 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         method: Literal["auto", Method] | None = None,
         cutoff: Cutoff | None = None,
         support_fraction: float | None = None,
+        components: int | None = None,
     ) -> None:
         self.alpha = alpha
         self.method = method
         self.cutoff = cutoff
         self.support_fraction = support_fraction
+        self.components = components
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -74,10 +76,8 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             columns = {"columns": names if hasattr(self, "feature_names_in_") else (), "features": names}
             self.model_ = fit(rows, FitOptions.of(self.get_params() | columns))
         warn_of(self.model_.notes)
-        self.location_, self.covariance_ = (
-            self.model_.mean,
-            None if self.model_.has_subspaces else self.model_.covariance,
-        )
+        self.location_ = self.model_.mean
+        self.covariance_ = None if self.model_.has_subspaces else self.model_.covariance
         self._null = self.model_.population.null(self.model_.cutoff, self.model_.alpha)
         self.offset_ = -(self._null.threshold_squared(self.model_.alpha) ** 0.5)
         return self

@@ -25,7 +25,7 @@ DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
 TableFormat = Literal["json", "csv", "arrow", "parquet"]
 ScoresFormat = Literal["json", "csv", "arrow", "parquet", "xlsx", "html", "svg", "png"]
 Rows = Literal["all", "flagged", "normal"]
-Chart = Literal["ellipse", "distance", "qq", "dd", "contributions", "timeline"]
+Chart = Literal["ellipse", "distance", "qq", "dd", "contributions", "timeline", "map", "profile"]
 
 
 def split_list(value: object) -> object:

@@ -106,7 +106,8 @@ async def model_ready(name: Name, runtime: Shared, version: PathVersion) -> Read
 async def model_metadata(name: Name, runtime: Shared, version: PathVersion) -> ModelMetadata:
     """The model's tensors. The input's columns are the model's features, in order."""
     stored = await runtime.find(name, version)
-    p = len((await runtime.load(stored)).features)
+    model = await runtime.load(stored)
+    p, outputs = len(model.features), tensors.PCA_OUTPUTS if model.has_subspaces else tensors.OUTPUTS
     try:
         versions = await run_in_threadpool(runtime.registry.versions, name)
     except StorageError:
@@ -117,7 +118,7 @@ async def model_metadata(name: Name, runtime: Shared, version: PathVersion) -> M
         versions=list(map(str, versions)),
         platform="mahalanobis",
         inputs=[TensorMetadata(name="rows", datatype="FP64", shape=[-1, p])],
-        outputs=[TensorMetadata(name=output, datatype=kind, shape=[-1]) for output, kind in tensors.OUTPUTS.items()],
+        outputs=[TensorMetadata(name=output, datatype=kind, shape=[-1]) for output, kind in outputs.items()],
     )
 
 

@@ -36,6 +36,10 @@ class RowExplanation(Part):
     reason: str
     causes: Annotated[list[str], Field(description="The features that the reason names, the main one first.")]
     joint: Annotated[bool, Field(description="No one feature accounts for the row, so the reason gives usual values.")]
+    stretch: Annotated[
+        list[str] | None,
+        Field(description="From a pca model: the first and last of the columns that are off together."),
+    ] = None
     features: list[Cause]
 
 
@@ -65,6 +69,9 @@ class ScoresReply(Part):
     cutoff: Cutoff
     threshold: Annotated[float | None, Field(description="For complete rows. Null when each group has its own.")]
     threshold_squared: float | None
+    q_threshold: Annotated[float | None, Field(description="From a pca model without groups: the cutoff of `q`.")] = (
+        None
+    )
     n_rows: int
     n_outliers: int
     outliers: list[int]
@@ -75,6 +82,10 @@ class ScoresReply(Part):
     distance_squared: list[float | None]
     p_value: list[float | None]
     is_outlier: list[bool | None]
+    t2: Annotated[list[float | None] | None, Field(description="From a pca model: d² within the components.")] = None
+    q: Annotated[list[float | None] | None, Field(description="From a pca model: the squared residual off them.")] = (
+        None
+    )
     lof: list[float | None] | None = None
     source_row: Annotated[list[int] | None, Field(description="With the skipped empty rows counted, if any.")] = None
     reason: Annotated[list[str] | None, Field(description="With rows=flagged, why each row is flagged.")] = None

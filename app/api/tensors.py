@@ -15,6 +15,7 @@ from mahal.tables import Limits, Table, numbered, read_table, write_json
 
 HEADER_LENGTH = "inference-header-content-length"
 OUTPUTS = {"distance": "FP64", "p_value": "FP64", "is_outlier": "BOOL"}
+PCA_OUTPUTS = OUTPUTS | {"t2": "FP64", "q": "FP64"}
 _DTYPES = {"BOOL": "?"} | {
     f"{name}{8 * size}": f"<{kind}{size}"
     for name, kind in (("FP", "f"), ("INT", "i"), ("UINT", "u"))
@@ -46,7 +47,7 @@ class InferRequest(BaseModel):
     id: str | None = None
     parameters: dict[str, Any] | None = None
     inputs: list[Tensor] = Field(min_length=1, max_length=1)
-    outputs: list[RequestedOutput] | None = Field(None, max_length=len(OUTPUTS))
+    outputs: list[RequestedOutput] | None = Field(None, max_length=len(PCA_OUTPUTS))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -90,19 +91,24 @@ def decode(body: bytes, header_length: str | None, p: int, limits: Limits) -> tu
 
 
 def encode(scores: Scores, request: InferRequest, in_pieces: bool) -> Response:
-    values = {"distance": scores.distance, "p_value": scores.p_value, "is_outlier": scores.is_outlier}
+    offered = OUTPUTS if scores.t2 is None else PCA_OUTPUTS
+    if unknown := [each.name for each in request.outputs or () if each.name not in offered]:
+        raise InvalidOptionError(f"There is no output {listed(unknown)}. Ask for {listed(offered)}.")
+    values = {name: getattr(scores, name) for name in offered}
     outputs, raws = [], []
     all_binary = (request.parameters or {}).get("binary_data_output")
     wanted = [(each.name, each.parameters) for each in request.outputs or ()]
-    for name, parameters in wanted or [(name, None) for name in OUTPUTS]:
-        output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": [scores.n_rows]}
+    for name, parameters in wanted or [(name, None) for name in offered]:
+        output: dict[str, Any] = {"name": name, "datatype": offered[name], "shape": [scores.n_rows]}
         if (parameters or {}).get("binary_data", all_binary):
-            raws.append(values[name].astype(_DTYPES[OUTPUTS[name]], copy=False).tobytes())
+            raws.append(values[name].astype(_DTYPES[offered[name]], copy=False).tobytes())
             output["parameters"] = {"binary_data_size": len(raws[-1])}
         else:
             output["data"] = values[name]
         outputs.append(output)
     facts: dict[str, Any] = {"alpha": scores.alpha, "cutoff": scores.cutoff}
+    if scores.q_threshold is not None:
+        facts |= {"threshold_squared": scores.threshold_squared, "q_threshold": scores.q_threshold}
     if scores.notes:
         facts["notes"] = " ".join(note.message for note in scores.notes)
     reply = {"model_name": scores.model_name, "model_version": str(scores.version), "parameters": facts}
@@ -133,13 +139,10 @@ def _parsed(envelope: bytes) -> InferRequest:
     if len(envelope) > LONGEST_ENVELOPE:
         raise UnreadableError("The request is not one tensor of numbers. Send the rows as inputs[0].data.")
     try:
-        request = InferRequest.model_validate_json(envelope)
+        return InferRequest.model_validate_json(envelope)
     except ValidationError as error:
         first = error.errors()[0]
         place = quoted(".".join(map(str, first["loc"])) or "its top level")
         raise UnreadableError(
             f"The request is wrong at {place}: {first['msg']}. Send one tensor of shape [rows, features]."
         ) from None
-    if unknown := [each.name for each in request.outputs or () if each.name not in OUTPUTS]:
-        raise InvalidOptionError(f"There is no output {listed(unknown)}. Ask for {listed(OUTPUTS)}.")
-    return request

@@ -9,6 +9,7 @@ from typing import Any
 from mahal import Scores
 from mahal.notes import Note
 from mahal.report.episodes import chance, headline, worst
+from mahal.report.findings import explained_in_turn
 from mahal.tables import cells
 
 Advance = Callable[[], None]
@@ -60,8 +61,8 @@ def _show_rows(scores: Scores) -> None:
         }
         own = scores.row_word, *labels, "distance", "p-value", "why"
         labels |= scores.kept_columns(own, None, "text")
-        explained, lines = scores.explain(rows), []
-        for at, row in enumerate(rows.tolist()):
+        lines = []
+        for row, explained, at in explained_in_turn(scores, rows):
             numbers = f"{scores.distance_squared[row] ** 0.5:.4g}", f"{scores.p_value[row]:.2g}"
             own_labels = [next(cells(each[row : row + 1])) for each in labels.values()]
             lines.append((scores.row_number(row), *own_labels, *numbers, explained.reason(at)))

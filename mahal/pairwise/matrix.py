@@ -13,7 +13,7 @@ from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.screening import Bounds
 from mahal.errors import InvalidOptionError, TooFewRowsError, TooLargeError, UnusableDataError, listed, quoted
-from mahal.limits import require_modest_size
+from mahal.limits import MOST_FEATURES
 from mahal.model import Model
 from mahal.notes import Note
 from mahal.options import Metric, MetricOptions
@@ -77,6 +77,11 @@ def _sides(table: Table, options: MetricOptions, model: Model | None, limits: Li
     if model and model.group_by:
         raise InvalidOptionError(
             "This model has a covariance for each group. Fit one group's rows as a model of its own."
+        )
+    if model and model.has_subspaces and options.metric in SCALED:
+        raise InvalidOptionError(
+            f"metric={options.metric} needs a full covariance, which a pca model does not have. "
+            "Whiten the rows with the model, and measure those with metric=euclidean."
         )
     to = _read_to(options, table, limits)
     count = table.n_rows * (len(options.to_rows) or (to or table).n_rows)
@@ -150,7 +155,11 @@ def _require_modest_work(n_pairs: int, width: int) -> None:
 
 def _gaussian(sides: Sides, options: MetricOptions, model: Model | None) -> Gaussian:
     p = len(sides.names)
-    require_modest_size(p, 1)
+    if p > MOST_FEATURES:
+        raise TooLargeError(
+            f"metric={options.metric} takes at most {MOST_FEATURES:,} features, and there are {p:,}. "
+            "Choose some with features, or use metric=euclidean or metric=cosine."
+        )
     if options.covariance is not None:
         if {len(options.covariance), *map(len, options.covariance)} != {p}:
             raise InvalidOptionError(f"The rows have {p} features. Send a covariance of {p} rows of {p} numbers.")

@@ -39,7 +39,7 @@ def ellipse(findings: Findings, axes: Sequence[int] = (), row: int | None = None
     curves = [curve for cloud in clouds for curve in _contours(cloud, pair, cloud.threshold)]
     names = [legible(findings.scores.features[at], 24) for at in pair]
     x, y = (Axis(name, cells, _extent(clouds, at)) for name, cells, at in zip(names, points, pair, strict=True))
-    return _scatter(findings, f"{names[1]} against {names[0]}", " ".join(remarks), x, y, curves)
+    return scatter(findings, f"{names[1]} against {names[0]}", " ".join(remarks), x, y, curves)
 
 
 def distance(findings: Findings) -> Scatter:
@@ -54,7 +54,7 @@ def distance(findings: Findings) -> Scatter:
     x = Axis(findings.scores.row_word.capitalize(), places, (first, max(last, first + 1)), counts=True)
     y, cutoff = _distance_axis(findings, DISTANCE)
     curves = [Curve("cutoff", "cutoff", np.array(x.usual), np.full(2, cutoff))]
-    return _scatter(findings, "Distance by row", remark, x, y, curves)
+    return scatter(findings, "Distance by row", remark, x, y, curves)
 
 
 def qq(findings: Findings) -> Scatter:
@@ -70,7 +70,7 @@ def qq(findings: Findings) -> Scatter:
     x = Axis(f"Distance expected under the {findings.scores.cutoff} cutoff", expected, (0, reach))
     y = Axis(DISTANCE, findings.distances, (0, reach))
     curves = [Curve("as expected", "guide", _ALONG * reach, _ALONG * reach)]
-    return _scatter(findings, "Distances against their reference distribution", remark, x, y, curves)
+    return scatter(findings, "Distances against their reference distribution", remark, x, y, curves)
 
 
 def dd(findings: Findings) -> Scatter:
@@ -91,7 +91,7 @@ def dd(findings: Findings) -> Scatter:
     remark = "Outliers pull a classical fit towards themselves. It misses those in the upper left."
     if not is_robust:
         remark = "This fit does not resist outliers. Use method=mcd to see the rows that it masks."
-    return _scatter(findings, f"{kind} against classical distance", remark, x, y, curves)
+    return scatter(findings, f"{kind} against classical distance", remark, x, y, curves)
 
 
 def contributions(findings: Findings, row: int | None = None) -> Bars:
@@ -114,7 +114,7 @@ def contributions(findings: Findings, row: int | None = None) -> Bars:
     return Bars(f"What sets {legible(findings.name_of(row), 28)} apart", remark, label, bars, is_flagged)
 
 
-def _scatter(findings: Findings, title: str, remark: str, x: Axis, y: Axis, curves: list[Curve]) -> Scatter:
+def scatter(findings: Findings, title: str, remark: str, x: Axis, y: Axis, curves: list[Curve]) -> Scatter:
     farthest = findings.farthest(NEVER_THINNED)
     tags = {
         row: legible(findings.name_of(row), 16)

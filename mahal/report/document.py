@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mahal.errors import counted
 from mahal.report.drawing import render
 from mahal.report.episodes import account, headline, worst
-from mahal.report.findings import Findings
+from mahal.report.findings import Findings, explained_in_turn
 from mahal.report.plots import Plot
 from mahal.report.style import STYLE, STYLE_SOURCE
 from mahal.text import legible, number
@@ -44,7 +44,10 @@ def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) ->
 
 
 def _flagged_rows(findings: Findings, count: int) -> Iterator[dict[str, Any]]:
-    rows = findings.farthest(count)
-    explained = findings.scores.explain(rows)
-    for at, row in enumerate(rows.tolist()):
-        yield {"number": row, "group": findings.clouds[findings.cloud_of[row]].label, "causes": explained.causes(at)}
+    for row, explained, at in explained_in_turn(findings.scores, findings.farthest(count)):
+        yield {
+            "number": row,
+            "group": findings.clouds[findings.cloud_of[row]].label,
+            "causes": explained.causes(at),
+            "stretch_reason": explained.reason(at) if explained.stretches[at, 0] >= 0 else None,
+        }

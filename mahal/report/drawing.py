@@ -30,7 +30,8 @@ from mahal.report.canvas import (
     new_figure,
     themed,
 )
-from mahal.report.plots import Bars, Plot, Scatter, Timeline
+from mahal.report.plots import Bars, Plot, Profile, Scatter, Timeline
+from mahal.report.profile_drawing import profile_figure
 from mahal.report.scales import HUGE, Scale, thinned
 from mahal.report.timeline_drawing import timeline_figure
 from mahal.text import number, width
@@ -57,6 +58,8 @@ def render(plot: Plot, form: Form) -> bytes:
     with themed():
         if isinstance(plot, Timeline):
             figure = timeline_figure(plot)
+        elif isinstance(plot, Profile):
+            figure = profile_figure(plot)
         elif isinstance(plot, Bars):
             figure = new_figure()
             _bars(figure.add_subplot(), plot, heading(figure, plot.title, plot.remark))

@@ -1,5 +1,6 @@
 """Scores as charts and the report see them."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.cutoffs.distribution import NullDistribution
+from mahal.explanations import Explanations
 from mahal.population import Population
 from mahal.report.episodes import name_of
-from mahal.scores import Scores
+from mahal.scores import REASONED_CELLS, Scores
 
 NEVER_THINNED = 200
 MOST_LOOKED_UP = 2000
@@ -23,6 +25,14 @@ class Cloud(NamedTuple):
     null: NullDistribution
     threshold: float
     rows: Indices
+
+
+def explained_in_turn(scores: Scores, rows: Indices) -> Iterator[tuple[int, Explanations, int]]:
+    """Each row, with explanations and its place in them. A wide table's rows are too many to explain at once."""
+    step = max(REASONED_CELLS // len(scores.features), 1)
+    for start in range(0, len(rows), step):
+        explained = scores.explain(rows[start : start + step])
+        yield from ((row, explained, at) for at, row in enumerate(explained.rows.tolist()))
 
 
 class Findings:

@@ -4,11 +4,13 @@ from typing import Literal
 
 from mahal.errors import InvalidOptionError, listed
 from mahal.options import Chart, ScoreOptions
+from mahal.pca.population import PcaPopulation
 from mahal.report import charts
 from mahal.report.document import report
 from mahal.report.drawing import render
 from mahal.report.findings import Findings
 from mahal.report.plots import Plot
+from mahal.report.subspace_charts import farthest_in_subspace, outlier_map, profile
 from mahal.report.timeline import MOST_NAMED_SENSORS, timeline
 from mahal.scores import Scores
 from mahal.tables import Table
@@ -16,9 +18,9 @@ from mahal.tables import Table
 
 def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
     findings, options, has_plane = Findings(scores), scores.options, len(scores.features) > 1
-    is_series = findings.model.is_series
+    is_series, is_pca = findings.model.is_series, findings.model.has_subspaces
     if form != "html":
-        usual: Chart = "timeline" if is_series else "ellipse" if has_plane else "distance"
+        usual: Chart = "timeline" if is_series else "map" if is_pca else "ellipse" if has_plane else "distance"
         return render(plot_of(findings, options.chart or usual, options), form)
     suits: dict[Chart, bool] = {
         "ellipse": has_plane,
@@ -27,6 +29,11 @@ def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
         "dd": findings.rows.is_training and findings.model.populations[0].is_robust,
         "contributions": options.row is not None or (has_plane and scores.n_outliers > 0),
     }
+    if is_pca:
+        has_row = scores.n_outliers > 0 and farthest_in_subspace(findings) is not None
+        if (row := _row(findings, options.row)) is not None:
+            has_row = isinstance(findings.clouds[findings.cloud_of[row]].population, PcaPopulation)
+        suits = {"map": True, "profile": has_row, "distance": True, "contributions": suits["contributions"]}
     if is_series:
         suits = {"timeline": True, "contributions": options.row is not None}
     return report(findings, [plot_of(findings, chart, options) for chart in suits if suits[chart]], options.top)
@@ -42,6 +49,16 @@ def plot_of(findings: Findings, chart: Chart, options: ScoreOptions) -> Plot:
             raise InvalidOptionError(
                 f"chart={chart} takes each row by itself, and in a series a row's distance depends on those before it. "
                 "Use chart=timeline."
+            )
+        case "map" | "profile" if not findings.model.has_subspaces:
+            raise InvalidOptionError(f"chart={chart} is for a pca model. Use chart=distance, or fit with method=pca.")
+        case "map":
+            return outlier_map(findings)
+        case "profile":
+            return profile(findings, _row(findings, options.row))
+        case "ellipse" | "dd" if findings.model.has_subspaces:
+            raise InvalidOptionError(
+                f"chart={chart} needs a full covariance, which a pca model does not have. Use chart=map."
             )
         case "ellipse":
             return charts.ellipse(findings, _axes(findings, options.axes), _row(findings, options.row))

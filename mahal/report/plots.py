@@ -91,4 +91,27 @@ class Timeline(NamedTuple):
     tracks: Sequence[Track]
 
 
-Plot = Scatter | Bars | Timeline
+class Banded(NamedTuple):
+    """A value for each column, and the `band` from `low` to `high` in which it usually lies."""
+
+    label: str
+    values: Floats
+    band: str
+    low: Floats
+    high: Floats
+
+
+class Profile(NamedTuple):
+    """One row across its columns. `numbers` are their names, if those make an axis. `stretch` has two positions."""
+
+    title: str
+    remark: str
+    names: Sequence[str]
+    numbers: Floats | None
+    values: Banded
+    residuals: Banded
+    stretch: tuple[int, int] | None
+    is_flagged: bool
+
+
+Plot = Scatter | Bars | Timeline | Profile

@@ -66,5 +66,7 @@ def _summary(scores: Scores) -> Iterator[tuple[str, Any]]:
     yield "Alpha", scores.alpha
     yield "Cutoff", scores.cutoff
     yield "Threshold", scores.threshold or "Each group's own"
-    yield from (("Feature", name) for name in scores.features)
+    yield "Threshold of T²", scores.q_threshold and scores.threshold_squared
+    yield "Threshold of Q", scores.q_threshold
     yield from (("Note", note.message) for note in scores.notes)
+    yield from (("Feature", name) for name in scores.features)  # Last, as there may be thousands.

@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 import orjson
 
-from mahal.errors import BusyError, MahalError, Place, ServiceError, error_with_code, quoted
+from mahal.errors import BusyError, InvalidOptionError, MahalError, Place, ServiceError, error_with_code, quoted
 
 LONGEST_WAIT_SECONDS = 30
 
@@ -34,6 +34,10 @@ class Transport:
         for retries_left in range(self._retries, -1, -1):
             try:
                 response = self._http.request(method, path, params=query, **content)
+            except httpx.InvalidURL as failure:
+                raise InvalidOptionError(
+                    f"The options do not fit in a URL: {failure}. Send only the columns to use, and name fewer."
+                ) from None
             except httpx.HTTPError as failure:
                 unsure = is_write and not isinstance(failure, httpx.ConnectError | httpx.ConnectTimeout)
                 remedy = "Check whether it was stored before you repeat it" if unsure else "Check that it is running"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import compress
 from typing import Any
 
@@ -23,6 +24,8 @@ from mahal.results import Result
 from mahal.tables import Limits, ReadOptions, Table, numbered, read_table, table_from_json, write_json
 
 SCALED = "mahalanobis", "standardized"
+# Standardized distances are added up over blocks of columns, so that no p × p matrix is formed.
+BLOCK_COLUMNS = 200
 # Work is counted in distances × columns.
 MOST_DISTANCES, MOST_WORK = 10_000_000, 4_000_000_000
 MOST_TABLE_COLUMNS = 10_000
@@ -111,9 +114,9 @@ def _matrix(sides: Sides, options: MetricOptions, model: Model | None) -> Distan
             rows = model.population.placed(sides.rows)
             others = rows if sides.others is sides.rows else model.population.placed(sides.others)
             sides = sides._replace(rows=rows, others=others)
-        gaussian = _gaussian(sides, options, model)
-        notes += tuple(_on_relations(gaussian, sides.names))
-        distances = metrics.mahalanobis(sides.rows, sides.others, gaussian)
+        gaussians = _gaussians(sides, options, model)
+        notes += tuple(_on_relations(gaussians, sides.names))
+        distances = reduce(np.hypot, _distances_by_block(sides, gaussians))
     else:
         distances = getattr(metrics, metric)(sides.rows, sides.others)
     if metric != "kl" and not np.isfinite(distances.max()):
@@ -153,44 +156,60 @@ def _require_modest_work(n_pairs: int, width: int) -> None:
         )
 
 
-def _gaussian(sides: Sides, options: MetricOptions, model: Model | None) -> Gaussian:
+def _distances_by_block(sides: Sides, gaussians: list[Gaussian]) -> Iterator[Floats]:
+    stop = 0
+    for gaussian in gaussians:
+        start, stop = stop, stop + len(gaussian.mean)
+        rows = sides.rows[:, start:stop]
+        yield metrics.mahalanobis(rows, rows if sides.others is sides.rows else sides.others[:, start:stop], gaussian)
+
+
+def _gaussians(sides: Sides, options: MetricOptions, model: Model | None) -> list[Gaussian]:
+    """One for all the columns, or one for each block of them where only their variances count."""
     p = len(sides.names)
+    if options.metric == "standardized" and not model and options.covariance is None:
+        return list(map(_uncorrelated, _sample_moments(sides.rows, options.metric, BLOCK_COLUMNS)))
     if p > MOST_FEATURES:
         raise TooLargeError(
             f"metric={options.metric} takes at most {MOST_FEATURES:,} features, and there are {p:,}. "
-            "Choose some with features, or use metric=euclidean or metric=cosine."
+            "Choose some with features, or use metric=euclidean."
         )
     if options.covariance is not None:
         if {len(options.covariance), *map(len, options.covariance)} != {p}:
             raise InvalidOptionError(f"The rows have {p} features. Send a covariance of {p} rows of {p} numbers.")
         model = Model.from_json(write_json({"mean": [0] * p, "covariance": options.covariance})).checked()
-    source = model.population.metric if model else _sample_moments(sides.rows, options.metric)
+    source = model.population.metric if model else _sample_moments(sides.rows, options.metric, p)[0]
     if options.metric == "standardized":
-        return Gaussian(source.mean, np.diag(source.covariance.diagonal()))
+        return [_uncorrelated(source)]
     if isinstance(source, Gaussian):
-        return source
+        return [source]
     if not (gaussian := Gaussian.of(source)).is_full_rank:
         fault = "has a value so far out that the covariance of the other rows is lost. Leave the row out"
         sides._replace(others=sides.rows[:0]).refuse(lambda rows: ~Bounds.around(sides.rows).contains(rows), fault)
-    return gaussian
+    return [gaussian]
 
 
-def _on_relations(gaussian: Gaussian, names: tuple[str, ...]) -> Iterator[Note]:
+def _uncorrelated(source: Gaussian | Moments) -> Gaussian:
+    return Gaussian(source.mean, np.diag(source.covariance.diagonal()))
+
+
+def _on_relations(gaussians: list[Gaussian], names: tuple[str, ...]) -> Iterator[Note]:
     for code, chosen, fact in (
-        ("constant_column", gaussian.constant, "no variation in"),
-        ("exact_relation", gaussian.relations.columns, "an exact relation between"),
+        ("constant_column", [each.constant for each in gaussians], "no variation in"),
+        ("exact_relation", [each.relations.columns for each in gaussians], "an exact relation between"),
     ):
-        if columns := tuple(compress(names, chosen)):
+        if columns := tuple(compress(names, np.concatenate(chosen))):
             message = f"The covariance has {fact} {listed(columns)}, so rows that differ there are at least 1e4 apart."
             yield Note(code, message, columns)
 
 
-def _sample_moments(rows: Floats, metric: Metric) -> Moments:
+def _sample_moments(rows: Floats, metric: Metric, width: int) -> list[Moments]:
+    """Of each block of `width` columns."""
     spans = np.ptp(rows, axis=0)
     if np.abs(rows).max() > 1e140 or ((spans > 0) & (spans < 1e-140)).any():
         raise UnusableDataError("A column's values are too large or too small to be squared. Change its unit.")
-    moments = Moments.of(rows)
-    n_varying = int(np.count_nonzero(~moments.constant))
+    moments = [Moments.of(rows[:, at : at + width]) for at in range(0, len(spans), width)]
+    n_varying = sum(int(np.count_nonzero(~each.constant)) for each in moments)
     needed = max(n_varying if len(rows) > 1 else len(spans), 1) + 1 if metric == "mahalanobis" else 2
     if not n_varying or len(rows) < needed:
         raise TooFewRowsError(

@@ -25,7 +25,7 @@ def manhattan(rows: Floats, others: Floats) -> Floats:
 
 def euclidean(rows: Floats, others: Floats) -> Floats:
     # Scaling by a power of two is exact, and keeps the squares from overflowing or vanishing.
-    exponent = int(np.frexp(max(np.abs(rows).max(), np.abs(others).max()))[1])
+    exponent = int(np.frexp(max(np.abs(rows).max(initial=0), np.abs(others).max(initial=0)))[1])
     if abs(exponent) < 300:
         return _cdist(rows, others, "euclidean")
     shift = 480 - exponent

@@ -1,7 +1,7 @@
 """Parsed rows or records as columns. They come in blocks, of which only one need be in memory."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain, repeat
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,15 @@ from mahal.tables.columns import Column, compacted, concatenated
 from mahal.tables.names import completed
 from mahal.tables.options import PLAIN_CELLS, Limits, ReadOptions
 
+# Each column of each block has a fixed cost, so blocks of fewer rows are joined, this many at a time.
+_FEW_ROWS, _JOINED = 32, 16
+
 
 def row_columns(blocks: Iterable[Sequence[Any]], options: ReadOptions, limits: Limits) -> list[Column]:
     """The columns of rows that must all be flat lists of one length."""
     parts: list[list[Column]] = []
     n_rows = 0
-    for rows in blocks:
+    for rows in _joined(blocks):
         _require_all(list, rows, n_rows)
         width = len(parts[0] if parts else rows[0])
         limits.check_shape(n_rows + len(rows), width)
@@ -34,16 +37,20 @@ def record_columns(blocks: Iterable[Sequence[Any]], options: ReadOptions, limits
     parts: list[tuple[int, dict[str, Column]]] = []
     names: dict[str, None] = {}
     n_rows = n_given = 0
-    for records in blocks:
+    for records in _joined(blocks):
         _require_all(dict, records, n_rows)
         keys = dict.fromkeys(records[0])
-        if set().union(*records) != keys.keys():
+        is_regular = len(records) < len(keys) and all(map(list(keys).__eq__, map(list, records)))
+        if not is_regular and set().union(*records) != keys.keys():
             keys = dict.fromkeys(chain.from_iterable(records))
         names |= keys
         n_rows += len(records)
         n_given += sum(map(len, records))
         limits.check_sparse_shape(n_rows, len(names), n_given)
-        part = {key: compacted(list(map(dict.get, records, repeat(key))), is_label(key, options)) for key in keys}
+        columns: Iterable[Sequence[Any]] = (list(map(dict.get, records, repeat(key))) for key in keys)
+        if is_regular:  # In long records, looking each key up would miss the processor's cache.
+            columns = zip(*map(dict.values, records), strict=True)
+        part = {key: compacted(column, is_label(key, options)) for key, column in zip(keys, columns, strict=True)}
         parts.append((len(records), part))
     return {
         name: concatenated([part[name] if name in part else np.full(count, np.nan) for count, part in parts])
@@ -54,6 +61,11 @@ def record_columns(blocks: Iterable[Sequence[Any]], options: ReadOptions, limits
 def is_label(key: str, options: ReadOptions) -> bool:
     """Whether a field must be kept verbatim. Once `columns` renames the fields, any may be meant."""
     return bool(options.columns and options.verbatim) or options.is_verbatim(key)
+
+
+def _joined(blocks: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+    for block in (rest := iter(blocks)):
+        yield block if len(block) >= _FEW_ROWS else list(chain(block, *islice(rest, _JOINED - 1)))
 
 
 def _require_flat(rows: Sequence[Any], width: int, first_row: int) -> None:

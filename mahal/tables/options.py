@@ -25,7 +25,7 @@ class NotPlainError(Exception):
 class Limits:
     max_bytes: int = 256 * 2**20
     max_cells: int = 100_000_000
-    max_columns: int = 10_000
+    max_columns: int = 10_100  # The most features, and room for ids and other labels.
     max_nesting: int = 64
     max_expansion: int = 200
     # Results take memory for each row, however few its cells.

@@ -64,7 +64,8 @@ def texts(svg):
 def test_every_result_can_be_drawn(case, rng):
     scores = CASES[case](rng)
     unsuited = {"ellipse": case == "one feature", "dd": not scores.require_rows().is_training, "timeline": True}
-    for chart in sorted(set(get_args(Chart)) - {"map", "profile"}):
+    unsuited |= dict.fromkeys(["map", "profile"], True)
+    for chart in get_args(Chart):
         if unsuited.get(chart):
             with pytest.raises(InvalidOptionError, match="Use "):
                 drawn(scores, chart=chart)

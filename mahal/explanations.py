@@ -19,7 +19,7 @@ ACCOUNTS_FOR = 0.5
 UNUSUAL = 2
 # A stretch takes in the neighbours that are off by this share of its peak, as a band's flanks are, on average.
 # It needs some columns, and a share of the row's distance, or it is just the largest of many scattered errors.
-FLANK, SHORTEST_STRETCH, LEAST_STRETCH_SHARE = 0.3, 3, 0.2
+FLANK, SHORTEST_STRETCH, LEAST_STRETCH_SHARE = 0.3, 3, 0.3
 
 
 class Cause(NamedTuple):

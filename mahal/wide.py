@@ -9,16 +9,14 @@ from scipy import special
 from mahal import notes
 from mahal.arrays import Floats, Mask, evenly_spaced
 from mahal.covariance.pca import Pca
-from mahal.covariance.screening import complete_rows, subsample
+from mahal.covariance.screening import complete_rows
 from mahal.cutoffs import empirical, fitted
 from mahal.cutoffs.distribution import NullDistribution, TrainingRows
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
-from mahal.features.skew import logarithms
-from mahal.features.steps import Step
-from mahal.features.transforms import Transforms
 from mahal.limits import MOST_FEATURES
 from mahal.notes import Note
 from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions
+from mahal.pca.logarithms import steps_for
 from mahal.pca.population import PcaPopulation, estimate_of
 from mahal.pca.search import CORE_SHARE, search
 from mahal.pca.subspace import Balance
@@ -32,8 +30,6 @@ FEWEST_FITTED = 20
 GAP = 1.3
 # A work budget.
 MOST_ROWS = 20_000
-# When this share of the columns are clearly skewed, all with some skew get a logarithm.
-SKEWED_SHARE, CLEAR_SKEW, SOME_SKEW = 0.2, 2, 1.3
 
 
 def takes_pca(n: int, p: int, options: FitOptions) -> bool:
@@ -52,7 +48,7 @@ def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> 
     fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)] if len(fitted_at) else fitted_at
     rows = given if len(fitted_at) == len(given) else given[fitted_at]
     _require_enough(rows, options.components)
-    steps = _steps(rows, options)
+    steps = steps_for(rows, options)
     subspace, balance, held_out, is_used = search(steps[0].apply(rows) if steps else rows, options.components)
 
     cutoff, alpha = options.cutoff or Pca.default_cutoff, options.alpha or DEFAULT_ALPHA
@@ -97,37 +93,6 @@ def _nulls(squares: Floats, balance: Balance, k: int, cutoff: Cutoff) -> dict[Cu
         deviates = -special.stdtrit(n - 1, tails / 2) * (1 + 1 / n) ** 0.5
         null = NullDistribution("student", balance.t2_centre**3 + 1, k, 2).interpolated(balance.t2_at(deviates), tails)
     return {"fitted": null, "empirical": empirical.ranked(squares, k)} if cutoff == "empirical" else {"fitted": null}
-
-
-def _steps(rows: Floats, options: FitOptions) -> tuple[Step, ...]:
-    """Each column has too few rows to tell skew from chance, so the table as a whole must show it first."""
-    some = rows[:, :: rows.shape[1] // 200 + 1]
-    if options.transform != "log" and not (
-        options.chooses_transforms and _is_clearly_skewed(some).mean() > SKEWED_SHARE
-    ):
-        return ()
-    logs = logarithms(np.where(np.isinf(rows), np.nan, rows))
-    is_taken = options.transform == "log" or _skew(rows, 0.1, 0.5, 0.9) > SOME_SKEW
-    return (Transforms(np.where(is_taken, logs.powers, 1), logs.shifts * is_taken, logs.knots),)
-
-
-def _is_clearly_skewed(rows: Floats) -> Mask:
-    """In the lower two thirds too, which a cluster of bad rows leaves alone."""
-    return (_skew(rows, 0.1, 0.5, 0.9) > CLEAR_SKEW) & (_skew(rows, 0.05, 0.35, 0.65) > SOME_SKEW)
-
-
-@np.errstate(invalid="ignore", over="ignore", divide="ignore")
-def _skew(rows: Floats, *shares: float) -> Floats:
-    """From three quantiles: the upper span over the lower, or if less, the highest over the middle one.
-
-    Where that is small, a logarithm is all but straight. Signed and mostly constant columns have 0.
-    """
-    ordered = np.sort(subsample(rows).T)
-    counts, each = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(ordered))
-    low, middle, high = (ordered[each, (share * counts).astype(np.intp)] for share in shares)
-    return np.where(
-        (ordered[:, 0] >= 0) & (middle > low), np.minimum((high - middle) / (middle - low), high / middle), 0
-    )
 
 
 def _require_enough(rows: Floats, n_components: int | None) -> None:

@@ -116,6 +116,10 @@ class Population:
     def rank(self) -> int:
         return self.estimate.gaussian.rank
 
+    def q_limit(self, threshold_squared: float) -> float:
+        """The Q that is as rare, or NaN without a subspace."""
+        return np.nan
+
     def prepare(self) -> None:
         """Work out now what the first score would otherwise have to."""
         _ = self.gaussian.precision

@@ -9,6 +9,7 @@ from mahal import notes
 from mahal.arrays import Floats, Indices, Mask, Selection
 from mahal.choice import WILD_IN_SMALL_TABLES
 from mahal.covariance.estimate import estimator
+from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.screening import complete_rows
 from mahal.covariance.source import RowSource
 from mahal.cutoffs.distribution import GROSS
@@ -76,9 +77,8 @@ def fit_pooled(
 def _usable(values: Floats, features: tuple[str, ...], options: FitOptions, is_pca: bool) -> Mask:
     if not is_pca:
         return RowSource.of(values, features, options.uses_gaps).is_fitted
-    if options.incomplete == "drop":
-        return complete_rows(values)
-    return np.asarray(np.isfinite(values).any(axis=1) & ~np.isinf(values).any(axis=1))
+    has_cells = complete_rows(values) if options.incomplete == "drop" else np.isfinite(values).any(axis=1)
+    return np.asarray(has_cells & ~(np.abs(values) > FARTHEST_CELL).any(axis=1))
 
 
 def _fit_shared(

@@ -106,6 +106,10 @@ class Member(Population):
     def is_robust(self) -> bool:
         return self.pool.shared.is_robust
 
+    def q_limit(self, threshold_squared: float) -> float:
+        stretch = self.pool.stretch(self.size)
+        return stretch * self.pool.shared.q_limit(threshold_squared / stretch)
+
     def prepare(self) -> None:
         self.pool.shared.prepare()
         _ = self.pool.triangle

@@ -117,6 +117,15 @@ def test_constants_within_groups_and_lacking_columns():
     assert score(model, table.assign(setting=5.0)).is_outlier.all()
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_fill_values_spoil_no_mean(method):
+    table = classes([30, 30])[1]()
+    table.iloc[4, 0], table.iloc[5, 1] = np.inf, 1e300
+    found = detect(table, method=method, **POOLED)
+    assert found.is_outlier[4:6].all()
+    assert found.n_outliers < 8
+
+
 def test_refusals():
     table = classes([9, 9])[1]()
     for action in update, drift:

@@ -16,6 +16,7 @@ parts = [
     ["mcd"],
     ["everyday"],
     ["wide"],
+    ["pooled"],
     ["calibration"],
     ["reading"],
     ["operations"],

@@ -228,7 +228,7 @@ class ResultOptions(Options):
         (), description="Two features for chart=ellipse, or up to eight for timeline. Default: the main ones."
     )
     row: Annotated[int, Field(ge=0)] | None = Field(
-        None, description="The row for chart=contributions. Default: the farthest."
+        None, description="The row for chart=contributions or profile. Default: the farthest."
     )
 
     @model_validator(mode="after")

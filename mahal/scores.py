@@ -20,7 +20,6 @@ from mahal.groups import Membership
 from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
-from mahal.pca.population import PcaPopulation
 from mahal.results import Result
 from mahal.tables import Column, Kept, Table, Times, Typing, taken, text_array, write_csv_like, write_json, write_table
 
@@ -220,8 +219,8 @@ class Scores(Result):
         if model.has_subspaces:
             parts = {at: own for at, each in judgements.items() if (own := each.distances.t2_and_q) is not None}
             scores.t2, scores.q = membership.join(parts, (len(values), 2)).T.copy()
-            if scores.threshold_squared and isinstance(only := model.populations[0], PcaPopulation):
-                scores.q_threshold = only.balance.q_limit(scores.threshold_squared)
+            if scores.threshold_squared:
+                scores.q_threshold = model.populations[0].q_limit(scores.threshold_squared)
         if options.explain:
             scores.explanations = scores.explain(scores.outliers)
         return scores

@@ -24,6 +24,8 @@ from mahal.training import Training
 
 # With fewer columns, a small table is not likely to be a few components and noise, and shrinkage serves it better.
 FEWEST_FEATURES = 20
+# With more, the MCD takes half a minute for 2,000 rows, and its cutoff is too wide to flag any.
+MANY_FEATURES = 500
 # Fewer rows show no tail, and a fitted one would flag twice alpha.
 FEWEST_FITTED = 20
 # A row lies past a gap when it is this many times as far as the one before.
@@ -36,7 +38,9 @@ def takes_pca(n: int, p: int, options: FitOptions) -> bool:
     """By default, when the rows are too few for the MCD to be of use, or the covariance would be too large."""
     if options.method == "pca" or options.components:
         return True
-    is_wide = p > MOST_FEATURES or (p >= FEWEST_FEATURES and Pca.fewest_rows(p) <= n < 2.5 * p + 2)
+    is_wide = p > MOST_FEATURES or (
+        n >= Pca.fewest_rows(p) and (p > MANY_FEATURES or (p >= FEWEST_FEATURES and n < 2.5 * p + 2))
+    )
     return is_wide and options.is_automatic and not options.asks_for_mcd
 
 

@@ -47,6 +47,9 @@ class PcaPopulation(Population):
             raise InvalidOptionError(f"A pca model's cutoff comes from held-out rows. Drop cutoff={cutoff}.")
         return super().null(cutoff, alpha)
 
+    def q_limit(self, threshold_squared: float) -> float:
+        return self.balance.q_limit(threshold_squared)
+
     def prepare(self) -> None:
         pass
 

@@ -22,8 +22,8 @@ def outlier_map(findings: Findings) -> Scatter:
     scores, limits = findings.scores, np.full((len(findings.clouds), 2), np.nan)
     assert scores.t2 is not None and scores.q is not None
     for own, cloud in zip(limits, findings.clouds, strict=True):
-        if isinstance(cloud.population, PcaPopulation):
-            own[:] = cloud.threshold**2, cloud.population.balance.q_limit(cloud.threshold**2)
+        if cloud.population.estimate.method == "pca":
+            own[:] = cloud.threshold**2, cloud.population.q_limit(cloud.threshold**2)
     points, (across, up), unit = np.c_[scores.t2, scores.q], limits[0], ""
     if findings.model.groups:
         points, across, up, unit = points / limits[findings.cloud_of], 1, 1, " ÷ group's cutoff"
@@ -49,7 +49,7 @@ def profile(findings: Findings, row: int | None = None) -> Profile:
         raise InvalidOptionError("chart=profile draws a row that pca has scored, and there is none. Use chart=map.")
     scores, cloud, values = findings.scores, findings.clouds[findings.cloud_of[row]], findings.values[row]
     if not isinstance(population := cloud.population, PcaPopulation):
-        raise InvalidOptionError(f"The group of row {row} was not fitted by pca. Use chart=contributions.")
+        raise InvalidOptionError(f"The group of row {row} has no components of its own. Use chart=contributions.")
     subspace, is_normal = population.subspace, findings.is_complete & ~scores.is_outlier
     noise = np.exp(population.balance.q_centre) / len(values)  # A typical Q, shared among the columns.
 

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from mahal.errors import InvalidOptionError, Place, UnusableDataError, quoted
+from mahal.options import split_list
 from mahal.tables.columns import Column, Floats, all_numbers, compacted, may_be_spelled
 from mahal.tables.json_columns import is_label, record_columns, row_columns
 from mahal.tables.json_outline import LongArray, WrongGuessError, loaded, outline
@@ -88,7 +89,9 @@ def _with_fields(options: ReadOptions, columns: Any, body_options: dict[str, Any
         if not isinstance(columns, list) or not all(isinstance(name, str | int | float) for name in columns):
             raise InvalidOptionError('`columns` must be a list of names, such as ["flow", "pressure"].')
         options = replace(options, columns=options.columns or tuple(map(str, columns)))
-    if labels := [name for name in (body_options.get("id"), body_options.get("group_by")) if isinstance(name, str)]:
+    given = [body_options.get(name) for name in ("id", "group_by", "time")]
+    parts = [each for value in given if isinstance(own := split_list(value), list) for each in own]
+    if labels := [name for name in (*given, *parts) if isinstance(name, str)]:
         options = replace(options, verbatim=(*options.verbatim, *labels))
     if body_options.get("decimal") in ("point", "comma"):
         options = replace(options, decimal=body_options["decimal"])

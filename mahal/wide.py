@@ -1,13 +1,14 @@
 """From the rows of a wide table to its calibrated subspace."""
 
 from dataclasses import replace
+from itertools import compress
 from math import ceil
 
 import numpy as np
 from scipy import special
 
 from mahal import notes
-from mahal.arrays import Floats, Mask, evenly_spaced
+from mahal.arrays import Floats, Indices, Mask, evenly_spaced
 from mahal.covariance.pca import Pca
 from mahal.covariance.screening import complete_rows
 from mahal.cutoffs import empirical, fitted
@@ -16,9 +17,11 @@ from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
 from mahal.limits import MOST_FEATURES
 from mahal.notes import Note
 from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions
+from mahal.pca.columns import Columns
 from mahal.pca.logarithms import steps_for
 from mahal.pca.population import PcaPopulation, estimate_of
-from mahal.pca.search import CORE_SHARE, search
+from mahal.pca.relatives import distinct_rows
+from mahal.pca.search import CORE_SHARE, Found, search
 from mahal.pca.subspace import Balance
 from mahal.training import Training
 
@@ -38,9 +41,8 @@ def takes_pca(n: int, p: int, options: FitOptions) -> bool:
     """By default, when the rows are too few for the MCD to be of use, or the covariance would be too large."""
     if options.method == "pca" or options.components:
         return True
-    is_wide = p > MOST_FEATURES or (
-        n >= Pca.fewest_rows(p) and (p > MANY_FEATURES or (p >= FEWEST_FEATURES and n < 2.5 * p + 2))
-    )
+    has_few_rows = p >= FEWEST_FEATURES and n < 2.5 * p + 2
+    is_wide = p > MOST_FEATURES or (n >= Pca.fewest_rows(p) and (p > MANY_FEATURES or has_few_rows))
     return is_wide and options.is_automatic and not options.asks_for_mcd
 
 
@@ -53,7 +55,8 @@ def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> 
     rows = given if len(fitted_at) == len(given) else given[fitted_at]
     _require_enough(rows, options.components)
     steps = steps_for(rows, options)
-    subspace, balance, held_out, is_used = search(steps[0].apply(rows) if steps else rows, options.components)
+    columns = Columns.of(rows := steps[0].apply(rows) if steps else rows)
+    searched, has_wild, (subspace, balance, held_out, is_used, _) = _searched(rows, columns, options.components)
 
     cutoff, alpha = options.cutoff or Pca.default_cutoff, options.alpha or DEFAULT_ALPHA
     nulls = _nulls(_with_tail(balance.squares(held_out), is_used, balance), balance, len(subspace.variances), cutoff)
@@ -68,16 +71,31 @@ def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> 
         balance=balance,
     )
     distances = population.judged(held_out)
-    if len(rows) < len(given):
-        own, distances = distances, population.measure(given)
+    if len(searched) < len(given) or has_wild.any():
+        own, distances = distances.among(np.flatnonzero(~has_wild)), population.measure(given)
         assert distances.t2_and_q is not None
-        distances.squares[fitted_at], distances.t2_and_q[fitted_at] = own.squares, own.t2_and_q
+        distances.squares[at := fitted_at[searched[~has_wild]]], distances.t2_and_q[at] = own.squares, own.t2_and_q
     is_flagged = distances.squares > population.null(cutoff, alpha).threshold_squared(alpha)
     population = replace(population, flagged_share=float(is_flagged[has_value].mean()))
     all_notes = *_on_rows(given, features, is_complete, has_value, uses_gaps), *population.notes(features)
+    if columns.is_fixed.any():
+        all_notes += (notes.on_constants(tuple(compress(features, columns.is_fixed))),)
     chosen = () if options.method == "pca" or options.components else (_on_width(population.rank),)
     # No row has a null of its own, since all are held out.
     return Training(population, np.zeros(len(given), bool), distances, nulls, chosen + all_notes, int(is_flagged.sum()))
+
+
+def _searched(rows: Floats, columns: Columns, n_components: int | None) -> tuple[Indices, Mask, Found]:
+    """The rows that take part, which of them have wild cells, and their subspace. Such cells count as gaps."""
+    is_wild, searched = columns.is_wild(rows), np.arange(len(rows))
+    if is_wild.any():
+        searched = np.flatnonzero(2 * is_wild.sum(axis=1) < np.count_nonzero(~np.isnan(rows), axis=1))
+        _require_enough(rows := np.where(is_wild, np.nan, rows)[searched], n_components)
+    found = search(rows, columns, n_components)
+    distinct = distinct_rows(found.split, found.subspace.variances)
+    if distinct is not None and len(distinct) >= Pca.fewest_rows(rows.shape[1]):
+        searched, found = searched[distinct], search(rows[distinct], columns, n_components)
+    return searched, np.asarray(is_wild.any(axis=1))[searched], found
 
 
 def _with_tail(squares: Floats, is_used: Mask, balance: Balance) -> Floats:

@@ -16,10 +16,14 @@ SKEWED_SHARE, CLEAR_SKEW, SOME_SKEW = 0.2, 2, 1.3
 SAMPLED_COLUMNS = 200
 
 
+@np.errstate(invalid="ignore")
 def steps_for(rows: Floats, options: FitOptions) -> tuple[Step, ...]:
     if options.transform != "log" and not (options.chooses_transforms and _gains_by_logarithms(rows)):
         return ()
     logs = logarithms(np.where(np.isinf(rows), np.nan, rows))
+    if np.fmin.reduce(rows, axis=None) == 0 and not (np.abs(rows - np.rint(rows)) > 0).any():
+        # Counts: any column may yet have a 0.
+        logs = Transforms(logs.powers, np.ones(rows.shape[1]), np.zeros(rows.shape[1]))
     is_taken = options.transform == "log" or _skew(rows) > SOME_SKEW
     return (Transforms(np.where(is_taken, logs.powers, 1), logs.shifts * is_taken, logs.knots),)
 

@@ -12,10 +12,10 @@ from scipy import special
 
 from mahal.arrays import Floats, Mask, smallest
 from mahal.covariance.gaussian import Gaussian
-from mahal.covariance.screening import FILL_DEVIATIONS, UNSQUARABLE, exact_typical_deviations, typical_deviations
-from mahal.errors import UnusableDataError
+from mahal.pca.columns import Columns
 from mahal.pca.components import Components, some_rows
-from mahal.pca.subspace import Balance, Distances, Subspace
+from mahal.pca.relatives import other_classes
+from mahal.pca.subspace import Balance, Distances, Split, Subspace
 
 # The rows that are trusted at first. With 0.6, the 8 left of 13 samples are too few to show the 3 bad ones.
 CORE_SHARE = 0.7
@@ -32,7 +32,6 @@ SKEWING_STEPS = 10
 PRIOR_ROWS = 4
 # A share of a column's spread. Less noise is rounding.
 LEAST_NOISE = 1e-6
-DEVIATIONS_PER_MEDIAN = 1.48
 
 
 class Found(NamedTuple):
@@ -42,6 +41,7 @@ class Found(NamedTuple):
     balance: Balance
     distances: Distances
     is_used: Mask
+    split: Split
 
 
 def most_components(n: int, p: int) -> int:
@@ -49,13 +49,20 @@ def most_components(n: int, p: int) -> int:
     return max(min(max(n // 5, min(n // 3, 6)), MOST_COMPONENTS, p // 2), 1)
 
 
-def search(rows: Floats, n_components: int | None) -> Found:
-    """For (n, p) rows, of which each has a value, and in which some column varies."""
-    state = _Search(rows, n_components)
+def search(rows: Floats, columns: Columns, n_components: int | None) -> Found:
+    """For (n, p) rows, each with a value and none with a wild one."""
+    state = _Search(rows, columns, n_components)
     n, is_used = len(rows), smallest(state.outlyingness(), ceil(CORE_SHARE * len(rows)))
     for _ in range(CONCENTRATION_STEPS):
         found = state.fit(is_used)
         is_used = smallest(found.balance.squares(found.distances), ceil(CORE_SHARE * n))
+    found = _grown(state, found, is_used)
+    if (is_peer := other_classes(found.split, found.subspace.variances, found.is_used)).any():
+        return _grown(state, found, found.is_used | is_peer)
+    return found
+
+
+def _grown(state: "_Search", found: Found, is_used: Mask) -> Found:
     for _ in range(MOST_GROWING_STEPS):
         settled, found = np.array_equal(is_used, found.is_used), state.fit(is_used)
         is_used = _joined(found)
@@ -81,16 +88,11 @@ def _joined(found: Found) -> Mask:
 class _Search:
     """What each fit hands to the next: the columns' scale, directions to start from, and the values of the gaps."""
 
-    def __init__(self, rows: Floats, n_components: int | None) -> None:
-        self._n_components = n_components
+    def __init__(self, rows: Floats, columns: Columns, n_components: int | None) -> None:
+        self._n_components, self._rows = n_components, np.ascontiguousarray(rows)
         self._is_gap = is_gap if (is_gap := np.isnan(rows)).any() else None
-        self._centre, self._spread, self._is_sparse = _columns(rows)
-        if not 1e-130 < self._spread.min() <= self._spread.max() < 1e130:
-            raise UnusableDataError(UNSQUARABLE)
-        # Columns in one unit share their noise, however little else they hold. Others find their own scale later.
-        self._scale = self._first_scale = np.maximum(self._spread, np.median(self._spread))
-        reach = FILL_DEVIATIONS * self._scale
-        self._rows = np.clip(rows, self._centre - reach, self._centre + reach, order="C")
+        self._centre, self._spread, self._is_sparse, _ = columns
+        self._scale = self._first_scale = columns.first_scale
         self._filled = self._rows if self._is_gap is None else np.where(is_gap, self._centre, self._rows)
         self._start = np.empty((0, rows.shape[1]))
 
@@ -142,7 +144,7 @@ class _Search:
         self._fill(subspace, split.scores)
         self._start = np.vstack([every.loadings * (scale / self._scale), self._start[len(every.loadings) :]])
         self._start = self._start[: max(self._n_components or 0, 2 * len(own.loadings)) + 2 * SPARE]
-        return Found(subspace, Balance.of(distances.t2[is_used], distances.q[is_used]), distances, is_used)
+        return Found(subspace, Balance.of(distances.t2[is_used], distances.q[is_used]), distances, is_used, split)
 
     def _noise(self, sums: Floats, degrees: Floats, loadings: Floats) -> tuple[Floats, Floats]:
         """Each column's standard deviation off the components, and the share of it that a unit of squares makes up."""
@@ -165,21 +167,6 @@ def _count(components: Components, rows: Floats, most: int = 0) -> int:
     taken = np.arange(1, len(squares) + 1)
     noise = np.maximum(total - squares.cumsum(), LEAST_NOISE**2 * total) / np.maximum((n - 1 - taken) * (p - taken), 1)
     return int(taken[squares > NOISE_MARGIN * noise * (n**0.5 + p**0.5) ** 2].max(initial=1))
-
-
-def _columns(rows: Floats) -> tuple[Floats, Floats, Mask]:
-    """Each column's median and spread, and whether it mostly has one value. A constant has the others' spread."""
-    if np.isfinite(rows).all():
-        centre, typical = typical_deviations(rows)
-    else:
-        cells = [column[np.isfinite(column)] for column in rows.T]
-        centre, typical = np.hstack(
-            [exact_typical_deviations((each if len(each) else np.zeros(1))[:, None]) for each in cells]
-        )
-    # The only value that departs in a column may be a fill value.
-    typical = np.where(typical < 1e130, typical, np.inf) if (typical < 1e130).any() else np.full(len(typical), 1e300)
-    spread = np.where(typical < np.inf, typical, np.median(typical[typical < np.inf])) * DEVIATIONS_PER_MEDIAN
-    return centre, spread, np.asarray(2 * (rows == centre).sum(axis=0) > (~np.isnan(rows)).sum(axis=0))
 
 
 def _most_skewed(scores: Floats) -> Floats:

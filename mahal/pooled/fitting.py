@@ -15,9 +15,11 @@ from mahal.covariance.source import RowSource
 from mahal.cutoffs.distribution import GROSS
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
 from mahal.features.skew import logarithms
+from mahal.features.steps import Step
 from mahal.groups import Groups, Membership
 from mahal.limits import require_modest_pool
 from mahal.options import DEFAULT_ALPHA, FitOptions
+from mahal.pca.logarithms import steps_for
 from mahal.pooled.contrasts import Grouped, as_centred_sample
 from mahal.pooled.model import PooledModel
 from mahal.pooled.population import Pool, stretched
@@ -47,7 +49,9 @@ def fit_pooled(
 
     groups, membership, rows_of = groups.fitted(table, usable_rows)
     order = np.concatenate(rows_of)
-    steps = (logarithms(values[order]),) if options.transform == "log" else ()
+    steps: tuple[Step, ...] = ()
+    if options.transform == "log":
+        steps = steps_for(values[order], options) if is_pca else (logarithms(values[order]),)
     grouped = Grouped(steps[0].apply(values[order]) if steps else values[order], membership.numbers(len(values))[order])
     shared, is_kept, means, inflation = _fit_shared(grouped, features, options, is_pca)
     pool, is_in_mean = Pool(replace(shared.population, ranges=None, memory=None), steps), np.zeros(len(values), bool)

@@ -30,9 +30,9 @@ def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
         "contributions": options.row is not None or (has_plane and scores.n_outliers > 0),
     }
     if is_pca:
-        has_row = scores.n_outliers > 0 and farthest_in_subspace(findings) is not None
-        if (row := _row(findings, options.row)) is not None:
-            has_row = isinstance(findings.clouds[findings.cloud_of[row]].population, PcaPopulation)
+        row = _row(findings, options.row)
+        row = farthest_in_subspace(findings) if row is None and scores.n_outliers else row
+        has_row = row is not None and isinstance(findings.clouds[findings.cloud_of[row]].population, PcaPopulation)
         suits = {"map": True, "profile": has_row, "distance": True, "contributions": suits["contributions"]}
     if is_series:
         suits = {"timeline": True, "contributions": options.row is not None}

@@ -107,6 +107,45 @@ def test_gaps_hide_no_fault_and_make_none(rng):
     assert np.flatnonzero(~scores.is_scored).tolist() == [20]
 
 
+@pytest.mark.parametrize("value", [1e6, 9.97e36, np.inf])
+def test_scattered_wild_cells_are_flagged_and_blind_nothing(rng, value):
+    rows = low_rank(rng, 100)
+    rows[range(40), range(40)] = value
+    scores = detect(rows)
+    assert scores.is_outlier[:40].all() and scores.is_outlier[40:].mean() < 0.1
+    assert score(scores.model, low_rank(rng, 40) + 20 * np.eye(40, 300)).is_outlier.all()
+
+
+def test_equal_classes_are_all_normal(rng):
+    rows = rng.normal(size=(10, 600))[np.arange(500) % 10] + rng.normal(size=(500, 600))
+    rows[:3] = 1.5 * rng.normal(size=(3, 600))
+    is_flagged = detect(rows).is_outlier
+    assert is_flagged[:3].all() and is_flagged.mean() < 0.06
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_replicates_count_once(rng, noise):
+    rows = np.repeat(low_rank(rng, 30), 3, axis=0) + rng.normal(0, noise, (90, 300))
+    assert score(fit(rows), low_rank(rng, 300)).is_outlier.mean() < 0.08
+
+
+def test_a_constant_must_stay_so(rng):
+    rows = np.c_[np.ones(120), 1000 * low_rank(rng, 120)]
+    model, rows[100:, 0] = fit(rows[:100]), 2
+    assert score(model, rows[100:]).is_outlier.all() and notes(model)["constant_column"] == ("x1",)
+
+
+def test_a_first_zero_among_counts_is_no_outlier(rng):
+    rows = rng.poisson(np.exp(3 + 0.3 * low_rank(rng, 400)))
+    assert score(fit(rows[:60], transform="log"), rows[60:]).is_outlier.mean() < 0.1
+
+
+def test_the_report_of_pooled_components(rng):
+    table = pd.DataFrame(low_rank(rng, 60, 40)).add_prefix("x").assign(kind=["a", "b"] * 30)
+    table.loc[5, "x7"] = 50
+    assert b"50, expected" in detect(table, group_by="kind", pooled=True).encode("html")
+
+
 def test_ten_thousand_features_take_no_square_matrix(rng):
     rows = spectra(rng, 30, 10_000)
     tracemalloc.start()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from app.settings import Settings
 from mahal.options import TableOptions
@@ -12,6 +12,8 @@ from mahal.tables import Limits, NotPlainError, ReadOptions, Table, read_table
 OptionsT = TypeVar("OptionsT", bound=TableOptions)
 # Pairs of an option's name and its text, as in a query string.
 RawOptions = tuple[tuple[str, str], ...]
+# Pairs of a name and a typed value.
+Defaults = tuple[tuple[str, Any], ...]
 
 
 def limits_of(settings: Settings) -> Limits:
@@ -25,12 +27,13 @@ def read(
     raw_options: RawOptions,
     limits: Limits,
     expected: Expected = ANY_TABLE,
+    defaults: Defaults = (),
 ) -> tuple[Table, OptionsT]:
     """`raw_options` are those given outside the body."""
-    options, how = _parsed(kind, raw_options, expected)
+    options, how = _parsed(kind, raw_options, expected, defaults)
     table = read_table(body, media_type, how, limits)
     if table.body_options:
-        options = kind.parse(raw_options, table.body_options)
+        options = kind.parse(raw_options, table.body_options, defaults)
     if keep := options.__dict__.get("keep"):
         if limits.plain_only:
             raise NotPlainError
@@ -40,6 +43,8 @@ def read(
 
 
 @lru_cache(maxsize=256)
-def _parsed(kind: type[TableOptions], raw_options: RawOptions, expected: Expected) -> tuple[TableOptions, ReadOptions]:
-    options = kind.parse(raw_options)
+def _parsed(
+    kind: type[TableOptions], raw_options: RawOptions, expected: Expected, defaults: Defaults
+) -> tuple[TableOptions, ReadOptions]:
+    options = kind.parse(raw_options, None, defaults)
     return options, read_options(options, expected)

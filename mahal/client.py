@@ -50,7 +50,8 @@ from mahal.scores import Scores
 from mahal.tables import MEDIA_TYPES, Kept, Table, arrow_array, cells, write_arrow, write_json
 from mahal.transport import Transport
 
-Version = int | None
+# A number, or an alias.
+Version = int | str | None
 # JSON would lose the types of ids and groups, and a plain table the fitted model and all but the main cause.
 _FULL_SCORES = {"accept": f"{MEDIA_TYPES['arrow']}; detail=full"}
 
@@ -192,13 +193,53 @@ class Client:
         warn_of(model.notes)
         return model
 
+    def refit(
+        self,
+        name: str,
+        data: Data,
+        /,
+        *,
+        version: Version = None,
+        if_match: Version = None,
+        **keywords: Unpack[FitKeywords],
+    ) -> Model:
+        """As `fit`, with the options of the newest version or of `version`. Keywords override them."""
+        # Some options are valid only beside those that the service adds, so it alone checks them.
+        sent: dict[str, Any] = {key: tuple(own) if isinstance(own, list) else own for key, own in keywords.items()}
+        options, path = TableOptions.of({"columns": sent.pop("columns", None)}), _path(name, "/refit")
+        model = Model.from_json(self._post(path, data, options, _condition(if_match), version=version, **sent)[0])
+        warn_of(model.notes)
+        return model
+
+    def set_alias(self, name: str, alias: str, version: int | str, /, *, if_match: Version = None) -> None:
+        """Point an alias at a version. `if_match` is the version that it must have now."""
+        headers = {"content-type": MEDIA_TYPES["json"], **_condition(if_match)}
+        path = _path(name, f"/aliases/{_segment(alias)}")
+        self._transport.request("PUT", path, content=write_json({"version": version}), headers=headers, is_write=True)
+
+    def delete_alias(self, name: str, alias: str, /) -> None:
+        self._transport.request("DELETE", _path(name, f"/aliases/{_segment(alias)}"), is_write=True)
+
+    def aliases(self, name: str, /) -> dict[str, int]:
+        items = orjson.loads(self._transport.request("GET", _path(name, "/aliases")).content)["items"]
+        return {each["alias"]: each["version"] for each in items}
+
     def update(
-        self, name: str, data: Data, /, *, if_match: Version = None, **keywords: Unpack[UpdateKeywords]
+        self,
+        name: str,
+        data: Data,
+        /,
+        *,
+        if_match: Version = None,
+        keep_versions: int | None = None,
+        **keywords: Unpack[UpdateKeywords],
     ) -> Model:
         """As `Model.update`, and stores the result as the next version."""
         options = UpdateOptions.of(keywords)
         data, _ = self._for_model(name, None, data, options)
-        reply, _ = self._post(_path(name, "/update"), data, options, write=_condition(if_match))
+        reply, _ = self._post(
+            _path(name, "/update"), data, options, keep_versions=keep_versions, write=_condition(if_match)
+        )
         model = Model.from_json(reply)
         warn_of(model.notes)
         return model

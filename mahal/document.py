@@ -19,6 +19,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=10**15)]
 Vector = Annotated[list[Number], Field(fail_fast=True)]
 Matrix = Annotated[list[Vector], Field(fail_fast=True)]
+Action = Literal["fit", "refit", "update", "import", "restore"]
 GroupLabel = str | int | float | bool
 
 
@@ -246,6 +247,15 @@ class ReadingDocument(Part):
     units: dict[str, str] = {}
 
 
+class OriginDocument(Part):
+    """How the model was made: the options of its fit, and the version that it came from."""
+
+    action: Action
+    options: dict[str, str | float | int | bool | list[str]] | None = None
+    version: Count | None = None
+    half_life: float | None = None
+
+
 class Heading(Part):
     format: Literal[1, 2] = 2
     name: str | None = None
@@ -264,6 +274,7 @@ class ModelDocument(PopulationDocument, Heading):
     group_by: str | None = None
     group_columns: list[str] = []
     pooled: PopulationDocument | None = None
+    origin: OriginDocument | None = None
     time: TimeDocument | None = None
     reading: ReadingDocument = ReadingDocument()
     group_is_optional: bool = False

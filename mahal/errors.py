@@ -58,6 +58,10 @@ class NotFoundError(MahalError):
     code = "not-found"
 
 
+class InUseError(MahalError):
+    code = "in-use"
+
+
 class StaleVersionError(MahalError):
     code = "stale-version"
 

@@ -21,6 +21,7 @@ from mahal.model import Model
 from mahal.named_clusters import LEAST_COVERED, naming_column
 from mahal.notes import Note
 from mahal.options import DEFAULT_ALPHA, DetectOptions, FitOptions, ScoreOptions
+from mahal.origin import Origin
 from mahal.pooled.fitting import fit_pooled
 from mahal.population import most_common
 from mahal.scores import Judgement, Matched, Scores
@@ -58,7 +59,7 @@ def _features_of(table: Table, options: FitOptions) -> tuple[Features, dict[str,
     chosen = (habits := Habits.of(table, chosen)).without_codes(chosen)
     if options.uses_gaps and not options.features:
         chosen = _without_nearly_empty(chosen)
-    return chosen, {"positional": not table.named, "habits": habits}
+    return chosen, {"positional": not table.named, "habits": habits, "origin": Origin.of_fit(options)}
 
 
 def _fit_features(table: Table, chosen: Features, options: FitOptions) -> Fitted:
@@ -80,7 +81,8 @@ def fit_source(source: RowSource, options: FitOptions) -> Fitted:
     if options.method == "pca" or options.components:
         raise InvalidOptionError("method=pca needs its rows in one place. Fit it on a sample of them.")
     trainings = [train(source, options)]
-    return Fitted(_assembled(source.features, None, trainings, options), source.table, UNGROUPED, trainings)
+    model = replace(_assembled(source.features, None, trainings, options), origin=Origin.of_fit(options))
+    return Fitted(model, source.table, UNGROUPED, trainings)
 
 
 def detect_table(table: Table, options: DetectOptions) -> Scores:

@@ -24,6 +24,7 @@ from mahal.monitoring import drift, update
 from mahal.monitoring.drift import Drift
 from mahal.notes import Note, warn_of
 from mahal.options import Cutoff, DriftOptions, ScoreOptions, TableOptions, UpdateOptions
+from mahal.origin import Origin
 from mahal.pca.population import PcaPopulation
 from mahal.population import Population, most_common
 from mahal.reading import Data, Expected, as_scored_table, as_table
@@ -51,6 +52,8 @@ class Model:
         How it was fitted, and how it flags rows unless told otherwise.
     mean, covariance : ndarray
         The estimate of a model without groups. A pooled one has a mean for each, and the covariance that they share.
+    origin : Origin
+        Its `action`, the `options` of its fit, and the `version` that it came from.
     is_series, time
         Whether it judges rows in time order, and the column that gives that order.
     notes : tuple of Note
@@ -80,6 +83,7 @@ class Model:
     created_at: str | None = None
     habits: Habits = field(default_factory=Habits)
     time: str | None = None
+    origin: Origin = field(default_factory=lambda: Origin("import"))
 
     def __repr__(self) -> str:
         grouping = f", by {self.group_by}" if self.groups else ""
@@ -207,7 +211,7 @@ class Model:
         )
         if not options:
             warn_of(notes)
-        return replace(self, populations=populations, notes=notes, name=None, version=None, created_at=None)
+        return replace(self, populations=populations)._as_update(notes, given)
 
     def drift(self, data: Data, options: DriftOptions | None = None, /, **keywords: Unpack[DriftKeywords]) -> Drift:
         """Test whether a batch has moved away from this model. With groups, each is tested by itself."""
@@ -236,7 +240,11 @@ class Model:
         document |= {"group_by": self.group_by, "features": self.features, "positional": self.positional}
         if self.groups and self.groups.several:
             document["group_columns"] = self.groups.several
-        return document | self._estimates_document() | {"reading": self.habits.to_document(), "notes": self.notes}
+        return (
+            document
+            | self._estimates_document()
+            | {"reading": self.habits.to_document(), "origin": self.origin, "notes": self.notes}
+        )
 
     def _estimates_document(self) -> dict[str, Any]:
         parts = self._population_documents()
@@ -290,6 +298,7 @@ class Model:
             document.version,
             document.created_at,
             Habits.from_document(document.reading),
+            origin=Origin.from_document(document.origin),
         )
         if document.pooled:
             from mahal.pooled.model import PooledModel  # It is a Model itself.
@@ -369,6 +378,10 @@ class Model:
             raise TooMuchWorkError
         scores.notes += tuple(all_notes.on_flagged_share(scores.n_outliers, scores.n_rows, alpha))
         return scores
+
+    def _as_update(self, notes: tuple[Note, ...], options: UpdateOptions) -> Self:
+        origin = self.origin.then("update", self.version, options.half_life)
+        return replace(self, notes=notes, origin=origin, name=None, version=None, created_at=None)
 
     def _table(self, data: Data, options: TableOptions) -> Table:
         return as_table(data, options, self.expected)

@@ -61,6 +61,8 @@ def _as_texts(value: object) -> object:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(split_list)]
+ALIAS_PATTERN = "^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
+VersionOrAlias = Annotated[int, Field(ge=1)] | Annotated[str, Field(pattern=ALIAS_PATTERN)]
 Alpha = Annotated[float, Field(ge=1e-15, lt=1)]
 
 
@@ -68,8 +70,16 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
-    def parse(cls, raw_options: Iterable[tuple[str, str]] = (), fields: Mapping[str, Any] | None = None) -> Self:
-        """From name and text pairs, as in a query string, and from the typed fields of a JSON body."""
+    def parse(
+        cls,
+        raw_options: Iterable[tuple[str, str]] = (),
+        fields: Mapping[str, Any] | None = None,
+        defaults: Iterable[tuple[str, Any]] = (),
+    ) -> Self:
+        """From name and text pairs, as in a query string, and from the typed fields of a JSON body.
+
+        `defaults` take the place of the usual ones.
+        """
         given: dict[str, Any] = {}
         for name, text in raw_options:
             if name in given and cls.is_list(name):
@@ -78,9 +88,9 @@ class Options(BaseModel):
                 raise _twice(name)
             given[name] = text
         fields = {name: value for name, value in (fields or {}).items() if value is not None}
-        options = cls._validated(given | fields)
+        options = cls._validated(dict(defaults) | given | fields)
         if twice := given.keys() & fields.keys():
-            other = cls._validated(fields | given)
+            other = cls._validated(dict(defaults) | fields | given)
             for name in twice:
                 if getattr(options, name) != getattr(other, name):
                     raise _twice(name)
@@ -317,7 +327,7 @@ class MetricOptions(TableOptions):
         None, description="A JSON matrix for mahalanobis and standardized. Default: the table's sample covariance."
     )
     model: str | None = Field(None, description="A stored model, whose features and covariance are used.")
-    version: Annotated[int, Field(ge=1)] | None = Field(None, description="Of the model. Default: the newest.")
+    version: VersionOrAlias | None = Field(None, description="Of the model: a number or an alias. Default: the newest.")
     features: Names = Field((), description="The columns to use. Default: the measurements, or for hamming all.")
     exclude: Names = Field((), description="Columns to leave out.")
     format: TableFormat | None = Field(None, description="The format of the result.")

@@ -36,7 +36,9 @@ def test_the_commands_print_what_the_pages_show(tmp_path):
         "-",
     ]
     with Server(command=make_run) as server:
-        for block in (each for page in ("README.md", "docs/series.md") for each in blocks(page, "console")):
+        for block in (
+            each for page in ("README.md", "docs/series.md", "docs/deployment.md") for each in blocks(page, "console")
+        ):
             lines = block.replace("localhost:8000", server.url).splitlines()
             printed = run("\n".join(line[2:] for line in lines if line.startswith("$ ")), tmp_path).strip()
             shown = "\n".join(line for line in lines if not line.startswith("$ "))

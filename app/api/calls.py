@@ -20,7 +20,7 @@ from app.api.jobs import Job, ModelKey, ModelNeededError, StreamState
 from app.api.options import VersionOptions
 from app.api.runtime import Runtime
 from app.reading import RawOptions
-from app.registry import Expected, Registry, Stored
+from app.registry import Expected, Registry, Stored, Unless, Versions
 from mahal import Model
 from mahal.errors import UnreadableError
 from mahal.limits import TooMuchWorkError
@@ -45,6 +45,7 @@ class Call(Request):
         self.pieces: list[bytes] = []
         self.stream_state: StreamState | None = None
         self.has_left = False
+        self._asked: int | str | None = None
         self._reserved = 0
         self._watcher: asyncio.Task[None] | None = None
 
@@ -59,13 +60,14 @@ class Call(Request):
 
     @property
     def expected(self) -> Expected:
-        return expected_by(self.header(b"if-match"))
+        return expected_by(self.header(b"if-match"), self.header(b"if-none-match"))
 
     async def stored(self, *, fresh: bool = False) -> Stored[Model]:
         """The version that the path and the query name. `fresh` asks the database first."""
+        self._asked = _version_in(self.raw_options)
         if fresh:
-            return await run_in_threadpool(self.registry.get, self.name, _version_in(self.raw_options), fresh=True)
-        return await self.runtime.find(self.name, _version_in(self.raw_options))
+            return await run_in_threadpool(self.registry.get, self.name, self._asked, fresh=True)
+        return await self.runtime.find(self.name, self._asked)
 
     async def read_body(self) -> None:
         if self.pieces:
@@ -94,7 +96,7 @@ class Call(Request):
             except ModelNeededError as needed:
                 name, version = needed.args
                 if not (stored and (stored.name, stored.version) == needed.args):
-                    stored = await self.runtime.find(name, version)
+                    stored, self._asked = await self.runtime.find(name, version), version
                 sends_document = True
 
     def stop_on_hang_up(self) -> None:
@@ -120,7 +122,8 @@ class Call(Request):
         self.runtime.capacity.free_bytes += self._reserved
 
     def _job(self, stored: Stored[Model] | None) -> Job:
-        key = ModelKey(stored.name, stored.version, stored.token) if stored else None
+        alias = self._asked if isinstance(self._asked, str) else None
+        key = ModelKey(stored.name, stored.version, stored.token, alias) if stored else None
         return Job(
             self.scope["mahal.headers"], self.raw_options, self.runtime.limits, key=key, stream=self.stream_state
         )
@@ -172,11 +175,19 @@ class Call(Request):
             self._reserved = size
 
 
-def expected_by(if_match: str | None) -> Expected:
-    """The versions that an If-Match header allows a write to follow."""
-    if if_match is None:
-        return None
-    tags = [tag.strip() for tag in if_match.split(",")]
+def expected_by(if_match: str | None, if_none_match: str | None = None) -> Expected:
+    """The versions that these headers allow a write to follow."""
+    wanted = None if if_match is None else _versions_in(if_match)
+    return wanted if if_none_match is None else Unless(unwanted_by(if_none_match), wanted)
+
+
+def unwanted_by(if_none_match: str) -> Versions:
+    """This header compares weakly (RFC 9110), and a proxy that compresses makes an ETag weak."""
+    return _versions_in(if_none_match.replace("W/", ""))
+
+
+def _versions_in(header: str) -> Versions:
+    tags = [tag.strip() for tag in header.split(",")]
     return "*" if "*" in tags else {int(match[1]) for match in map(_ETAG.fullmatch, tags) if match}
 
 
@@ -192,5 +203,5 @@ def _is_slow(raw_options: RawOptions) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _version_in(raw_options: RawOptions) -> int | None:
+def _version_in(raw_options: RawOptions) -> int | str | None:
     return VersionOptions.parse(pair for pair in raw_options if pair[0] == "version").version

@@ -23,10 +23,11 @@ def checked_name(name: str, noun: str = "model") -> str:
 
 
 class Draft(NamedTuple):
-    """A model's document and summary, but for its name, version and date."""
+    """A model's document and summary, but for its name, version and date, and how many updates' versions stay."""
 
     content: bytes
     summary: dict[str, Any]
+    updates_kept: int | None = None
 
     def finished(self, name: str, version: int) -> tuple[bytes, dict[str, Any]]:
         """Other writers wait during this call, which is why the large part is already written."""
@@ -40,7 +41,14 @@ def draft_of(model: Model) -> Draft:
     """What would not load again is refused, so that it never takes the place of a working model."""
     content = {name: value for name, value in model.to_document().items() if name not in _STAMPED}
     summary = {name: content[name] for name in ("method", "n_rows", "alpha", "cutoff", "group_by")}
-    draft = Draft(write_json(content), summary | {"n_features": len(model.features)})
+    draft = Draft(
+        write_json(content),
+        summary
+        | {
+            "n_features": len(model.features),
+            "origin": {"action": model.origin.action, "version": model.origin.version},
+        },
+    )
     try:
         Model.from_json(draft.content)
     except InvalidModelError as error:

@@ -23,7 +23,7 @@ _PATH_VERSION = {"name": "version", "in": "path", "required": True, "schema": {"
 _EXAMPLE = {"inputs": [{"name": "rows", "shape": [2, 2], "datatype": "FP64", "data": [30.5, 4.07, 33.0, 3.6]}]}
 
 
-async def _version(request: Request) -> int | None:
+async def _version(request: Request) -> int | str | None:
     return VersionOptions.parse(
         request.query_params.multi_items(), {"version": request.path_params.get("version")}
     ).version

@@ -22,11 +22,12 @@ _loaded = LRUCache[int, Model](
 
 
 class ModelKey(NamedTuple):
-    """A stored version. Its `token` is never used for another document."""
+    """A stored version. Its `token` is never used for another document. It was asked for by `alias`, if any."""
 
     name: str
     version: int
     token: int
+    alias: str | None = None
 
 
 class ModelNeededError(Exception):
@@ -82,7 +83,11 @@ class Job:
 
     def require_version(self, options: Options) -> None:
         """A version in the body is known only once that has been read."""
-        if self.key and isinstance(options, VersionOptions) and options.version not in (None, self.key.version):
+        if (
+            self.key
+            and isinstance(options, VersionOptions)
+            and options.version not in (None, self.key.version, self.key.alias)
+        ):
             raise ModelNeededError(self.key.name, options.version)
 
     def payload(self) -> tuple[bytes, str | None]:

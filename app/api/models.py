@@ -1,6 +1,8 @@
 """Routes that store models. Each is followed by its job."""
 
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -13,15 +15,17 @@ from app.api.calls import MOST_ATTEMPTS, Call
 from app.api.catalog import Draft
 from app.api.jobs import Job
 from app.api.openapi import BASELINE, IF_MATCH, NAME, NEW_ROWS, described, table_body
+from app.api.options import RefitOptions, StoredUpdateOptions
+from app.api.refitting import inherited, read_like
 from app.api.replies import document_reply
 from app.api.routing import CallRoute
 from app.registry import Expected, check_expected
 from mahal.document import ModelDocument
 from mahal.errors import BusyError, StaleVersionError, quoted
-from mahal.options import FitOptions, Options, UpdateOptions
+from mahal.options import FitOptions, Options
 
 router = APIRouter(prefix="/api/v1/models", route_class=CallRoute, tags=["Models"])
-_WRITE = [NAME, IF_MATCH]
+_WRITE = [NAME, IF_MATCH, IF_MATCH | {"name": "If-None-Match", "description": "With *, only create the model."}]
 _DOCUMENT = {
     "required": True,
     "content": {
@@ -52,8 +56,26 @@ def _fit(job: Job) -> Draft:
 
 
 @router.post(
+    "/{name}/refit",
+    **described(ModelDocument, status=201, parameters=_WRITE, options=RefitOptions, body=table_body(BASELINE)),
+)
+async def refit(call: Call) -> Response:
+    """Fit the next version with the options of the newest, or of `version`. Options that are sent override them."""
+    return await _store(call, call.name, await call.run(_refit, await call.stored(fresh=True)), call.expected)
+
+
+def _refit(job: Job) -> Draft:
+    before, (body, media_type) = job.model(), job.payload()
+    defaults, sent = inherited(before, job.raw_options), tuple(pair for pair in job.raw_options if pair[1])
+    table, options = read_like(body, media_type, sent, job.limits, defaults)
+    job.require_version(options)
+    model = mahal.fit(table, options)
+    return catalog.draft_of(replace(model, origin=model.origin.then("refit", before.version)))
+
+
+@router.post(
     "/{name}/update",
-    **described(ModelDocument, status=201, parameters=_WRITE, options=UpdateOptions, body=table_body(NEW_ROWS)),
+    **described(ModelDocument, status=201, parameters=_WRITE, options=StoredUpdateOptions, body=table_body(NEW_ROWS)),
 )
 async def update(call: Call) -> Response:
     """Fold new rows into the model's next version."""
@@ -72,19 +94,23 @@ async def update(call: Call) -> Response:
 
 def _update(job: Job) -> Draft:
     model = job.model()
-    return catalog.draft_of(model.update(*job.table(UpdateOptions, model.expected)))
+    table, options = job.table(StoredUpdateOptions, model.expected)
+    return catalog.draft_of(model.update(table, options))._replace(updates_kept=options.keep_versions)
 
 
 @router.put("/{name}", **described(ModelDocument, status=201, parameters=_WRITE, body=_DOCUMENT))
 async def put_model(call: Call) -> Response:
     """Store a document as the next version: an import, a rollback, or a known mean and covariance."""
-    return await _store(call, call.name, await call.run(_import), call.expected)
+    return await _store(call, call.name, await call.run(partial(_import, call.name)), call.expected)
 
 
-def _import(job: Job) -> Draft:
+def _import(name: str, job: Job) -> Draft:
     text, _ = job.payload()
     Options.parse(job.raw_options)
-    return catalog.draft_of(mahal.load(text))
+    model = mahal.load(text)
+    is_own = model.name == name and 0 < (model.version or 0) < 10**15
+    origin = model.origin.then("restore", model.version) if is_own else model.origin.then("import", None)
+    return catalog.draft_of(replace(model, origin=origin))
 
 
 async def _store(call: Call, name: str, draft: Draft, expected: Expected) -> Response:
@@ -93,7 +119,7 @@ async def _store(call: Call, name: str, draft: Draft, expected: Expected) -> Res
             raise ClientDisconnect
         return draft.finished(name, version)
 
-    stored = await run_in_threadpool(call.registry.add, name, build, expected=expected)
+    stored = await run_in_threadpool(call.registry.add, name, build, expected=expected, updates_kept=draft.updates_kept)
     response, root = document_reply(stored, 201), call.scope.get("root_path", "")
     response.headers["location"] = f"{root}{router.prefix}/{stored.name}?version={stored.version}"
     return response

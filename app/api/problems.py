@@ -16,6 +16,7 @@ STATUSES: dict[type[MahalError], int] = {
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
     errors.NotAcceptableError: 406,
+    errors.InUseError: 409,
     errors.StaleVersionError: 412,
     errors.TooLargeError: 413,
     errors.UnsupportedFormatError: 415,

@@ -45,7 +45,7 @@ class Runtime:
         """A lock that lasts as long as anyone holds or awaits it."""
         return self._turns.setdefault(subject, asyncio.Lock())
 
-    async def find(self, name: str, version: int | None) -> Stored[Model]:
+    async def find(self, name: str, version: int | str | None) -> Stored[Model]:
         return self.registry.peek(name, version) or await run_in_threadpool(self.registry.get, name, version)
 
     async def run(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes], *, is_score: bool = False) -> T:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mahal.document import GroupLabel, ModelDocument, NoteDocument, Part
+from mahal.document import Action, GroupLabel, ModelDocument, NoteDocument, Part
 from mahal.options import Cutoff
 
 
@@ -139,7 +139,13 @@ class DriftReply(DriftReport):
     notes: list[NoteDocument]
 
 
+class OriginSummary(Part):
+    action: Action
+    version: Annotated[int | None, Field(description="The one that was refitted, updated or restored.")]
+
+
 class ModelSummary(Part):
+    origin: OriginSummary | None = None
     name: str
     version: int
     created_at: str

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Response
 
-from app.api.binding import IfMatch, Name, Paging, Shared, Version
+from app.api.binding import Cached, Conditions, Name, Paging, Range, Shared, Version
 from app.api.replies import document_reply
 from app.api.schemas import SummaryPage
-from app.registry import Page
+from app.registry import Page, is_among
 from mahal.document import ModelDocument
 
 router = APIRouter(prefix="/api/v1/models", tags=["Models"])
@@ -18,9 +18,10 @@ def list_models(page: Paging, runtime: Shared) -> Page:
 
 
 @router.get("/{name}", response_model=ModelDocument)
-async def get_model(name: Name, which: Version, runtime: Shared) -> Response:
+async def get_model(name: Name, which: Version, cached: Cached, runtime: Shared) -> Response:
     """The model document, which is also the export."""
-    return document_reply(await runtime.find(name, which.version))
+    reply = document_reply(stored := await runtime.find(name, which.version))
+    return Response(None, 304, {"etag": reply.headers["etag"]}) if is_among(stored.version, cached) else reply
 
 
 @router.get("/{name}/versions", response_model=SummaryPage)
@@ -30,6 +31,12 @@ def list_versions(name: Name, page: Paging, runtime: Shared) -> Page:
 
 
 @router.delete("/{name}", status_code=204)
-def delete_model(name: Name, which: Version, expected: IfMatch, runtime: Shared) -> None:
-    """Delete the model, or with `version` that one alone. Version numbers are never used again."""
+def delete_model(name: Name, which: Version, expected: Conditions, runtime: Shared) -> None:
+    """Delete the model, or with `version` that one alone, unless it has an alias. Numbers are never used again."""
     runtime.registry.delete(name, which.version, expected=expected)
+
+
+@router.delete("/{name}/versions", status_code=204)
+def delete_versions(name: Name, which: Range, expected: Conditions, runtime: Shared) -> None:
+    """Delete the versions from `first` to `last`, unless one of them has an alias."""
+    runtime.registry.delete(name, range(which.first, which.last + 1), expected=expected)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, and_, bindparam, delete, func, insert, select
 
 from app.registry import schema
 from app.registry.budget import Budget
-from app.registry.schema import models, versions, writes
+from app.registry.schema import aliases, models, versions, writes
 
 IS_NEWEST = and_(versions.c.name == models.c.name, versions.c.version == models.c.newest)
 _WRITES_FROM = select(writes).where(writes.c.revision >= bindparam("start")).order_by(writes.c.revision)
@@ -20,6 +20,9 @@ _HEADS_AFTER = (
     .select_from(models.outerjoin(versions, IS_NEWEST))
     .where(models.c.revision > bindparam("after"))
     .order_by(models.c.revision.desc())
+)
+_ALIASES_AFTER = (
+    select(aliases).join(models, aliases.c.name == models.c.name).where(models.c.revision > bindparam("after"))
 )
 _DOCUMENTS_FROM = (
     select(versions.c.name, versions.c.version, versions.c.document)
@@ -45,6 +48,7 @@ class Changes:
     deleted: Sequence[tuple[str, int | None]] = ()
     newest: dict[str, int | None] = field(default_factory=dict)
     documents: Sequence[tuple[str, int, bytes]] = ()  # the most recently written comes last
+    aliases: dict[str, dict[str, int]] = field(default_factory=dict)  # of the models in `newest`
 
 
 def record(connection: Connection, deleted: tuple[str, int | None] | None = None) -> int:
@@ -80,7 +84,11 @@ def read(connection: Connection, since: Position | None, budget: Budget) -> Chan
     if position == since:
         return Changes(position)
 
-    heads = connection.execute(_HEADS_AFTER, {"after": 0 if is_reload else log[0].revision}).all()
+    heads = connection.execute(_HEADS_AFTER, after := {"after": 0 if is_reload else log[0].revision}).all()
+    named: dict[str, dict[str, int]] = {}
+    # A backup of format 1 that was just restored has no such table yet.
+    for row in connection.execute(_ALIASES_AFTER, after) if schema.format_of(connection) > 1 else ():
+        named.setdefault(row.name, {})[row.alias] = row.version
     live = [head for head in heads if head.newest is not None]
     totals = accumulate(budget.weight(head.size) for head in live)
     affordable = [head.revision for head, total in zip(live, totals, strict=True) if total <= budget.size]
@@ -91,4 +99,5 @@ def read(connection: Connection, since: Position | None, budget: Budget) -> Chan
         deleted=[(row.deleted_name, row.deleted_version) for row in log[1:] if row.deleted_name and not is_reload],
         newest={head.name: head.newest for head in heads},
         documents=[(name, version, document) for name, version, document in documents],
+        aliases=named,
     )

@@ -1,4 +1,4 @@
-"""What one process holds of the database: every model's newest version number, and some documents."""
+"""What one process holds of the database: every model's newest version number and aliases, and some documents."""
 
 import itertools
 import threading
@@ -50,13 +50,15 @@ class Memory(Generic[M]):
         self.position: Position | None = None
         self._lock = threading.Lock()
         self._newest: dict[str, int] = {}
+        self._aliases: dict[str, dict[str, int]] = {}
         self._cache = LRUCache[tuple[str, int], Stored[M]](
             budget.size, lambda stored: budget.weight(len(stored.document), loaded=stored.loaded is not None)
         )
 
-    def find(self, name: str, version: int | None) -> Stored[M] | None:
+    def find(self, name: str, version: int | str | None) -> Stored[M] | None:
         with self._lock:
-            stored = self._cache.get((name, self._newest.get(name, 0) if version is None else version))
+            number = self._aliases.get(name, {}).get(version, 0) if isinstance(version, str) else version
+            stored = self._cache.get((name, self._newest.get(name, 0) if number is None else number))
         if stored and version is not None:
             stored.is_pinned = True
         return stored
@@ -72,11 +74,14 @@ class Memory(Generic[M]):
             for name, version in changes.deleted:
                 self._forget(name, version)
             for name, version in changes.newest.items():
+                self._aliases.pop(name, None)
+                if named := changes.aliases.get(name):
+                    self._aliases[name] = named
                 # A model that is updated all day would otherwise fill the cache with versions that nobody reads.
                 if (
                     (old := self._cache.get((name, self._newest.get(name, 0))))
                     and not old.is_pinned
-                    and old.version != version
+                    and old.version not in (version, *(named or {}).values())
                 ):
                     self._forget(name, old.version)
                 if version is None:

@@ -8,13 +8,14 @@ from typing import Generic, TypeVar
 
 from sqlalchemy import Connection
 
-from app.registry import changes, pages, rows, schema, sqlite
+from app.registry import aliases, changes, pages, rows, schema, sqlite
 from app.registry.budget import Budget
 from app.registry.changes import Changes, Position
+from app.registry.conditions import Expected
 from app.registry.database import Database
 from app.registry.memory import M, Memory, Stored
 from app.registry.pages import Page
-from app.registry.rows import Build, Expected
+from app.registry.rows import Build
 from app.registry.sqlite import Mark
 from app.registry.streams import NO_LIMITS, StreamLimits, Streams
 from app.registry.timing import DEFAULT_TIMING, Timing
@@ -73,7 +74,7 @@ class Registry(Generic[M]):
         self._poller.join()
         self._database.close()
 
-    def peek(self, name: str, version: int | None = None) -> Stored[M] | None:
+    def peek(self, name: str, version: int | str | None = None) -> Stored[M] | None:
         """The version if memory has it and is up to date. None means: call `get`, in a thread."""
         watch = self._database.watch
         # Once catching up has failed, memory is all there is.
@@ -81,7 +82,7 @@ class Registry(Generic[M]):
             return None
         return self._memory.find(name, version)
 
-    def get(self, name: str, version: int | None = None, *, fresh: bool = False) -> Stored[M]:
+    def get(self, name: str, version: int | str | None = None, *, fresh: bool = False) -> Stored[M]:
         """A version, by default the newest. `fresh` asks the database first, however recent memory is."""
         if not fresh and (stored := self.peek(name, version)):
             return stored
@@ -93,17 +94,39 @@ class Registry(Generic[M]):
             raise
         return self._memory.find(name, version) or self._fetch(name, version)
 
-    def add(self, name: str, build: Build, *, expected: Expected = None) -> Stored[M]:
+    def add(self, name: str, build: Build, *, expected: Expected = None, updates_kept: int | None = None) -> Stored[M]:
         """Store the next version durably. `build(version)` gives its document and its summary.
 
-        `build` runs while all other writers wait, so it should only put the finishing touches.
+        `build` runs while all other writers wait, so it should only put the finishing touches. With `updates_kept`,
+        older versions go in the same transaction, if their summaries say that an update made them.
         """
-        (version, document), memory, position = self._write(lambda to: rows.add(to, name, build, expected))
+
+        def add_and_prune(connection: Connection) -> tuple[int, bytes]:
+            added = rows.add(connection, name, build, expected)
+            if updates_kept:
+                rows.prune_updates(connection, name, updates_kept)
+            return added
+
+        (version, document), memory, position = self._write(add_and_prune)
+        if updates_kept:
+            self._give_space_back()
         return memory.keep(name, version, document, position)
 
-    def delete(self, name: str, version: int | None = None, *, expected: Expected = None) -> None:
-        """Delete one version, by default all of them."""
+    def delete(self, name: str, version: int | str | range | None = None, *, expected: Expected = None) -> None:
+        """Delete a version or a range of them, by default all."""
         self._write(lambda to: rows.remove(to, name, version, expected))
+        self._give_space_back()
+
+    def move_alias(self, name: str, alias: str, version: int | str, *, expected: Expected = None) -> int:
+        """`expected` is of the version that the alias has now."""
+        return self._write(lambda to: aliases.move(to, name, alias, version, expected))[0]
+
+    def delete_alias(self, name: str, alias: str, *, expected: Expected = None) -> None:
+        self._write(lambda to: aliases.remove(to, name, alias, expected))
+
+    def aliases(self, name: str) -> dict[str, int]:
+        with self._database.reading() as connection:
+            return aliases.of_model(connection, name)
 
     def list_models(self, limit: int, cursor: str | None = None) -> Page:
         """The summary of each model's newest version, in the byte order of the names."""
@@ -126,6 +149,10 @@ class Registry(Generic[M]):
             with suppress(StorageError):
                 self._catch_up()
         return self._memory.newest()
+
+    def _give_space_back(self) -> None:
+        if self._database.watch:
+            sqlite.compact(self._database.location)
 
     def _upgrade(self) -> None:
         with self._database.writing() as connection:
@@ -163,11 +190,11 @@ class Registry(Generic[M]):
         watch.follow()
         return watch.mark()
 
-    def _fetch(self, name: str, version: int | None) -> Stored[M]:
+    def _fetch(self, name: str, version: int | str | None) -> Stored[M]:
         with self._database.reading() as connection:
             memory, latest = self._read_changes(connection)
-            version, document = rows.find(connection, name, version)
-        return self._apply(memory, latest).keep(name, version, document, latest.position)
+            number, document = rows.find(connection, name, version)
+        return self._apply(memory, latest).keep(name, number, document, latest.position)
 
     def _poll(self) -> None:
         cut_off = False

@@ -1,17 +1,19 @@
 """Finding, adding and deleting versions inside a transaction."""
 
 import json
-from collections.abc import Callable, Collection
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, and_, delete, func, insert, select, true, update
 
 from app.registry import changes
-from app.registry.schema import MAX_NAME_LENGTH, MAX_VERSION, is_storable, models, streams, versions
-from mahal.errors import InvalidOptionError, NotFoundError, StaleVersionError, quoted
+from app.registry.conditions import Expected, check_expected
+from app.registry.schema import MAX_NAME_LENGTH, MAX_VERSION, aliases, is_storable, models, streams, versions
+from mahal.errors import InUseError, InvalidOptionError, NotFoundError, quoted
 
 Build = Callable[[int], tuple[bytes, dict[str, Any]]]
-Expected = Collection[int] | Literal["*"] | None
+# As `json.dumps` writes it in a summary. Within a user's text, the quotes would be escaped.
+_MADE_BY_UPDATE = '"action": "update"'
 
 
 def newest(connection: Connection, name: str) -> int:
@@ -28,19 +30,31 @@ def numbers(connection: Connection, name: str) -> list[int]:
     return list(connection.scalars(query))
 
 
-def find(connection: Connection, name: str, version: int | None) -> tuple[int, bytes]:
-    """The number and the document of a version, by default the newest."""
-    latest = newest(connection, name)
-    version = latest if version is None else version
-    query = select(versions.c.document).where(versions.c.name == name, versions.c.version == version)
-    document: bytes | None = connection.scalar(query) if 0 < version <= latest else None
-    if document is None:
-        which = f"version {version}" if abs(version) <= MAX_VERSION else "such version"
+def resolve(connection: Connection, name: str, version: int | str | None) -> int:
+    """The number of a version that exists: by default the newest, or that of an alias."""
+    latest, query = newest(connection, name), select(versions.c.version).where(versions.c.name == name)
+    if version is None:
+        return latest
+    if isinstance(version, str):
+        target = select(aliases.c.version).where(aliases.c.name == name, aliases.c.alias == version)
+        if number := connection.scalar(query.where(versions.c.version.in_(target))):
+            return int(number)
         raise NotFoundError(
-            f"Model {quoted(name)} has no {which}; its newest is {latest}. "
-            "Choose from its list of versions, or leave the version out."
+            f"Model {quoted(name)} has no alias {quoted(version)}. PUT one, or give the version's number."
         )
-    return version, document
+    if 0 < version <= latest and connection.scalar(query.where(versions.c.version == version)):
+        return version
+    which = f"version {version}" if abs(version) <= MAX_VERSION else "such version"
+    raise NotFoundError(
+        f"Model {quoted(name)} has no {which}; its newest is {latest}. "
+        "Choose from its list of versions, or leave the version out."
+    )
+
+
+def find(connection: Connection, name: str, version: int | str | None) -> tuple[int, bytes]:
+    number = resolve(connection, name, version)
+    query = select(versions.c.document).where(versions.c.name == name, versions.c.version == number)
+    return number, connection.execute(query).scalar_one()
 
 
 def add(connection: Connection, name: str, build: Build, expected: Expected) -> tuple[int, bytes]:
@@ -61,30 +75,41 @@ def add(connection: Connection, name: str, build: Build, expected: Expected) -> 
     return version, document
 
 
-def remove(connection: Connection, name: str, version: int | None, expected: Expected) -> None:
-    """Delete one version, or with None all of them. The model's streams go with the last."""
-    doomed = delete(versions).where(versions.c.name == name)
+def remove(connection: Connection, name: str, version: int | str | range | None, expected: Expected) -> None:
+    """Delete a version, a range of them, or with None the model. An alias protects a version, but not its model."""
+    chosen: ColumnElement[bool] = true()
     if version is not None:
-        find(connection, name, version)
-        doomed = doomed.where(versions.c.version == version)
+        span = version if isinstance(version, range) else range(at := resolve(connection, name, version), at + 1)
+        first, last = min(span.start, MAX_VERSION), min(span.stop - 1, MAX_VERSION)
+        chosen = versions.c.version.between(first, last)
+        query = select(aliases).where(aliases.c.name == name, aliases.c.version.between(first, last))
+        if held := connection.execute(query.order_by(aliases.c.alias)).first():
+            raise InUseError(
+                f"Version {held.version} of {quoted(name)} has the alias {quoted(held.alias)}. "
+                "Move or delete the alias first, or leave that version out."
+            )
     check_expected(name, newest(connection, name), expected)
-    connection.execute(doomed)
-    remaining = connection.scalar(select(func.max(versions.c.version)).where(versions.c.name == name))
+    _delete(connection, name, chosen)
+
+
+def prune_updates(connection: Connection, name: str, n_kept: int) -> None:
+    """Of the versions that updates made, delete all but the newest few and those with an alias."""
+    is_update = versions.c.summary.contains(_MADE_BY_UPDATE)
+    updates = select(versions.c.version).where(versions.c.name == name, is_update).order_by(versions.c.version.desc())
+    if last := connection.scalar(updates.offset(n_kept).limit(1)):
+        has_alias = versions.c.version.in_(select(aliases.c.version).where(aliases.c.name == name))
+        _delete(connection, name, and_(is_update, versions.c.version <= last, ~has_alias))
+
+
+def _delete(connection: Connection, name: str, chosen: ColumnElement[bool]) -> None:
+    """The model's streams and aliases go with its last version."""
+    own = versions.c.name == name
+    if not (doomed := connection.scalars(select(versions.c.version).where(own, chosen).limit(2)).all()):
+        return
+    connection.execute(delete(versions).where(own, chosen))
+    remaining = connection.scalar(select(func.max(versions.c.version)).where(own))
     if remaining is None:
         connection.execute(delete(streams).where(streams.c.model == name))
-    revision = changes.record(connection, deleted=(name, version))
+        connection.execute(delete(aliases).where(aliases.c.name == name))
+    revision = changes.record(connection, deleted=(name, doomed[0] if len(doomed) == 1 else None))
     connection.execute(update(models).where(models.c.name == name).values(newest=remaining, revision=revision))
-
-
-def check_expected(name: str, latest: int | None, expected: Expected) -> None:
-    if expected is None:
-        return
-    if latest is None:
-        raise StaleVersionError(
-            f"Model {quoted(name)} was expected to exist, and does not. Leave out If-Match to create it."
-        )
-    if expected != "*" and latest not in expected:
-        raise StaleVersionError(
-            f"Model {quoted(name)} is at version {latest}, which is not the one expected. "
-            "Read the model again, then repeat the request."
-        )

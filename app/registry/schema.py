@@ -61,6 +61,15 @@ streams = Table(
     Column("state", LargeBinary, nullable=False),
 )
 
+# Since format 2, and likewise with no foreign key.
+aliases = Table(
+    "mahal_aliases",
+    _metadata,
+    Column("name", _NAME, primary_key=True),
+    Column("alias", _NAME, primary_key=True),
+    Column("version", BigInteger, nullable=False),
+)
+
 # The latest writes, which other processes follow. The name sorts last, so pg_restore fills this table last.
 writes = Table(
     "mahal_writes",
@@ -68,7 +77,7 @@ writes = Table(
     Column("revision", BigInteger, primary_key=True, autoincrement=False),
     Column("stamp", Text, nullable=False),  # random: a restored database counts the same revisions again
     Column("deleted_name", _NAME),
-    Column("deleted_version", BigInteger),  # null when the whole model went
+    Column("deleted_version", BigInteger),  # null when several went
 )
 
 

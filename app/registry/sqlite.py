@@ -8,7 +8,7 @@ import sqlite3
 import struct
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +30,9 @@ _BEGIN_WRITE = (
 # header is not kept up (sqlite.org/fileformat.html).
 _HEADER = struct.Struct(">18xB41xI")
 _ROLLBACK_JOURNAL = 1
+# A rewrite copies what is in use, so it waits until it frees as much. Until then, later writes fill the free pages.
+_FREE_SHARE, _FREE_BYTES = 0.5, 2**18
+_SIZE_PRAGMAS = "freelist_count", "page_count", "page_size"
 
 
 class Mark(NamedTuple):
@@ -84,6 +87,15 @@ def stamp(connection: Connection) -> int:
     number = secrets.randbits(31)
     connection.exec_driver_sql(f"PRAGMA user_version = {number}")
     return number
+
+
+def compact(path: str) -> None:
+    """Rewrite the file once much of it is free. If it is busy or the disk is full, a later delete tries again."""
+    with suppress(sqlite3.Error), closing(_connect(path)) as driver:
+        driver.execute("PRAGMA busy_timeout = 2000")
+        free, total, size = (driver.execute(f"PRAGMA {each}").fetchone()[0] for each in _SIZE_PRAGMAS)
+        if free > max(_FREE_SHARE * total, _FREE_BYTES / size):
+            driver.execute("VACUUM")
 
 
 class CommitWatch:

@@ -77,7 +77,7 @@ class SeriesModel(Model):
 
     def update(self, data: Data, options: UpdateOptions | None = None, /, **keywords: Unpack[UpdateKeywords]) -> Self:
         given = UpdateOptions.either(options, keywords)
-        rows = self.matched(data, ScoreOptions(**given.model_dump(exclude={"half_life"})), None)
+        rows = self.matched(data, ScoreOptions(**given.model_dump(include=set(TableOptions.model_fields))), None)
         populations, monitors, n_taken = list(self.populations), list(self.monitors), 0
         scores, machines = self.followed(rows, ScoreOptions())
         for number, machine in machines.items():
@@ -92,7 +92,7 @@ class SeriesModel(Model):
         notes += tuple(update.on_flagged_rows(n_scored - n_taken, n_scored))
         if not options:
             warn_of(notes)
-        return replace(changed, notes=notes, name=None, version=None, created_at=None)
+        return changed._as_update(notes, given)
 
     def followed(
         self,

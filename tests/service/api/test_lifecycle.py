@@ -51,7 +51,7 @@ def test_a_life_on_two_replicas(database_url, rows):
             if at == 2:
                 ok(point(one, model, 5, "tried"))
         assert versions(other, model) == [1, 2, 5, 10, 11]
-        assert "alias" in refused(other.http.delete(path(model), params={"version": 1}), 409)["detail"]
+        assert "alias" in refused(other.http.delete(path(model), params={"version": 1}), 409)
         one.process.kill()
     with Server(database_url) as again:
         assert live(again) == 1
@@ -71,7 +71,7 @@ def test_an_alias_works_wherever_a_number_does(server, rows):
     assert abs(ok(server.post(f"models/{model['name']}/whiten", rows, version="live"))["data"][0][0]) < 5
     by_alias, by_number = (ok(server.post("distances", rows[:2], model=model["name"], version=v)) for v in ("live", 1))
     assert by_alias == by_number and ok(server.http.get(path(model), params={"version": "live"})) == model
-    assert "no alias" in refused(server.http.get(path(model), params={"version": "dead"}), 404)["detail"]
+    assert "no alias" in refused(server.http.get(path(model), params={"version": "dead"}), 404)
     refused(point(server, model, 99), 404), refused(point(server, model, 1, "7"), 422)
 
 

@@ -6,6 +6,7 @@ from _thread import LockType
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 from sqlalchemy import URL, Connection, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
@@ -21,7 +22,7 @@ _QUEUE_SECONDS = 5.0
 # The URL is not repeated, since a password could be anywhere in a malformed one.
 _BAD_URL = (
     "The database URL is not understood. Use memory, sqlite:///relative.db, sqlite:////absolute.db or "
-    "postgresql://user:password@host:5432/name, with any @ in the password written as %40."
+    "postgresql://user:password@host:5432/name, with any @, / or % in the password written as %40, %2F or %25."
 )
 
 
@@ -43,11 +44,16 @@ class Database:
             self._engine = sqlite.memory_engine()
             self._readers = self._writers  # there is only one connection
             return
-        parsed = _parse(url)
-        if parsed.drivername == "sqlite":
-            self._use_sqlite(parsed)
-        else:
-            self._use_postgres(parsed)
+        scheme = url.partition("://")[0]
+        if "\0" in url or scheme not in {"sqlite", "postgres", "postgresql", "postgresql+psycopg"}:
+            raise InvalidOptionError(_BAD_URL)
+        try:
+            if scheme == "sqlite":
+                self._use_sqlite(make_url(url))
+            else:
+                self._use_postgres(url)
+        except (ArgumentError, ValueError):
+            raise InvalidOptionError(_BAD_URL) from None
 
     def _use_sqlite(self, url: URL) -> None:
         if url.host or url.query or not url.database or url.database == ":memory:":
@@ -57,7 +63,7 @@ class Database:
         self._engine = sqlite.file_engine(path)
         self.watch = sqlite.CommitWatch(path)
 
-    def _use_postgres(self, url: URL) -> None:
+    def _use_postgres(self, text: str) -> None:
         try:
             from app.registry import postgres
         except ImportError:
@@ -65,13 +71,14 @@ class Database:
                 "PostgreSQL needs the psycopg driver, which is not installed. "
                 "Install the postgres extra, in a clone: pip install '.[postgres]'."
             ) from None
-        self.location = str(URL.create("postgresql", url.username, None, url.host, url.port, url.database))
+        url = postgres.parse(text)
+        hosts = {name: url.query[name] for name in ("host", "port") if name in url.query}
+        self.location = unquote(
+            str(URL.create("postgresql", url.username, None, url.host, url.port, url.database, hosts))
+        )
         self._begin = postgres.begin
         self._readers = threading.Semaphore(postgres.CONNECTIONS - 1)
-        try:
-            self._engine = postgres.engine(url, self._timing.silence_seconds)
-        except ArgumentError:
-            raise InvalidOptionError(_BAD_URL) from None
+        self._engine = postgres.engine(url, self._timing.silence_seconds)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -123,18 +130,6 @@ class Database:
             f"The database at {self.location} cannot be used: {cause}. "
             "Check that it is the right one, can be reached and written, and has free space; then try again."
         )
-
-
-def _parse(text: str) -> URL:
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        raise InvalidOptionError(_BAD_URL) from None
-    known = url.drivername in {"sqlite", "postgres", "postgresql", "postgresql+psycopg"}
-    # An unescaped @ leaves the rest of the password in parts of the URL that get printed.
-    if not known or "\0" in text or (url.password and "@" in f"{url.host}{url.database}{url.query}"):
-        raise InvalidOptionError(_BAD_URL)
-    return url
 
 
 def _cause(error: SQLAlchemyError | sqlite3.Error) -> str:

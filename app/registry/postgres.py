@@ -1,12 +1,15 @@
-"""What is particular to PostgreSQL: its locks, and never waiting long for the server."""
+"""What is particular to PostgreSQL: its URLs, its locks, and never waiting long for the server."""
 
+import re
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import psycopg
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 
 T = TypeVar("T")
 
@@ -17,6 +20,36 @@ _DEFAULTS = {"connect_timeout": "2", "tcp_user_timeout": "4000", "application_na
 _WRITE_LOCK = int.from_bytes(b"mahal")
 _BEGIN_READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 _BEGIN_WRITE = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+
+
+def parse(text: str) -> URL:
+    """Raises ValueError for a malformed URL."""
+    url = _with_one_host(text) or _with_many_hosts(text)
+    # An unescaped @ leaves the rest of the password in parts of the URL that get printed.
+    if url.password and "@" in f"{url.host}{url.database}{url.query}":
+        raise ValueError("a stray @")
+    return url
+
+
+def _with_one_host(text: str) -> URL | None:
+    """SQLAlchemy reads no list of hosts, but unlike libpq takes a password with a bare / or %."""
+    with suppress(ValueError):
+        url = make_url(text)
+        if "," not in (url.host or ""):
+            return url
+    return None
+
+
+def _with_many_hosts(text: str) -> URL:
+    try:
+        parts = conninfo_to_dict(f"postgresql://{text.partition('://')[2]}")
+    except psycopg.ProgrammingError:
+        raise ValueError("refused by libpq") from None  # whose message quotes the URL
+    options = {name: str(value) for name, value in parts.items()}
+    user, password, database = (options.pop(name, None) for name in ("user", "password", "dbname"))
+    if "@" in f"{database}{options}":  # libpq takes a password with a bare / for a port and a path
+        raise ValueError("a stray @")
+    return URL.create("postgresql", user, password, database=database, query=options)
 
 
 def engine(url: URL, silence_seconds: float) -> Engine:
@@ -40,8 +73,13 @@ def begin(connection: Connection, *, write: bool, wait: float) -> None:
 def _connect(
     silence_seconds: float, _dialect: object, _record: object, args: list[Any], options: dict[str, Any]
 ) -> object:
-    # Prepared statements would not survive a connection pooler.
-    connection = _ImpatientConnection.connect(*args, **options, prepare_threshold=None)
+    try:
+        # Prepared statements would not survive a connection pooler.
+        connection = _ImpatientConnection.connect(*args, **options, prepare_threshold=None)
+    except psycopg.OperationalError as error:
+        # Only the first line is shown, and psycopg's has the last host's reason alone.
+        reasons = re.findall(r"^- (host: .*)", str(error), re.MULTILINE)
+        raise psycopg.OperationalError("; ".join(reasons) or str(error)) from None
     connection.silence_seconds = silence_seconds
     return connection
 

@@ -54,39 +54,14 @@ services:
     profiles: [replicas]
     networks: [replicas]
     restart: unless-stopped
+    stop_grace_period: 1m
     ports: ["127.0.0.1:8080:8080"]
-    configs:
-      - source: proxy
-        target: /etc/nginx/conf.d/default.conf
+    volumes: ["./nginx.conf:/etc/nginx/conf.d/default.conf:ro"]
     depends_on:
       replica-1:
         condition: service_healthy
       replica-2:
         condition: service_healthy
-
-configs:
-  proxy:
-    content: |
-      resolver 127.0.0.11 valid=5s;
-      upstream replicas {
-        zone replicas 64k;
-        server replica-1:8000 resolve;
-        server replica-2:8000 resolve;
-        keepalive 32;
-      }
-      server {
-        listen 8080;
-        client_max_body_size 0;
-        location / {
-          proxy_pass http://replicas;
-          proxy_http_version 1.1;
-          proxy_set_header Connection "";
-          proxy_set_header Host $$http_host;
-          proxy_request_buffering off;
-          proxy_connect_timeout 2s;
-          proxy_read_timeout 10m;
-        }
-      }
 
 networks:
   replicas:

@@ -203,9 +203,10 @@ class Client:
         if_match: Version = None,
         **keywords: Unpack[FitKeywords],
     ) -> Model:
-        """As `fit`, with the options of the newest version or of `version`. Keywords override them."""
+        """As `fit`, with the options of the newest version or of `version`. Keywords override them, and None resets one."""
         # Some options are valid only beside those that the service adds, so it alone checks them.
         sent: dict[str, Any] = {key: tuple(own) if isinstance(own, list) else own for key, own in keywords.items()}
+        sent |= {key: "" for key, own in sent.items() if own in (None, ()) and key != "columns"}
         options, path = TableOptions.of({"columns": sent.pop("columns", None)}), _path(name, "/refit")
         model = Model.from_json(self._post(path, data, options, _condition(if_match), version=version, **sent)[0])
         warn_of(model.notes)

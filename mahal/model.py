@@ -314,6 +314,7 @@ class Model:
 
     def checked(self) -> Self:
         """For a document from outside, which may have been written or edited by hand."""
+        self.origin.require_valid()
         names = *self.features, *((*self.groups.columns, *self.groups.numbers) if self.groups else ())
         if len(longest := max(names, key=len)) > LONGEST_NAME:
             raise TooLargeError(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from mahal.document import Action, OriginDocument
+from mahal.errors import InvalidModelError, InvalidOptionError
 from mahal.options import FitOptions
 
 
@@ -26,6 +27,12 @@ class Origin:
     @classmethod
     def from_document(cls, stated: OriginDocument | None) -> Self:
         return cls(**stated.model_dump()) if stated else cls("import")
+
+    def require_valid(self) -> None:
+        try:
+            FitOptions.of(self.options or {})
+        except InvalidOptionError as error:
+            raise InvalidModelError(f"The options in `origin` are wrong. {error}") from None
 
     def then(self, action: Action, version: int | None, half_life: float | None = None) -> Self:
         return type(self)(action, self.options, version, half_life)

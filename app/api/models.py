@@ -16,7 +16,7 @@ from app.api.catalog import Draft
 from app.api.jobs import Job
 from app.api.openapi import BASELINE, IF_MATCH, NAME, NEW_ROWS, described, table_body
 from app.api.options import RefitOptions, StoredUpdateOptions
-from app.api.refitting import inherited, read_like
+from app.api.refitting import refitted
 from app.api.replies import document_reply
 from app.api.routing import CallRoute
 from app.registry import Expected, check_expected
@@ -65,12 +65,7 @@ async def refit(call: Call) -> Response:
 
 
 def _refit(job: Job) -> Draft:
-    before, (body, media_type) = job.model(), job.payload()
-    defaults, sent = inherited(before, job.raw_options), tuple(pair for pair in job.raw_options if pair[1])
-    table, options = read_like(body, media_type, sent, job.limits, defaults)
-    job.require_version(options)
-    model = mahal.fit(table, options)
-    return catalog.draft_of(replace(model, origin=model.origin.then("refit", before.version)))
+    return catalog.draft_of(refitted(job))
 
 
 @router.post(

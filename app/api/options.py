@@ -1,9 +1,12 @@
 """The options that only a service has: those about stored versions, lists and the formats of replies."""
 
-from typing import Annotated, Self
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from mahal.errors import InvalidOptionError
 from mahal.options import (
     CutoffOptions,
     DriftOptions,
@@ -16,13 +19,31 @@ from mahal.options import (
     VersionOrAlias,
 )
 
+# Options that hold only beside others: none, those of groups, those of a method, and both.
+_OF_METHOD = "support_fraction", "search", "seed", "components"
+_DEPENDENT = (), ("pooled",), _OF_METHOD, ("pooled", *_OF_METHOD)
+
 
 class VersionOptions(Options):
     version: VersionOrAlias | None = Field(None, description="A number or an alias. Default: the newest.")
 
 
 class RefitOptions(FitOptions, VersionOptions):
-    pass
+    @classmethod
+    def parse(
+        cls,
+        raw_options: Iterable[tuple[str, str]] = (),
+        fields: Mapping[str, Any] | None = None,
+        defaults: Iterable[tuple[str, Any]] = (),
+    ) -> Self:
+        """`defaults` are a stored version's. One that is sent empty lapses, and so do those that no longer apply."""
+        pairs = tuple(raw_options), tuple((fields or {}).items())
+        empty = {name for own in pairs for name, value in own if value in ("", None) and name in cls.model_fields}
+        raw, typed, kept = ([each for each in own if each[0] not in empty] for own in (*pairs, defaults))
+        for lapsed in _DEPENDENT:
+            with suppress(InvalidOptionError):
+                return super().parse(raw, dict(typed), [each for each in kept if each[0] not in lapsed])
+        return super().parse(raw, dict(typed), kept)
 
 
 class StoredUpdateOptions(UpdateOptions):

@@ -89,6 +89,9 @@ def remove(connection: Connection, name: str, version: int | str | range | None,
                 "Move or delete the alias first, or leave that version out."
             )
     check_expected(name, newest(connection, name), expected)
+    others = select(versions.c.version).where(versions.c.name == name, ~chosen).limit(1)
+    if isinstance(version, range) and not connection.scalar(others):
+        raise InUseError(f"That range holds every version of {quoted(name)}. Narrow it, or delete the model itself.")
     _delete(connection, name, chosen)
 
 

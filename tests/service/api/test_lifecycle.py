@@ -117,6 +117,27 @@ def test_a_refit_takes_another_form_of_table(server, rows):
     assert dict(zip(again["features"], map(round, again["mean"]), strict=True)) == {"a": 0, "b": 10, "c": 20}
 
 
+def test_a_refit_keeps_the_names_and_an_edited_alpha(server, rows):
+    model = server.fit(rows, COLUMNS)
+    ok(server.http.put(path(model), json=model | {"alpha": 0.3}), 201)
+    again = write(server, model, "refit", rows, None)
+    assert (again["features"], again["alpha"]) == (COLUMNS, 0.3)
+    assert write(server, model, "refit", rows, list("abz"))["notes"][0]["columns"] == ["c", "z"]
+    refused(server.post(f"models/{model['name']}/refit", rows[:, :2]), 422)
+    refused(server.put(model | {"origin": {"action": "fit", "options": {"version": 2}}}), 422)
+
+
+def test_options_that_no_longer_apply_lapse(server, rows):
+    def options_after(**sent):
+        body = {"data": table.to_dict("records"), "version": 1, **sent}
+        return ok(server.http.post(path(model, "/refit"), json=body), 201)["origin"]["options"]
+
+    table = pd.DataFrame(rows, columns=COLUMNS).assign(g=[0, 1] * 50)
+    model = server.fit(table.to_numpy(), list(table), support_fraction=0.8, group_by="g", pooled=True)
+    assert options_after(method="mcd")["support_fraction"] == 0.8
+    assert options_after(method="classical", group_by=None) == {"method": "classical"}
+
+
 def test_a_refit_of_a_released_document_keeps_what_that_shows(server, rows):
     stored = server.fit(rows, COLUMNS, method="classical", exclude="c", alpha=0.2)
     model = ok(server.put({key: own for key, own in stored.items() if key != "origin"} | {"format": 1}), 201)
@@ -130,6 +151,7 @@ def test_a_range_of_versions_goes_and_the_file_shrinks(tmp_path, rng):
         for _ in range(20):
             write(server, model, "update", rng.normal(size=(1, 50)), None)
         before = (tmp_path / "mahal.db").stat().st_size
+        refused(server.http.delete(path(model, "/versions?last=99")), 409)
         ok(point(server, model, 1))
         refused(server.http.delete(path(model, "/versions?last=20")), 409)
         refused(server.http.delete(path(model, "/versions")), 422)

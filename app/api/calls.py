@@ -110,7 +110,8 @@ class Call(Request):
         self._watcher = self._watcher or asyncio.create_task(watch(asyncio.current_task()))
 
     def count(self, n_rows: int, n_flagged: int) -> None:
-        self.runtime.metrics.count_rows(n_rows, n_flagged)
+        model = self.scope["path_params"].get("name")
+        self.runtime.metrics.count_rows(n_rows, n_flagged, model, self.registry.newest)
         self.scope["mahal.facts"].update(rows=n_rows, flagged=n_flagged)
 
     def release(self) -> None:

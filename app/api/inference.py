@@ -3,23 +3,33 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from app.api import tensors
+from app.api import messages, streams, tensors
 from app.api.binding import Name, Shared
 from app.api.calls import Call
-from app.api.jobs import Job
+from app.api.jobs import Job, StreamNeededError
 from app.api.openapi import BINARY, NAME, Json, described
 from app.api.options import InferOptions, VersionOptions
 from app.api.replies import Counted
 from app.api.routing import CallRoute
 from app.api.scoring import counted
-from mahal.errors import StorageError
+from mahal import Model
+from mahal.errors import InvalidOptionError, StorageError
 from mahal.options import ScoreOptions
+from mahal.tables import write_json
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
-_PATH_VERSION = {"name": "version", "in": "path", "required": True, "schema": {"type": "integer"}, "example": 1}
+_PATH_VERSION = {
+    "name": "version",
+    "in": "path",
+    "required": True,
+    "description": "A version's number, or an alias.",
+    "schema": {"type": "string"},
+    "example": "1",
+}
+_PLATFORM = "mahalanobis"
 _EXAMPLE = {"inputs": [{"name": "rows", "shape": [2, 2], "datatype": "FP64", "data": [30.5, 4.07, 33.0, 3.6]}]}
 
 
@@ -31,6 +41,11 @@ async def _version(request: Request) -> int | None:
 
 PathVersion = Annotated[int | None, Depends(_version)]
 _VERSIONED = {"parameters": [_PATH_VERSION]}
+
+
+class InferParameters(InferOptions):
+    stream: str | None = None
+    episodes: bool = False
 
 
 class ServerMetadata(BaseModel):
@@ -62,6 +77,25 @@ class ModelMetadata(BaseModel):
     outputs: list[TensorMetadata]
 
 
+class TensorConfig(BaseModel):
+    name: str
+    data_type: str
+    dims: list[int]
+
+    @classmethod
+    def of(cls, tensor: TensorMetadata) -> "TensorConfig":
+        return cls(name=tensor.name, data_type=f"TYPE_{tensor.datatype}", dims=tensor.shape)
+
+
+class ModelConfig(BaseModel):
+    name: str
+    platform: str
+    max_batch_size: int = Field(description="0, as the dims include the rows.")
+    input: list[TensorConfig]
+    output: list[TensorConfig]
+    parameters: dict[str, dict[str, str]]
+
+
 class IndexEntry(BaseModel):
     name: str
     version: str
@@ -72,7 +106,9 @@ class IndexEntry(BaseModel):
 @router.get("")
 async def server_metadata(request: Request) -> ServerMetadata:
     """The server's name, version and extensions."""
-    return ServerMetadata(name=request.app.title, version=request.app.version, extensions=["binary_tensor_data"])
+    return ServerMetadata(
+        name=request.app.title, version=request.app.version, extensions=["binary_tensor_data", "model_configuration"]
+    )
 
 
 @router.get("/health/live")
@@ -106,38 +142,69 @@ async def model_ready(name: Name, runtime: Shared, version: PathVersion) -> Read
 async def model_metadata(name: Name, runtime: Shared, version: PathVersion) -> ModelMetadata:
     """The model's tensors. The input's columns are the model's features, in order."""
     stored = await runtime.find(name, version)
-    model = await runtime.load(stored)
-    p, outputs = len(model.features), tensors.PCA_OUTPUTS if model.has_subspaces else tensors.OUTPUTS
+    inputs, outputs = _tensors_of(await runtime.load(stored))
     try:
         versions = await run_in_threadpool(runtime.registry.versions, name)
     except StorageError:
         # Clients ask for this before they score, and scoring goes on while the database is down.
         versions = [stored.version]
     return ModelMetadata(
-        name=name,
-        versions=list(map(str, versions)),
-        platform="mahalanobis",
-        inputs=[TensorMetadata(name="rows", datatype="FP64", shape=[-1, p])],
-        outputs=[TensorMetadata(name=output, datatype=kind, shape=[-1]) for output, kind in outputs.items()],
+        name=name, versions=list(map(str, versions)), platform=_PLATFORM, inputs=inputs, outputs=outputs
+    )
+
+
+@router.get("/models/{name}/config")
+@router.get("/models/{name}/versions/{version}/config", openapi_extra=_VERSIONED)
+async def model_config(name: Name, runtime: Shared, version: PathVersion) -> ModelConfig:
+    """The model's tensors in Triton's form. The parameters give its version, and its columns' names as JSON."""
+    stored = await runtime.find(name, version)
+    model = await runtime.load(stored)
+    inputs, outputs = (list(map(TensorConfig.of, each)) for each in _tensors_of(model))
+    facts = {"version": stored.version, "features": model.features, "group_by": model.group_columns, "time": model.time}
+    parameters = {key: {"string_value": write_json(value).decode()} for key, value in facts.items()}
+    return ModelConfig(
+        name=name, platform=_PLATFORM, max_batch_size=0, input=inputs, output=outputs, parameters=parameters
+    )
+
+
+def _tensors_of(model: Model) -> tuple[list[TensorMetadata], list[TensorMetadata]]:
+    outputs = messages.PCA_OUTPUTS if model.has_subspaces else messages.OUTPUTS
+    return (
+        [TensorMetadata(name="rows", datatype="FP64", shape=[-1, len(model.features)])],
+        [TensorMetadata(name=output, datatype=kind, shape=[-1]) for output, kind in outputs.items()],
     )
 
 
 async def infer(call: Call) -> Response:
-    """Score one [-1, p] tensor of any name, as JSON or binary."""
-    return counted(call, await call.run(_infer, await call.stored(), is_score=True))
+    """Score one [-1, p] tensor of any name, or one named tensor for each column, as JSON or binary."""
+    try:
+        return counted(call, (await call.run(_infer, await call.stored(), is_score=True)).answer)
+    except StreamNeededError as needed:
+        (stream,) = needed.args
+    return await streams.advance(call, stream, _infer)
 
 
-def _infer(job: Job) -> Counted:
+def _infer(job: Job) -> streams.Advanced:
+    assert job.key
     model, (body, _) = job.model(), job.payload()
-    request, table = tensors.decode(body, job.header(tensors.HEADER_LENGTH.encode()), len(model.features), job.limits)
-    options = InferOptions.parse(job.raw_options, request.options)
+    request, table = tensors.decode(body, job.header(tensors.HEADER_LENGTH.encode()), model, job.limits)
+    options = InferParameters.parse(job.raw_options, request.options)
     job.require_version(options)
-    scores = model.score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work)
-    return Counted(tensors.encode(scores, request, job.is_in_thread), scores.n_rows, scores.n_outliers)
+    if options.stream is not None and not job.stream:
+        raise StreamNeededError(options.stream)
+    if options.episodes and not model.is_series:
+        raise InvalidOptionError("Only a series model has episodes. Fit one with time=COLUMN or series=true.")
+    stream = model.stream(job.stream.state) if job.stream else None
+    score = stream.score if stream else model.score
+    scores = score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work)
+    response = tensors.encode(scores, request, options.episodes, job.is_in_thread)
+    is_repeat = stream and any(note.code == "repeated_batch" for note in scores.notes)
+    answer = Counted(response, 0, 0) if is_repeat else Counted(response, scores.n_rows, scores.n_outliers)
+    return streams.Advanced(answer, job.key.version, stream.state if stream else b"")
 
 
 def _infer_body() -> Json:
-    schema: dict[str, Any] = tensors.InferRequest.model_json_schema()
+    schema: dict[str, Any] = messages.InferRequest.model_json_schema()
     parts, fields = schema.pop("$defs"), schema["properties"]
     fields["inputs"]["items"], fields["outputs"]["anyOf"][0]["items"] = parts["Tensor"], parts["RequestedOutput"]
     content = {
@@ -148,6 +215,6 @@ def _infer_body() -> Json:
 
 
 for path, parameters in ("/models/{name}", [NAME]), ("/models/{name}/versions/{version}", [NAME, _PATH_VERSION]):
-    description = described(tensors.InferReply, parameters=parameters, body=_infer_body())
+    description = described(messages.InferReply, parameters=parameters, body=_infer_body())
     description["responses"][200]["content"] = {"application/octet-stream": {"schema": BINARY}}
     router.add_api_route(f"{path}/infer", infer, methods=["POST"], route_class_override=CallRoute, **description)

@@ -1,12 +1,15 @@
-"""Prometheus metrics. Labels hold route patterns and statuses, never a name that a caller chose."""
+"""Prometheus metrics. Models' names are the only labels that a caller chose."""
 
 import os
 import threading
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess, values
+
+from app.api.model_counts import ModelCounts
 
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE"})
 _SECONDS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 30)
@@ -41,6 +44,7 @@ class Metrics:
         self._flagged = Counter("mahal_rows_flagged", "Rows flagged as outliers.", registry=registry)
         # A histogram has no file until it has labels.
         self._seconds("GET", "/metrics")
+        self._models = ModelCounts(self._folder)
         self._files = list(self._folder.glob(f"*_{os.getpid()}.db")) if self._folder else []
 
     def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
@@ -49,25 +53,29 @@ class Metrics:
         self._requests(method, route, status).inc()
         self._seconds(method, route).observe(seconds)
 
-    def count_rows(self, scored: int, flagged: int) -> None:
+    def count_rows(self, scored: int, flagged: int, model: str | None, existing: Callable[[], Collection[str]]) -> None:
+        """`existing` gives the names of all the models, so that deleted ones can make room."""
         self._keep_files()
         self._scored.inc(scored)
         if flagged:
             self._flagged.inc(flagged)
+        if model:
+            self._models.add(model, scored, flagged, existing)
 
-    def exposition(self) -> bytes:
+    def exposition(self, models: Collection[str] = ()) -> bytes:
+        """No model is named but these."""
         try:
-            return self._exposition()
+            return self._exposition(models)
         except (FileNotFoundError, ValueError):  # The folder was cleaned while it was being read.
-            return self._exposition()
+            return self._exposition(models)
 
-    def _exposition(self) -> bytes:
+    def _exposition(self, models: Collection[str]) -> bytes:
         self._keep_files()
-        if not self._folder:
-            return generate_latest(self._registry)
-        all_workers = CollectorRegistry()
-        multiprocess.MultiProcessCollector(all_workers)  # type: ignore[no-untyped-call]
-        return generate_latest(all_workers)
+        registry = self._registry
+        if self._folder:
+            registry = CollectorRegistry()
+            multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        return generate_latest(registry) + generate_latest(self._models.among(models))
 
     def _keep_files(self) -> None:
         if not self._folder:

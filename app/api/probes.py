@@ -1,10 +1,12 @@
 """Routes for orchestrators and Prometheus."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
+from app.api.access import Access
 from app.api.binding import Shared
 from app.api.schemas import Health
+from mahal.errors import ForbiddenError, UnauthenticatedError
 
 router = APIRouter(tags=["Operations"])
 
@@ -22,6 +24,17 @@ async def ready(runtime: Shared) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(runtime: Shared) -> Response:
-    """Prometheus metrics, summed over the workers."""
-    return Response(runtime.metrics.exposition(), media_type="text/plain; version=0.0.4")
+def metrics(request: Request, runtime: Shared) -> Response:
+    """Prometheus metrics, summed over the workers. Those of each model are for callers who may list the models."""
+    models = runtime.registry.newest() if _may_list_models(request) else ()
+    return Response(runtime.metrics.exposition(models), media_type="text/plain; version=0.0.4")
+
+
+def _may_list_models(request: Request) -> bool:
+    settings = next(each.kwargs["settings"] for each in request.app.user_middleware if "settings" in each.kwargs)
+    client = request.client.host if request.client else None
+    try:
+        Access(settings).check("GET", "/api/v1/models", request.scope["mahal.headers"], client)
+    except (ForbiddenError, UnauthenticatedError):
+        return False
+    return True

@@ -1,0 +1,81 @@
+"""Rows scored and flagged for each model.
+
+prometheus_client cannot drop a label from the files that workers share, so its series would pile up as models come
+and go. These counts have a fixed number of slots instead.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+from prometheus_client.core import CounterMetricFamily
+
+# At two series a model, a scrape stays under 250 KB.
+MOST_MODELS = 1000
+# While every slot is taken, looking for those of deleted models would otherwise slow each score.
+SWEEP_SECONDS = 1
+_SLOT = np.dtype([("name", "S64"), ("scored", np.int64), ("flagged", np.int64)])
+
+
+class Sums(NamedTuple):
+    """A Prometheus collector of each model's rows scored and flagged."""
+
+    counts: list[tuple[str, tuple[int, int]]]
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        for at, verb in enumerate(("scored", "flagged")):
+            family = CounterMetricFamily(f"mahal_model_rows_{verb}", f"Rows {verb} by a model.", labels=["model"])
+            for name, pair in self.counts:
+                family.add_metric([name], pair[at])
+            yield family
+
+
+class ModelCounts:
+    """With a folder, each worker keeps its slots in a file there, and reports the sums over all the files."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder, self._lock, self._next_sweep = folder, threading.Lock(), 0.0
+        self._slots = np.zeros(MOST_MODELS, _SLOT)
+        if folder:
+            file = folder / f"models_{os.getpid()}.counts"
+            file.touch()  # It may be an ended worker's, whose counts must stay.
+            self._slots = np.memmap(file, _SLOT, "r+", shape=MOST_MODELS)
+        self._scored, self._flagged = self._slots["scored"].data, self._slots["flagged"].data
+        self._slot_of = {name.decode(): at for at, name in enumerate(self._slots["name"]) if name}
+
+    def add(self, model: str, scored: int, flagged: int, existing: Callable[[], Collection[str]]) -> None:
+        with self._lock:
+            if model in self._slot_of or self._claim(model, existing):
+                at = self._slot_of[model]
+                self._scored[at] += scored
+                self._flagged[at] += flagged
+
+    def among(self, models: Collection[str]) -> Sums:
+        """The counts of those of the models that have scored."""
+        sums: dict[str, tuple[int, int]] = {}
+        for slots in self._of_all_workers():
+            for raw_name, scored, flagged in slots.tolist():
+                if (name := raw_name.decode()) in models:
+                    before = sums.get(name, (0, 0))
+                    sums[name] = before[0] + scored, before[1] + flagged
+        return Sums(sorted(sums.items())[:MOST_MODELS])
+
+    def _of_all_workers(self) -> list[np.ndarray]:
+        if not self._folder:
+            return [self._slots]
+        return [np.fromfile(file, _SLOT) for file in self._folder.glob("models_*.counts")]
+
+    def _claim(self, model: str, existing: Callable[[], Collection[str]]) -> bool:
+        if len(self._slot_of) == MOST_MODELS and monotonic() >= self._next_sweep:
+            self._next_sweep = monotonic() + SWEEP_SECONDS
+            for deleted in self._slot_of.keys() - existing():
+                self._slots[self._slot_of.pop(deleted)] = b"", 0, 0
+        if len(self._slot_of) == MOST_MODELS:
+            return False
+        at = self._slot_of[model] = int(np.argmax(self._slots["name"] == b""))
+        self._slots["name"][at] = model.encode()
+        return True

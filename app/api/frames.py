@@ -77,14 +77,14 @@ def _count_rows(inputs: Sequence[Tensor]) -> int:
     return n_rows
 
 
-def _from_json(array: bytes, reading: ReadOptions, limits: Limits) -> Column | None:
+def _from_json(array: bytes, reading: ReadOptions, limits: Limits) -> "Column | None":
     table = read_table(array, "application/json", reading, limits)
     if not table.n_rows:
         return ()
     return table.columns[0] if len(table.names) == 1 else None
 
 
-def _from_binary(raw: memoryview, tensor: Tensor, n_rows: int) -> Column | None:
+def _from_binary(raw: memoryview, tensor: Tensor, n_rows: int) -> "Column | None":
     if tensor.datatype != "BYTES":
         dtype = np.dtype(DTYPES[tensor.datatype])
         if len(raw) % dtype.itemsize:

@@ -187,17 +187,18 @@ async def infer(call: Call) -> Response:
 def _infer(job: Job) -> streams.Advanced:
     assert job.key
     model, (body, _) = job.model(), job.payload()
-    request, table = tensors.decode(body, job.header(tensors.HEADER_LENGTH.encode()), model, job.limits)
-    options = InferParameters.parse(job.raw_options, request.options)
+    decoded = tensors.decode(body, job.header(tensors.HEADER_LENGTH.encode()), job.limits)
+    options = InferParameters.parse(job.raw_options, decoded.request.options)
     job.require_version(options)
     if options.stream is not None and not job.stream:
         raise StreamNeededError(options.stream)
     if options.episodes and not model.is_series:
         raise InvalidOptionError("Only a series model has episodes. Fit one with time=COLUMN or series=true.")
+    table = decoded.table(model, job.limits)
     stream = model.stream(job.stream.state) if job.stream else None
     score = stream.score if stream else model.score
     scores = score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work)
-    response = tensors.encode(scores, request, options.episodes, job.is_in_thread)
+    response = tensors.encode(scores, decoded.request, options.episodes, job.is_in_thread)
     is_repeat = stream and any(note.code == "repeated_batch" for note in scores.notes)
     answer = Counted(response, 0, 0) if is_repeat else Counted(response, scores.n_rows, scores.n_outliers)
     return streams.Advanced(answer, job.key.version, stream.state if stream else b"")

@@ -45,7 +45,7 @@ class Metrics:
         # A histogram has no file until it has labels.
         self._seconds("GET", "/metrics")
         self._models = ModelCounts(self._folder)
-        self._files = list(self._folder.glob(f"*_{os.getpid()}.db")) if self._folder else []
+        self._files = list(self._folder.glob(f"*_{os.getpid()}.*")) if self._folder else []
 
     def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
         self._keep_files()

@@ -2,7 +2,7 @@
 
 import re
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from fastapi import Response
@@ -24,17 +24,27 @@ _KEY = re.compile(rb'"\w{1,20}"\s{0,20}:')
 LONGEST_ENVELOPE = 2**21
 
 
-def decode(body: bytes, header_length: str | None, model: Model, limits: Limits) -> tuple[InferRequest, Table]:
+class Decoded(NamedTuple):
+    """A request, the `data` arrays that were cut out of it, and its binary part."""
+
+    request: InferRequest
+    arrays: list[bytes]
+    raw: memoryview
+
+    def table(self, model: Model, limits: Limits) -> Table:
+        inputs, p = self.request.inputs, len(model.features)
+        if len(inputs) > 1 or (inputs[0].datatype == "BYTES" and p == 1):
+            return read_frame(inputs, self.arrays, self.raw, model, limits)
+        return _read_matrix(inputs[0], self.arrays, self.raw, p, limits)
+
+
+def decode(body: bytes, header_length: str | None, limits: Limits) -> Decoded:
     if header_length is not None and not (header_length.isdecimal() and len(header_length) < 18):
         raise UnreadableError("Inference-Header-Content-Length is not a number. Give the length of the JSON part.")
     split = int(header_length or len(body))
     envelope, arrays = _without_arrays(body[:split], limits)
     limits.check_plain(len(envelope))
-    request = _parsed(envelope)
-    raw = memoryview(body)[split:]
-    if len(request.inputs) > 1 or (request.inputs[0].datatype == "BYTES" and len(model.features) == 1):
-        return request, read_frame(request.inputs, arrays, raw, model, limits)
-    return request, _read_matrix(request.inputs[0], arrays, raw, len(model.features), limits)
+    return Decoded(_parsed(envelope), arrays, memoryview(body)[split:])
 
 
 def _read_matrix(tensor: Tensor, arrays: list[bytes], raw: memoryview, p: int, limits: Limits) -> Table:

@@ -20,7 +20,7 @@ def plant(n_rows, seed):
     rng = np.random.default_rng(seed)
     site, line = rng.integers(2, size=(2, n_rows))
     columns = {"site": np.array(SITES, object)[site], "line": np.array(LINES)[line]}
-    return pd.DataFrame(columns | {"a": rng.normal(10 * site), "data": rng.normal(10 * line).astype(np.float32)})
+    return pd.DataFrame(columns | {"a": rng.normal(10 * site), "b": rng.normal(10 * line).astype(np.float32)})
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def infer(server, model, inputs, status=200, **parameters):
 
 
 @pytest.mark.parametrize("n_rows", [1, 30_000])
-@pytest.mark.parametrize("binary", [(), ("site", "a"), ("site", "line", "a", "data")])
+@pytest.mark.parametrize("binary", [(), ("site", "a"), ("site", "line", "a", "b")])
 def test_columns_and_groups_are_matched_by_name(server, client, grouped, binary, n_rows):
     frame = plant(n_rows, 1).iloc[:, ::-1]
     frame.loc[0, "line"] = sum(LINES) - int(frame.line[0])  # It is usual only for the nearest group.
@@ -143,4 +143,16 @@ def test_tritons_config(client, grouped, version):
     config = client.get_model_config(grouped["name"], version)
     assert config["input"] == [{"name": "rows", "data_type": "TYPE_FP64", "dims": [-1, 2]}]
     facts = {name: json.loads(value["string_value"]) for name, value in config["parameters"].items()}
-    assert facts == {"version": 1, "features": ["a", "data"], "group_by": ["site", "line"], "time": None}
+    assert facts == {"version": 1, "features": ["a", "b"], "group_by": ["site", "line"], "time": None}
+
+
+def test_an_alias_stands_for_a_version_on_every_route(server, client):
+    name = ok(server.put({"mean": [0], "covariance": [[1]]}), 201)["name"]
+    ok(server.put({"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}, name), 201)
+    ok(server.http.put(f"/api/v1/models/{name}/aliases/live", json={"version": 1}))
+    assert client.is_model_ready(name, "live") and not client.is_model_ready(name, "absent")
+    assert client.get_model_metadata(name, "live")["inputs"][0]["shape"] == [-1, 1]
+    assert client.get_model_config(name, "live")["parameters"]["version"] == {"string_value": "1"}
+    result = client.infer(name, inputs_of(pd.DataFrame({"x1": [3.0]}), lambda _: True), "live")
+    assert (result.get_response()["model_version"], result.as_numpy("distance").tolist()) == ("1", [3])
+    assert infer(server, {"name": name}, [column("x1", [3])], version="live")["model_version"] == "1"

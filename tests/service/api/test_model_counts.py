@@ -37,11 +37,11 @@ def test_workers_sum_each_models_rows_for_those_who_may_read_models(tmp_path):
             headers = {"authorization": f"Bearer {key}"} if key else {}
             return httpx.get(f"{server.url}/metrics", headers=headers, trust_env=False, verify=False)
 
-        assert counts(scrape("s" * 32)) == {"pump": [60, 20], "valve": [20, 20]}
+        wait_until(lambda: counts(scrape("s" * 32)) == {"pump": [60, 20], "valve": [20, 20]})
         for reply in scrape(None), scrape("wrong"):
             assert "mahal_rows_scored_total 80" in reply.text and "pump" not in reply.text
         server.http.delete("/api/v1/models/pump").raise_for_status()
-        assert counts(scrape("a" * 32)) == {"valve": [20, 20]}
+        wait_until(lambda: counts(scrape("a" * 32)) == {"valve": [20, 20]})
 
 
 def test_a_streams_repeated_batch_counts_once(server, rng):

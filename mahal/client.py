@@ -203,7 +203,7 @@ class Client:
         if_match: Version = None,
         **keywords: Unpack[FitKeywords],
     ) -> Model:
-        """As `fit`, with the options of the newest version or of `version`. Keywords override them, and None resets one."""
+        """As `fit`, with the options of `version` or the newest. A keyword overrides one, or None resets it."""
         # Some options are valid only beside those that the service adds, so it alone checks them.
         sent: dict[str, Any] = {key: tuple(own) if isinstance(own, list) else own for key, own in keywords.items()}
         sent |= {key: "" for key, own in sent.items() if own in (None, ()) and key != "columns"}

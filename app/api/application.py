@@ -9,8 +9,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
-from app.api import distances, inference, logs, models, openapi, page, probes, scoring, streams, versions
+from app.api import distances, document, inference, logs, models, page, probes, scoring, streams, versions
 from app.api.access import who_is_served
 from app.api.gate import Gate
 from app.api.metrics import Metrics
@@ -58,7 +59,7 @@ def create_app(settings: Settings) -> FastAPI:
     busiest = [each for each in app.routes if isinstance(each, CallRoute) and each.name in ("score", "infer")]
     app.add_middleware(Shortcut, routes=busiest)
     app.add_middleware(Gate, settings=settings, metrics=metrics)
-    app.openapi = cache(lambda: openapi.document_of(app))  # type: ignore[method-assign]
+    app.openapi = cache(lambda: document.document_of(app))  # type: ignore[method-assign]
     return app
 
 
@@ -66,7 +67,14 @@ async def _no_such_route(request: Request, error: HTTPException) -> Response:
     code = "method-not-allowed" if error.status_code == 405 else "not-found"
     detail = f"No route takes {request.method[:10]} at this path. The routes are listed at /docs."
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
-    return problem(path, error.status_code, code, detail, headers=error.headers)
+    headers = {"allow": _methods_at(request, path)} if error.status_code == 405 else None
+    return problem(path, error.status_code, code, detail, headers=headers)
+
+
+def _methods_at(request: Request, path: str) -> str:
+    """Starlette names only the methods of the first route at a path. Static files have no route."""
+    routes = (each for each in request.app.routes if isinstance(each, Route) and each.path_regex.match(path))
+    return ", ".join(sorted({method for route in routes for method in route.methods or ()} or {"GET", "HEAD"}))
 
 
 async def _invalid_option(request: Request, error: RequestValidationError) -> Response:

@@ -3,14 +3,10 @@
 from collections.abc import Iterable
 from typing import Any, get_args
 
-from fastapi import FastAPI
-from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 
-from app.api import problems
 from app.api.catalog import NAME_PATTERN
 from app.api.replies import MEDIA_TYPES
-from app.api.schemas import Problem
 from mahal.options import Options
 from mahal.tables import MEDIA_TYPES as TABLE_TYPES
 
@@ -40,24 +36,22 @@ BASELINE = {
 NEW_ROWS = {"data": [{"flow": 30.5, "pressure": 4.07}, {"flow": 33.0, "pressure": 3.6}]}
 
 
+def schema_named(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
 def table_body(example: Json) -> Json:
-    """A request body that is a table in any format."""
-    table = {"$ref": "#/components/schemas/Table"}
-    wrapped = {
-        "type": "object",
-        "description": "Options may stand beside `data`.",
-        "properties": {"data": table, "columns": {"type": "array", "items": {"type": "string"}}},
-        "required": ["data"],
+    """A request body that is a table in any format. Client generators know only these three media types."""
+    content = {
+        "application/json": {"schema": schema_named("TableBody"), "example": example},
+        "multipart/form-data": {"schema": schema_named("TableForm")},
+        "application/octet-stream": {"schema": BINARY},
     }
-    rows = [example["columns"], *example["data"]] if "columns" in example else []
-    rows = rows or [list(example["data"][0]), *(list(record.values()) for record in example["data"])]
-    content: Json = {
-        "application/json": {"schema": {"anyOf": [wrapped, table]}, "example": example},
-        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": BINARY}, "required": ["file"]}},
-        "text/csv": {"schema": {"type": "string"}, "example": "".join(",".join(map(str, row)) + "\n" for row in rows)},
-    }
-    content |= {each: {"schema": BINARY} for each in TABLE_TYPES.values() if each not in content}
-    return {"required": True, "content": content}
+    description = (
+        "A table. In JSON, the value of `data` may also be the whole body. A file's format is found from its bytes, "
+        f"and it may also be sent under its own media type: {', '.join(dict.fromkeys(TABLE_TYPES.values()))}."
+    )
+    return {"required": True, "description": description, "content": content}
 
 
 def described(
@@ -69,7 +63,7 @@ def described(
     body: Json | None = None,
 ) -> Json:
     """The arguments of a route's decorator."""
-    success: Json = {"description": "Done."}
+    success: Json = {}
     if options and "format" in options.model_fields:
         formats = get_args(get_args(options.model_fields["format"].annotation)[0])
         success["content"] = {MEDIA_TYPES[name]: {"schema": BINARY} for name in formats if name != "json"}
@@ -77,33 +71,6 @@ def described(
     if body:
         extra["requestBody"] = body
     return {"status_code": status, "response_model": reply, "responses": {status: success}, "openapi_extra": extra}
-
-
-def document_of(app: FastAPI) -> Json:
-    """The app's OpenAPI document, with what all routes share: errors, keys and the table schema."""
-    document = get_openapi(
-        title=app.title,
-        version=app.version,
-        description=app.description,
-        routes=app.routes,
-        separate_input_output_schemas=False,
-    )
-    problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
-    document["components"]["schemas"] |= problem.pop("$defs") | {"Problem": problem, "Table": _table_schema()}
-    for name in "HTTPValidationError", "ValidationError":  # FastAPI's own errors are sent as problems too.
-        del document["components"]["schemas"][name]
-    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    document["security"] = [{}, {"key": []}]
-    plain_error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
-    for path, operations in document["paths"].items():
-        content: Json = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-        if path.startswith("/v2"):
-            content = {"application/json": {"schema": plain_error}}
-        for operation in operations.values():
-            operation["responses"].pop("422", None)
-            operation["responses"]["4XX"] = {"description": "Refused, and nothing changed.", "content": content}
-            operation["responses"]["503"] = {"description": "Busy, or the database is down.", "content": content}
-    return document
 
 
 def _query_parameters(options: type[Options]) -> list[Json]:
@@ -119,14 +86,27 @@ def _query_parameters(options: type[Options]) -> list[Json]:
     return parameters
 
 
-def _table_schema() -> Json:
+def table_schemas() -> Json:
+    """The layouts share one array and one object, since a generated client tells alternatives apart by type alone."""
     cell = {"type": ["number", "string", "boolean", "null"]}
-    row, record = {"type": "array", "items": cell}, {"type": "object", "additionalProperties": cell}
-    shapes = {
-        "Rows": {"type": "array", "items": row},
-        "Records": {"type": "array", "items": record},
-        "Columns": {"type": "object", "additionalProperties": {"anyOf": [row, record]}},
-        "One record": record,
-        "One row or column": row,
+    part = {"anyOf": [{"type": "array", "items": cell}, schema_named("Record"), cell]}
+    return {
+        "Record": {"type": "object", "description": "Cells by name.", "additionalProperties": cell},
+        "Columns": {"type": "object", "description": "Columns by name, or one record.", "additionalProperties": part},
+        "Table": {
+            "description": "A list of rows or of records, columns by name, one record, or one row or column.",
+            "anyOf": [{"type": "array", "items": part}, schema_named("Columns")],
+        },
+        "TableBody": {
+            "type": "object",
+            "description": "Options may stand beside `data`.",
+            "properties": {"data": schema_named("Table"), "columns": {"type": "array", "items": {"type": "string"}}},
+            "required": ["data"],
+        },
+        "TableForm": {
+            "type": "object",
+            "description": "Options may be further fields.",
+            "properties": {"file": BINARY},
+            "required": ["file"],
+        },
     }
-    return {"anyOf": [{"title": title} | shape for title, shape in shapes.items()]}

@@ -26,13 +26,13 @@ STATUSES: dict[type[MahalError], int] = {
     errors.BusyError: 503,
     errors.StorageError: 503,
 }
-_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "2"}}
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 406: {"Vary": "Accept"}, 503: {"Retry-After": "2"}}
 MOST_PLACES, LONGEST_NAME = 5, 200
 
 
 def refusal(path: str, error: MahalError) -> Response:
     status = STATUSES[type(error)]
-    return problem(path, status, error.code, str(error), error.places, _HEADERS.get(status))
+    return problem(path, status, error.code, str(error), error.places, HEADERS.get(status))
 
 
 def problem(
@@ -44,7 +44,7 @@ def problem(
     headers: Mapping[str, str] | None = None,
 ) -> Response:
     detail = _encodable(detail)
-    if path == "/v2" or path.startswith("/v2/"):
+    if is_inference(path):
         # The inference protocol has its own form for errors, and its clients insist on it.
         return Response(write_json({"error": detail}), status, headers, "application/json")
     body: dict[str, object] = {
@@ -59,6 +59,10 @@ def problem(
             for place in places[:MOST_PLACES]
         ]
     return Response(write_json(body), status, headers, MEDIA_TYPE)
+
+
+def is_inference(path: str) -> bool:
+    return path == "/v2" or path.startswith("/v2/")
 
 
 def _encodable(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +29,7 @@ MEDIA_TYPES = {name: tables.MEDIA_TYPES[name] for name in ("json", "csv", "arrow
 # Reports and charts hold users' text, so nothing in them may run or load.
 INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 LONGEST_HEADER = 1500
+LEAST_WEIGHT = 0.001  # RFC 9110 gives q three decimals.
 PIECE_BYTES, MOST_BYTES = 2**20, 2**30
 
 
@@ -79,7 +80,9 @@ def reply(result: Result, form: ScoresFormat, in_pieces: bool = False) -> Respon
         raise TooLargeError(
             f"The reply would be over the limit of {MOST_BYTES:,} bytes. Send fewer rows, or use format=arrow."
         )
-    return Response(body, 200, headers, MEDIA_TYPES[form])
+    response = Response(body, 200, headers, MEDIA_TYPES[form])
+    response.raw_headers.append((b"vary", b"Accept"))
+    return response
 
 
 def document_reply(stored: Stored[Model], status: int = 200) -> Response:
@@ -93,15 +96,29 @@ def json_reply(value: object) -> Response:
 @lru_cache(maxsize=128)
 def negotiate(accept: str, offered: Collection[FormatT]) -> FormatT:
     """The offered format that the Accept header likes best. The first wins a tie."""
-    ranges = {}
-    for item in (accept.lower() or "*/*").split(","):
-        media_range, *parameters = (part.strip() for part in item.split(";"))
-        weight = next((each[2:] for each in parameters if each.startswith("q=")), "1")
-        ranges[media_range] = float(weight) if weight.replace(".", "", 1).isdecimal() else 1.0
-    if "*/*" in ranges:
+    ranges = _weights(accept)
+    if ranges.get("*/*"):
         # Some HTTP libraries list pages and images by default, so with a wildcard those must be asked for by format.
-        ranges = {each: weight for each, weight in ranges.items() if each != "text/html" and "image/" not in each}
+        ranges = {each: q for each, q in ranges.items() if not (q and each.startswith(("text/html", "image/")))}
+    return _best(offered, ranges, accept)
 
+
+def chart_format(accept: str) -> Literal["svg", "png"]:
+    """`chart` asks for an image, so one that Accept does not mention will do, as the last choice."""
+    return _best(("svg", "png"), {"*/*": LEAST_WEIGHT / 2} | _weights(accept), accept)
+
+
+def _weights(accept: str) -> dict[str, float]:
+    ranges: dict[str, float] = {}
+    for item in (accept.lower().strip() or "*/*").split(","):
+        media_range, *parameters = (part.strip() for part in item.split(";"))
+        text = next((each[2:] for each in parameters if each.startswith("q=")), "1")
+        weight = float(text) if text.replace(".", "", 1).isdecimal() else 1.0
+        ranges[media_range] = max(weight, ranges.get(media_range, 0))
+    return ranges
+
+
+def _best(offered: Collection[FormatT], ranges: Mapping[str, float], accept: str) -> FormatT:
     def liking(name: str) -> float:
         media_type = MEDIA_TYPES[name]
         for closeness, each in enumerate((media_type, media_type.partition("/")[0] + "/*", "*/*")):

@@ -23,6 +23,12 @@ class Problem(Part):
     errors: list[ProblemPlace] | None = None
 
 
+class InferenceError(Part):
+    """The inference protocol's own form of a problem."""
+
+    error: str
+
+
 class Cause(Part):
     name: str
     value: Annotated[float | None, Field(description="Null if it is infinite.")]

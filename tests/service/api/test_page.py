@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from app.api.page import FILES
 from tests.servers import ROOT, Server, environment, ok, refused
+from tests.service.api.tour import routes_of
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
@@ -126,12 +127,10 @@ def test_it_asks_for_the_key_and_keeps_it_out_of_the_curl_line(page):
 
 def test_try_it_out_succeeds_on_every_route(page):
     with Server() as server:
-        paths = ok(server.http.get("/openapi.json"))["paths"]
-        routes = [(method, path) for path in paths for method in paths[path]]
-        routes.sort(key=lambda route: (not route[1].endswith("/fit"), route[0] == "delete"))
+        routes = routes_of(ok(server.http.get("/openapi.json")))
         page.goto(f"{server.url}/docs")
         statuses = {}
-        for method, path in routes:
+        for method, path, _ in routes:
             block = page.locator(f'.opblock-{method}:has([data-path="{path}"])')
             for button in ".opblock-summary-control", ".try-out__btn", ".execute":
                 block.locator(button).dispatch_event("click")  # A mouse would wait for each animation.

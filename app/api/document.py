@@ -1,0 +1,56 @@
+"""The OpenAPI document: what FastAPI makes of the routes, completed by rules that hold for all of them."""
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
+
+from app.api import outcomes
+from app.api.openapi import Json, table_schemas
+from app.api.schemas import InferenceError, Problem
+
+PATH_EXAMPLES = {"name": "pump", "stream": "line-1", "alias": "live", "version": 1}
+
+
+def document_of(app: FastAPI) -> Json:
+    for route in app.routes:
+        if isinstance(route, APIRoute):  # Generated clients name their functions by these.
+            route.operation_id = route.name + "_version" * ("{version}" in route.path)
+    document = get_openapi(
+        title=app.title,
+        version=app.version,
+        description=app.description,
+        routes=app.routes,
+        separate_input_output_schemas=False,
+    )
+    schemas = document["components"]["schemas"]
+    for name in "HTTPValidationError", "ValidationError":  # FastAPI's own errors are sent as problems too.
+        del schemas[name]
+    for error in Problem, InferenceError:
+        schema = error.model_json_schema(ref_template="#/components/schemas/{model}")
+        schemas |= schema.pop("$defs", {}) | {error.__name__: schema}
+    schemas |= table_schemas()
+    for schema in schemas.values():
+        _suit_generators(schema)
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            for parameter in operation.get("parameters", ()):
+                _suit_generators(parameter["schema"], is_named=False)
+                if parameter["in"] == "path" and "examples" not in parameter:
+                    parameter.setdefault("example", PATH_EXAMPLES[parameter["name"]])
+            for content in operation.get("requestBody", {}).get("content", {}).values():
+                _suit_generators(content["schema"])
+            operation["responses"] = outcomes.responses(method, path, operation)
+    document["components"] |= outcomes.components() | {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    document["security"] = [{}, {"key": []}]
+    return document
+
+
+def _suit_generators(schema: Json, is_named: bool = True) -> None:
+    """Generators name classes by titles, so those of fields collide. They also refuse an object as a default."""
+    if not is_named:
+        schema.pop("title", None)
+    if isinstance(schema.get("default"), dict):
+        del schema["default"]
+    inner = *schema.get("properties", {}).values(), *schema.get("anyOf", ()), schema.get("items")
+    for each in filter(None, inner):
+        _suit_generators(each, is_named=False)

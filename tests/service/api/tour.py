@@ -1,0 +1,159 @@
+"""Sends every route its example from the OpenAPI document, and each kind of bad request.
+
+Run as a module, it records the answers as the document's examples.
+"""
+
+import json
+from collections import defaultdict
+from typing import NamedTuple
+
+import httpx
+import numpy as np
+
+from app.api import outcomes
+from app.api.openapi import BASELINE
+from tests.servers import Server, ok
+
+KEY, SCORE_KEY, MOST_BYTES = "write", "score", 2**20
+# These belong to HTTP itself, or are the same on every reply.
+PLAIN_HEADERS = {"date", "server", "content-length", "content-type", "x-content-type-options"}
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    operation: dict
+
+    @property
+    def name(self):
+        return self.operation["operationId"]
+
+    @property
+    def parameters(self):
+        return {each["name"].lower(): each for each in self.operation.get("parameters", ())}
+
+    def send(self, server, headers=None, place=None, **changes):
+        """The document's example, but for the changes."""
+        examples = {name: example_of(each) for name, each in self.parameters.items() if each["in"] == "path"}
+        if "requestBody" in self.operation and "content" not in changes:
+            changes.setdefault("json", example_of(self.operation["requestBody"]["content"]["application/json"]))
+        url = self.path.format(**examples | (place or {}))
+        return server.http.request(self.method, url, headers=headers, **changes)
+
+
+class Answer(NamedTuple):
+    route: Route
+    reply: httpx.Response
+    code: str | None
+
+
+def example_of(part):
+    return part["example"] if "example" in part else next(iter(part["examples"].values()))["value"]
+
+
+def routes_of(document):
+    """In an order in which each example finds what it needs."""
+    routes = [Route(method, path, each) for path, item in document["paths"].items() for method, each in item.items()]
+    first = {"fit": -2, "put_alias": -1, "put_model": 1}
+    return sorted(
+        routes, key=lambda route: (route.method == "delete") * 100 / len(route.path) or first.get(route.name, 0)
+    )
+
+
+def bad_requests(route):
+    """Each with the code of the problem that it is meant to cause, if the route minds it at all."""
+    yield "unauthenticated", {"headers": {"authorization": ""}}
+    yield "forbidden", {"headers": {"authorization": f"Bearer {SCORE_KEY}"}}
+    if "name" in route.parameters:
+        yield "invalid-option", {"place": {"name": "-pump"}}
+        yield "not-found", {"place": {"name": "valve"}}
+    elif route.parameters:
+        yield "invalid-option", {"params": {"colour": "red"}}
+    if "model" in route.parameters:
+        yield "not-found", {"params": {"model": "valve"}}
+    if "if-match" in route.parameters:
+        yield "stale-version", {"headers": {"if-match": '"99"'}}
+    if "if-none-match" in route.parameters:
+        yield "stale-version", {"headers": {"if-none-match": "*"}}
+    if "requestBody" in route.operation:
+        yield "not-acceptable", {"headers": {"accept": "application/xml"}}
+        yield "unreadable", {"content": '{"data": [', "headers": {"content-type": "application/json"}}
+        yield "too-large", {"content": bytes(MOST_BYTES + 1)}
+        yield "unsupported-format", {"headers": {"content-encoding": "br"}}
+        if route.path.startswith("/v2"):
+            yield "unusable-data", {"json": {"inputs": [{"name": "a", "shape": [1], "datatype": "FP64", "data": [1]}]}}
+        else:
+            yield "unusable-data", {"json": {"data": [{"flow": "high"}, {"flow": "low"}]}}
+            yield "too-few-rows", {"json": {"data": BASELINE["data"][:1], "columns": BASELINE["columns"]}}
+
+
+def variants(route):
+    """Good requests whose replies have further headers."""
+    for form in route.parameters["format"]["schema"]["enum"] if "format" in route.parameters else ():
+        yield {"params": {"format": form}}
+    if route.name == "score":
+        yield {"params": {"format": "csv"}, "place": {"name": "spectra"}}
+        yield {"params": {"format": "csv", "stream": "line-1"}, "place": {"name": "series"}}
+    if route.name == "detect":
+        yield {"params": {"format": "csv", "method": "pca"}, "json": training_rows()}
+        yield {"params": {"format": "csv", "series": True}, "json": training_rows()}
+
+
+def training_rows():
+    rows = np.random.default_rng(0).multivariate_normal([30.6, 4.08], [[2.3, 0.32], [0.32, 0.047]], 300)
+    return {"columns": BASELINE["columns"], "data": rows.round(2).tolist()}
+
+
+def tour(keyless_server):
+    """The document, and the answers. A route's first is the one to its example."""
+    with Server(api_key=KEY, score_key=SCORE_KEY, max_body_bytes=MOST_BYTES) as server:
+        server.http.headers.update({"authorization": f"Bearer {KEY}", "x-request-id": "4f2a9c1e7b3d5a60"})
+        document = ok(server.http.get("/openapi.json"))
+        routes, answers = routes_of(document), []
+        for name, options in ("spectra", {"method": "pca"}), ("series", {"series": True}):
+            ok(server.http.post(f"/api/v1/models/{name}/fit", json=training_rows(), params=options), 201)
+
+        def note(route, reply, meant=None):
+            code = reply.json().get("type", meant).rpartition(":")[2] if reply.is_error else None
+            answers.append(Answer(route, reply, code))
+
+        kept, deleting = ([each for each in routes if (each.method == "delete") == flag] for flag in (False, True))
+        for route in kept:
+            for changes in {}, *variants(route):
+                note(route, route.send(server, **changes), "")
+        for route in routes:
+            # Each meets a fitted model, and no other under the name that is to be missing.
+            for meant, changes in bad_requests(route):
+                server.http.delete("/api/v1/models/valve")
+                if route.method != "delete" or meant != "forbidden":
+                    note(route, route.send(server, **changes), meant)
+            note(route, route.send(keyless_server, {"origin": "https://other.example"}), "forbidden")
+            if route.name == "put_model":
+                routes[0].send(server)
+        for route in deleting:
+            note(route, route.send(server), "")
+    return document, answers
+
+
+def headers_of(reply):
+    spelled = {name.lower(): name for name in outcomes.HEADERS}
+    return {spelled.get(name, name.title()): text for name, text in reply.headers.items() if name not in PLAIN_HEADERS}
+
+
+def record(answers):
+    replies, headers, problems = defaultdict(dict), {}, {}
+    for route, reply, code in answers:
+        if code:
+            problems.setdefault(outcomes.example_name(route.path, code), reply.json())
+        elif reply.is_success:
+            own, sent = replies[route.name], headers_of(reply)
+            own["headers"] = sorted({*own.get("headers", ()), *sent} - {"X-Request-ID"})
+            if reply.headers.get("content-type") == "application/json":
+                own.setdefault("body", reply.json())
+            headers = sent | headers
+    return {"replies": dict(replies), "headers": dict(sorted(headers.items())), "problems": problems}
+
+
+if __name__ == "__main__":
+    with Server() as keyless:
+        outcomes.RECORDED.write_text(json.dumps(record(tour(keyless)[1]), indent=1) + "\n")

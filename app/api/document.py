@@ -8,7 +8,16 @@ from app.api import outcomes
 from app.api.openapi import Json, table_schemas
 from app.api.schemas import InferenceError, Problem
 
-PATH_EXAMPLES = {"name": "pump", "stream": "line-1", "alias": "live", "version": 1}
+# For the parameters that are required, so that "Try it out" works as it stands.
+EXAMPLES = {"name": "pump", "stream": "line-1", "alias": "live", "version": 1, "last": 1}
+
+# Any route takes it. openapi-python-client omits an import where one has several bodies and no optional parameter.
+REQUEST_ID = {
+    "name": "X-Request-ID",
+    "in": "header",
+    "description": "Given back in the reply, and logged.",
+    "schema": {"type": "string"},
+}
 
 
 def document_of(app: FastAPI) -> Json:
@@ -35,11 +44,13 @@ def document_of(app: FastAPI) -> Json:
         for method, operation in operations.items():
             for parameter in operation.get("parameters", ()):
                 _suit_generators(parameter["schema"], is_named=False)
-                if parameter["in"] == "path" and "examples" not in parameter:
-                    parameter.setdefault("example", PATH_EXAMPLES[parameter["name"]])
+                if parameter.get("required") and "examples" not in parameter:
+                    parameter.setdefault("example", EXAMPLES[parameter["name"]])
             for content in operation.get("requestBody", {}).get("content", {}).values():
                 _suit_generators(content["schema"])
             operation["responses"] = outcomes.responses(method, path, operation)
+            if "requestBody" in operation:
+                operation.setdefault("parameters", []).append(REQUEST_ID)
     document["components"] |= outcomes.components() | {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
     document["security"] = [{}, {"key": []}]
     return document

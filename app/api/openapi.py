@@ -77,11 +77,12 @@ def _query_parameters(options: type[Options]) -> list[Json]:
     """Defaults are told in words, as Swagger UI would send them, and some conflict with other choices."""
     parameters = []
     for name, field in options.model_json_schema()["properties"].items():
-        schema = {
-            key: value
-            for key, value in field.get("anyOf", [field])[0].items()
-            if key not in ("title", "default", "description")
-        }
+        kinds = [
+            {key: value for key, value in each.items() if key not in ("title", "default", "description")}
+            for each in field.get("anyOf", [field])
+            if each.get("type") != "null"
+        ]
+        schema = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
         parameters.append({"name": name, "in": "query", "description": field["description"], "schema": schema})
     return parameters
 

@@ -7,7 +7,6 @@ Its problems follow from what it takes. Its headers and examples are recorded fr
 import json
 from collections import defaultdict
 from functools import cache
-from http import HTTPStatus
 from pathlib import Path
 
 from app.api import problems
@@ -22,7 +21,8 @@ CREATING = "fit", "put_model"
 FURTHER: dict[str, list[type[MahalError]]] = {
     "put_model": [errors.InvalidModelError],
     "repository_index": [errors.StorageError],
-    **{name: [errors.TooFewRowsError] for name in ("detect", "fit", "drift", "distances")},
+    **{name: [errors.TooFewRowsError] for name in ("detect", "fit", "refit", "drift", "distances")},
+    **{name: [errors.InUseError] for name in ("delete_model", "delete_versions")},
 }
 HEADERS = {
     "X-Request-ID": "The request's own, or a new one. The log lines hold it too.",
@@ -31,6 +31,7 @@ HEADERS = {
     "Vary": "The format depends on Accept.",
     "Content-Disposition": "A name for the file. Not with JSON.",
     "Content-Security-Policy": "With a report or an SVG chart: nothing in it may run or load.",
+    "Inference-Header-Content-Length": "With binary outputs: the length of the JSON before them.",
     "WWW-Authenticate": "The key is a bearer token.",
     "Retry-After": "Seconds to wait.",
 }
@@ -41,7 +42,7 @@ def responses(method: str, path: str, operation: Json) -> Json:
     name = operation["operationId"]
     status, success = next(iter(operation["responses"].items()))
     recorded = _recorded()["replies"].get(name, {})
-    success |= {"description": HTTPStatus(int(status)).phrase, "headers": _headers(*recorded.get("headers", ()))}
+    success |= {"description": "Done.", "headers": _headers(*recorded.get("headers", ()))}
     if "body" in recorded:
         success["content"]["application/json"]["example"] = recorded["body"]
     found = {status: success}

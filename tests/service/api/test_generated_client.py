@@ -43,7 +43,8 @@ def api(package, server):
         module = import_module(f"generated.api.{path.parent.name}.{path.stem}")
         return lambda *arguments, **options: module.sync_detailed(*arguments, client=client, **options).parsed
 
-    with import_module("generated").Client(server.url, True, httpx_args={"trust_env": False}) as client:
+    settings = {"raise_on_unexpected_status": True, "httpx_args": {"trust_env": False}}
+    with import_module("generated").Client(server.url, **settings) as client:
         yield SimpleNamespace(**{path.stem: bound(path) for path in package.glob("api/*/[a-z]*.py")})
 
 
@@ -102,6 +103,14 @@ def test_pca_has_its_two_statistics(api, models, rng):
     want = shortcuts.detect(rows, method="pca", components=2)
     assert isinstance(scores.fit.pca, models.PcaDocument)
     assert scores.t2 == approx(want.t2) and scores.q == approx(want.q)
+
+
+def test_an_alias_stands_for_a_version(api, models, rng):
+    name, body = new_name(), models.TableBody(data=rng.normal(size=(30, 2)).tolist())
+    api.fit(name, body=body)
+    assert api.put_alias(name, "live", body=models.PutAliasAliasTarget(version=1)).version == 1
+    assert api.refit(name, body=body).version == 2
+    assert api.score(name, body=body, version="live").version == 1
 
 
 def test_a_refusal_is_a_problem(api, models):

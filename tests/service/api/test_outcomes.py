@@ -42,15 +42,15 @@ def test_replies_have_just_the_listed_headers(toured):
 def test_json_replies_fit_their_schemas(toured):
     document, answers = toured
     for route, reply, _ in answers:
-        if (media_type := reply.headers.get("content-type", "")).endswith("json"):
+        if reply.content and (media_type := reply.headers.get("content-type", "")).endswith("json"):
             schema = route.operation["responses"][str(reply.status_code)]["content"][media_type]["schema"]
             jsonschema_rs.validate(schema | {"components": document["components"]}, reply.json())
 
 
 def test_the_examples_are_what_the_service_answers(toured):
     def steady(recorded):
-        """Without times, and the last digits, which differ between machines."""
-        text = re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+", "", json.dumps(recorded))
+        """Without times, last digits and the titles of statuses, which differ between machines and Pythons."""
+        text = re.sub(r'\d{4}-\d\d-\d\dT[\d:.]+|"title": ".+?"', "", json.dumps(recorded))
         number = r"-?\d+\.\d+(?:e[-+]?\d+)?"
         return re.sub(number, "", text), [float(each) for each in re.findall(number, text)]
 

@@ -57,11 +57,13 @@ def document_of(app: FastAPI) -> Json:
 
 
 def _suit_generators(schema: Json, is_named: bool = True) -> None:
-    """Generators name classes by titles, so those of fields collide. They also refuse an object as a default."""
-    if not is_named:
+    """The same constraints, in the forms that openapi-python-client reads rightly."""
+    if not is_named:  # It names classes by their titles, and those of fields collide.
         schema.pop("title", None)
-    if isinstance(schema.get("default"), dict):
+    if isinstance(schema.get("default"), dict):  # It would skip the model.
         del schema["default"]
+    if isinstance(schema.get("const"), int):  # It would take a constant for the only alternative.
+        schema["minimum"] = schema["maximum"] = schema.pop("const")
     inner = *schema.get("properties", {}).values(), *schema.get("anyOf", ()), schema.get("items")
     for each in filter(None, inner):
         _suit_generators(each, is_named=False)

@@ -21,7 +21,7 @@ CREATING = "fit", "put_model"
 FURTHER: dict[str, list[type[MahalError]]] = {
     "put_model": [errors.InvalidModelError],
     "repository_index": [errors.StorageError],
-    **{name: [errors.TooFewRowsError] for name in ("detect", "fit", "refit", "drift", "distances")},
+    **{name: [errors.TooFewRowsError] for name in ("detect", "fit", "refit", "update", "drift", "distances")},
     **{name: [errors.InUseError] for name in ("delete_model", "delete_versions")},
 }
 HEADERS = {

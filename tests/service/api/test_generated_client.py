@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
+import attrs
 import numpy as np
 import pytest
 from pytest import approx
@@ -18,6 +19,19 @@ from tests.servers import ROOT, new_name, ok
 
 GENERATOR = Path(sys.executable).with_name("openapi-python-client")
 COLUMNS = ["flow", "pressure, bar", "heat"]
+
+
+def typed(value):
+    """The client leaves a part that does not fit its class as a dict, and a field that it does not know in one."""
+    assert not isinstance(value, dict), value
+    if attrs.has(type(value)):
+        fields = attrs.asdict(value, recurse=False)
+        further = fields.pop("additional_properties", {})
+        assert not (fields and further), further
+        typed([*fields.values(), *further.values()])
+    for each in value if isinstance(value, list) else ():
+        typed(each)
+    return value
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +55,7 @@ def api(package, server):
 
     def bound(path):
         module = import_module(f"generated.api.{path.parent.name}.{path.stem}")
-        return lambda *arguments, **options: module.sync_detailed(*arguments, client=client, **options).parsed
+        return lambda *arguments, **options: typed(module.sync_detailed(*arguments, client=client, **options).parsed)
 
     settings = {"raise_on_unexpected_status": True, "httpx_args": {"trust_env": False}}
     with import_module("generated").Client(server.url, **settings) as client:
@@ -86,6 +100,21 @@ def test_detect_in_a_file_with_groups(api, models, server):
         assert scores.to_dict() == want and scores.threshold is None and scores.id[87] == "R088"
         assert {type(each) for each in scores.fit.groups} == {models.GroupDocument}
         assert isinstance(scores.explanations[0].features[0], models.Cause)
+
+
+def test_the_other_results_are_typed(api, models):
+    name, content = new_name(), (ROOT / "examples/pumps.csv").read_bytes()
+
+    def file():
+        return import_module("generated.types").File(io.BytesIO(content))
+
+    assert api.detect(body=file(), group_by="site", pooled=True, keep=["site"]).kept["site"]
+    assert api.fit(name, body=file(), method=models.FitMethod.CLASSICAL).n_rows == 200
+    assert len(api.whiten(name, body=file()).data) == api.drift(name, body=file()).n_rows == 200
+    assert len(api.distances(body=file(), to_rows=[0, 1]).distances[0]) == 2
+    assert api.update(name, body=file()).version == api.list_versions(name).items[-1].version == 2
+    tensor = {"name": "rows", "shape": [1, 3], "datatype": "FP64", "data": [1, 2, 3]}
+    assert api.infer(name, body=models.InferJsonInferRequest.from_dict({"inputs": [tensor]})).model_version == "2"
 
 
 def test_a_series_has_episodes(api, models, rng):

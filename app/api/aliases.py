@@ -17,7 +17,7 @@ AliasName = Annotated[str, Path(pattern=ALIAS_PATTERN, openapi_examples={"live":
 
 
 class AliasTarget(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, json_schema_extra={"examples": [{"version": 1}]})
+    model_config = ConfigDict(extra="forbid", strict=True)
 
     version: VersionOrAlias = Field(description="A version's number, or another alias, whose version is taken.")
 
@@ -45,7 +45,10 @@ async def _target(request: Request) -> AliasTarget:
         ) from None
 
 
-_BODY = {"required": True, "content": {"application/json": {"schema": AliasTarget.model_json_schema()}}}
+_BODY = {
+    "required": True,
+    "content": {"application/json": {"schema": AliasTarget.model_json_schema(), "example": {"version": 1}}},
+}
 
 
 @router.put("/{name}/aliases/{alias}", response_model=Alias, openapi_extra={"requestBody": _BODY})

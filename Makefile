@@ -16,7 +16,8 @@ lint: $(VENV)/.tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-openapi: $(VENV)/.service
+openapi: $(VENV)/.tools
+	$(BIN)/python -m tests.service.api.tour
 	$(BIN)/python -c 'import json, app.main; print(json.dumps(app.main.app.openapi(), indent=2))' > openapi/openapi.json
 
 constraints: $(VENV)/.tools

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from app.api import aliases, distances, document, inference, logs, models, page, probes, scoring, streams, versions
-from app.api.access import who_is_served
+from app.api.access import Access, who_is_served
 from app.api.gate import Gate
 from app.api.metrics import Metrics
 from app.api.problems import problem
@@ -58,6 +58,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.router.routes[:0] = [route for part in parts for route in part.router.routes]
     busiest = [each for each in app.routes if isinstance(each, CallRoute) and each.name in ("score", "infer")]
     app.add_middleware(Shortcut, routes=busiest)
+    app.state.access = Access(settings)
     app.add_middleware(Gate, settings=settings, metrics=metrics)
     app.openapi = cache(lambda: document.document_of(app))  # type: ignore[method-assign]
     return app

@@ -3,7 +3,6 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from app.api.access import Access
 from app.api.binding import Shared
 from app.api.schemas import Health
 from mahal.errors import ForbiddenError, UnauthenticatedError
@@ -31,10 +30,9 @@ def metrics(request: Request, runtime: Shared) -> Response:
 
 
 def _may_list_models(request: Request) -> bool:
-    settings = next(each.kwargs["settings"] for each in request.app.user_middleware if "settings" in each.kwargs)
     client = request.client.host if request.client else None
     try:
-        Access(settings).check("GET", "/api/v1/models", request.scope["mahal.headers"], client)
+        request.app.state.access.check("GET", "/api/v1/models", request.scope["mahal.headers"], client)
     except (ForbiddenError, UnauthenticatedError):
         return False
     return True

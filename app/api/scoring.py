@@ -12,7 +12,7 @@ from app.api.capacity import LOOP_WORK
 from app.api.jobs import Job, StreamNeededError
 from app.api.openapi import BASELINE, NAME, NEW_ROWS, described, table_body
 from app.api.options import StoredDriftOptions, StoredScoreOptions, WhitenOptions
-from app.api.replies import Counted, FullScores, json_reply, negotiate, reply
+from app.api.replies import Counted, FullScores, chart_format, json_reply, negotiate, reply
 from app.api.routing import CallRoute
 from app.api.schemas import DriftReply, ScoresReply, WhitenedReply
 from mahal import Scores
@@ -117,7 +117,7 @@ def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
     if options.format:
         return options.format
     accept = job.header(b"accept") or ""
-    return ("png" if accept == "image/png" else "svg") if options.chart else negotiate(accept, SCORES_FORMATS)
+    return chart_format(accept) if options.chart else negotiate(accept, SCORES_FORMATS)
 
 
 def _answer(job: Job, scores: Scores, form: ScoresFormat) -> Counted:

@@ -12,7 +12,7 @@ from mahal.options import ALIAS_PATTERN, VersionOrAlias
 
 LONGEST_BODY = 1000
 
-router = APIRouter(prefix="/api/v1/models", tags=["Versions"])
+router = APIRouter(prefix="/api/v1/models")
 AliasName = Annotated[str, Path(pattern=ALIAS_PATTERN, openapi_examples={"live": {"value": "live"}})]
 
 

@@ -11,7 +11,20 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from app.api import aliases, distances, document, inference, logs, models, page, probes, scoring, streams, versions
+from app.api import (
+    aliases,
+    distances,
+    document,
+    inference,
+    logs,
+    models,
+    page,
+    probes,
+    reference,
+    scoring,
+    streams,
+    versions,
+)
 from app.api.access import Access, who_is_served
 from app.api.gate import Gate
 from app.api.metrics import Metrics
@@ -26,7 +39,9 @@ from mahal.options import refusal_of
 DESCRIPTION = """Finds the unusual rows of a table by their Mahalanobis distance.
 
 Try **detect** first. To judge rows that come later, **fit** a model and then **score** against it.
-Every route that takes rows also takes a file: choose `multipart/form-data` as the request body."""
+Every route that takes rows also takes a file: choose `multipart/form-data` as the request body.
+
+The examples use a model named `example`, and work from top to bottom. If the service has a key, press **Authorize**."""
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -50,11 +65,13 @@ def create_app(settings: Settings) -> FastAPI:
         redirect_slashes=False,
         # FastAPI's own telemetry would record exception messages, and those may quote users' cells.
         telemetry={"tracing": False, "metrics": False, "logs": False},
-        swagger_ui_parameters={"defaultModelsExpandDepth": 0},
+        redoc_url=None,
+        static_url=reference.FILES,
+        swagger_ui_parameters=reference.SWAGGER_UI,
         exception_handlers={HTTPException: _no_such_route, RequestValidationError: _invalid_option},
     )
     # Routes are tried in order, so the busiest go first. Including a router would add a level to every lookup.
-    parts = scoring, models, versions, aliases, streams, inference, distances, probes, page
+    parts = scoring, models, versions, aliases, streams, inference, distances, probes, reference, page
     app.router.routes[:0] = [route for part in parts for route in part.router.routes]
     busiest = [each for each in app.routes if isinstance(each, CallRoute) and each.name in ("score", "infer")]
     app.add_middleware(Shortcut, routes=busiest)

@@ -20,9 +20,7 @@ async def _runtime(request: Request) -> Runtime:
 
 async def _name(
     request: Request,
-    name: Annotated[
-        str, Path(json_schema_extra={"pattern": NAME_PATTERN}, openapi_examples={"pump": {"value": "pump"}})
-    ],
+    name: Annotated[str, Path(json_schema_extra={"pattern": NAME_PATTERN})],
 ) -> str:
     request.scope["mahal.facts"]["model"] = checked_name(name)
     return name

@@ -18,7 +18,7 @@ from mahal.options import Metric, MetricOptions
 from mahal.pairwise import column_of_strings, pairwise_distances
 from mahal.reading import Expected
 
-router = APIRouter(prefix="/api/v1", route_class=CallRoute, tags=["Scoring"])
+router = APIRouter(prefix="/api/v1", route_class=CallRoute)
 MARKS = {"columns": ["maths", "physics"], "data": [[70, 65], [90, 95], [65, 60], [85, 90], [60, 75]]}
 
 

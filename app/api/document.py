@@ -5,11 +5,26 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 
 from app.api import outcomes
-from app.api.openapi import Json, table_schemas
+from app.api.openapi import NAME, Json, table_schemas
 from app.api.schemas import InferenceError, Problem
 
 # For the parameters that are required, so that "Try it out" works as it stands.
-EXAMPLES = {"name": "pump", "stream": "line-1", "alias": "live", "version": 1, "last": 1}
+EXAMPLES = {"name": NAME["example"], "stream": "line-1", "alias": "live", "version": 1, "last": 1}
+
+# In the order in which a newcomer needs them. The other routes follow under their own tags.
+SECTIONS = {
+    "Basics": ("detect", "fit", "score"),
+    "Monitoring": ("drift", "update", "list_streams", "reset_stream"),
+    "Geometry": ("whiten", "distances"),
+    "Aliases": ("put_alias", "get_alias", "delete_alias", "list_aliases"),
+    "Models": ("refit", "list_models", "list_versions", "delete_versions", "get_model", "put_model", "delete_model"),
+}
+KEY = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "The value of MAHAL_API_KEY, with no word before it. MAHAL_SCORE_KEY may only read and score. "
+    "If the service has neither, leave this empty.",
+}
 
 # Any route takes it. openapi-python-client omits an import where one has several bodies and no optional parameter.
 REQUEST_ID = {
@@ -21,14 +36,17 @@ REQUEST_ID = {
 
 
 def document_of(app: FastAPI) -> Json:
-    for route in app.routes:
-        if isinstance(route, APIRoute):  # Generated clients name their functions by these.
-            route.operation_id = route.name + "_version" * ("{version}" in route.path)
+    sections = {name: section for section, names in SECTIONS.items() for name in names}
+    places = {name: at for at, name in enumerate(sections)}
+    routes = [route for route in app.routes if isinstance(route, APIRoute)]
+    for route in routes:  # Generated clients name their functions and modules by these.
+        route.operation_id = f"{route.name}_version" if "{version}" in route.path else route.name
+        route.tags = route.tags or [sections.get(route.name, "Other")]
     document = get_openapi(
         title=app.title,
         version=app.version,
         description=app.description,
-        routes=app.routes,
+        routes=sorted(routes, key=lambda route: places.get(route.name, len(places))),
         separate_input_output_schemas=False,
     )
     schemas = document["components"]["schemas"]
@@ -51,7 +69,7 @@ def document_of(app: FastAPI) -> Json:
             operation["responses"] = outcomes.responses(method, path, operation)
             if "requestBody" in operation:
                 operation.setdefault("parameters", []).append(REQUEST_ID)
-    document["components"] |= outcomes.components() | {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    document["components"] |= outcomes.components() | {"securitySchemes": {"key": KEY}}
     document["security"] = [{}, {"key": []}]
     return document
 

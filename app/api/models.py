@@ -14,7 +14,7 @@ from app.api import catalog
 from app.api.calls import MOST_ATTEMPTS, Call
 from app.api.catalog import Draft
 from app.api.jobs import Job
-from app.api.openapi import BASELINE, IF_MATCH, NAME, NEW_ROWS, described, table_body
+from app.api.openapi import BASELINE, IF_MATCH, NAME, NEW_ROWS, described, schema_named, table_body
 from app.api.options import RefitOptions, StoredUpdateOptions
 from app.api.refitting import refitted
 from app.api.replies import document_reply
@@ -24,10 +24,11 @@ from mahal.document import ModelDocument
 from mahal.errors import BusyError, StaleVersionError, quoted
 from mahal.options import FitOptions, Options
 
-router = APIRouter(prefix="/api/v1/models", route_class=CallRoute, tags=["Models"])
+router = APIRouter(prefix="/api/v1/models", route_class=CallRoute)
 _WRITE = [NAME, IF_MATCH, IF_MATCH | {"name": "If-None-Match", "description": "With *, only create the model."}]
 _DOCUMENT = {
     "required": True,
+    "description": "A document that GET gave, as JSON or as a file, or just a `mean` and a `covariance`.",
     "content": {
         "application/json": {
             "schema": {"$ref": "#/components/schemas/ModelDocument"},
@@ -37,7 +38,8 @@ _DOCUMENT = {
                 "covariance": [[2.3, 0.32], [0.32, 0.047]],
                 "n_rows": 500,
             },
-        }
+        },
+        "multipart/form-data": {"schema": schema_named("TableForm")},
     },
 }
 
@@ -73,7 +75,11 @@ def _refit(job: Job) -> Draft:
     **described(ModelDocument, status=201, parameters=_WRITE, options=StoredUpdateOptions, body=table_body(NEW_ROWS)),
 )
 async def update(call: Call) -> Response:
-    """Fold new rows into the model's next version."""
+    """Fold new rows into the model's next version.
+
+    These models refuse, and need a refit: `pca`, pooled groups, `method=shrinkage`, and known parameters with no
+    `n_rows`.
+    """
     name, expected = call.name, call.expected
     await call.read_body()
     call.stop_on_hang_up()
@@ -95,7 +101,11 @@ def _update(job: Job) -> Draft:
 
 @router.put("/{name}", **described(ModelDocument, status=201, parameters=_WRITE, body=_DOCUMENT))
 async def put_model(call: Call) -> Response:
-    """Store a document as the next version: an import, a rollback, or a known mean and covariance."""
+    """Store a document as the next version: an import, a rollback, or a known mean and covariance.
+
+    Known parameters need only `mean` and `covariance`. `features` names the columns. With `n_rows`, the cutoff allows
+    for the sample's size, and the model can be updated.
+    """
     return await _store(call, call.name, await call.run(partial(_import, call.name)), call.expected)
 
 

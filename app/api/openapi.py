@@ -16,7 +16,7 @@ NAME: Json = {
     "in": "path",
     "required": True,
     "schema": {"type": "string", "pattern": NAME_PATTERN},
-    "example": "pump",
+    "example": "example",
 }
 IF_MATCH: Json = {
     "name": "If-Match",
@@ -25,6 +25,7 @@ IF_MATCH: Json = {
     "schema": {"type": "string"},
 }
 BINARY = {"type": "string", "format": "binary"}
+_OF_NAMES = "columns", "features", "exclude", "keep", "axes"
 BASELINE = {
     "columns": ["flow", "pressure"],
     "data": [
@@ -83,7 +84,12 @@ def _query_parameters(options: type[Options]) -> list[Json]:
             if each.get("type") != "null"
         ]
         schema = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
-        parameters.append({"name": name, "in": "query", "description": field["description"], "schema": schema})
+        description = field["description"]
+        if name in _OF_NAMES:
+            description += ' Put double quotes around a name that holds a comma: "Weight, kg".'
+        if name == "chart" and "method" not in options.model_fields:  # It compares two fits, so only detect has it.
+            schema["enum"].remove("dd")
+        parameters.append({"name": name, "in": "query", "description": description, "schema": schema})
     return parameters
 
 

@@ -31,6 +31,7 @@ HEADERS = {
     "Vary": "The format depends on Accept.",
     "Content-Disposition": "A name for the file. Not with JSON.",
     "Content-Security-Policy": "With a report or an SVG chart: nothing in it may run or load.",
+    "Content-Description": "With a report or an SVG chart: Swagger UI is to offer it as a file.",
     "Inference-Header-Content-Length": "With binary outputs: the length of the JSON before them.",
     "WWW-Authenticate": "The key is a bearer token.",
     "Retry-After": "Seconds to wait.",

@@ -159,7 +159,12 @@ def _file_headers(result: Result, form: ScoresFormat) -> dict[str, str]:
     if form not in ("html", "svg", "png"):
         return _as_headers(result.metadata()) | {"content-disposition": f'attachment; filename="{result.noun}.{form}"'}
     headers = {"content-disposition": f'inline; filename="{"report" if form == "html" else "chart"}.{form}"'}
-    return headers if form == "png" else headers | {"content-security-policy": INERT}
+    # Swagger UI offers a download under that name only with this description. It shows a PNG as a picture.
+    return (
+        headers
+        if form == "png"
+        else headers | {"content-security-policy": INERT, "content-description": "File Transfer"}
+    )
 
 
 def _as_headers(metadata: Mapping[str, Any]) -> dict[str, str]:

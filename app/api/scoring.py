@@ -20,7 +20,7 @@ from mahal.limits import TooMuchWorkError
 from mahal.options import DetectOptions, ScoreOptions, ScoresFormat, TableFormat
 from mahal.tables import Table
 
-router = APIRouter(prefix="/api/v1", route_class=CallRoute, tags=["Scoring"])
+router = APIRouter(prefix="/api/v1", route_class=CallRoute)
 TABLE_FORMATS, SCORES_FORMATS = get_args(TableFormat), get_args(ScoresFormat)
 
 
@@ -83,7 +83,7 @@ def _scored(
     **described(DriftReply, parameters=[NAME], options=StoredDriftOptions, body=table_body(BASELINE)),
 )
 async def drift(call: Call) -> Response:
-    """Test whether a batch has moved away from the model."""
+    """Test whether a batch has moved away from the model. `pca`, pooled and `method=shrinkage` models refuse."""
     return await call.run(_drift, await call.stored())
 
 

@@ -18,7 +18,7 @@ from mahal.errors import BusyError, quoted
 
 T = TypeVar("T")
 
-router = APIRouter(prefix="/api/v1/models", tags=["Streams"])
+router = APIRouter(prefix="/api/v1/models")
 
 
 class Advanced(NamedTuple):

@@ -8,7 +8,7 @@ from app.api.schemas import SummaryPage
 from app.registry import Page, is_among
 from mahal.document import ModelDocument
 
-router = APIRouter(prefix="/api/v1/models", tags=["Models"])
+router = APIRouter(prefix="/api/v1/models")
 
 
 @router.get("", response_model=SummaryPage)

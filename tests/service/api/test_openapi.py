@@ -21,7 +21,7 @@ def test_the_documentation_pages_need_no_internet(server):
 def test_schemathesis_finds_no_failure_and_no_mismatch(tmp_path, rng):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     with Server() as server:
-        server.fit(rng.normal(size=(50, 2)), ["flow", "pressure"], name="pump")
+        server.fit(rng.normal(size=(50, 2)), ["flow", "pressure"], name="example")
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
         options = ["--checks", checks, "--seed", "1", "--max-examples", "30", "--phases", "examples,coverage,fuzzing"]
         options += ["--exclude-method", "DELETE", "--suppress-health-check", "all", "--generation-database", "none"]

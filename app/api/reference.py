@@ -1,0 +1,25 @@
+"""The pages that show the OpenAPI document."""
+
+from fastapi import APIRouter, Request
+from fastapi.openapi.docs import get_redoc_html
+from fastapi.responses import HTMLResponse
+
+# Swagger UI's highlighter overflows the stack on a reply of a few megabytes.
+SWAGGER_UI = {"defaultModelsExpandDepth": 0, "syntaxHighlight": False}
+FILES = "/static-offline-docs"
+
+router = APIRouter()
+
+
+@router.get("/redoc", include_in_schema=False)
+async def redoc(request: Request) -> HTMLResponse:
+    root = request.scope.get("root_path", "")
+    page = get_redoc_html(
+        openapi_url=f"{root}/openapi.json",
+        title=request.app.title,
+        redoc_js_url=f"{root}{FILES}/redoc.standalone.js",
+        redoc_favicon_url=f"{root}{FILES}/favicon.png",
+        with_google_fonts=False,
+    )
+    page.headers["content-security-policy"] = "img-src 'self' data:"  # ReDoc would fetch its maker's logo.
+    return page

@@ -2,7 +2,7 @@ import app  # noqa: F401, I001  (sets the BLAS threads, which must happen before
 import numpy as np
 import pytest
 
-pytest_plugins = ["tests.postgres", "tests.servers"]
+pytest_plugins = ["tests.browsers", "tests.postgres", "tests.servers"]
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ class ScoreKeywords(CutoffKeywords, total=False):
     chart: Chart | None
     axes: Names
     row: int | None
+    source: str | None
 
 
 class DetectKeywords(FitKeywords, ScoreKeywords, total=False):

@@ -152,7 +152,7 @@ class Model:
         `id` and `keep` name columns to give back, and `rows` chooses the rows of the result's tables and files.
         With `most_work`, in multiplications, a longer score is not begun.
         """
-        given = ScoreOptions.either(options, keywords)
+        given = ScoreOptions.either(options, keywords).named_after(data)
         scores = self._scores(self.matched(data, given, most_work), given, most_work)
         if not options:
             warn_of(scores.notes)

@@ -5,9 +5,11 @@ This module loads no numerical library, so that `mahal --help` stays quick.
 
 import csv
 import json
+import os
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema, model_validator
@@ -240,6 +242,16 @@ class ResultOptions(Options):
     row: Annotated[int, Field(ge=0)] | None = Field(
         None, description="The row for chart=contributions or profile. Default: the farthest."
     )
+    source: str | None = Field(
+        None, description="The input's name, for the report and the workbook's summary. Default: a file's own."
+    )
+
+    def named_after(self, data: object) -> Self:
+        """With the name of the file, if the data is a path and no source is given."""
+        if self.source is not None or not isinstance(data, str | os.PathLike):
+            return self
+        name = os.fsencode(Path(data).name).decode(errors="replace")  # A file's name need not be UTF-8.
+        return self.model_copy(update={"source": name})
 
     @model_validator(mode="after")
     def _suit_the_format(self) -> Self:

@@ -90,13 +90,14 @@ def _state_in(file: Path) -> bytes | None:
 
 
 def _scores(arguments: Namespace, model: Model | None, stream: "Stream | None", advance: terminal.Advance) -> Scores:
+    path = None if arguments.file == "-" else arguments.file
     if model:
         table, options = _table(arguments, ScoreOptions, model.expected)
         advance()
-        return (model if stream is None else stream).score(table, options)
+        return (model if stream is None else stream).score(table, options.named_after(path))
     table, detect_options = _table(arguments, DetectOptions)
     advance()
-    return mahal.detect(table, detect_options)
+    return mahal.detect(table, detect_options.named_after(path))
 
 
 def _format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:

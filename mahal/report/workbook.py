@@ -54,6 +54,7 @@ def _time_cell(when: str | float | None) -> object:
 
 
 def _summary(scores: Scores) -> Iterator[tuple[str, Any]]:
+    yield "Source", scores.options.source or None
     yield "Rows in the table", scores.n_rows
     yield "Flagged", scores.n_outliers
     yield "Episodes", None if scores.episodes is None else len(scores.episodes)

@@ -103,7 +103,7 @@ class Stream:
         **keywords: Unpack[ScoreKeywords],
     ) -> Scores:
         """As `Model.score`, for the rows that follow those before."""
-        given = ScoreOptions.either(options, keywords)
+        given = ScoreOptions.either(options, keywords).named_after(data)
         rows, state = self._model.matched(data, given, most_work), self._state
         fingerprint = self._fingerprint(rows)
         n_repeats, most_retries = (

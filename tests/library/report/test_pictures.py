@@ -172,4 +172,4 @@ def test_the_command_writes_the_same_report_with_no_writable_home(server, tmp_pa
     command = [MAHAL, "detect", source, "-o", report]
     run = subprocess.run(command, env=homeless | {"HOME": os.devnull}, capture_output=True, check=True)
     assert b"matplotlib" not in run.stderr.lower()
-    assert report.read_bytes() == server.post("detect", source.read_bytes(), format="html").content
+    assert report.read_bytes() == server.post("detect", source.read_bytes(), format="html", source=source.name).content

@@ -229,7 +229,9 @@ class EstimateOptions(Options):
 class ResultOptions(Options):
     explain: bool = Field(False, description="Say which features caused each flag.")
     top: Annotated[int, Field(ge=0)] | None = Field(
-        None, description="List only this many of the flagged rows, farthest first."
+        None,
+        description="How many flagged rows to list in outliers, explanations or the report, farthest first. "
+        "A CSV or other table still has every row, unless rows=flagged.",
     )
     id: str | None = Field(None, description="A column to echo as id, unchanged.")
     keep: Names = Field((), description="Columns to give back beside the results: all, names, or patterns like Q1_*.")
@@ -330,7 +332,8 @@ _FROM_TEXT = BeforeValidator(lambda value: json.loads(value) if isinstance(value
 class MetricOptions(TableOptions):
     metric: Metric = Field("mahalanobis", description="Default: mahalanobis.")
     to: Annotated[Any, _AS_TEXT] = Field(
-        None, description="The rows to measure to, as JSON or CSV. Default: the rows of the table itself."
+        None,
+        description="The rows to measure to, as JSON: [[70, 65]]. In a form, a CSV file too. Default: the table's own.",
     )
     to_rows: Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(split_list)] = Field(
         (), description="Measure only to these rows of the table, counted from 0."

@@ -65,9 +65,9 @@ def create_app(settings: Settings) -> FastAPI:
         redirect_slashes=False,
         # FastAPI's own telemetry would record exception messages, and those may quote users' cells.
         telemetry={"tracing": False, "metrics": False, "logs": False},
+        docs_url=None,
         redoc_url=None,
         static_url=reference.FILES,
-        swagger_ui_parameters=reference.SWAGGER_UI,
         exception_handlers={HTTPException: _no_such_route, RequestValidationError: _invalid_option},
     )
     # Routes are tried in order, so the busiest go first. Including a router would add a level to every lookup.

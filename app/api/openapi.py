@@ -83,7 +83,7 @@ def _query_parameters(options: type[Options]) -> list[Json]:
             for each in field.get("anyOf", [field])
             if each.get("type") != "null"
         ]
-        schema = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
+        schema: Json = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
         description = field["description"]
         if name in _OF_NAMES:
             description += ' Put double quotes around a name that holds a comma: "Weight, kg".'

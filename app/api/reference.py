@@ -1,14 +1,21 @@
 """The pages that show the OpenAPI document."""
 
+from pathlib import Path
+
 from fastapi import APIRouter, Request
 from fastapi.openapi.docs import get_redoc_html
 from fastapi.responses import HTMLResponse
 
-# Swagger UI's highlighter overflows the stack on a reply of a few megabytes.
-SWAGGER_UI = {"defaultModelsExpandDepth": 0, "syntaxHighlight": False}
 FILES = "/static-offline-docs"
 
+_SWAGGER_UI = Path(__file__).with_name("swagger.html").read_bytes()
+
 router = APIRouter()
+
+
+@router.get("/docs", include_in_schema=False)
+async def swagger_ui() -> HTMLResponse:
+    return HTMLResponse(_SWAGGER_UI)
 
 
 @router.get("/redoc", include_in_schema=False)

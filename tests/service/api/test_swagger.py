@@ -1,10 +1,11 @@
 """Swagger UI and ReDoc, in a real browser."""
 
+import codecs
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.servers import ROOT, Server, ok
-from tests.service.api.test_page import browser, page  # noqa: F401
 from tests.service.api.tour import routes_of
 
 PUMPS = (ROOT / "examples/pumps.csv").read_bytes()
@@ -39,8 +40,10 @@ def test_every_example_works_after_the_quick_start_and_leaves_its_model_alone(pa
         expect(page.locator(".opblock-summary-description").first).to_have_text("Detect")
         assert page.locator(".opblock-summary-description").all_text_contents()[:3] == ["Detect", "Fit", "Score"]
         for method, path, _ in routes_of(ok(server.http.get("/openapi.json"))):
-            assert (operation := Operation(page, method, path)).execute().startswith("2"), (method, path)
-            operation.press(".opblock-summary-control")
+            if method in ("post", "put"):  # The others have no body, and the tour sends their examples.
+                operation = Operation(page, method, path)
+                assert operation.execute().startswith("2"), (method, path)
+                operation.press(".opblock-summary-control")
         assert ok(server.http.get("/api/v1/models/pump")) == pump
 
 
@@ -54,20 +57,25 @@ def test_a_large_reply_is_shown(page, server, rng, route, n):
 
 
 def test_each_download_has_curls_bytes(page, server):
-    table = "\ufeff" + PUMPS.decode().replace("north", "nörth")
+    table = PUMPS.decode().replace("north", "nörth").encode("cp1252")
     page.goto(f"{server.url}/docs")
     operation = Operation(page, "post", "/api/v1/detect")
-    operation.upload(table.encode())
-    for form in "csv", "parquet", "arrow", "xlsx", "html", "svg":
+    operation.upload(table)
+    for form in "svg", "html", "xlsx", "arrow", "parquet", "csv":
         operation.choose("format", form)
-        with page.expect_response(f"**/detect?format={form}") as sent:
+        if form == "csv":  # With the table's own text, it begins with a byte order mark.
+            operation.press('tr[data-param-name="keep"] .json-schema-form-item-add')
+            operation.block.locator('tr[data-param-name="keep"] input').fill("all")
+            page.wait_for_timeout(500)  # Swagger UI takes up typing after a pause.
+        with page.expect_response(lambda reply: f"format={form}" in reply.url) as sent:
             operation.press(".execute")
         link = operation.block.locator(f'a[download$=".{form}"]')
         with page.expect_download() as download:
             link.click()
-        saved, direct = download.value.path().read_bytes(), server.http.post(sent.value.url, content=table.encode())
+        saved, direct = download.value.path().read_bytes(), server.http.post(sent.value.url, content=table)
         assert f'"{download.value.suggested_filename}"' in direct.headers["content-disposition"]
         assert saved == direct.content, form
+    assert saved.startswith(codecs.BOM_UTF8)
 
 
 def test_put_takes_an_uploaded_document(page, server):

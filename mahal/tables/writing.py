@@ -79,8 +79,9 @@ def write_csv_like(source: Table, columns: Mapping[str, Column]) -> bytes:
     delimiter = source.delimiter if source.delimiter and source.delimiter in ";\t|" else ","
     text = _delimited(table, delimiter)
     # Without the mark, the Excel that saved a file in a code page would read this one in that too.
-    is_marked = source.encoding and codecs.lookup(source.encoding).name != "utf-8" and not text.isascii()
-    return codecs.BOM_UTF8 + text if is_marked else text
+    was_guessed = any(note.code == "encoding" for note in source.notes)
+    was_recoded = was_guessed or (source.encoding and codecs.lookup(source.encoding).name != "utf-8")
+    return codecs.BOM_UTF8 + text if was_recoded and not text.isascii() else text
 
 
 def write_json(value: Any, in_pieces: bool = False) -> bytes:

@@ -1,6 +1,7 @@
 """Swagger UI and ReDoc, in a real browser."""
 
 import codecs
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -67,7 +68,7 @@ def test_each_download_has_curls_bytes(page, server):
             operation.press('tr[data-param-name="keep"] .json-schema-form-item-add')
             operation.block.locator('tr[data-param-name="keep"] input').fill("all")
             page.wait_for_timeout(500)  # Swagger UI takes up typing after a pause.
-        with page.expect_response(lambda reply: f"format={form}" in reply.url) as sent:
+        with page.expect_response(re.compile(f"format={form}")) as sent:
             operation.press(".execute")
         link = operation.block.locator(f'a[download$=".{form}"]')
         with page.expect_download() as download:

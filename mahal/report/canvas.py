@@ -16,29 +16,27 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager, get_font
 from matplotlib.text import Text
 
+from mahal.report.palette import INK, MUTED, PAPER, RULE
 from mahal.text import width
 
 Form = Literal["svg", "png"]
 # In points, as are all lengths on a chart.
-WIDTH, HEIGHT = 432, 312
-# The figure's margin, and the average width of a letter.
-EDGE, LETTER = 10, 5.5
-INK, MUTED, SHADE = "#1c2430", "#566070", "#f1f3f6"
-# From Okabe and Ito's palette.
-BLUE, VERMILION = "#0072b2", "#d55e00"
+# Across a phone of 390 px, the smallest text is then 11 px high.
+WIDTH, HEIGHT, SMALL = 312, 330, 9
+# The figure's margin, the average width of a small letter, and the height of a line.
+EDGE, LETTER, LINE = 10, 5.6, 12
 CUTOFF: dict[str, Any] = {"lw": 1.3, "ls": (0, (4, 2)), "color": INK}
-BACKING = {"facecolor": "white", "alpha": 0.7, "lw": 0, "pad": 0.6}
+BACKING = {"facecolor": PAPER, "alpha": 0.7, "lw": 0, "pad": 0.6}
 # Naming the last of these, which ships with matplotlib and has a box for every script, stops missing-glyph warnings.
 _FONTS = "DejaVu Sans", "Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Last Resort High-Efficiency"
 _INSTALLED = [name for name in _FONTS if name in fontManager.get_font_names()]
 _THEME: dict[str, dict[str, Any]] = {
-    "figure": {"dpi": 132},
-    "font": {"size": 8.5, "family": _FONTS[0]},
+    "font": {"size": SMALL, "family": _FONTS[0]},
     "text": {"color": INK, "parse_math": False, "hinting": "no_hinting"},  # Hinting takes a tenth of the time.
     "svg": {"fonttype": "none", "hashsalt": "mahal"},
-    "axes": {"edgecolor": MUTED, "labelcolor": INK, "labelsize": 9.5, "facecolor": "none", "axisbelow": True},
+    "axes": {"edgecolor": MUTED, "labelcolor": INK, "labelsize": SMALL, "facecolor": "none", "axisbelow": True},
     "axes.spines": {"top": False, "right": False},
-    "grid": {"color": "#dfe3e8", "linewidth": 0.6},
+    "grid": {"color": RULE, "linewidth": 0.6},
     "xtick": {"bottom": False, "color": MUTED, "major.pad": 1},
     "ytick": {"left": False, "color": MUTED, "major.pad": 1},
     "legend": {"frameon": False, "borderpad": 0, "borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.4},
@@ -63,8 +61,8 @@ def themed() -> Iterator[None]:
             yield
 
 
-def new_figure(across: float = WIDTH, up: float = HEIGHT) -> Figure:
-    figure = Figure((across / 72, up / 72))
+def new_figure(across: float = WIDTH, up: float = HEIGHT, dpi: float = 180) -> Figure:
+    figure = Figure((across / 72, up / 72), dpi)
     FigureCanvasAgg(figure)  # It keeps the sizes of texts between drawings.
     return figure
 
@@ -72,12 +70,19 @@ def new_figure(across: float = WIDTH, up: float = HEIGHT) -> Figure:
 def heading(figure: Figure, title: str, remark: str) -> float:
     """Returns the height that is left below it."""
     across, up = (figure.get_size_inches() * 72).round().tolist()
-    top: float = up - 20
-    figure.text(EDGE / across, top / up, title, size=min(12, 600 / width(title)), weight="bold")
-    for line in textwrap.wrap(remark, int(88 * across / WIDTH)):
-        top -= 12
+    top: float = up - 6
+    for line in wrapped(title, (across - 2 * EDGE) / 1.35):  # Its letters are that much wider.
+        top -= 14
+        figure.text(EDGE / across, top / up, line, size=11, weight="bold")
+    for line in wrapped(remark, across - 2 * EDGE):
+        top -= LINE
         figure.text(EDGE / across, (top - 2) / up, line, color=MUTED)
     return top - 10
+
+
+def wrapped(text: str, length: float) -> list[str]:
+    """Lines of small text that are no longer than `length`."""
+    return textwrap.wrap(text, max(int(length / LETTER * len(text) / (width(text) or 1)), 1))
 
 
 def encode(figure: Figure, form: Form, description: str) -> bytes:

@@ -12,9 +12,11 @@ from mahal.explanations import Cause
 from mahal.report.findings import NEVER_THINNED, Cloud, Findings
 from mahal.report.plots import Axis, Bar, Bars, Curve, Scatter, Stroke
 from mahal.report.scales import REACH
-from mahal.text import legible, number
+from mahal.text import number
 
 MOST_ELLIPSES, MOST_TAGS, MOST_BARS = 6, 5, 8
+# In letters: a name on a line of its own, and one beside a point.
+NAME_ROOM, TAG_ROOM = 36, 18
 # In choosing axes, no row counts for more than one that is 20 standard deviations out.
 HEAVIEST_ROW = 20.0**2
 # Quantiles are slow to find, so those of more rows than this are interpolated.
@@ -29,15 +31,17 @@ def ellipse(findings: Findings, axes: Sequence[int] = (), row: int | None = None
     is_shown = findings.scores.is_scored
     if len(clouds) > MOST_ELLIPSES:
         chosen = next((findings.cloud_of[each] for each in (findings.farthest(1) if row is None else [row])), 0)
-        remarks.append(f"Only group {legible(clouds[chosen].label, 20)} of {len(clouds):,} is shown.")
+        remarks.append(f"Only group {findings.group_names(30)[chosen]} of {len(clouds):,} is shown.")
         clouds, is_shown = [clouds[chosen]], is_shown & (findings.cloud_of == chosen)
     if rest := len(findings.scores.features) - 2:
         remarks.append(f"A row inside the cutoff may be flagged for {counted(rest, 'other feature')}, not shown.")
     points = np.where(is_shown, findings.values.T[pair], np.nan)
     if gaps := np.count_nonzero(is_shown & np.isnan(points).any(axis=0)):
         remarks.append(f"Left out for a missing cell: {counted(int(gaps), 'row')}.")
-    curves = [curve for cloud in clouds for curve in _contours(cloud, pair, cloud.threshold)]
-    names = [legible(findings.scores.features[at], 24) for at in pair]
+    tags = dict(zip((cloud.label for cloud in findings.clouds), findings.group_names(TAG_ROOM), strict=True))
+    curves = [curve for cloud in clouds for curve in _contours(cloud, pair, tags[cloud.label])]
+    short = findings.feature_names(NAME_ROOM)
+    names = [short[findings.scores.features[at]] for at in pair]
     x, y = (Axis(name, cells, _extent(clouds, at)) for name, cells, at in zip(names, points, pair, strict=True))
     return scatter(findings, f"{names[1]} against {names[0]}", " ".join(remarks), x, y, curves)
 
@@ -67,10 +71,10 @@ def qq(findings: Findings) -> Scatter:
     remark = "Normal rows follow the line. Outliers and heavy tails rise above it."
     if (findings.scores.is_scored & ~findings.is_complete).any():
         remark += " Rows with missing cells are left out."
-    x = Axis(f"Distance expected under the {findings.scores.cutoff} cutoff", expected, (0, reach))
+    x = Axis("Distance expected of normal rows", expected, (0, reach))
     y = Axis(DISTANCE, findings.distances, (0, reach))
     curves = [Curve("as expected", "guide", _ALONG * reach, _ALONG * reach)]
-    return scatter(findings, "Distances against their reference distribution", remark, x, y, curves)
+    return scatter(findings, "Distances against those expected", remark, x, y, curves)
 
 
 def dd(findings: Findings) -> Scatter:
@@ -90,13 +94,13 @@ def dd(findings: Findings) -> Scatter:
     ]
     remark = "Outliers pull a classical fit towards themselves. It misses those in the upper left."
     if not is_robust:
-        remark = "This fit does not resist outliers. Use method=mcd to see the rows that it masks."
+        remark = "This fit does not resist outliers. A robust fit (mcd) would show the rows that it masks."
     return scatter(findings, f"{kind} against classical distance", remark, x, y, curves)
 
 
 def contributions(findings: Findings, row: int | None = None) -> Bars:
     """Of a row that has a score, by default the farthest."""
-    label = "Fall in squared distance if the feature had its expected value"
+    label = "Bars: fall in squared distance at the expected value"
     rows = findings.farthest(1) if row is None else np.array([row])
     if not len(rows):
         return Bars("Contributions", "", label, [], False)
@@ -107,19 +111,17 @@ def contributions(findings: Findings, row: int | None = None) -> Bars:
     causes = {
         at: Cause(findings.scores.features[at], findings.values[row, at], expected[at]) for at in order[:MOST_BARS]
     }
-    bars = [Bar(legible(cause.name, 22), cause.detail, sizes[at]) for at, cause in causes.items()]
+    names = findings.feature_names(NAME_ROOM)
+    bars = [Bar(names[cause.name], cause.detail, sizes[at]) for at, cause in causes.items()]
     remark = f"It is {'' if is_flagged else 'not '}flagged, at distance {number(findings.distances[row])}."
     if len(order) > len(bars):
         remark += f" These are the largest {len(bars)} of {len(order):,} features."
-    return Bars(f"What sets {legible(findings.name_of(row), 28)} apart", remark, label, bars, is_flagged)
+    return Bars(f"What sets {findings.row_names([row], NAME_ROOM)[row]} apart", remark, label, bars, is_flagged)
 
 
 def scatter(findings: Findings, title: str, remark: str, x: Axis, y: Axis, curves: list[Curve]) -> Scatter:
     farthest = findings.farthest(NEVER_THINNED)
-    tags = {
-        row: legible(findings.name_of(row), 16)
-        for row in farthest[: min(MOST_TAGS, findings.scores.n_outliers)].tolist()
-    }
+    tags = findings.row_names(farthest[: min(MOST_TAGS, findings.scores.n_outliers)].tolist(), TAG_ROOM)
     return Scatter(title, remark, x, y, curves, findings.scores.is_outlier, farthest, tags)
 
 
@@ -130,7 +132,7 @@ def _weightiest_pair(findings: Findings) -> list[int]:
     return sorted(np.argsort(-sizes.sum(axis=0), kind="stable")[:2].tolist())
 
 
-def _contours(cloud: Cloud, pair: list[int], threshold: float) -> list[Curve]:
+def _contours(cloud: Cloud, pair: list[int], tag: str) -> list[Curve]:
     """The shadows that the ellipsoids of equal distance cast on the plane of two features."""
     covariance = cloud.population.gaussian.covariance[np.ix_(pair, pair)]
     spread = np.sqrt(covariance.diagonal())
@@ -144,7 +146,7 @@ def _contours(cloud: Cloud, pair: list[int], threshold: float) -> list[Curve]:
     return [
         curve("centre", "centre", np.zeros((2, 1))),
         *(curve("1 and 2 sd", "contour", radius * ring) for radius in (1, 2)),
-        curve("cutoff", "cutoff", threshold * ring, legible(cloud.label or "", 16)),
+        curve("cutoff", "cutoff", cloud.threshold * ring, tag),
     ]
 
 

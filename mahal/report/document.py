@@ -1,53 +1,110 @@
 """Findings → one self-contained HTML page."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mahal.errors import counted
+from mahal.report import summary, wording
+from mahal.report.canvas import WIDTH
 from mahal.report.drawing import render
 from mahal.report.episodes import account, headline, worst
 from mahal.report.findings import Findings, explained_in_turn
-from mahal.report.plots import Plot
+from mahal.report.names import abridged
+from mahal.report.plots import Plot, Timeline
 from mahal.report.style import STYLE, STYLE_SOURCE
 from mahal.text import legible, number
 
 LISTED, MOST_LISTED = 100, 1000
+# Causes are counted in as many rows as hold this many cells, between those two numbers.
+TALLIED_CELLS = 2**20
+# More columns of values would not fit across a printed page. A wider table shows only its commonest causes.
+MOST_VALUES, MOST_BLAMED = 6, 4
+# In letters: a name in running text, and one that heads a column.
+NAME_ROOM, HEADING_ROOM = 120, 36
 
 _TEMPLATES = Environment(
     loader=PackageLoader("mahal.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-_TEMPLATES.filters.update(counted=counted, legible=legible, number=number)
+_TEMPLATES.filters.update(counted=counted, legible=legible, number=number, plain=wording.plain)
+_TEMPLATES.filters["abridged"] = lambda names: list(abridged(names, NAME_ROOM).values())
 
 
 def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) -> bytes:
     """`top` is how many of the flagged rows to list, or of a series' episodes."""
-    scores, count = findings.scores, min(LISTED if top is None else top, MOST_LISTED)
-    listing: dict[str, Any]
-    if findings.model.is_series:
-        lines = [each.in_words() for each in worst(scores, count)]
-        template, listing = "series.html", {"headline": headline(scores), "account": account(scores), "episodes": lines}
-    else:
-        template, listing = "report.html", {"rows": list(_flagged_rows(findings, min(count, scores.n_outliers)))}
-    page = _TEMPLATES.get_template(template).render(
-        listing,
+    scores, count, is_series = (
+        findings.scores,
+        min(LISTED if top is None else top, MOST_LISTED),
+        findings.model.is_series,
+    )
+    page = _TEMPLATES.get_template("series.html" if is_series else "report.html").render(
+        (_episodes if is_series else _flagged_rows)(findings, count),
         findings=findings,
-        n_scored=int(np.count_nonzero(findings.scores.is_scored)),
-        noted=list(dict.fromkeys(name for note in findings.scores.notes for name in note.columns)),
+        scores=scores,
+        model=findings.model,
+        date=datetime.now(UTC).date(),
+        n_unscored=int(np.count_nonzero(~scores.is_scored)),
+        left_out=summary.left_out(findings),
+        method=list(wording.method(findings.model)),
+        cutoff=wording.CUTOFFS[scores.cutoff],
+        cautions=[note for note in scores.notes if note.code in wording.CAUTIONS],
+        notes=[note for note in scores.notes if note.code not in {*wording.CAUTIONS, *wording.CHOICES}],
+        noted=list(dict.fromkeys(name for note in scores.notes for name in note.columns)),
         charts=[render(plot, "svg").decode() for plot in plots],
+        narrow=[render(plot, "svg", WIDTH).decode() for plot in plots if isinstance(plot, Timeline)],
         style=STYLE,
         style_source=STYLE_SOURCE,
     )
     return page.encode(errors="replace")
 
 
-def _flagged_rows(findings: Findings, count: int) -> Iterator[dict[str, Any]]:
-    for row, explained, at in explained_in_turn(findings.scores, findings.farthest(count)):
-        yield {
+def _episodes(findings: Findings, count: int) -> dict[str, Any]:
+    scores, names = findings.scores, findings.feature_names(NAME_ROOM)
+    causes = [names[main["name"]] for each in scores.episodes or () for main in each["features"][:1]]
+    found = list(account(scores))
+    if len(causes) > 1 and len(names) > 1:
+        found.append(summary.culprits(causes, len(causes), "episode"))
+    return {
+        "headline": headline(scores),
+        "found": found,
+        "episodes": [each.in_words() for each in worst(scores, count)],
+    }
+
+
+def _flagged_rows(findings: Findings, count: int) -> dict[str, Any]:
+    scores, names = findings.scores, findings.feature_names(NAME_ROOM)
+    tallied = max(count, min(max(TALLIED_CELLS // len(names), LISTED), MOST_LISTED))
+    rows: list[dict[str, Any]] = [
+        {
             "number": row,
-            "group": findings.clouds[findings.cloud_of[row]].label,
             "causes": explained.causes(at),
             "stretch_reason": explained.reason(at) if explained.stretches[at, 0] >= 0 else None,
         }
+        for row, explained, at in explained_in_turn(scores, scores.farthest(tallied))
+    ]
+    causes = [cause.name for row in rows for cause in row["causes"][:1]]
+    found = [" ".join(summary.against_chance(scores))]
+    if causes and len(names) > 1:
+        found.append(summary.culprits([names[each] for each in causes], scores.n_outliers, "flagged row"))
+    shown = set(names) if len(names) <= MOST_VALUES else dict(Counter(causes).most_common(MOST_BLAMED)).keys()
+    return {
+        "headline": f"{scores.n_outliers:,} of {counted(scores.n_rows, 'row')} flagged",
+        "found": found,
+        "rows": rows[:count],
+        "ids": findings.row_names([row["number"] for row in rows[:count]], NAME_ROOM),
+        "names": names,
+        "headings": findings.feature_names(HEADING_ROOM),
+        "groups": findings.group_names(NAME_ROOM),
+        "shown": {name: findings.values[:, at] for at, name in enumerate(scores.features) if name in shown},
+        "is_far": summary.beyond_chance(scores),
+        "as_read": _as_read,
+    }
+
+
+def _as_read(value: float) -> str:
+    """To seven digits, so that a reader finds it in the table."""
+    return "missing" if np.isnan(value) else number(value, abs(value) * 1e-6).replace(",", "")

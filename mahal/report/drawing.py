@@ -14,26 +14,24 @@ from numpy.typing import ArrayLike
 from mahal.arrays import Floats
 from mahal.report.canvas import (
     BACKING,
-    BLUE,
     CUTOFF,
     EDGE,
     HEIGHT,
-    INK,
     LETTER,
-    MUTED,
-    SHADE,
-    VERMILION,
+    LINE,
     WIDTH,
     Form,
     encode,
     heading,
     new_figure,
     themed,
+    wrapped,
 )
+from mahal.report.palette import BLUE, INK, MUTED, PALE_BLUE, PALE_VERMILION, SHADE, VERMILION
 from mahal.report.plots import Bars, Plot, Profile, Scatter, Timeline
 from mahal.report.profile_drawing import profile_figure
 from mahal.report.scales import HUGE, Scale, thinned
-from mahal.report.timeline_drawing import timeline_figure
+from mahal.report.timeline_drawing import WIDE, timeline_figure
 from mahal.text import number, width
 
 STYLES: dict[str, dict[str, Any]] = {
@@ -45,23 +43,24 @@ STYLES: dict[str, dict[str, Any]] = {
     "cutoff": CUTOFF,
 }
 CROWDED: dict[str, dict[str, Any]] = {
-    "normal": {"ms": 4.6, "color": "#66aad1", "alpha": 1},
-    "flagged": {"ms": 5, "color": "#e69e66"},
+    "normal": {"ms": 4.6, "color": PALE_BLUE, "alpha": 1},
+    "flagged": {"ms": 5, "color": PALE_VERMILION},
 }
 # The squares that dense points are thinned to.
 CELL = 3.0
-# The room below the axes, for ticks and a label.
-BOTTOM = 38
+# The room below the axes for ticks and a margin, to which the lines of the label are added.
+BOTTOM = 26
+LEGEND_COLUMNS = 3
 
 
-def render(plot: Plot, form: Form) -> bytes:
+def render(plot: Plot, form: Form, timeline_width: float = WIDE) -> bytes:
     with themed():
         if isinstance(plot, Timeline):
-            figure = timeline_figure(plot)
+            figure = timeline_figure(plot, timeline_width)
         elif isinstance(plot, Profile):
             figure = profile_figure(plot)
         elif isinstance(plot, Bars):
-            figure = new_figure()
+            figure = new_figure(up=_bars_height(plot))
             _bars(figure.add_subplot(), plot, heading(figure, plot.title, plot.remark))
         else:
             figure = _emptied(_scatter_figure())
@@ -84,11 +83,9 @@ def _emptied(figure: Figure) -> Figure:
     return figure
 
 
-def _place(axes: Axes, left: float, bottom: float, right: float, top: float) -> None:
+def _place(axes: Axes, left: float, bottom: float, right: float, top: float, height: float = HEIGHT) -> None:
     """matplotlib's layout engines would draw everything twice."""
-    axes.set_position(Bbox.from_extents(left / WIDTH, bottom / HEIGHT, right / WIDTH, top / HEIGHT))
-    axes.xaxis.set_label_coords(0.5, -20 / (top - bottom))
-    axes.yaxis.set_label_coords((EDGE + 8 - left) / (right - left), 0.5)
+    axes.set_position(Bbox.from_extents(left / WIDTH, bottom / height, right / WIDTH, top / height))
 
 
 def _say_empty(axes: Axes) -> None:
@@ -97,7 +94,8 @@ def _say_empty(axes: Axes) -> None:
 
 def _scatter(axes: Axes, plot: Scatter, top: float) -> None:
     across, up = Scale(plot.x), Scale(plot.y)
-    _frame(axes, plot, across, up, top - 18)
+    n_keys = 2 + len({curve.name for curve in plot.curves})
+    _frame(axes, plot, across, up, top - 6 - 14 * np.ceil(n_keys / LEGEND_COLUMNS))
     x, y = plot.x.values.clip(-HUGE, HUGE), plot.y.values.clip(-HUGE, HUGE)
     if not (legend := _points(axes, plot, x, y)):
         _say_empty(axes)
@@ -111,30 +109,38 @@ def _scatter(axes: Axes, plot: Scatter, top: float) -> None:
             tags.append((xs[ys.argmax()], ys.max(), curve.tag, 7))
     _tags(axes, tags)
     corner = EDGE / WIDTH, top / HEIGHT
-    axes.figure.legend(legend.values(), legend, loc="upper left", bbox_to_anchor=corner, ncols=max(len(legend), 1))
+    axes.figure.legend(legend.values(), legend, loc="upper left", bbox_to_anchor=corner, ncols=LEGEND_COLUMNS)
 
 
 def _frame(axes: Axes, plot: Scatter, across: Scale, up: Scale, top: float) -> None:
     """Scales, ticks, labels and shaded tails, with margins that fit the ticks."""
-    y_ticks = up.ticks(top - BOTTOM, lambda label: 11)
-    left = 28 + LETTER * max(map(len, y_ticks.values()), default=0)
-    x_ticks = across.ticks(WIDTH - 2 * EDGE - left, lambda label: LETTER * len(label) + 6)
+    x_label, y_label = _label(plot.x.label, across, WIDTH - 80), _label(plot.y.label, up, top - BOTTOM)
+    bottom = BOTTOM + LINE * len(x_label)
+    y_ticks = up.ticks(top - bottom, lambda label: 11)
+    left = EDGE + 6 + LINE * len(y_label) + LETTER * max(map(len, y_ticks.values()), default=0)
+    x_ticks = across.ticks(WIDTH - 2 * EDGE - left, lambda label: LETTER * len(label) + 8)
     overhang = LETTER * len(x_ticks[max(x_ticks)]) / 2 if x_ticks else 0
-    _place(axes, left, BOTTOM, WIDTH - max(2 * EDGE, overhang), top)
+    right = WIDTH - max(2 * EDGE, overhang + 2)
+    _place(axes, left, bottom, right, top)
+    axes.xaxis.set_label_coords(0.5, -20 / (top - bottom))
+    axes.yaxis.set_label_coords((EDGE - 2 + LINE * len(y_label) - left) / (right - left), 0.5)
     axes.set_xscale(across.for_matplotlib())
     axes.set_yscale(up.for_matplotlib())
     axes.set_xlim(*across.limits)
     axes.set_ylim(*up.limits)
     for axis, label, scale, ticks, shade in (
-        (axes.xaxis, plot.x.label, across, x_ticks, axes.axvspan),
-        (axes.yaxis, plot.y.label, up, y_ticks, axes.axhspan),
+        (axes.xaxis, x_label, across, x_ticks, axes.axvspan),
+        (axes.yaxis, y_label, up, y_ticks, axes.axhspan),
     ):
         axis.set_major_locator(FixedLocator(list(ticks)))
         axis.set_major_formatter(FixedFormatter(list(ticks.values())))
-        axis.set_label_text(f"{label} (log in the shade)" if scale.tails else label)
+        axis.set_label_text("\n".join(label))
         for side in scale.tails:
             shade(scale.edge(side), scale.limits[int(side > 0)], color=SHADE, lw=0, zorder=0)
-    axes.yaxis.label.set_fontsize(min(9.5, 400 / max(width(axes.get_ylabel()), 1)))
+
+
+def _label(text: str, scale: Scale, length: float) -> list[str]:
+    return wrapped(f"{text} (log in the shade)" if scale.tails else text, length)
 
 
 def _on_page(axes: Axes, x: ArrayLike, y: ArrayLike) -> Floats:
@@ -168,7 +174,11 @@ def _tags(axes: Axes, tags: list[tuple[float, float, str, int]]) -> None:
         if not any(map(box.overlaps, taken)):
             taken.append(box)
             beside = offset_copy(axes.transData, axes.get_figure(root=True), 6 * side, lift - 3, units="points")
-            axes.text(x, y, tag, size=8, ha="left" if side > 0 else "right", bbox=BACKING, transform=beside)
+            axes.text(x, y, tag, ha="left" if side > 0 else "right", bbox=BACKING, transform=beside)
+
+
+def _bars_height(plot: Bars) -> float:
+    return min(100 + 32 * len(plot.bars), HEIGHT)
 
 
 def _bars(axes: Axes, plot: Bars, top: float) -> None:
@@ -176,15 +186,17 @@ def _bars(axes: Axes, plot: Bars, top: float) -> None:
         axes.set_axis_off()
         _say_empty(axes)
         return
-    left = EDGE + 6 + LETTER * max(max(1.1 * width(bar.name), 0.85 * len(bar.detail)) for bar in plot.bars)
-    _place(axes, left, max(top - 60 * len(plot.bars), 28), WIDTH - 64, top)
+    left = min(EDGE + 6 + LETTER * max(len(bar.detail) for bar in plot.bars), WIDTH - 80)
+    height = _bars_height(plot)
+    _place(axes, left, BOTTOM, WIDTH - 58, top, height)
     lengths = np.clip([bar.length for bar in plot.bars], 0, HUGE)
     shares = lengths / (lengths.max() or 1)
-    bars = axes.barh(range(len(shares)), shares, 0.6, color=VERMILION if plot.is_flagged else BLUE)
-    axes.bar_label(bars, [number(round(float(bar.length), 3)) for bar in plot.bars], padding=4, size=9)
+    bars = axes.barh(np.arange(len(shares)) + 0.2, shares, 0.34, color=VERMILION if plot.is_flagged else BLUE)
+    axes.bar_label(bars, [number(round(float(bar.length), 3)) for bar in plot.bars], padding=4)
     axes.set(xlim=(0, 1), ylim=(len(shares) - 0.5, -0.5), xticks=[], yticks=[])
-    axes.spines["bottom"].set_visible(False)
-    axes.figure.text(0.5, axes.get_position().y0 - 18 / HEIGHT, plot.label, size=9.5, ha="center")
+    axes.spines[:].set_visible(False)
+    axes.figure.text(EDGE / WIDTH, EDGE / height, plot.label, color=MUTED)
+    margin = (EDGE - left) / (WIDTH - 58 - left)
     for place, bar in enumerate(plot.bars):
-        axes.annotate(bar.name, (0, place), (-6, 2), textcoords="offset points", ha="right", size=9.5)
-        axes.annotate(bar.detail, (0, place), (-6, -9), textcoords="offset points", ha="right", size=8, color=MUTED)
+        axes.text(margin, place - 0.2, bar.name, va="center")
+        axes.text(margin, place + 0.2, bar.detail, va="center", color=MUTED)

@@ -62,7 +62,7 @@ class Episode:
 
     def in_words(self) -> dict[str, str]:
         """A line of the table of episodes, by heading."""
-        group = {"group": legible(self.fields["group"])} if "group" in self.fields else {}
+        group = {"group": legible(self.fields["group"], 200)} if "group" in self.fields else {}
         return group | {
             "began": self.moment("start", "first"),
             "ended": self.moment("end", "last") + (" (may go on)" if self.fields["open"] else ""),

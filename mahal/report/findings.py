@@ -1,6 +1,6 @@
 """Scores as charts and the report see them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from mahal.cutoffs.distribution import NullDistribution
 from mahal.explanations import Explanations
 from mahal.population import Population
 from mahal.report.episodes import name_of
+from mahal.report.names import abridged
 from mahal.scores import REASONED_CELLS, Scores
 
 NEVER_THINNED = 200
@@ -77,5 +78,16 @@ class Findings:
         """Flagged rows, farthest first. When none is flagged, any rows with a score."""
         return self.scores.farthest(count, None if self.scores.n_outliers else self.scores.is_scored)
 
-    def name_of(self, row: int) -> str:
-        return name_of(self.scores, row)
+    def feature_names(self, room: int) -> dict[str, str]:
+        return abridged(self.scores.features, room)
+
+    def group_names(self, room: int) -> list[str]:
+        """For each cloud. Without groups, it is empty."""
+        short = abridged((cloud.label or "" for cloud in self.clouds), room)
+        return [short[cloud.label or ""] for cloud in self.clouds]
+
+    def row_names(self, rows: Sequence[int], room: int) -> dict[int, str]:
+        """Distinct among themselves and the farthest rows, unless their ids are equal."""
+        names = {row: name_of(self.scores, row) for row in (*self.farthest(NEVER_THINNED).tolist(), *rows)}
+        short = abridged(names.values(), room)
+        return {row: short[names[row]] for row in rows}

@@ -6,16 +6,16 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from mahal.arrays import Floats
-from mahal.report.canvas import BLUE, EDGE, HEIGHT, LETTER, SHADE, VERMILION, WIDTH, heading, new_figure
+from mahal.report.canvas import EDGE, HEIGHT, LETTER, WIDTH, heading, new_figure
+from mahal.report.names import abridged
+from mahal.report.palette import BAND, BLUE, SHADE, STRETCH, VERMILION
 from mahal.report.plots import Axis, Banded, Profile
 from mahal.report.scales import HUGE, Scale
-from mahal.text import legible
 
 # About one for each point of the axes' width.
 MOST_STEPS = 400
 # In points: the room for the ticks below, and between the panels.
 BOTTOM, GAP = 24, 12
-BAND, STRETCH = "#3d94c6", "#fbe9c6"
 
 
 def profile_figure(plot: Profile) -> Figure:
@@ -39,7 +39,9 @@ def profile_figure(plot: Profile) -> Figure:
         axes.set_xticks(list(ticks), list(ticks.values()) if axes is lower else [])
         axes.set_xlim(x[0], x[-1])
     corner = EDGE / WIDTH, top / HEIGHT
-    figure.legend(*upper.get_legend_handles_labels(), loc="upper left", bbox_to_anchor=corner, ncols=3)
+    figure.legend(
+        *upper.get_legend_handles_labels(), loc="upper left", bbox_to_anchor=corner, ncols=3, handlelength=1.2
+    )
     return figure
 
 
@@ -61,12 +63,14 @@ def _panel(axes: Axes, x: Floats, panel: Banded, is_flagged: bool, height: float
         axes.axhspan(scale.edge(side), scale.limits[int(side > 0)], color=SHADE, lw=0, zorder=0)
     ticks = scale.ticks(height, lambda label: 13)
     axes.set_yticks(list(ticks), list(ticks.values()))
-    axes.set_ylabel(f"{panel.label} (log in shade)" if scale.tails else panel.label, size=8.5)
+    axes.set_ylabel(f"{panel.label} (log)" if scale.tails else panel.label)
     axes.grid()
 
 
 def _ticks(plot: Profile, length: float) -> dict[float, str]:
     if plot.numbers is None:
-        return {at: legible(plot.names[at], 10) for at in np.linspace(0, len(plot.names) - 1, 6).astype(int).tolist()}
+        places = np.linspace(0, len(plot.names) - 1, 4).astype(int).tolist()
+        names = abridged((plot.names[at] for at in places), 10)
+        return {at: names[plot.names[at]] for at in places}
     scale = Scale(Axis("", plot.numbers, (plot.numbers.min(), plot.numbers.max())))
     return scale.ticks(length, lambda label: LETTER * len(label) + 6)

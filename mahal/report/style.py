@@ -4,5 +4,27 @@ from base64 import b64encode
 from hashlib import sha256
 from pathlib import Path
 
-STYLE = Path(__file__).with_name("report.css").read_text("utf-8")
+from mahal.report import palette
+
+_NAMED = {
+    "paper": palette.PAPER,
+    "ink": palette.INK,
+    "muted": palette.MUTED,
+    "rule": palette.RULE,
+    "cause": palette.EPISODE,
+}
+_LIGHT = "".join(f"--{name}: {colour}; " for name, colour in _NAMED.items())
+_DARK = "".join(f"--{name}: {palette.DARK[colour]}; " for name, colour in _NAMED.items())
+# A rule outranks an SVG attribute, so one drawing serves both schemes.
+_DARK_CHARTS = "".join(
+    f'[{paint}="{light}"] {{ {paint}: {dark}; }}\n'
+    for light, dark in palette.DARK.items()
+    for paint in ("fill", "stroke")
+)
+
+STYLE = (
+    f":root {{ {_LIGHT}}}\n"
+    f"@media screen and (prefers-color-scheme: dark) {{\n:root {{ color-scheme: dark; {_DARK}}}\n{_DARK_CHARTS}}}\n"
+    f"{Path(__file__).with_name('report.css').read_text('utf-8')}"
+)
 STYLE_SOURCE = f"'sha256-{b64encode(sha256(STYLE.encode()).digest()).decode()}'"

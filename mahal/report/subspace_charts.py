@@ -7,7 +7,7 @@ import numpy as np
 from mahal.arrays import Floats, Indices, evenly_spaced
 from mahal.errors import InvalidOptionError
 from mahal.pca.population import PcaPopulation
-from mahal.report.charts import scatter
+from mahal.report.charts import NAME_ROOM, TAG_ROOM, scatter
 from mahal.report.findings import Findings
 from mahal.report.plots import Axis, Banded, Curve, Profile, Scatter
 from mahal.text import legible
@@ -36,7 +36,7 @@ def outlier_map(findings: Findings) -> Scatter:
     ]
     remark = "To the right: the usual patterns, to an extreme degree. Above: a pattern of their own."
     if len(farthest := scores.farthest(MOST_NAMED)):  # Their tags give way to each other where they lie close.
-        remark += f" Farthest: {', '.join(legible(findings.name_of(row), 16) for row in farthest.tolist())}."
+        remark += f" Farthest: {', '.join(findings.row_names(farthest.tolist(), TAG_ROOM).values())}."
     if np.isnan(limits).any():
         remark += " Groups with another method are left out."
     return scatter(findings, "Outlier map", remark, x, y, curves)
@@ -64,7 +64,7 @@ def profile(findings: Findings, row: int | None = None) -> Profile:
             around(subspace.mean, subspace.variances @ subspace.loadings**2 + noise),
         )
     below, fit, above = around(subspace.fitted(subspace.split(population.transformed(values[None])).scores)[0], noise)
-    explained, name = scores.explain(np.array([row])), legible(findings.name_of(row), 28)
+    explained, name = scores.explain(np.array([row])), findings.row_names([row], NAME_ROOM)[row]
     is_flagged, (first, last) = bool(scores.is_outlier[row]), explained.stretches[0].tolist()
     return Profile(
         f"{name[:1].upper() + name[1:] if scores.id is None else name} against the normal rows",

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from mahal.series.model import SeriesModel
 
 MOST_MACHINES, MOST_SENSORS, MOST_NAMED_SENSORS = 3, 3, 8
+# The letters of a name that fit above a narrow lane.
+NAME_ROOM = 32
 # Chance episodes would otherwise shade all of a long log.
 MOST_SHADED = 30
 # About as many as the PNG has pixels across its axes.
@@ -67,14 +69,17 @@ def _track(
     distances = findings.distances[rows]
     distances[distances == Relations.NEAREST_BREAK] = np.nan  # It marks a frozen sensor, and would squash real peaks.
     lanes = [_lane("Distance", x, distances, runs, limits, cloud.threshold)]
+    names = findings.feature_names(NAME_ROOM)
     for at in sensors or _top_sensors(findings.scores.features, [each for _, each in shaded]):
-        lanes.append(_lane(legible(findings.scores.features[at], 60), x, findings.values[rows, at], runs, limits))
+        lanes.append(_lane(names[findings.scores.features[at]], x, findings.values[rows, at], runs, limits))
     spans = [
         Span(limits[0] if each.row("first") < 0 else places[each.row("first")], places[last], each.is_frozen, rank)
         for rank, each in shaded
         if (last := each.row("last")) >= 0
     ]
-    return Track("" if cloud.label is None else f"Group {legible(cloud.label, 40)}", limits, lanes, spans)
+    return Track(
+        "" if cloud.label is None else f"Group {findings.group_names(NAME_ROOM)[number]}", limits, lanes, spans
+    )
 
 
 def _top_sensors(features: Sequence[str], episodes: Sequence[Episode]) -> list[int]:

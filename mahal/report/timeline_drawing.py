@@ -12,49 +12,54 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mahal.arrays import Floats
-from mahal.report.canvas import BACKING, BLUE, CUTOFF, EDGE, LETTER, SHADE, VERMILION, heading, new_figure
+from mahal.report.canvas import BACKING, CUTOFF, EDGE, LETTER, LINE, heading, new_figure, wrapped
+from mahal.report.palette import BLUE, EPISODE, GREY, PAPER, SHADE, STUCK, VERMILION
 from mahal.report.plots import Lane, Timeline, Track
 from mahal.report.scales import Scale
 from mahal.text import number
 
-WIDTH, RIGHT = 760, 24
-# Heights: the heading, a machine's name, a lane of distances and of a sensor, the name above it, and the time axis.
-HEAD, NAME, TALL, SHORT, ABOVE, BELOW = 44, 16, 96, 58, 17, 40
+WIDE, RIGHT = 760, 24
+# Heights: title and legend, a machine's name, a lane of distances and of a sensor, the name above it, the time axis.
+HEAD, NAME, TALL, SHORT, ABOVE, BELOW = 46, 16, 96, 58, 17, 40
 BANDS: dict[bool, dict[str, Any]] = {
-    False: {"facecolor": "#f8dcc6", "edgecolor": "#f8dcc6", "label": "episode"},
-    True: {"facecolor": "#e3d7f0", "edgecolor": "#e3d7f0", "hatch": "//", "hatchcolor": "white", "label": "stuck"},
+    False: {"facecolor": EPISODE, "edgecolor": EPISODE, "label": "episode"},
+    True: {"facecolor": STUCK, "edgecolor": STUCK, "hatch": "//", "hatchcolor": PAPER, "label": "stuck"},
 }
-GREY = "#7d8796"
 DAY, MOST_NUMBERED = 86_400, 10
 # In seconds. matplotlib's dates are too coarse for ticks that are less than a millisecond apart.
 SHORTEST = 0.02
 
 
-def timeline_figure(plot: Timeline) -> Figure:
+def timeline_figure(plot: Timeline, across: float) -> Figure:
     sizes = [[TALL, *[SHORT] * (len(track.lanes) - 1)] for track in plot.tracks]
-    height = HEAD + sum(
-        NAME * bool(track.name) + sum(own) + ABOVE * len(own) + BELOW
-        for track, own in zip(plot.tracks, sizes, strict=True)
+    height = (
+        HEAD
+        + LINE * len(wrapped(plot.remark, across - 2 * EDGE))
+        + sum(
+            NAME * bool(track.name) + sum(own) + ABOVE * len(own) + BELOW
+            for track, own in zip(plot.tracks, sizes, strict=True)
+        )
     )
-    figure = new_figure(WIDTH, height)
+    figure = new_figure(across, height, dpi=132)
     top = heading(figure, plot.title, plot.remark)
+    kinds = sorted({span.is_frozen for track in plot.tracks for span in track.spans})
+    keys = [Line2D([], [], label="cutoff", **CUTOFF), *(Patch(**BANDS[kind]) for kind in kinds)]
+    figure.legend(handles=keys, loc="upper left", bbox_to_anchor=(EDGE / across, top / height), ncols=3)
+    top -= LINE
     for track, own in zip(plot.tracks, sizes, strict=True):
         if track.name:
             top -= NAME
-            figure.text(EDGE / WIDTH, (top + 2) / height, track.name, size=10.5, weight="bold")
+            figure.text(EDGE / across, (top + 2) / height, track.name, size=10.5, weight="bold")
         lanes = []
         for lane, size in zip(track.lanes, own, strict=True):
             top -= ABOVE + size
             lanes.append(axes := figure.add_axes((0, top / height, 1, size / height)))
             _lane(axes, plot, lane, size)
-            _time_axis(axes, plot, track, is_labelled=len(lanes) == len(own))
+            _time_axis(axes, plot, track, across, is_labelled=len(lanes) == len(own))
             _bands(axes, plot, track)
-        _ranks(lanes[0], plot, track)
+        _ranks(lanes[0], plot, track, across)
         top -= BELOW
-    _fit_margin(figure)
-    kinds = sorted({span.is_frozen for track in plot.tracks for span in track.spans})
-    keys = [Line2D([], [], label="cutoff", **CUTOFF), *(Patch(**BANDS[kind]) for kind in kinds)]
-    figure.legend(handles=keys, loc="upper right", bbox_to_anchor=(1 - RIGHT / WIDTH, 1 - 12 / height), ncols=3)
+    _fit_margin(figure, across)
     return figure
 
 
@@ -75,8 +80,8 @@ def _lane(axes: Axes, plot: Timeline, lane: Lane, size: float) -> None:
     axes.set_ylim(*scale.limits)
     axes.set_yticks(list(ticks), list(ticks.values()))
     axes.grid()
-    name = f"{lane.y.label} (log in the grey)" if scale.tails else lane.y.label
-    axes.annotate(name, (0, 1), (0, 4), xycoords="axes fraction", textcoords="offset points", size=9.5)
+    name = f"{lane.y.label} (log in grey)" if scale.tails else lane.y.label
+    axes.annotate(name, (0, 1), (0, 4), xycoords="axes fraction", textcoords="offset points")
     for side in scale.tails:
         axes.axhspan(scale.edge(side), scale.limits[int(side > 0)], color=SHADE, lw=0, zorder=0)
     # A line through one reading has no length, so that gets a dot.
@@ -89,13 +94,13 @@ def _lane(axes: Axes, plot: Timeline, lane: Lane, size: float) -> None:
         axes.axhline(lane.cutoff, **CUTOFF)
 
 
-def _time_axis(axes: Axes, plot: Timeline, track: Track, is_labelled: bool) -> None:
+def _time_axis(axes: Axes, plot: Timeline, track: Track, across: float, is_labelled: bool) -> None:
     first, last = track.limits
     margin = max((last - first) / 100 or 1, SHORTEST / 2 if plot.clock else 1e-12 * abs(first))
     limits = _placed(plot, (first - margin, last + margin))
     if plot.clock:
         axes.set_xlim(*limits.clip(_day_number(datetime(1, 1, 1)), _day_number(datetime(9999, 12, 31, 23, 59, 59))))
-        locator = dates.AutoDateLocator(minticks=3, maxticks=10)  # type: ignore[no-untyped-call]
+        locator = dates.AutoDateLocator(minticks=2 if across < WIDE else 3, maxticks=6 if across < WIDE else 10)  # type: ignore[no-untyped-call]
         formatter = dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
         if plot.clock == "day":  # Such times lie on made-up dates.
             formatter.formats = formatter.zero_formats = ["%H:%M"] * 5 + ["%S.%f"]
@@ -103,12 +108,14 @@ def _time_axis(axes: Axes, plot: Timeline, track: Track, is_labelled: bool) -> N
         axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     else:
         axes.set_xlim(*limits)
-        spaced = MaxNLocator(6, steps=[1, 2, 5, 10], integer=first.is_integer() and last.is_integer())
+        spaced = MaxNLocator(
+            3 if across < WIDE else 6, steps=[1, 2, 5, 10], integer=first.is_integer() and last.is_integer()
+        )
         labels = FuncFormatter(lambda value, _: number(value, (limits[1] - limits[0]) / 20))
         axes.xaxis.set(major_locator=spaced, major_formatter=labels)
     axes.tick_params(labelbottom=is_labelled)
     if is_labelled:
-        axes.set_xlabel(plot.label)
+        axes.set_xlabel(plot.label, loc="left")
 
 
 def _bands(axes: Axes, plot: Timeline, track: Track) -> None:
@@ -119,22 +126,22 @@ def _bands(axes: Axes, plot: Timeline, track: Track) -> None:
         axes.broken_barh(bars, (0, 1), transform=axes.get_xaxis_transform(), lw=2.5, zorder=0.2, **style)
 
 
-def _ranks(axes: Axes, plot: Timeline, track: Track) -> None:
+def _ranks(axes: Axes, plot: Timeline, track: Track, across: float) -> None:
     """At the top of each band, unless that of a worse one is in the way."""
     low, high = axes.get_xlim()
     taken: list[float] = []
     for span in track.spans[:MOST_NUMBERED]:
         middle = float(_placed(plot, (span.start, span.end)).mean())
-        if all(abs(middle - other) > (high - low) / 35 for other in taken):
+        if all(abs(middle - other) > (high - low) * 22 / across for other in taken):
             taken.append(middle)
             style: dict[str, Any] = {"va": "top", "color": VERMILION, "weight": "bold", "bbox": BACKING}
             axes.annotate(str(span.rank), (middle, 1), (3, -2), axes.get_xaxis_transform(), "offset points", **style)
 
 
-def _fit_margin(figure: Figure) -> None:
+def _fit_margin(figure: Figure, across: float) -> None:
     """All lanes begin where the longest tick label ends."""
     longest = max((len(label.get_text()) for axes in figure.axes for label in axes.get_yticklabels()), default=0)
     left = EDGE + 6 + LETTER * longest
     for axes in figure.axes:
         box = axes.get_position()
-        axes.set_position((left / WIDTH, box.y0, (WIDTH - RIGHT - left) / WIDTH, box.height))
+        axes.set_position((left / across, box.y0, (across - RIGHT - left) / across, box.height))

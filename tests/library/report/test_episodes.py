@@ -57,7 +57,7 @@ def test_the_report_leads_with_the_episodes(model, rng):
     page = drawn(score(model, faulty(rng)), "html").decode()
     parts = "<h1>2 episodes in 600 rows", "from 2024-03-04 03:20:00", "b is stuck at 0.25", "<table", "<svg", "Method"
     places = [page.index(part) for part in parts]
-    assert places == sorted(places) and page.count("<svg") == 1 and " style=" not in page
+    assert places == sorted(places) and page.count("<svg") == 2 and " style=" not in page
     assert "The worst 1." in drawn(score(model, faulty(rng)), "html", top=1).decode()
 
 

@@ -1,0 +1,62 @@
+"""What a report says first: how many rows against chance, and which columns are behind them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import special
+
+from mahal.arrays import Mask
+from mahal.errors import counted
+from mahal.report.findings import Findings
+from mahal.scores import Scores
+from mahal.tables import folded
+from mahal.text import number
+
+# Chance is called unlikely if it would do as much in fewer than this share of tables.
+UNLIKELY = 0.01
+MOST_CULPRITS = 3
+
+
+def beyond_chance(scores: Scores) -> Mask:
+    """The flagged rows that pass Bonferroni's bound for the whole table."""
+    return np.asarray(scores.is_outlier & (scores.p_value * np.count_nonzero(scores.is_scored) < UNLIKELY))
+
+
+def against_chance(scores: Scores) -> Iterator[str]:
+    if not (n_scored := int(np.count_nonzero(scores.is_scored))):
+        yield "No row could be scored."
+        return
+    expected = number(round(n_scored * scores.alpha, 1))
+    yield f"Chance alone would flag about {expected} of {counted(n_scored, 'normal row')} (alpha {scores.alpha:g})."
+    if not scores.n_outliers:
+        return
+    is_many = special.bdtrc(scores.n_outliers - 1, n_scored, scores.alpha) < UNLIKELY
+    verdict = "This is clearly more" if is_many else "The count is within what chance gives"
+    if n_far := int(np.count_nonzero(beyond_chance(scores))):
+        far = f"{counted(n_far, 'row')} {'is' if n_far == 1 else 'are'} too far out to put down to chance"
+        verdict += f", {'and' if is_many else 'but'} {far}"
+    yield f"{verdict}."
+
+
+def culprits(causes: Sequence[str], total: int, noun: str) -> str:
+    """From the main cause of each of the worst rows or episodes, of which there are `total`."""
+    (first, most), *others = Counter(causes).most_common(MOST_CULPRITS)
+    if total == 1:
+        return f"The main cause is {first}."
+    among = f"{'the worst ' if len(causes) < total else ''}{counted(len(causes), noun)}"
+    if most == 1:
+        return f"No column is the main cause in more than one of {among}."
+    then = "".join(f", {name} in {count:,}" for name, count in others)
+    return f"The main cause is {first} in {most:,} of {among}{then}."
+
+
+def left_out(findings: Findings) -> list[str]:
+    """The table's columns that neither were measured nor gave the id, the group or the time."""
+    scores, model = findings.scores, findings.model
+    if not scores.table or not scores.table.named:
+        return []
+    labels = scores.options.id or "", model.time or "", *(model.time or "").split(","), *model.group_columns
+    used = set(map(folded, (*scores.features, *labels)))
+    is_all_used = len(scores.table.names) == len(scores.features) and model.positional
+    return [] if is_all_used else [name for name in scores.table.names if folded(name) not in used]

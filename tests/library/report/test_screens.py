@@ -1,0 +1,98 @@
+"""The report in Chromium: on a phone, in the dark and on paper."""
+
+import os
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+import mahal
+from mahal.report.palette import DARK
+from tests.library.report.test_subspace_charts import spectra
+from tests.servers import ROOT
+from tests.shortcuts import detect
+
+OFFLINE = ["--disable-gpu", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+# In px, with Chromium's margins.
+A4 = 718
+TEXTS = """() => [...document.querySelectorAll("svg text")].filter(text => text.getBoundingClientRect().width).map(text => {
+    const own = text.getBoundingClientRect(), chart = text.closest("svg").getBoundingClientRect();
+    const {a, b} = text.getScreenCTM();
+    const isInside = own.left >= chart.left && own.right <= chart.right && own.top >= chart.top && own.bottom <= chart.bottom;
+    return [text.textContent, parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b), isInside];
+})"""  # noqa: E501
+COLOURS = """() => [
+    getComputedStyle(document.body).backgroundColor,
+    ...["svg path", "svg text"].map(each => getComputedStyle(document.querySelector(each)).fill),
+]"""
+
+
+def long_names():
+    names = [f"Concentration_measured_at_point_{at}_of_the_treatment_plant_in_mg_per_litre" for at in range(6)]
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 6)) / 1e3, columns=names)
+    labels = {"id": [f"{'specimen' * 4}{at}" for at in range(300)], "g": ["northern_station" * 3, "south"] * 150}
+    return detect(table.assign(**labels), id="id", group_by="g", alpha=0.2, lof=5)
+
+
+def series():
+    table = pd.read_csv(ROOT / "examples/pump-monday.csv")
+    table.loc[100:130, "flow"] += 30
+    table.loc[200:260, "pressure"] = 4
+    return detect(table, time="time")
+
+
+def wide():
+    table = spectra()
+    table.iloc[7, 5:9] += 5
+    return detect(table)
+
+
+@pytest.fixture(scope="module")
+def tab():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE).new_page()
+
+
+@pytest.fixture(scope="module", params=[long_names, series, wide])
+def page(request, tab, tmp_path_factory):
+    scores: mahal.Scores = request.param()
+    scores.save(file := tmp_path_factory.mktemp("report") / "report.html")
+    tab.goto(file.as_uri())
+    return tab
+
+
+def show(page, width, media="screen", scheme="light"):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(media=media, color_scheme=scheme)
+
+
+def overflow(page):
+    return page.locator("html, .scroll").evaluate_all("all => all.some(each => each.scrollWidth > each.clientWidth)")
+
+
+def test_a_phone_shows_readable_charts_and_does_not_scroll_sideways(page):
+    show(page, 390)
+    texts = page.evaluate(TEXTS)
+    assert len(texts) > 10 and not [text for text, size, is_inside in texts if size < 11 or not is_inside]
+    assert not overflow(page)
+
+
+def test_a_dark_screen_is_followed_and_print_stays_light(page):
+    def brightness(media, scheme):
+        show(page, 1200, media, scheme)
+        return [np.mean(list(map(int, re.findall(r"\d+", colour)))) > 128 for colour in page.evaluate(COLOURS)]
+
+    assert brightness("screen", "dark") == [False, False, True]
+    assert brightness("print", "dark") == brightness("screen", "light") == [True, True, False]
+    assert set(re.findall(r'(?:fill|stroke)="(#\w+)"', page.content())) <= DARK.keys()
+
+
+def test_print_cuts_nothing_off_the_table(page):
+    show(page, A4, "print")
+    assert page.locator("tbody tr").count() and not overflow(page)
+    assert page.locator(".scroll").evaluate("box => box.scrollHeight == box.clientHeight")

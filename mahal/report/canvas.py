@@ -33,7 +33,7 @@ _INSTALLED = [name for name in _FONTS if name in fontManager.get_font_names()]
 _THEME: dict[str, dict[str, Any]] = {
     "font": {"size": SMALL, "family": _FONTS[0]},
     "text": {"color": INK, "parse_math": False, "hinting": "no_hinting"},  # Hinting takes a tenth of the time.
-    "svg": {"fonttype": "none", "hashsalt": "mahal"},
+    "svg": {"fonttype": "none"},
     "axes": {"edgecolor": MUTED, "labelcolor": INK, "labelsize": SMALL, "facecolor": "none", "axisbelow": True},
     "axes.spines": {"top": False, "right": False},
     "grid": {"color": RULE, "linewidth": 0.6},
@@ -91,7 +91,9 @@ def encode(figure: Figure, form: Form, description: str) -> bytes:
     if form == "png":
         figure.savefig(file, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 2})
         return file.getvalue()
-    figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    # A page hides one of a timeline's two widths, and a hidden pattern paints nothing. So they share no id.
+    with matplotlib.rc_context({"svg.hashsalt": str(figure.get_figwidth())}):
+        figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return _embeddable(file.getvalue().decode(), description).encode()
 
 

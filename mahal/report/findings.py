@@ -88,6 +88,11 @@ class Findings:
 
     def row_names(self, rows: Sequence[int], room: int) -> dict[int, str]:
         """Distinct among themselves and the farthest rows, unless their ids are equal."""
-        names = {row: name_of(self.scores, row) for row in (*self.farthest(NEVER_THINNED).tolist(), *rows)}
+        names = self._farthest_names | {row: name_of(self.scores, row) for row in rows}
         short = abridged(names.values(), room)
         return {row: short[names[row]] for row in rows}
+
+    @cached_property
+    def _farthest_names(self) -> dict[int, str]:
+        rows = self.scores.farthest(NEVER_THINNED, self.scores.is_scored)
+        return {row: name_of(self.scores, row) for row in rows.tolist()}

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mahal.errors import counted
-from mahal.model import Model
 from mahal.notes import Note
 from mahal.options import FitOptions
+from mahal.report.findings import Findings
 
 # These cast doubt on the count of flagged rows, so they stand beside it.
 CAUTIONS = frozenset({"many_flagged", "separate_cluster", "autocorrelated", "unknown_group"})
@@ -50,8 +50,9 @@ _SENTENCE = re.compile(rf"(?:{_QUOTED}|[^.]|\.(?=\S))+\.?")
 _OPTION = re.compile(r"[a-z]=|\b(group_by|exclude|PUT)\b")
 
 
-def method(model: Model) -> Iterator[str]:
+def method(findings: Findings) -> Iterator[str]:
     """What was fitted and why, for each method that a group has."""
+    model = findings.model
     if model.is_series:
         yield "Each row is compared with a forecast from the rows before it, as the rows are a series in time."
         return

@@ -72,8 +72,9 @@ def test_the_method_is_explained(rng):
 
 
 def test_notes_name_no_option_or_route(rng):
-    table = pd.DataFrame(rng.normal(size=(201, 2)).cumsum(axis=0), columns=["a", "b"])
-    scores = detect(table.assign(g=["x"] * 200 + ["y"], row=range(201), c=1), group_by="g")
+    table = pd.DataFrame(rng.normal(size=(220, 2)).cumsum(axis=0), columns=["a", "b"])
+    table[200:] = 1
+    scores = detect(table.assign(g=["x"] * 200 + ["y"] * 20, row=range(220), c=1), group_by="g")
     assert any("PUT" in note.message for note in scores.notes)
     page = words(scores)
     assert "There is no fit for 'y'" in page and not re.search("=|PUT|group_by|exclude", page)
@@ -105,4 +106,4 @@ def test_charts_show_where_names_and_ids_differ(rng):
     scores = detect(table.assign(id=[f"specimen-of-the-year-{at}-northern-station" for at in range(60)]), id="id")
     for chart in "ellipse", "contributions":
         shown = " ".join(texts(drawn(scores, chart=chart)))
-        assert "inlet" in shown and "outlet" in shown and re.search(r"\b7\b\W+\w*ion", shown)
+        assert "inlet" in shown and "outlet" in shown and re.search("[-…]7[-…]", shown)

@@ -16,7 +16,7 @@ from tests.servers import ROOT
 from tests.shortcuts import detect
 
 OFFLINE = ["--disable-gpu", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-# In px, with Chromium's margins.
+# In px, within the margins.
 A4 = 718
 TEXTS = """() => [...document.querySelectorAll("svg text")].filter(text => text.getBoundingClientRect().width).map(text => {
     const own = text.getBoundingClientRect(), chart = text.closest("svg").getBoundingClientRect();
@@ -80,6 +80,8 @@ def test_a_phone_shows_readable_charts_and_does_not_scroll_sideways(page):
     texts = page.evaluate(TEXTS)
     assert len(texts) > 10 and not [text for text, size, is_inside in texts if size < 11 or not is_inside]
     assert not overflow(page)
+    hidden = page.locator(".wide [id]").evaluate_all("all => all.map(each => each.id)")
+    assert not any(page.locator(f".narrow #{each}").count() for each in hidden)
 
 
 def test_a_dark_screen_is_followed_and_print_stays_light(page):

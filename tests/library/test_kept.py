@@ -223,4 +223,4 @@ def test_people_get_lines_and_programs_source_rows():
         [1, 3],
     )
     report = whole.encode("html").decode()
-    assert '<td class="number">504</td>' in report and "sheet row 504" in report and "count from 0" not in report
+    assert '"Sheet row">504</td>' in report and "sheet row 504" in report and "count from 0" not in report

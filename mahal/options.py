@@ -242,7 +242,7 @@ class ResultOptions(Options):
     row: Annotated[int, Field(ge=0)] | None = Field(
         None, description="The row for chart=contributions or profile. Default: the farthest."
     )
-    source: str | None = Field(
+    source: Annotated[str, Field(max_length=1000)] | None = Field(
         None, description="The input's name, for the report and the workbook's summary. Default: a file's own."
     )
 

@@ -1,7 +1,9 @@
 """Swagger UI and ReDoc, in a real browser."""
 
 import codecs
+import io
 import re
+import zipfile
 
 import pytest
 from playwright.sync_api import expect
@@ -32,6 +34,14 @@ class Operation:
     def execute(self):
         self.press(".execute")
         return self.block.locator(".live-responses-table tbody .response-col_status").text_content()
+
+
+def timeless(content):
+    """A workbook says when it was made, to the second."""
+    if not content.startswith(b"PK"):
+        return content
+    with zipfile.ZipFile(io.BytesIO(content)) as book:
+        return {name: book.read(name) for name in book.namelist() if name != "docProps/core.xml"}
 
 
 def test_every_example_works_after_the_quick_start_and_leaves_its_model_alone(page):
@@ -75,7 +85,7 @@ def test_each_download_has_curls_bytes(page, server):
             link.click()
         saved, direct = download.value.path().read_bytes(), server.http.post(sent.value.url, content=table)
         assert f'"{download.value.suggested_filename}"' in direct.headers["content-disposition"]
-        assert saved == direct.content, form
+        assert timeless(saved) == timeless(direct.content), form
     assert saved.startswith(codecs.BOM_UTF8)
 
 

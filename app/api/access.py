@@ -12,7 +12,16 @@ from mahal.errors import ForbiddenError, UnauthenticatedError
 PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
 # These hold no data and no model, and a browser must load them before it can send a key.
 _PUBLIC = re.compile(r"/(|docs|redoc|openapi\.json|metrics|static/.*|static-offline-docs/.*)")
-_READING_POSTS = ("/score", "/infer", "/whiten", "/drift", "/v1/detect", "/v1/distances", "/v2/repository/index")
+_READING_POSTS = (
+    "/score",
+    "/infer",
+    "/whiten",
+    "/drift",
+    "/v1/detect",
+    "/v1/distances",
+    "/v1/preview",
+    "/v2/repository/index",
+)
 _STREAMS = re.compile(r"/api/v1/models/[^/]+/streams")
 _HOST = re.compile(rb"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 # Proxies add these. uvicorn may also have taken the client's address from X-Forwarded-For, which anyone can send.

@@ -11,7 +11,20 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from app.api import aliases, distances, document, inference, logs, models, page, probes, scoring, streams, versions
+from app.api import (
+    aliases,
+    distances,
+    document,
+    inference,
+    logs,
+    models,
+    page,
+    preview,
+    probes,
+    scoring,
+    streams,
+    versions,
+)
 from app.api.access import Access, who_is_served
 from app.api.gate import Gate
 from app.api.metrics import Metrics
@@ -54,7 +67,7 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers={HTTPException: _no_such_route, RequestValidationError: _invalid_option},
     )
     # Routes are tried in order, so the busiest go first. Including a router would add a level to every lookup.
-    parts = scoring, models, versions, aliases, streams, inference, distances, probes, page
+    parts = scoring, models, versions, aliases, streams, inference, distances, probes, preview, page
     app.router.routes[:0] = [route for part in parts for route in part.router.routes]
     busiest = [each for each in app.routes if isinstance(each, CallRoute) and each.name in ("score", "infer")]
     app.add_middleware(Shortcut, routes=busiest)

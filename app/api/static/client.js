@@ -1,35 +1,52 @@
-// The public API, as the page uses it. URLs are relative, so that it also works behind a path prefix.
+// Requests to the service. URLs are relative, so that the page also works behind a path prefix.
 
 export class Problem extends Error {
-  constructor({ detail, status, errors = [] }) {
+  constructor(detail, status) {
     super(detail);
     this.status = status;
-    this.columns = errors.map((place) => place.column).filter(Boolean);
   }
 }
 
-function urlOf(path, query) {
+// Lists are read as a line of CSV.
+const listItem = (name) => `"${name.replaceAll('"', '""')}"`;
+
+// Options that are empty or false are left to the service.
+export function queryOf(options) {
+  const texts = Object.entries(options).map(([name, value]) => [
+    name,
+    Array.isArray(value) ? value.map(listItem).join() : value,
+  ]);
+  return new URLSearchParams(texts.filter(([, text]) => text)).toString();
+}
+
+function urlOf(path, options) {
   const url = new URL(`api/v1/${path}`, document.baseURI);
-  url.search = query;
+  url.search = queryOf(options);
   url.username = url.password = "";
   return url;
 }
 
-export async function post(path, query, file, key, signal) {
-  const headers = key ? { authorization: `Bearer ${key}` } : {};
-  const response = await fetch(urlOf(path, query), { method: "POST", body: file, headers, signal });
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new Problem({ detail: `The service answered ${response.status}. Try again.`, ...problem });
-}
+// fetch takes a header as one character for each byte, and throws on any other.
+const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
 
-// Lists are read as a line of CSV.
-export const listItem = (name) => `"${name.replaceAll('"', '""')}"`;
+// The body has no media type, as the one that a system gives a file is often wrong.
+export async function post(path, options, { file, key, signal, headers = {} }) {
+  const response = await fetch(urlOf(path, options), {
+    method: "POST",
+    body: await file.bytes,
+    headers: key ? { ...headers, authorization: `Bearer ${asBytes(key)}` } : headers,
+    signal,
+  });
+  if (response.ok) return response;
+  const { detail } = await response.json().catch(() => ({}));
+  throw new Problem(detail ?? `The service answered ${response.status}. Try again.`, response.status);
+}
 
 const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
-export function curlLine(model, query, file, needsKey) {
-  const key = needsKey ? ' -H "Authorization: Bearer $MAHAL_API_KEY"' : "";
-  const url = urlOf(`models/${model}/score`, query);
-  return `curl${key} --data-binary ${shellWord(`@./${file.name}`)} ${shellWord(url.href)}`;
+// The line names its version, so that it still works once the model has been replaced.
+export function curlLine({ name, version }, options, { file, key }) {
+  const header = key ? ' -H "Authorization: Bearer $MAHAL_API_KEY"' : "";
+  const url = urlOf(`models/${name}/score`, { version, ...options });
+  return `curl${header} --data-binary ${shellWord(`@./${file.name}`)} ${shellWord(url.href)}`;
 }

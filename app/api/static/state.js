@@ -1,0 +1,87 @@
+// The page's one state, and what follows from it. Nothing here touches the screen or the network.
+
+const DEFAULT_ALPHA = "0.025";
+const SERIES_ALPHA = "0.001";
+// From each setting that says how the file is read to its option.
+const READING = {
+  sheet: "sheet",
+  header: "header",
+  decimal: "decimal",
+  missing: "missing",
+  skip_rows: "skip_rows",
+  delimiter: "delimiter",
+  encoding: "encoding",
+  names: "columns",
+};
+
+// What belongs to one file, and is dropped with it.
+export const blank = () => ({
+  file: null, // { name, bytes }, the bytes being a promise.
+  choices: {}, // The settings that the user has made. The others follow the preview.
+  ticks: new Map(), // Likewise for columns: from a name to whether it is used.
+  preview: null, // The first rows, and the `reading` query that gave them.
+  report: null,
+  phase: "empty", // Then "running", and "shown" or "failed". While it runs, `report` is the previous one.
+  name: "",
+  problem: null,
+  taken: null, // The name that the user is asked about before its model is replaced.
+  saved: null,
+});
+
+export const state = { ...blank(), key: "", format: "xlsx", task: null };
+
+const listeners = [];
+export const subscribe = (listener) => listeners.push(listener);
+
+export function update(changes) {
+  Object.assign(state, changes);
+  for (const listener of listeners) listener(state);
+}
+
+// What every control shows, and every request sends. A choice of a column that is gone waits for its return.
+export function settingsOf({ choices, preview }) {
+  const names = ["", ...(preview?.columns ?? []).map((column) => column.name)];
+  const chosen = (setting, likely) => (names.includes(choices[setting]) ? choices[setting] : (likely ?? ""));
+  const series = Boolean(choices.series);
+  return {
+    ...choices,
+    series,
+    id: chosen("id", preview?.id),
+    group_by: chosen("group_by"),
+    time: series ? chosen("time", preview?.time) : "",
+    method: series ? "" : choices.method,
+    alpha: choices.alpha ?? (series ? SERIES_ALPHA : DEFAULT_ALPHA),
+  };
+}
+
+export function columnsOf(state) {
+  const { id, group_by, time } = settingsOf(state);
+  return (state.preview?.columns ?? []).map(({ name, kind, usable }) => {
+    const isFree = usable && ![id, group_by, time].includes(name);
+    const isUsual = kind === "measurement";
+    return { name, isFree, isUsual, isUsed: isFree && (state.ticks.get(name) ?? isUsual) };
+  });
+}
+
+export const alphaOf = (state) => Number(settingsOf(state).alpha.replace(",", "."));
+
+export const readingOf = ({ choices }) =>
+  Object.fromEntries(Object.entries(READING).map(([setting, option]) => [option, choices[setting]?.trim()]));
+
+// The options of the report, the downloads, the model and its curl line.
+export function optionsOf(state) {
+  const { id, group_by, time, series, method } = settingsOf(state);
+  const columns = columnsOf(state);
+  const names = (test) => columns.filter(test).map((column) => column.name);
+  // Listing only the exceptions keeps a wide table's URL short, but a column that is usually left out needs a full list.
+  const needsList = columns.some((each) => each.isUsed && !each.isUsual);
+  const features = needsList ? names((each) => each.isUsed) : [];
+  const exclude = needsList ? [] : names((each) => each.isFree && each.isUsual && !each.isUsed);
+  const reading = readingOf(state);
+  const fit = { ...reading, method, alpha: alphaOf(state), group_by, time, series, features, exclude };
+  return {
+    detect: { ...fit, id, source: state.file.name },
+    fit: { ...fit, exclude: id ? [...exclude, id] : exclude },
+    score: { ...reading, id },
+  };
+}

@@ -1,0 +1,187 @@
+"""The page gives what it shows, in Chromium and in Firefox."""
+
+import io
+import re
+
+import openpyxl
+import pandas as pd
+import pytest
+from selenium.webdriver import ActionChains, Keys
+
+from tests.servers import ROOT, Server, new_name, ok, wait_until
+
+PUMPS = (ROOT / "examples/pumps.csv").read_bytes()
+# Few rows and one feature, as a report's time goes on its charts.
+FLOWS = b"reading,site,flow\n" + b"".join(line.rsplit(b",", 2)[0] + b"\n" for line in PUMPS.splitlines()[1:61])
+
+
+@pytest.fixture(scope="module")
+def locked():
+    with Server(api_key="sesame") as server:
+        yield server
+
+
+def headline(scores):
+    return f"{scores['n_outliers']} of {scores['n_rows']} rows flagged"
+
+
+def stored(server, name):
+    return ok(server.http.get(f"/api/v1/models/{name}"))
+
+
+def save(user, name):
+    user.type("#name", name)
+    user.press("#save")
+    return user["#curl"].text
+
+
+def test_the_example_leads_to_the_users_own_table_with_flags(user, server):
+    user.press("#example")
+    scores = server.detect(PUMPS, id="reading")
+    assert user.report("h1").startswith(headline(scores))
+    assert "R088" in user.report("table")
+    assert "features=" not in user.report()
+    original = pd.read_csv(io.BytesIO(PUMPS))
+    table = pd.read_excel(io.BytesIO(user.download("all", "pumps-with-flags.xlsx")))
+    pd.testing.assert_frame_equal(table[original.columns], original)
+    flags = table["is_outlier"]
+    assert flags.tolist() == scores["is_outlier"] == table["reason"].notna().tolist()
+    user.select("#format", "csv")
+    for what, name, rows in ("flagged", "pumps-flagged.csv", flags), ("normal", "pumps-cleaned.csv", ~flags):
+        assert pd.read_csv(io.BytesIO(user.download(what, name)))["reading"].tolist() == list(original["reading"][rows])
+
+    # On paper, the report must flow across pages with nothing to cut it off. A frame would not.
+    assert user.script("return document.querySelector('iframe')") is None
+    assert user.driver.print_page()
+
+
+def test_a_download_follows_an_alpha_that_was_just_typed_and_a_bad_one_gives_nothing(user, server):
+    user.open("flows.csv", FLOWS)
+    before, expected = user.report("h1"), headline(server.detect(FLOWS, alpha=0.4))
+    user.type("#alpha", "0,4")
+    assert expected in user.download("report", "flows-report.html").decode()
+    assert expected in user.report("h1") != before
+    for alpha in "", "5":
+        user.type("#alpha", alpha)
+        user.wait()
+        assert "Alpha must lie between 0 and 1" in user["#problem"].text
+        assert not (user["#report"].is_displayed() or user["#download-all"].is_enabled() or user["#save"].is_enabled())
+
+
+def test_another_file_never_gets_the_results_of_the_one_before(user, server):
+    name, shorter = new_name(), b"\n".join(FLOWS.splitlines()[:41])
+    user.hold("source=first")
+    user.choose("first.csv", FLOWS)
+    wait_until(lambda: user.script("return window.isHeld"))
+    user.type("#name", name)
+    user["#save"].click()
+    user.choose("second.csv", shorter)
+    user.script("release()")
+    assert "of 40 rows" in user.report("h1")
+    assert "Saving was stopped" in user["#problem"].text
+    assert server.http.get(f"/api/v1/models/{name}").status_code == 404
+    assert len(pd.read_excel(io.BytesIO(user.download("all", "second-with-flags.xlsx")))) == 40
+
+
+def test_a_model_is_saved_once_and_replaced_only_when_the_user_agrees(user, server):
+    name = new_name()
+    user.open("flows.csv", FLOWS)
+    user.type("#name", name)
+    ActionChains(user.driver).double_click(user["#save"]).perform()
+    user.wait()
+    line = user["#curl"].text
+    user.open("other.csv", FLOWS.replace(b"flow", b"level"))
+    save(user, name)
+    assert name in user["#question"].text
+    user.press("#cancel")
+    assert stored(server, name)["version"] == 1
+    user.press("#save")
+    user.press("#replace")
+    assert stored(server, name)["version"] == 2
+    assert user.run(line)["n_rows"] == 60
+
+
+def test_file_names_give_distinct_model_names(user):
+    files = [
+        "данные.csv",
+        "замеры.csv",
+        "流量 2024.csv",
+        "Größe.csv",
+        "café (1).csv",
+        "a" * 70 + "1",
+        "a" * 70 + "2",
+        "!",
+    ]
+    names = user.script("return import('/static/names.js').then((it) => arguments[0].map(it.modelNameOf))", files)
+    assert len(set(names)) == len(files)
+    assert all(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name) for name in names)
+    assert names[2].startswith("table-2024-")
+    assert names[4] == "cafe-1"
+
+
+def test_a_dropped_file_is_put_right_with_the_controls_down_to_the_curl_line(user, server):
+    name, column = "it's $(echo x) `y`.csv", '<img src=x onerror=alert(1)>, "a"'
+    frame = pd.read_csv(io.BytesIO(FLOWS)).assign(**{column: "7", "order_id": [n * n % 101 for n in range(60)]})
+    frame.loc[3, column] = "about 12"
+    (user.folder / name).write_text(content := frame.to_csv(index=False))
+    user.script(
+        """const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([arguments[0]], arguments[1], { type: "application/x-unheard-of" }));
+        document.querySelector("h1").dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));""",
+        *(content, name),
+    )
+    user.wait()
+    assert "untick the column under “Columns”" in user["#problem"].text
+    assert "exclude=" not in user["#problem"].text
+    assert column in user["#rows"].text
+    user.box(column).click()
+    user.box("order_id").click()
+    user.box("flow").click()
+    assert user.run(save(user, model := new_name()))["id"][0] == "R001"
+    assert stored(server, model)["features"] == ["order_id"]
+
+
+def test_reading_controls_keep_the_other_settings_and_move_no_button(user, server):
+    book = openpyxl.Workbook()
+    for sheet, scale in (book.active, 1), (book.create_sheet("Later"), 100):
+        sheet.append(["tag", "code", "site", "flow", "spare"])
+        for row in range(40):
+            sheet.append([f"t{row}", f"c{row}", "ab"[row % 2], scale * (7 + row * row % 23), row % 7])
+    book.save(file := io.BytesIO())
+    user.open("book.xlsx", file.getvalue())
+    user.select("#id", "code")
+    user.select("#group_by", "site")
+    user.box("spare").click()
+    place = user["#save"].rect
+    user["#reading summary"].click()
+    user.select("#sheet", "Later")
+    user.type("#missing", "800")
+    assert user["#save"].rect == place
+    user.wait()
+    assert user["#rows"].text.splitlines()[-5:-3] == ["t0 c0 a 700 0", "t1 c1 b 1"]
+    assert [user[each].get_property("value") for each in ("#id", "#group_by")] == ["code", "site"]
+    assert user["#save"].rect == place
+    scores = user.run(save(user, model := new_name()))
+    assert (stored(server, model)["features"], scores["id"][0], scores["distance"][1]) == (["flow"], "c0", None)
+
+
+def test_a_time_column_is_offered_as_a_series(user, server):
+    user.open("log.csv", pd.read_csv(ROOT / "examples/pump-monday.csv").iloc[:400, :2].to_csv(index=False).encode())
+    assert user["#alpha"].get_property("value") == "0.025"
+    user.press("#accept")
+    assert [user[each].get_property("value") for each in ("#alpha", "#time")] == ["0.001", "time"]
+    scores = user.run(save(user, new_name()))
+    assert scores["alpha"] == 0.001
+    assert "episodes" in scores
+
+
+def test_it_asks_for_the_key_until_it_is_right_and_keeps_it_out_of_the_curl_line(user, locked):
+    user.visit(locked)
+    user.open("flows.csv", FLOWS)
+    for key, problem in ("ses\N{EN DASH}ame", "needs a key"), ("sesame", "That key is wrong"):
+        assert problem in user["#problem"].text
+        user.type("#key", key + Keys.ENTER)
+        user.wait()
+    line = save(user, new_name())
+    assert user.run(line, api_key="sesame")["id"][0] == "R001"
+    assert "sesame" not in user.driver.page_source

@@ -1,0 +1,48 @@
+"""The page's files, and the preview of a table."""
+
+import subprocess
+import sys
+
+import pytest
+
+from app.api.page import FILES
+from tests.servers import ROOT, ok, refused
+
+PUMPS = (ROOT / "examples/pumps.csv").read_bytes()
+
+
+def test_the_page_covers_no_other_path(server):
+    assert "unsafe" not in server.http.get("/").headers["content-security-policy"]
+    assert "swagger" in server.http.get("/docs").text
+    for path in "/nowhere", "/static/nowhere.js", "/static/", "/static/%00":
+        refused(server.http.get(path), 404)
+    assert (FILES / "pumps.csv").read_bytes() == PUMPS
+
+
+def test_scripts_keep_their_media_type_whatever_the_system_says():
+    code = "import mimetypes as m; m.add_type('text/plain', '.js'); import app.api.page; print(m.guess_type('a.js')[0])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).strip() == "text/javascript"
+
+
+def test_the_preview_shows_cells_as_they_are_read(server):
+    content = "site;order_id;flow;gap\na;7;1,5;\na;9;-77;\nb;4;oops;\nb;5;1.234,5;\n"
+    preview = ok(server.post("preview", content, missing="-77"))
+    assert [each["kind"] for each in preview["columns"]] == ["text", "index", "measurement", "empty"]
+    assert preview["columns"][2]["cells"] == ["1.5", "", "oops", "1234.5"]
+    assert (preview["n_rows"], preview["id"], preview["time"]) == (4, "order_id", None)
+
+
+@pytest.mark.parametrize(
+    ("content", "likely"),
+    [
+        ("when,tag,x\n2024-03-01,a,1\n2024-03-02,b,5\n2024-03-03,c,2\n", ("tag", "when")),
+        ("Date,Time,x\n2024-03-01,10:00,1\n2024-03-01,11:00,5\n2024-03-02,10:00,2\n", (None, "Date,Time")),
+        ("a,a,x\np,q,1\nr,s,2\n", (None, None)),
+        ('[{"a": [1], "x": 1}, {"a": [2], "x": 2}]', (None, None)),
+        ("[[1, 2], [3, 4]]", (None, None)),
+        ("a,b\n", (None, None)),
+    ],
+)
+def test_the_preview_finds_the_likely_id_and_time(server, content, likely):
+    preview = ok(server.post("preview", content))
+    assert (preview["id"], preview["time"]) == likely

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from xml.etree import ElementTree
 
@@ -54,6 +54,7 @@ def preview(table: Table, file: bytes) -> Preview:
     }
     candidates = list(islice(labels.items(), N_CANDIDATES))
     times = [each.name for _, each in candidates if each.kind != "index" and _holds_times(table, each.name)]
+    columns = [replace(each, kind="time") if each.name in times else each for each in columns]
     distinct = [each.name for at, each in candidates if _names_rows(table, at)]
     likely_id = min(distinct, key=times.__contains__, default=None)
     sheets = _sheets(file) if table.line_word == "sheet row" else []

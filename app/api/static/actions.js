@@ -1,8 +1,8 @@
 // What the user can do. Every change begins a new run, which makes the report; downloads and models wait for it.
-import { Problem, curlLine, post, queryOf } from "./client.js";
+import { Problem, curlLine, post } from "./client.js";
 import { problemOf } from "./messages.js";
 import { MODEL_NAME, modelNameOf, stemOf } from "./names.js";
-import { alphaOf, blank, columnsOf, optionsOf, readingOf, state, update } from "./state.js";
+import { alphaOf, blank, columnsOf, isPreviewCurrent, optionsOf, readingOf, state, update } from "./state.js";
 
 const TYPING_MS = 300; // Longer than the usual gap between keystrokes.
 const SUFFIXES = { all: "with-flags", flagged: "flagged", normal: "cleaned" };
@@ -29,12 +29,12 @@ async function analyse(signal, delay) {
   try {
     await new Promise((resolve) => setTimeout(resolve, delay));
     signal.throwIfAborted();
-    const reading = queryOf(readingOf(state));
-    if (state.preview?.reading !== reading) {
-      show({ preview: { ...(await (await post("preview", readingOf(state), sending)).json()), reading } });
+    if (!isPreviewCurrent(state)) {
+      const reading = readingOf(state);
+      show({ preview: { ...(await (await post("preview", reading, sending)).json()), reading } });
     }
     requireSound();
-    const response = await post("detect", { ...optionsOf(state).detect, format: "html" }, sending);
+    const response = await post("detect", { ...optionsOf(state).report, format: "html" }, sending);
     show({ report: await response.text(), phase: "shown" });
     return true;
   } catch (error) {
@@ -63,7 +63,7 @@ async function whenShown(label, task) {
     if (isShown) await task(optionsOf(state), { file: state.file, key: state.key, signal });
   } catch (error) {
     const overtaken = new Problem(`${label} was stopped, as the file or a setting changed. Press its button again.`);
-    fail(error.name === "AbortError" ? overtaken : error, () => whenShown(label, task));
+    if (state.phase !== "failed") fail(error.name === "AbortError" ? overtaken : error, () => whenShown(label, task));
   }
   update({ task: null });
 }
@@ -89,10 +89,10 @@ export function useKey(key) {
 
 export function download(what) {
   const { format } = state;
-  whenShown("The download", async ({ detect }, sending) => {
+  whenShown("The download", async ({ table }, sending) => {
     const stem = stemOf(sending.file.name);
     if (what === "report") return offer(new Blob([state.report], { type: "text/html" }), `${stem}-report.html`);
-    const options = { ...detect, keep: "all", rows: what, explain: what !== "normal", format };
+    const options = { ...table, keep: "all", rows: what, explain: what !== "normal", format };
     offer(await (await post("detect", options, sending)).blob(), `${stem}-${SUFFIXES[what]}.${format}`);
   });
 }

@@ -11,7 +11,7 @@ export class Problem extends Error {
 const listItem = (name) => `"${name.replaceAll('"', '""')}"`;
 
 // Options that are empty or false are left to the service.
-export function queryOf(options) {
+function queryOf(options) {
   const texts = Object.entries(options).map(([name, value]) => [
     name,
     Array.isArray(value) ? value.map(listItem).join() : value,

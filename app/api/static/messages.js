@@ -27,14 +27,12 @@ const PHRASES = [
   [/encoding=, as in encoding=/g, "encoding=, such as "],
   [/say missing=(.*?)(?=\.( |$))/g, "enter $1 in missing="],
   [/say header=\w+/g, "say so with header="],
-  [/name its timestamps with time=, or use series=true if it has none/g, "tick “Time series”"],
-  [/Use such rows with incomplete=use/g, "Use such rows with the automatic method"],
   [/Use rows=flagged, keep fewer columns, or use format=csv/g, "Download the flagged rows, or choose “as CSV”"],
   [/,? or (PUT a known mean and covariance|use cutoff=\w+)/g, ""],
   [/\bmethod=(\w+)/g, (_, name) => `the method “${METHODS[name] ?? name[0].toUpperCase() + name.slice(1)}”`],
   [/\bThe option (\w+)/g, (whole, name) => CONTROLS[name] ?? whole],
   [/\b(with|out with) (group_by|exclude)\b(?!=)/g, "$1 $2="],
-  [/\b([a-z_]+)=(\w*)/g, (whole, name, value) => (Object.hasOwn(CONTROLS, name) ? CONTROLS[name] + (value && ` (${value})`) : whole)],
+  [/\b([a-z_]+)=(\w*)/g, (whole, name, value) => (CONTROLS[name] ? CONTROLS[name] + (value && ` (${value})`) : whole)],
   [/\bSend\b/g, "Use"],
 ];
 // The service puts users' own text in quotes, and that stays as it is.
@@ -42,11 +40,12 @@ const QUOTED = /((?<!\w)'(?:[^'\\]|\\.)*'(?!\w))/;
 
 const reworded = (text) => PHRASES.reduce((result, [pattern, words]) => result.replace(pattern, words), text);
 
-export const inPageTerms = (message) =>
+const inPageTerms = (message) =>
   message
     .split(QUOTED)
     .map((part, at) => (at % 2 ? part : reworded(part)))
-    .join("");
+    .join("")
+    .replace(/^the /, "The ");
 
 export function problemOf(error, key) {
   if (!(error instanceof Problem)) {

@@ -19,7 +19,7 @@ export const blank = () => ({
   file: null, // { name, bytes }, the bytes being a promise.
   choices: {}, // The settings that the user has made. The others follow the preview.
   ticks: new Map(), // Likewise for columns: from a name to whether it is used.
-  preview: null, // The first rows, and the `reading` query that gave them.
+  preview: null, // The first rows, and the `reading` options that gave them.
   report: null,
   phase: "empty", // Then "running", and "shown" or "failed". While it runs, `report` is the previous one.
   name: "",
@@ -68,6 +68,8 @@ export const alphaOf = (state) => Number(settingsOf(state).alpha.replace(",", ".
 export const readingOf = ({ choices }) =>
   Object.fromEntries(Object.entries(READING).map(([setting, option]) => [option, choices[setting]?.trim()]));
 
+export const isPreviewCurrent = (state) => JSON.stringify(state.preview?.reading) === JSON.stringify(readingOf(state));
+
 // The options of the report, the downloads, the model and its curl line.
 export function optionsOf(state) {
   const { id, group_by, time, series, method } = settingsOf(state);
@@ -79,9 +81,8 @@ export function optionsOf(state) {
   const exclude = needsList ? [] : names((each) => each.isFree && each.isUsual && !each.isUsed);
   const reading = readingOf(state);
   const fit = { ...reading, method, alpha: alphaOf(state), group_by, time, series, features, exclude };
-  return {
-    detect: { ...fit, id, source: state.file.name },
-    fit: { ...fit, exclude: id ? [...exclude, id] : exclude },
-    score: { ...reading, id },
-  };
+  // A fit takes no id, and the user's own table would get that column twice.
+  const withoutId = { ...fit, exclude: id ? [...exclude, id] : exclude };
+  const source = state.file.name;
+  return { report: { ...fit, id, source }, table: { ...withoutId, source }, fit: withoutId, score: { ...reading, id } };
 }

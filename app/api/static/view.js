@@ -1,6 +1,5 @@
 // State → screen. Users' text arrives only as text nodes and values.
-import { inPageTerms } from "./messages.js";
-import { columnsOf, settingsOf } from "./state.js";
+import { columnsOf, isPreviewCurrent, settingsOf } from "./state.js";
 
 const MOST_SHOWN_COLUMNS = 60;
 const KINDS = { measurement: "numbers", index: "ids", time: "times", text: "text", empty: "empty" };
@@ -38,6 +37,7 @@ export function render(state) {
   ifChanged("preview", state.preview, renderPreview);
   ifChanged("report", state.report, renderReport);
   $("report").classList.toggle("stale", phase !== "shown");
+  $("rows").classList.toggle("stale", !isPreviewCurrent(state));
   renderControls(state);
   renderMessages(state);
 }
@@ -109,7 +109,6 @@ function renderReport(report) {
   const parsed = new DOMParser().parseFromString(report, "text/html");
   const style = new CSSStyleSheet();
   style.replaceSync(parsed.querySelector("style").textContent.replaceAll(":root", ":host"));
-  for (const note of parsed.querySelectorAll("li:not(:has(*))")) note.textContent = inPageTerms(note.textContent);
   root.adoptedStyleSheets = [style];
   root.replaceChildren(parsed.body);
 }

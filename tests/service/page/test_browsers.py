@@ -1,11 +1,15 @@
 """The page gives what it shows, in Chromium and in Firefox."""
 
+import base64
 import io
 import re
+import shutil
+import subprocess
 
 import openpyxl
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 from selenium.webdriver import ActionChains, Keys
 
 from tests.servers import ROOT, Server, new_name, ok, wait_until
@@ -40,19 +44,38 @@ def test_the_example_leads_to_the_users_own_table_with_flags(user, server):
     scores = server.detect(PUMPS, id="reading")
     assert user.report("h1").startswith(headline(scores))
     assert "R088" in user.report("table")
-    assert "features=" not in user.report()
     original = pd.read_csv(io.BytesIO(PUMPS))
     table = pd.read_excel(io.BytesIO(user.download("all", "pumps-with-flags.xlsx")))
     pd.testing.assert_frame_equal(table[original.columns], original)
     flags = table["is_outlier"]
-    assert flags.tolist() == scores["is_outlier"] == table["reason"].notna().tolist()
+    assert flags.tolist() == scores["is_outlier"] == table["cause"].notna().tolist()
     user.select("#format", "csv")
     for what, name, rows in ("flagged", "pumps-flagged.csv", flags), ("normal", "pumps-cleaned.csv", ~flags):
         assert pd.read_csv(io.BytesIO(user.download(what, name)))["reading"].tolist() == list(original["reading"][rows])
 
-    # On paper, the report must flow across pages with nothing to cut it off. A frame would not.
-    assert user.script("return document.querySelector('iframe')") is None
-    assert user.driver.print_page()
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")
+def test_every_flagged_row_is_printed(user):
+    user.choose("flows.csv", FLOWS)
+    user.type("#alpha", "0.95")
+    shown = re.findall(r"R\d{3}", user.report("table"))
+    pdf = base64.b64decode(user.driver.print_page())
+    printed = subprocess.check_output(["pdftotext", "-", "-"], input=pdf).decode()
+    assert len(shown) > 50  # More than a page holds.
+    assert set(re.findall(r"R\d{3}", printed)) == set(shown)
+    assert "Save model" not in printed
+
+
+def test_a_phone_in_dark_mode_shows_the_answer_on_its_first_screen(page, server):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    page.goto(server.url)
+    page.set_input_files("#file", {"name": "long " * 40, "mimeType": "text/csv", "buffer": FLOWS})
+    expect(page.locator("#report h1")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    for body in page.locator("body").all():  # The page's and the report's.
+        colour = body.evaluate("(body) => getComputedStyle(body).backgroundColor")
+        assert max(map(int, re.findall(r"\d+", colour))) < 64
 
 
 def test_a_download_follows_an_alpha_that_was_just_typed_and_a_bad_one_gives_nothing(user, server):

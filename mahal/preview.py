@@ -58,7 +58,7 @@ def preview(table: Table, file: bytes) -> Preview:
     distinct = [each.name for at, each in candidates if _names_rows(table, at)]
     likely_id = min(distinct, key=times.__contains__, default=None)
     sheets = _sheets(file) if table.line_word == "sheet row" else []
-    return Preview(table.n_rows, columns, sheets, likely_id, _likely_time(table, times))
+    return Preview(table.n_rows, columns, sheets, likely_id, _likely_time(table, times, distinct))
 
 
 def _column(table: Table, position: int, reason: Reason | None) -> ColumnPreview:
@@ -93,9 +93,11 @@ def _holds_times(table: Table, name: str) -> bool:
     return True
 
 
-def _likely_time(table: Table, times: list[str]) -> str | None:
+def _likely_time(table: Table, times: list[str], distinct: list[str]) -> str | None:
+    """A date that repeats may have its time of day in the next column."""
     pair = ",".join(times[:2])
-    return pair if len(times) > 1 and _holds_times(table, pair) else next(iter(times), None)
+    is_split = len(times) > 1 and times[0] not in distinct and _holds_times(table, pair)
+    return pair if is_split else next(iter(times), None)
 
 
 def _sheets(file: bytes) -> list[str]:

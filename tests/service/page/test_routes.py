@@ -37,6 +37,7 @@ def test_the_preview_shows_cells_as_they_are_read(server):
     [
         ("when,tag,x\n2024-03-01,a,1\n2024-03-02,b,5\n2024-03-03,c,2\n", ("tag", "when")),
         ("Date,Time,x\n2024-03-01,10:00,1\n2024-03-01,11:00,5\n2024-03-02,10:00,2\n", (None, "Date,Time")),
+        ("day,took,x\n2024-03-01,00:10,1\n2024-03-02,00:10,5\n2024-03-03,00:20,2\n", ("day", "day")),
         ("a,a,x\np,q,1\nr,s,2\n", (None, None)),
         ('[{"a": [1], "x": 1}, {"a": [2], "x": 2}]', (None, None)),
         ("[[1, 2], [3, 4]]", (None, None)),

@@ -21,7 +21,19 @@ from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
 from mahal.results import Result
-from mahal.tables import Column, Kept, Table, Times, Typing, taken, text_array, write_csv_like, write_json, write_table
+from mahal.tables import (
+    Column,
+    Kept,
+    Table,
+    Times,
+    Typing,
+    arrow_array,
+    taken,
+    text_array,
+    write_csv_like,
+    write_json,
+    write_table,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -270,6 +282,12 @@ class Scores(Result):
         rows, step = self.outliers, max(REASONED_CELLS // len(self.features), 1)
         return [reason for at in range(0, len(rows), step) for reason in self.explain(rows[at : at + step]).reasons]
 
+    def reasons_by_row(self) -> pa.Array:
+        """With null for the rows that are not among `outliers`."""
+        places = np.full(self.n_rows, len(self.reasons))
+        places[self.outliers] = np.arange(len(self.reasons))
+        return text_array([*self.reasons, None]).take(arrow_array(places))
+
     @property
     def row_word(self) -> str:
         """What a person calls the numbers that `row_number` gives."""
@@ -356,10 +374,12 @@ class Scores(Result):
         lists = self.row_lists()
         if self.explanations is not None:
             lists |= self.explanations.main_causes(self.n_rows)
+        if self.explanations is not None and self.kept and self.rows is None:
+            lists["reason"] = self.reasons_by_row()
         if self.source_row is not None:  # Last, so that it moves no column that a program counts on.
             lists["source_row"] = lists.pop("source_row")
         lists = self._chosen(lists)
-        return lists | {"reason": text_array(self.reasons)} if "reason" in lists else lists
+        return lists | {"reason": text_array(self.reasons)} if self.options.rows == "flagged" else lists
 
     def _chosen(self, lists: dict[str, Any]) -> dict[str, Any]:
         if self.rows is None:

@@ -19,6 +19,7 @@ from app.api import (
     logs,
     models,
     page,
+    preview,
     probes,
     reference,
     scoring,
@@ -71,7 +72,7 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers={HTTPException: _no_such_route, RequestValidationError: _invalid_option},
     )
     # Routes are tried in order, so the busiest go first. Including a router would add a level to every lookup.
-    parts = scoring, models, versions, aliases, streams, inference, distances, probes, reference, page
+    parts = scoring, models, versions, aliases, streams, inference, distances, probes, reference, page, preview
     app.router.routes[:0] = [route for part in parts for route in part.router.routes]
     busiest = [each for each in app.routes if isinstance(each, CallRoute) and each.name in ("score", "infer")]
     app.add_middleware(Shortcut, routes=busiest)

@@ -55,9 +55,7 @@ class FullScores(Result):
     def to_columns(self) -> dict[str, Any]:
         columns, explained = self.scores.row_lists(), self.scores.explanations
         if self.scores.options.rows == "flagged":
-            places = np.full(self.scores.n_rows, len(self.scores.reasons))
-            places[self.scores.outliers] = np.arange(len(self.scores.reasons))
-            columns["reason"] = tables.text_array([*self.scores.reasons, None]).take(tables.arrow_array(places))
+            columns["reason"] = self.scores.reasons_by_row()
         if explained is not None:
             columns |= explained.main_causes(self.scores.n_rows)
             numbers = explained.packed()

@@ -140,7 +140,7 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
     values = np.empty((len(positions), table.n_rows if whole is None else 0))
     kept: dict[int, Reading] = {}
     set_aside: dict[Reason, list[str]] = {}
-    parts = _date_parts(table)
+    parts = date_part_positions(table)
     for position in positions:
         name, reading = table.names[position], Reading()
         out = values[len(kept)] if whole is None else whole[position].astype(np.float64, copy=False)
@@ -168,7 +168,7 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
     return Features(names, chosen, (*table.notes, *on_readings(readings), *reasons), readings)
 
 
-def _date_parts(table: Table) -> set[int]:
+def date_part_positions(table: Table) -> set[int]:
     """Columns that are left out still count as neighbours."""
     named = {at: words for at, name in enumerate(table.names) if table.named and may_be_part(words := words_of(name))}
     columns: dict[int, tuple[str, Floats | None]] = {}

@@ -53,7 +53,6 @@ def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) ->
         cutoff=wording.CUTOFFS[scores.cutoff],
         cautions=[note for note in scores.notes if note.code in wording.CAUTIONS],
         notes=[note for note in scores.notes if note.code not in {*wording.CAUTIONS, *wording.CHOICES}],
-        noted=list(dict.fromkeys(name for note in scores.notes for name in note.columns)),
         charts=[render(plot, "svg").decode() for plot in plots],
         narrow=[render(plot, "svg", WIDTH).decode() for plot in plots if isinstance(plot, Timeline)],
         style=STYLE,

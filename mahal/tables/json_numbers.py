@@ -4,9 +4,13 @@ import threading
 from typing import Any
 
 import numpy as np
-import simdjson
 
 from mahal.tables.columns import Floats
+
+try:
+    import simdjson
+except ModuleNotFoundError:  # It has no wheels for Python 3.14, where the general parser reads every array.
+    simdjson = None  # type: ignore[assignment]
 
 # simdjson copies nothing but numbers, so this number stands in for null and NaN.
 _GAP = -1.2345678e-301
@@ -17,6 +21,8 @@ _parsers = threading.local()
 
 def plain_numbers(text: bytes, as_rows: bool) -> Floats | None:
     """A flat list of numbers, or rows of one length. None for anything else, valid or not."""
+    if simdjson is None:
+        return None
     if b"t" in text or b"f" in text:
         text = text.replace(b"true", b" 1 ").replace(b"false", b" 0 ")
     n_gaps = 0

@@ -7,9 +7,11 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.servers import PATIENCE
+
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=PATIENCE * 1000)
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +27,7 @@ def page(browser):
     """Fails the test on a script error, a policy violation or a request that leaves the machine."""
     faults = []
     with browser.new_context() as context:
+        context.set_default_timeout(PATIENCE * 1000)
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)

@@ -1,8 +1,12 @@
 import app  # noqa: F401, I001  (sets the BLAS threads, which must happen before NumPy loads)
+import os
+
 import numpy as np
 import pytest
 
-pytest_plugins = ["tests.browsers", "tests.postgres", "tests.servers"]
+pytest_plugins = ["tests.servers", "tests.browsers", "tests.postgres"]
+# The tests start Python hundreds of times, and each would compile the project again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture

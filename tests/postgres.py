@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +9,8 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+
+from tests.servers import free_port
 
 
 class Postgres:
@@ -21,8 +22,7 @@ class Postgres:
         self._data = folder / "data"
         self._numbers = count(1)
         self._user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port: int = probe.getsockname()[1]
+        self.port: int = free_port()
         if self._user:
             shutil.chown(folder, self._user)
         self._run("initdb", "--username=mahal", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")

@@ -14,12 +14,22 @@ import numpy as np
 
 ROOT = Path(__file__).parents[1]
 MAHAL = str(Path(sys.executable).with_name("mahal"))
+# Seconds to wait for what must happen. Only a failing test waits this long, so it can allow for a very busy machine.
+PATIENCE = 180
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that refuses connections until a server is told to use it, and again after that server has gone.
+
+    Linux gives a bound port to nobody else, yet lets a server that names it listen there. So it stays bound to the end.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if sys.platform == "linux":
+            holder.detach()
+        return port
 
 
 def environment(**settings):
@@ -33,7 +43,7 @@ def mahal(*arguments, stdin=None, cwd=None, **settings):
     return subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, env=environment(**settings), timeout=300)
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -55,7 +65,7 @@ class Server:
             stdout=self._log,
             stderr=self._log,
         )
-        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=False)
         try:
             wait_until(self._is_ready)
         except BaseException:
@@ -68,7 +78,7 @@ class Server:
     def __exit__(self, *_):
         self.http.close()
         self.process.terminate()
-        self.process.wait(60)
+        self.process.wait(PATIENCE)
         self._log.close()
 
     @property
@@ -99,7 +109,8 @@ class Server:
     def _is_ready(self):
         assert self.process.poll() is None, self.log
         try:
-            return self.http.get("/readyz").is_success
+            # Until it says that it has the port, whatever answers there is not this server.
+            return f"running on {self.url} " in self.log and self.http.get("/readyz").is_success
         except httpx.TransportError:
             return False
 

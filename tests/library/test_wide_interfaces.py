@@ -10,7 +10,7 @@ import mahal
 from app.api.schemas import ScoresReply
 from mahal.errors import InvalidOptionError
 from mahal.tables import read_table
-from tests.servers import new_name
+from tests.servers import PATIENCE, new_name
 
 pytestmark = pytest.mark.filterwarnings("ignore::mahal.NoteWarning")
 
@@ -65,5 +65,5 @@ def test_long_records_are_read_by_their_keys(rows, step):
 def test_the_widest_table_has_room_for_an_id(server, rng):
     rows = rng.normal(size=(12, 10_000)).tolist()
     records = [{"sample": f"s{n}"} | {f"g{at}": cell for at, cell in enumerate(row)} for n, row in enumerate(rows)]
-    reply = httpx.post(f"{server.url}/api/v1/detect?id=sample", json=records, timeout=30).json()
+    reply = httpx.post(f"{server.url}/api/v1/detect?id=sample", json=records, timeout=PATIENCE).json()
     assert (reply["id"][-1], len(reply["fit"]["features"])) == ("s11", 10_000)

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.servers import Server, new_name, ok, refused
+from tests.servers import PATIENCE, Server, new_name, ok, refused
 
 IDENTITY = {"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}
 OFFER = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAMAAABkAAQCAAAAAAIAAAAA"}
@@ -25,7 +25,7 @@ def test_a_client_that_offers_http2_is_served_over_http1(command):
 
 
 def test_a_tunnel_is_refused(server):
-    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+    with socket.create_connection(("127.0.0.1", server.port), timeout=PATIENCE) as connection:
         connection.sendall(b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert connection.recv(100).startswith(b"HTTP/1.1 400")
 

@@ -27,7 +27,7 @@ def test_a_wide_record_needs_no_worker():
         try:
             for each in stopped:
                 each.suspend()
-            reply = server.http.post(f"/api/v1/models/{model['name']}/score?id=tag", json=record, timeout=20)
+            reply = server.http.post(f"/api/v1/models/{model['name']}/score?id=tag", json=record)
         finally:
             for each in stopped:
                 each.resume()

@@ -16,11 +16,13 @@ import pytest
 
 from app.api.workers import _while_active
 from mahal.tables import write_table
-from tests.servers import Server, ok, refused, wait_until
+from tests.servers import PATIENCE, Server, ok, refused, wait_until
 
 IDENTITY = {"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}
 # Comparing every pair of these rows takes about a minute.
 ENDLESS = "detect?method=classical&lof=5", np.random.default_rng(0).integers(100, size=(200_000, 40), dtype=np.int8)
+# CPU seconds that show a new server's first job to have begun. A worker's start takes a third of this.
+BEGUN = 0.3
 
 
 def as_bytes(rows, form="parquet"):
@@ -32,19 +34,19 @@ def workers(server):
     return [each for child in psutil.Process(server.process.pid).children() for each in child.children()]
 
 
-def busy_workers(server):
-    """Those that have worked for longer than any short request takes."""
+def busy_workers(server, cpu_seconds=1):
+    """Those that have worked for this long: by default, for longer than any short request takes."""
     busy = []
     for each in workers(server):
         with suppress(psutil.NoSuchProcess):
-            busy += [each] * (each.cpu_times().user > 1)
+            busy += [each] * (each.cpu_times().user > cpu_seconds)
     return busy
 
 
 @contextmanager
 def unanswered(server, path, body):
     """A request whose client hangs up at the end of the block."""
-    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+    with socket.create_connection(("127.0.0.1", server.port), timeout=PATIENCE) as connection:
         head = f"POST /api/v1/{path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
         connection.sendall(head.encode() + body)
         yield
@@ -54,7 +56,7 @@ def unanswered(server, path, body):
 def test_a_worker_that_dies_costs_its_own_request_alone(rng, how, status):
     with Server() as server, ThreadPoolExecutor(1) as pool:
         doomed = pool.submit(server.post, ENDLESS[0].partition("?")[0], as_bytes(ENDLESS[1]), method="classical", lof=5)
-        wait_until(lambda: busy_workers(server))[0].send_signal(how)
+        wait_until(lambda: busy_workers(server, BEGUN))[0].send_signal(how)
         refused(doomed.result(), status)
         assert server.detect(rng.normal(size=(30, 2)))["n_rows"] == 30
 
@@ -75,7 +77,7 @@ def test_workers_come_back_when_they_and_their_folder_are_gone(rng, tmp_path, mo
             shutil.rmtree(folder)
         for each in workers(server):
             each.kill()
-        wait_until(lambda: server.post("detect", rows).is_success, 60)
+        wait_until(lambda: server.post("detect", rows).is_success)
         assert server.detect(rows)["distance"] == before
 
 
@@ -87,7 +89,7 @@ def test_hanging_up_stops_a_job_and_drops_those_that_wait(rng):
             with unanswered(server, f"models/{model['name']}/update", as_bytes(rng.normal(size=(300_000, 2)), "arrow")):
                 pass
             wait_until(lambda: '"status":499' in server.log)
-        worker.wait(20)
+        worker.wait(PATIENCE)
         assert ok(server.post(f"models/{model['name']}/update", rng.normal(size=(300_000, 2))), 201)["version"] == 2
 
 
@@ -114,7 +116,7 @@ def test_a_clean_stop_leaves_no_process_file_or_warning(rng, tmp_path, monkeypat
         server.detect(rng.normal(size=(30, 2)))
         children = psutil.Process(server.process.pid).children(recursive=True)
         server.process.terminate()
-        server.process.wait(60)
+        server.process.wait(PATIENCE)
         wait_until(lambda: not any(map(is_alive, children)))
         assert {json.loads(line)["level"] for line in server.log.splitlines()} == {"info"}
     assert not list(tmp_path.iterdir())

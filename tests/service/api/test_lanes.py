@@ -15,8 +15,8 @@ from app.api.metrics import Metrics
 from app.api.runtime import Runtime
 from app.settings import Settings
 from mahal.errors import BusyError
-from tests.servers import Server, ok, refused, wait_until
-from tests.service.api.test_isolation import ENDLESS, as_bytes, busy_workers, is_alive, unanswered
+from tests.servers import PATIENCE, Server, ok, refused, wait_until
+from tests.service.api.test_isolation import BEGUN, ENDLESS, as_bytes, busy_workers, is_alive, unanswered
 
 
 async def queued(lane, sizes, served):
@@ -67,7 +67,7 @@ def test_a_model_loads_while_every_other_lane_is_full():
             for lane in runtime.capacity.small_scores, runtime.capacity.light, runtime.capacity.heavy:
                 while not lane.is_full:
                     await held.enter_async_context(lane.turn())
-            await asyncio.wait_for(runtime.load(stored), 60)
+            await asyncio.wait_for(runtime.load(stored), PATIENCE)
 
     asyncio.run(main())
     assert len(loaded[0].features) == 150
@@ -79,32 +79,35 @@ def family(server):
 
 def test_sigterm_to_every_process_lets_the_job_in_flight_finish():
     with Server() as server, ThreadPoolExecutor(1) as pool:
-        reply = pool.submit(server.post, "detect", as_bytes(ENDLESS[1][:50_000]), method="classical", lof=5)
-        wait_until(lambda: busy_workers(server))
+        reply = pool.submit(server.post, "detect", as_bytes(ENDLESS[1][:35_000]), method="classical", lof=5)
+        (worker,) = wait_until(lambda: busy_workers(server, BEGUN))
+        worker.suspend()  # So that the job is still in flight when the server begins to stop.
         children = family(server)
         for each in *children, server.process:
             each.send_signal(signal.SIGTERM)
-        assert ok(reply.result())["n_rows"] == 50_000
-        server.process.wait(60)
+        wait_until(lambda: "Shutting down" in server.log)
+        worker.resume()
+        assert ok(reply.result())["n_rows"] == 35_000
+        server.process.wait(PATIENCE)
         wait_until(lambda: not any(map(is_alive, children)))
 
 
 def test_a_job_that_loses_its_fork_server_is_not_blamed():
     with Server() as server, ThreadPoolExecutor(1) as pool:
         reply = pool.submit(server.post, "detect", as_bytes(ENDLESS[1]), method="classical", lof=5)
-        (worker,) = wait_until(lambda: busy_workers(server))
+        (worker,) = wait_until(lambda: busy_workers(server, BEGUN))
         worker.parent().kill()
         assert "Try again" in refused(reply.result(), 503)
-        wait_until(lambda: not is_alive(worker), 20)
+        wait_until(lambda: not is_alive(worker))
 
 
 def test_no_process_outlives_a_killed_server():
     with Server() as server, unanswered(server, ENDLESS[0], as_bytes(ENDLESS[1])):
-        wait_until(lambda: busy_workers(server))
+        wait_until(lambda: busy_workers(server, BEGUN))
         children = family(server)
         server.process.kill()
         try:
-            assert wait_until(lambda: not any(map(is_alive, children)), 15)
+            assert wait_until(lambda: not any(map(is_alive, children)))
         finally:
             for each in children:
                 with suppress(psutil.NoSuchProcess):

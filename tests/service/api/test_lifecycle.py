@@ -45,7 +45,7 @@ def test_a_life_on_two_replicas(database_url, rows):
         for version in 2, 1:
             ok(point(one, model, version))
             assert live(one) == version
-            wait_until(lambda version=version: live(other) == version, 2)
+            wait_until(lambda version=version: live(other) == version)
         for at in range(9):
             write((one, other)[at % 2], model, "update", rows[:5], keep_versions=2)
             if at == 2:

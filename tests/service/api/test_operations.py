@@ -6,14 +6,15 @@ import httpx
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.servers import Server, ok, refused, wait_until
+from tests.servers import PATIENCE, Server, ok, refused, wait_until
+from tests.service.api.test_isolation import BEGUN, ENDLESS, as_bytes, busy_workers, unanswered
 
 IDENTITY = {"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}
 
 
 def upload(server, size):
     """A connection whose request the service has begun, and whose body it awaits."""
-    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=PATIENCE)
     head = f"POST /api/v1/detect HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: {size}\r\n\r\n"
     connection.sendall(head.encode())
     assert b"100 Continue" in connection.recv(100)
@@ -67,11 +68,13 @@ def test_past_the_budget_large_bodies_wait_and_small_scores_go_on(rng):
 
 def test_heavy_work_queues_within_bounds_while_probes_are_answered(rng):
     rows = "\n".join(map(str, rng.normal(size=250_000))) + "\n"  # Over the size of a light body.
-    with Server(max_heavy_jobs=1, max_waiting_jobs=1) as server, ThreadPoolExecutor(6) as pool:
-        replies = [pool.submit(server.post, "detect", rows, cutoff="empirical") for _ in range(6)]
-        wait_until(lambda: any(each.done() for each in replies))
-        assert server.http.get("/healthz").is_success and not all(each.done() for each in replies)
-        assert {each.result().status_code for each in replies} == {200, 503}
+    with Server(max_heavy_jobs=1, max_waiting_jobs=1) as server, ThreadPoolExecutor(3) as pool:
+        with unanswered(server, ENDLESS[0], as_bytes(ENDLESS[1])):
+            wait_until(lambda: busy_workers(server, BEGUN))
+            replies = [pool.submit(server.post, "detect", rows, method="classical") for _ in range(3)]
+            wait_until(lambda: sum(each.done() for each in replies) >= 2)
+            assert server.http.get("/healthz").is_success and not all(each.done() for each in replies)
+        assert sorted(each.result().status_code for each in replies) == [200, 503, 503]
 
 
 def test_sigterm_finishes_requests_in_flight():

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.servers import ROOT, Server, free_port, new_name, ok, refused, wait_until
+from tests.servers import PATIENCE, ROOT, Server, free_port, new_name, ok, refused, wait_until
 from tests.service.api.test_isolation import ENDLESS, IDENTITY, as_bytes, busy_workers
 
 KEY, SCORE_KEY = "a-key-for-everything", "a-key-for-scoring"
@@ -47,7 +47,7 @@ def proxy_before(*ports):
             httpx.Client(
                 base_url=f"http://127.0.0.1:{port}",
                 headers={"authorization": f"Bearer {KEY}"},
-                timeout=120,
+                timeout=PATIENCE,
                 trust_env=False,
             ) as client,
         ):
@@ -140,10 +140,10 @@ def test_a_hang_up_stops_the_job(proxy, replicas):
     body = as_bytes(ENDLESS[1])
     head = f"POST /api/v1/{ENDLESS[0]} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {KEY}\r\n"
     idle = {worker for each in replicas for worker in busy_workers(each)}
-    with socket.create_connection(("127.0.0.1", proxy.base_url.port), timeout=30) as connection:
+    with socket.create_connection(("127.0.0.1", proxy.base_url.port), timeout=PATIENCE) as connection:
         connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         wait_until(lambda: {worker for each in replicas for worker in busy_workers(each)} - idle)
-    wait_until(lambda: any('"status":499' in each.log for each in replicas), 10)
+    wait_until(lambda: any('"status":499' in each.log for each in replicas))
 
 
 def test_reads_and_posts_pass_a_replica_that_is_down(replicas, model, rng):
@@ -171,7 +171,7 @@ def test_a_write_whose_replica_dies_before_answering_is_not_repeated(replicas, m
         proxy_before(dying.server_port, replicas[0].port) as proxy,
         ThreadPoolExecutor(1) as pool,
     ):
-        dying.timeout = 10
+        dying.timeout = PATIENCE
         pool.submit(dying.handle_request)
         assert "whether a write was stored" in refused(proxy.request(method, model + route, json=body), 502)
         assert ok(proxy.get(model))["version"] == 1

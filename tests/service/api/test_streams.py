@@ -2,6 +2,7 @@
 
 import json
 import re
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,7 @@ from app.api.capacity import LOOP_BYTES
 from app.api.schemas import ScoresReply
 from mahal.errors import InvalidOptionError
 from tests import shortcuts
-from tests.servers import Server, new_name, ok, refused, wait_until
+from tests.servers import PATIENCE, Server, new_name, ok, refused, wait_until
 from tests.service.api.test_isolation import workers
 from tests.service.registry.samples import writing
 
@@ -151,9 +152,7 @@ def test_the_score_key_streams_within_the_limits_and_with_no_worker(model, rows)
         try:
             for each in stopped:
                 each.suspend()
-            reply = server.http.post(
-                path(stored, "/score"), json={"data": rows[1:].tolist(), "stream": "a"}, timeout=20
-            )
+            reply = server.http.post(path(stored, "/score"), json={"data": rows[1:].tolist(), "stream": "a"})
         finally:
             for each in stopped:
                 each.resume()
@@ -171,12 +170,13 @@ def test_a_batch_whose_client_hung_up_is_counted_once(tmp_path, model, rows):
         stored, body = put(server, model), json.dumps(rows[5:].tolist())
         server.score(stored, rows[:5], stream="a")
         head = f"POST {path(stored, '/score?stream=a')} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
-        with writing(database):  # The batch waits for this writer.
-            with socket.create_connection(("127.0.0.1", server.port), timeout=0.3) as connection:
-                connection.sendall(f"{head}\r\n\r\n{body}".encode())
-                with pytest.raises(TimeoutError):
-                    connection.recv(1)
-            wait_until(lambda: '"status":499' in server.log)
+        # The batch waits for this writer, and its client leaves first.
+        with writing(database), socket.create_connection(("127.0.0.1", server.port), timeout=PATIENCE) as connection:
+            connection.sendall(f"{head}\r\n\r\n{body}".encode())
+            assert not select.select([connection], [], [], 0.3)[0]
+            connection.shutdown(socket.SHUT_WR)
+            assert connection.recv(1) == b""
+        wait_until(lambda: '"status":499' in server.log)
         again = server.score(stored, rows[5:], stream="a")
         assert again["stream_row"] == 5 and again["p_value"] == approx(shortcuts.score(model, rows).p_value[5:])
         wait_until(lambda: rows_scored(server) == 30)

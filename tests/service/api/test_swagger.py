@@ -77,7 +77,8 @@ def test_each_download_has_curls_bytes(page, server):
         if form == "csv":  # With the table's own text, it begins with a byte order mark.
             operation.press('tr[data-param-name="keep"] .json-schema-form-item-add')
             operation.block.locator('tr[data-param-name="keep"] input').fill("all")
-            page.wait_for_timeout(500)  # Swagger UI takes up typing after a pause.
+            # Swagger UI takes up typing after a pause. The page's timers fire in order, however slow the machine is.
+            page.evaluate("new Promise((resolve) => setTimeout(resolve, 500))")
         with page.expect_response(re.compile(f"format={form}")) as sent:
             operation.press(".execute")
         link = operation.block.locator(f'a[download$=".{form}"]')

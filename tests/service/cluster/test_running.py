@@ -61,7 +61,9 @@ def test_killing_a_worker_changes_no_result(run, client, rng, monkeypatch):
 @pytest.mark.parametrize("scheme", ["tcp", "mistyped"])
 def test_an_unreachable_scheduler(tmp_path, rng, scheme):
     save_split(normal_columns(rng, 100), tmp_path)
-    result = mahal("fit", tmp_path, "--cluster", f"{scheme}://127.0.0.1:{free_port()}")
+    impatient = "import app.cli, app.cluster.workers as it; it.CONNECT_SECONDS = 0.3; raise SystemExit(app.cli.main())"
+    arguments = "fit", tmp_path, "--cluster", f"{scheme}://127.0.0.1:{free_port()}"
+    result = subprocess.run([sys.executable, "-c", impatient, *arguments], capture_output=True)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1
     assert b"No Dask scheduler answers" in line

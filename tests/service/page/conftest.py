@@ -9,6 +9,7 @@ import pytest
 from selenium import webdriver
 
 from tests.browsers import OFFLINE, QUIET
+from tests.servers import free_port
 from tests.service.page.visitor import Visitor
 
 
@@ -26,7 +27,7 @@ def chromium(downloads):
     preferences = {"download.default_directory": str(downloads)}
     preferences["profile.default_content_setting_values.automatic_downloads"] = 1
     options.add_experimental_option("prefs", preferences)
-    return webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))
+    return webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"), port=free_port()))
 
 
 def firefox(downloads):
@@ -42,7 +43,7 @@ def firefox(downloads):
     preferences |= {"browser.download.alwaysOpenPanel": False}
     for name, value in preferences.items():
         options.set_preference(name, value)
-    return webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver")))
+    return webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"), port=free_port()))
 
 
 @pytest.fixture(scope="module", params=[chromium, firefox])

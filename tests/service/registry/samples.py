@@ -1,7 +1,6 @@
 """Small documents to store, and ways to look behind a registry's back."""
 
 import json
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -18,13 +17,6 @@ def add(registry: Registry[Any], name: str, value: object = None, **options: Any
     """Store a version whose model is `value`."""
     document = json.dumps(value).encode()
     return registry.add(name, lambda version: (document, {"name": name, "version": version}), **options)
-
-
-def eventually(condition: Callable[[], object], seconds: float = 10) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, f"Still false after {seconds} s"
-        time.sleep(0.01)
 
 
 def peeked(registry: Registry[Any], name: str, version: int | None = None) -> object:

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from app.registry import Timing
-from tests.service.registry.samples import Open, add, eventually, peeked
+from tests.servers import wait_until
+from tests.service.registry.samples import Open, add, peeked
 
 MANUAL = Path(__file__).parents[3] / "docs" / "storage.md"
 
@@ -43,7 +44,7 @@ def test_a_restore_is_noticed_by_running_processes(
     add(registry, "fan")
 
     run_documented("Restore")
-    eventually(lambda: peeked(registry, "pump") == "a")
+    wait_until(lambda: peeked(registry, "pump") == "a")
     assert registry.newest() == {"pump": 1}
     assert registry.peek("pump", 2) is None
     assert add(registry, "pump", "c").version == 2
@@ -69,6 +70,6 @@ def test_a_file_moved_into_place_is_noticed(open_registry: Open, sqlite_url: str
     add(registry, "pump", "b")
 
     backup.replace(registry.location)
-    eventually(lambda: peeked(registry, "pump") == "a")
+    wait_until(lambda: peeked(registry, "pump") == "a")
     add(open_registry(sqlite_url), "pump", "c")
     assert registry.get("pump").model == "c"

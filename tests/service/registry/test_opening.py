@@ -12,6 +12,7 @@ import app.registry
 from app.registry.schema import formats
 from mahal.errors import InvalidOptionError, MahalError, StorageError
 from tests.postgres import Postgres
+from tests.servers import free_port
 from tests.service.registry.samples import Open, add, writing
 
 
@@ -56,7 +57,7 @@ def test_a_missing_driver_names_the_extra(open_registry: Open, monkeypatch: pyte
     monkeypatch.delitem(sys.modules, "app.registry.postgres", raising=False)
     monkeypatch.delattr(app.registry, "postgres", raising=False)
     with pytest.raises(StorageError, match=r"\.\[postgres\]"):
-        open_registry("postgresql://127.0.0.1:1/mahal")
+        open_registry(f"postgresql://127.0.0.1:{free_port()}/mahal")
 
 
 def test_a_missing_folder_is_named(open_registry: Open, tmp_path: Path) -> None:

@@ -10,7 +10,8 @@ import pytest
 from app.registry import Timing
 from mahal.errors import StorageError
 from tests.postgres import Postgres
-from tests.service.registry.samples import Open, add, eventually, peeked, writing
+from tests.servers import wait_until
+from tests.service.registry.samples import Open, add, peeked, writing
 
 
 def test_memory_is_served_while_the_server_is_down(open_registry: Open, postgres: Postgres) -> None:
@@ -23,7 +24,7 @@ def test_memory_is_served_while_the_server_is_down(open_registry: Open, postgres
 
     postgres.stop()
     try:
-        eventually(lambda: not registry.healthy)
+        wait_until(lambda: not registry.healthy)
         assert peeked(registry, "pump") == late.get("pump").model == "b"
         requests: list[Callable[[], object]] = [
             lambda: add(registry, "pump"),
@@ -39,7 +40,7 @@ def test_memory_is_served_while_the_server_is_down(open_registry: Open, postgres
         postgres.start()
 
     assert add(registry, "pump", "d").version == 3
-    eventually(lambda: late.healthy and peeked(late, "pump") == "d")
+    wait_until(lambda: late.healthy and peeked(late, "pump") == "d")
 
 
 def test_a_frozen_server_is_given_up_on(open_registry: Open, postgres: Postgres) -> None:
@@ -65,13 +66,13 @@ def test_memory_is_served_while_the_file_is_locked(open_registry: Open, sqlite_u
         other.execute("BEGIN EXCLUSIVE")
         assert registry.peek("pump").version == 1
         assert registry.get("pump").model == "a"
-        eventually(lambda: not registry.healthy)
+        wait_until(lambda: not registry.healthy)
         assert peeked(registry, "pump") == "a"
         with pytest.raises(StorageError, match="database is locked"):
             add(registry, "pump")
         with pytest.raises(StorageError, match="database is locked"):
             registry.get("unknown")
-    eventually(lambda: registry.healthy)
+    wait_until(lambda: registry.healthy)
     assert add(registry, "pump").version == 2
 
 

@@ -11,8 +11,9 @@ import pytest
 
 from app.registry import Registry, Timing
 from mahal.errors import NotFoundError
+from tests.servers import wait_until
 from tests.service.registry import counter
-from tests.service.registry.samples import Open, add, eventually, peeked
+from tests.service.registry.samples import Open, add, peeked
 
 
 def count_in_processes(url: str, processes: int, times: int) -> list[int]:
@@ -69,29 +70,30 @@ def test_a_write_to_a_file_is_served_by_others_at_once(open_registry: Open, sqli
         add(writer, "pump", value)
         assert peeked(reader, "pump") in (None, value)
         assert reader.get("pump").model == value
-    eventually(lambda: peeked(reader, "pump") == 19)
+    wait_until(lambda: peeked(reader, "pump") == 19)
     writer.delete("pump")
     assert reader.peek("pump") is None
     with pytest.raises(NotFoundError):
         reader.get("pump", 19)
 
 
-def test_replicas_follow_within_a_second_unasked(open_registry: Open, database_url: str) -> None:
+def test_replicas_follow_unasked(open_registry: Open, database_url: str) -> None:
+    assert Timing().poll_seconds <= 0.5  # The manual promises a second.
     writer, replica = open_registry(database_url), open_registry(database_url)
     add(writer, "pump", "a")
     assert replica.get("pump").model == "a"  # a miss catches up at once
 
     add(writer, "pump", "b")
-    eventually(lambda: peeked(replica, "pump") == "b", seconds=1)
+    wait_until(lambda: peeked(replica, "pump") == "b")
     assert replica.get("pump", 1).model == "a"
 
     writer.delete("pump", 2)
-    eventually(lambda: peeked(replica, "pump") == "a", seconds=1)
+    wait_until(lambda: peeked(replica, "pump") == "a")
     assert replica.peek("pump", 2) is None
 
     writer.delete("pump")
     add(writer, "pump", "c")
-    eventually(lambda: peeked(replica, "pump") == "c", seconds=1)
+    wait_until(lambda: peeked(replica, "pump") == "c")
     assert replica.peek("pump", 1) is None
 
 

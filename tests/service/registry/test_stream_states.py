@@ -9,7 +9,8 @@ from sqlalchemy import select, update
 from app.registry import StreamLimits, Timing
 from app.registry.schema import streams
 from mahal.errors import InvalidOptionError, NotFoundError, TooLargeError
-from tests.service.registry.samples import add, eventually, peeked, writing
+from tests.servers import wait_until
+from tests.service.registry.samples import add, peeked, writing
 
 NO_POLLING = Timing(poll_seconds=600)
 
@@ -116,7 +117,7 @@ def test_an_expired_stream_is_absent_at_once_and_deleted_unasked(open_registry, 
 
     age(database_url, "old", 101)
     open_registry(database_url, stream_limits=limits)
-    eventually(lambda: in_table(database_url) == {"young"})
+    wait_until(lambda: in_table(database_url) == {"young"})
 
 
 def test_deleted_rows_leave_the_file(open_registry, sqlite_url):

@@ -10,7 +10,8 @@ import pytest
 from sqlalchemy import inspect
 
 from app.registry import schema
-from tests.service.registry.samples import add, eventually, writing
+from tests.servers import wait_until
+from tests.service.registry.samples import add, writing
 from tests.service.registry.test_sharing import count_in_processes
 
 KILLED_AFTER_THE_NEW_TABLE = """
@@ -65,7 +66,7 @@ def test_replicas_upgrade_together(open_registry, old_url):
 def test_an_old_backup_is_upgraded_by_a_running_process(open_registry, database_url):
     registry = open_registry(database_url)
     put_format_1(database_url)
-    eventually(lambda: format_and_streams(database_url) == (2, True))
+    wait_until(lambda: format_and_streams(database_url) == (2, True))
     assert_upgraded(registry, database_url)
 
 

@@ -1,6 +1,7 @@
 import json
 import tracemalloc
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ def test_plain_only_takes_a_long_body_only_if_it_is_arrays_of_numbers(many, form
         return read_table(encoded(FORMS[form](rows)), limits=Limits(plain_only=True))
 
     assert read(many[:20]).n_rows == 20
-    if form in ("rows", "indented rows", "columns", "pandas' split"):
+    if find_spec("simdjson") and form in ("rows", "indented rows", "columns", "pandas' split"):
         assert read(many).n_rows == len(many)
     else:
         with pytest.raises(NotPlainError):

@@ -11,7 +11,7 @@ run: $(VENV)/.service
 	$(BIN)/mahal serve $(ARGS)
 
 test: $(VENV)/.tools
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -9,6 +9,11 @@ pytest_plugins = ["tests.servers", "tests.browsers", "tests.postgres"]
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+def pytest_collection_modifyitems(items):
+    """The library's files are short, so with them last the parallel runners finish together."""
+    items.sort(key=lambda item: item.nodeid.startswith("tests/library/"))
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -15,8 +16,8 @@ OFFER = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-setti
 
 
 @pytest.mark.parametrize("command", [None, [sys.executable, "-m", "uvicorn", "app.main:app"]])
-def test_a_client_that_offers_http2_is_served_over_http1(command):
-    with Server(command=command) as server:
+def test_a_client_that_offers_http2_is_served_over_http1(server, command):
+    with Server(command=command) if command else nullcontext(server) as server:
         url = f"/api/v1/models/{ok(server.put(IDENTITY), 201)['name']}/score"
         for body in b"[[3, 4]]", iter([b"[[3,", b" 4]]"]), json.dumps([[3, 4]] * 100_000).encode():
             assert set(ok(server.http.post(url, content=body, headers=OFFER))["distance"]) == {5}

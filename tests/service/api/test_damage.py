@@ -49,13 +49,12 @@ def test_charts_of_extreme_values(target, chart):
     assert reply.text.startswith("<svg") and "nan" not in reply.text.replace("dominant", "")
 
 
-@pytest.mark.parametrize("whole_folder", [True, False])
-def test_metrics_go_on_after_their_folder_is_cleaned(tmp_path, whole_folder):
+def test_metrics_go_on_after_their_folder_is_cleaned(tmp_path):
     folder = tmp_path / "metrics"
     folder.mkdir()
     with Server(command=["env", f"PROMETHEUS_MULTIPROC_DIR={folder}", MAHAL, "serve"]) as server:
         model = ok(server.put(IDENTITY), 201)
-        for n_rows in 2, 3:
+        for n_rows, whole_folder in enumerate([True, True, False, False], 2):
             shutil.rmtree(folder)
             if not whole_folder:
                 folder.mkdir()

@@ -5,7 +5,7 @@ import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import httpx
@@ -97,13 +97,13 @@ def test_updates_on_two_servers_lose_nothing(database_url, rng):
 
 
 @pytest.mark.parametrize("source", ["database", "document"])
-def test_format_1_keeps_opening_with_the_same_scores(tmp_path, source):
+def test_format_1_keeps_opening_with_the_same_scores(server, tmp_path, source):
     shutil.copy(FIXTURES / "models.sqlite", tmp_path)
     rows = (ROOT / "examples/pumps.csv").read_bytes()
-    with Server(f"sqlite:///{tmp_path}/models.sqlite" if source == "database" else "memory") as server:
+    with Server(f"sqlite:///{tmp_path}/models.sqlite") if source == "database" else nullcontext(server) as server:
         for name, p_values in json.loads((FIXTURES / "p_values.json").read_text()).items():
             if source == "document":
-                ok(server.put(json.loads((FIXTURES / f"{name}.json").read_text()), name), 201)
+                name = ok(server.put(json.loads((FIXTURES / f"{name}.json").read_text())), 201)["name"]
             scores = server.score({"name": name}, rows)
             assert scores["p_value"][: len(p_values)] == approx(p_values, rel=1e-7, abs=0)
 

@@ -8,7 +8,7 @@ import pytest
 
 import mahal
 from mahal.tables import Limits, NotPlainError, read_table, write_json
-from tests.servers import Server, ok, wait_until
+from tests.servers import ok, wait_until
 from tests.service.api.test_isolation import workers
 
 PLAIN = Limits(plain_only=True)
@@ -18,20 +18,19 @@ def identity(p):
     return {"features": [f"sensor_{at}" for at in range(p)], "mean": [0] * p, "covariance": np.eye(p).tolist()}
 
 
-def test_a_wide_record_needs_no_worker():
-    with Server() as server:
-        model = ok(server.put(identity(150)), 201)
-        record = dict.fromkeys(model["features"], 2) | {"tag": "r1"}
-        server.score(model, [[0] * 150])
-        stopped = wait_until(lambda: workers(server))
-        try:
-            for each in stopped:
-                each.suspend()
-            reply = server.http.post(f"/api/v1/models/{model['name']}/score?id=tag", json=record)
-        finally:
-            for each in stopped:
-                each.resume()
-        assert ok(reply)["distance_squared"] == [600]
+def test_a_wide_record_needs_no_worker(server):
+    model = ok(server.put(identity(150)), 201)
+    record = dict.fromkeys(model["features"], 2) | {"tag": "r1"}
+    server.score(model, [[0] * 150])
+    stopped = wait_until(lambda: workers(server))
+    try:
+        for each in stopped:
+            each.suspend()
+        reply = server.http.post(f"/api/v1/models/{model['name']}/score?id=tag", json=record)
+    finally:
+        for each in stopped:
+            each.resume()
+    assert ok(reply)["distance_squared"] == [600]
 
 
 @pytest.mark.parametrize(

@@ -52,12 +52,12 @@ def unanswered(server, path, body):
         yield
 
 
-@pytest.mark.parametrize("how, status", [(signal.SIGSEGV, 400), (signal.SIGKILL, 413)])
-def test_a_worker_that_dies_costs_its_own_request_alone(rng, how, status):
+def test_a_worker_that_dies_costs_its_own_request_alone(rng):
     with Server() as server, ThreadPoolExecutor(1) as pool:
-        doomed = pool.submit(server.post, ENDLESS[0].partition("?")[0], as_bytes(ENDLESS[1]), method="classical", lof=5)
-        wait_until(lambda: busy_workers(server, BEGUN))[0].send_signal(how)
-        refused(doomed.result(), status)
+        for how, status in (signal.SIGSEGV, 400), (signal.SIGKILL, 413):
+            doomed = pool.submit(server.post, "detect", as_bytes(ENDLESS[1]), method="classical", lof=5)
+            wait_until(lambda: busy_workers(server, BEGUN))[0].send_signal(how)
+            refused(doomed.result(), status)
         assert server.detect(rng.normal(size=(30, 2)))["n_rows"] == 30
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -29,10 +29,11 @@ from app.api import (
 from app.api.access import Access, who_is_served
 from app.api.gate import Gate
 from app.api.metrics import Metrics
+from app.api.one_write import join_writes
 from app.api.problems import problem
 from app.api.routing import CallRoute, Shortcut
 from app.api.runtime import Runtime
-from app.api.tuning import tune_process
+from app.api.tuning import tune_server
 from app.api.upgrades import decline_upgrades
 from app.settings import Settings
 from mahal.options import refusal_of
@@ -50,8 +51,9 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        tune_process()
+        tune_server()
         decline_upgrades()
+        join_writes()
         async with aclosing(Runtime(settings, metrics)) as runtime:
             app.state.runtime = runtime
             logs.log("info", "database", location=runtime.registry.location)
@@ -75,9 +77,10 @@ def create_app(settings: Settings) -> FastAPI:
     parts = scoring, models, versions, aliases, streams, inference, distances, probes, reference, page, preview
     app.router.routes[:0] = [route for part in parts for route in part.router.routes]
     busiest = [each for each in app.routes if isinstance(each, CallRoute) and each.name in ("score", "infer")]
-    app.add_middleware(Shortcut, routes=busiest)
     app.state.access = Access(settings)
-    app.add_middleware(Gate, settings=settings, metrics=metrics)
+    gated = partial(Gate, settings=settings, metrics=metrics)
+    app.add_middleware(gated)
+    app.middleware_stack = Shortcut(app.build_middleware_stack(), busiest, gated)
     app.openapi = cache(lambda: document.document_of(app))  # type: ignore[method-assign]
     return app
 

@@ -23,7 +23,7 @@ CLIENT_CLOSED = 499
 class Gate:
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self._app, self._access, self._metrics = app, Access(settings), metrics
-        self._logs_requests = settings.log_requests
+        self._log = logs.RequestLog() if settings.log_requests else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -60,9 +60,9 @@ class Gate:
                 await problem(path, 500, "internal", detail)(scope, receive, send_stamped)
         seconds, route = perf_counter() - began, getattr(scope.get("route"), "path", "other")
         self._metrics.count_request(scope["method"], route, status, seconds)
-        if self._logs_requests and path not in PROBES:
+        if self._log and path not in PROBES:
             fields = {"method": scope["method"], "route": route, "status": status, "ms": round(seconds * 1000, 2)}
-            logs.log("info", "request", request_id=request_id.decode(), **fields, **facts)
+            self._log.add({"request_id": request_id.decode(), **fields, **facts})
         return None
 
 

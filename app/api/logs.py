@@ -1,11 +1,16 @@
 """One JSON object a line, on standard error. Never a key, a query or a cell."""
 
+import asyncio
 import logging
 import sys
 import traceback
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 import orjson
+
+LINES_AT_ONCE = 8
+_AS_LINE = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
 
 
 class RemoteError(Exception):
@@ -13,8 +18,29 @@ class RemoteError(Exception):
 
 
 def log(level: str, event: str, **fields: object) -> None:
-    line = {"time": datetime.now(UTC), "level": level, "event": event, **fields}
-    sys.stderr.write(orjson.dumps(line, option=orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE).decode())
+    sys.stderr.write(_line(level, event, fields).decode())
+
+
+class RequestLog:
+    """The lines of one turn of the event loop are written together, as a write is a tenth of a short score."""
+
+    def __init__(self) -> None:
+        self._lines: list[bytes] = []
+
+    def add(self, fields: Mapping[str, object]) -> None:
+        if not self._lines:
+            asyncio.get_running_loop().call_soon(self._write)
+        self._lines.append(_line("info", "request", fields))
+
+    def _write(self) -> None:
+        lines, self._lines = self._lines, []
+        # A pipe keeps only short writes whole, and several workers may share it.
+        for start in range(0, len(lines), LINES_AT_ONCE):
+            sys.stderr.write(b"".join(lines[start : start + LINES_AT_ONCE]).decode())
+
+
+def _line(level: str, event: str, fields: Mapping[str, object]) -> bytes:
+    return orjson.dumps({"time": datetime.now(UTC), "level": level, "event": event, **fields}, option=_AS_LINE)
 
 
 def trace(error: BaseException) -> dict[str, object]:

@@ -48,15 +48,24 @@ def _lost_line_ends(call: Call) -> bool:
 
 
 class Shortcut:
-    """Takes POSTs to the busiest routes straight there. They stay in the app's router, for all else that it does."""
+    """Takes POSTs to the busiest routes through the gate alone, past FastAPI's middleware and router.
 
-    def __init__(self, app: ASGIApp, routes: Sequence[CallRoute]) -> None:
-        self._app, self._routes = app, routes
+    They stay in the router, for all else that it does.
+    """
+
+    def __init__(self, app: ASGIApp, routes: Sequence[CallRoute], gated: Callable[[ASGIApp], ASGIApp]) -> None:
+        self._app, self._routes, self._direct = app, routes, gated(_answer_directly)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") == "POST":
             for route in self._routes:
                 if match := route.path_regex.match(scope["path"]):
-                    scope["route"], scope["path_params"] = route, match.groupdict()
-                    return await (await route.answer(scope, receive))(scope, receive, send)
+                    scope["mahal.match"] = route, match
+                    return await self._direct(scope, receive, send)
         return await self._app(scope, receive, send)
+
+
+async def _answer_directly(scope: Scope, receive: Receive, send: Send) -> None:
+    route, match = scope["mahal.match"]
+    scope["route"], scope["path_params"] = route, match.groupdict()
+    await (await route.answer(scope, receive))(scope, receive, send)

@@ -6,6 +6,7 @@ import random
 import secrets
 import sqlite3
 import struct
+import sys
 import threading
 import time
 from contextlib import closing, suppress
@@ -98,6 +99,13 @@ def compact(path: str) -> None:
             driver.execute("VACUUM")
 
 
+def _header_of(file: io.FileIO) -> bytes:
+    if sys.platform != "win32":  # One system call, where every score makes it.
+        return os.pread(file.fileno(), _HEADER.size, 0)
+    file.seek(0)
+    return file.read(_HEADER.size)
+
+
 class CommitWatch:
     """Tells in a microsecond, and with none of SQLite's locks, whether anyone has committed a new `stamp`."""
 
@@ -112,9 +120,7 @@ class CommitWatch:
         with self._lock:
             if self._file is None:
                 return None
-            self._file.seek(0)
-            header = self._file.read(_HEADER.size)
-            inode = self._inode
+            header, inode = _header_of(self._file), self._inode
         if len(header) < _HEADER.size:
             return None
         write_version, number = _HEADER.unpack(header)

@@ -26,12 +26,16 @@ def distinct_rows(split: Split, variances: Floats) -> Indices | None:
         return None
     white, squares = split.scores / np.sqrt(variances), np.vecdot(split.residuals, split.residuals)
     some = evenly_spaced(n, 100)  # A look at some rows settles most tables.
+    # Residuals that are only rounding say nothing, and then only copies count.
+    reach, rounding = (ALIKE_SCORES * 2 * k, 0) if np.median(squares) > 1 else (1e-9, 1e-3)
 
     def are_twins(rows: Indices) -> Mask:
         """Of an earlier row."""
-        is_twin = (rows[:, None] > np.arange(n)) & (_squares_between(white[rows], white) < ALIKE_SCORES * 2 * k)
+        is_twin = (rows[:, None] > np.arange(n)) & (_squares_between(white[rows], white) < reach)
         apart = _squares_between(split.residuals[rows], split.residuals)
-        return np.asarray((is_twin & (apart <= ALIKE_RESIDUALS * (squares[rows, None] + squares))).any(axis=1))
+        return np.asarray(
+            (is_twin & (apart <= ALIKE_RESIDUALS * (squares[rows, None] + squares) + rounding)).any(axis=1)
+        )
 
     if are_twins(some).mean() < LEAST_REPEATED:
         return None

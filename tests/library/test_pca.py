@@ -45,6 +45,7 @@ def test_t2_and_q_follow_from_the_document_and_decide_the_flag(rng):
 CLEAN = {
     "spectra": spectra,
     "noise": lambda rng, n: rng.normal(size=(n, 300)),
+    "no noise": lambda rng, n: rng.normal(size=(n, 3)) @ np.cos(np.outer([1, 2, 3], np.arange(300))),
     "gaps": lambda rng, n: with_gaps(rng, low_rank(rng, n), 0.1),
     "units": lambda rng, n: low_rank(rng, n) * np.geomspace(1e-4, 1e4, 300),
     "skewed": lambda rng, n: np.exp(low_rank(rng, n) / 2 + rng.normal(size=(n, 300))),
@@ -127,6 +128,10 @@ def test_equal_classes_are_all_normal(rng):
 def test_replicates_count_once(rng, noise):
     rows = np.repeat(low_rank(rng, 30), 3, axis=0) + rng.normal(0, noise, (90, 300))
     assert score(fit(rows), low_rank(rng, 300)).is_outlier.mean() < 0.08
+
+
+def test_copies_of_one_row_are_not_flagged(rng):
+    assert not detect(low_rank(rng, 16)[np.r_[np.zeros(45, int), 1:16]]).is_outlier[:45].any()
 
 
 def test_a_constant_must_stay_so(rng):

@@ -106,6 +106,7 @@ def rows(ours: Server, plain: Server, mlserver_url: str, folder: Path) -> Iterat
         ]
         if n == 100_000:
             arrow = write_table({f"x{at + 1}": column for at, column in enumerate(table.T)}, "arrow", {})
+            cases.append(("JSON, rows=flagged", f"{url}?rows=flagged", body, as_json))
             cases.append(("Arrow both ways", url, arrow, MEDIA_TYPES["arrow"]))
         for label, target, payload, media_type in cases:
             result, empty = (load(each, payload, media_type, folder) for each in (target, f"{plain.url}/empty"))

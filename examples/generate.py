@@ -1,4 +1,4 @@
-"""Write the sample readings: `python examples/generate.py`."""
+"""Write the sample tables, which are all made up: `python examples/generate.py`."""
 
 import csv
 import json
@@ -52,27 +52,64 @@ def pump_log(minutes: int = 1500) -> list[list[str | float]]:
     ]
 
 
+def checkups(count: int = 300) -> list[list[str | float | None]]:
+    """A sheet that was typed by hand, with a title, an empty cell and four slips."""
+    rng = np.random.default_rng(9)
+    size, build, pressure, *noise = rng.normal(size=(6, count))
+    columns = {
+        "patient": [f"P{row + 1:03}" for row in range(count)],
+        "height": np.round(171 + 9 * size).tolist(),
+        "weight": np.round(75 + 7 * size + 10 * build, 1).tolist(),
+        "waist": np.round(88 + 2 * size + 9 * build + 2.5 * noise[0]).tolist(),
+        "systolic": np.round(124 + 3 * build + 12 * pressure + 4 * noise[1]).tolist(),
+        "diastolic": np.round(79 + 2 * build + 7 * pressure + 3 * noise[2]).tolist(),
+    }
+    columns["height"][40] /= 100  # In metres.
+    columns["weight"][112] = round(columns["weight"][112] * 2.205, 1)  # In pounds.
+    columns["systolic"][187], columns["diastolic"][187] = columns["diastolic"][187], columns["systolic"][187]
+    columns["waist"][columns["waist"].index(79, 200)] = 97  # An ordinary waist, but not at this weight.
+    columns["waist"][15] = None
+    return [["Health checks, March"], [], list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+
+def survey(count: int = 150) -> list[list[str | float]]:
+    """Four scales that go together. Two respondents answer against the pattern."""
+    rng = np.random.default_rng(10)
+    strain = rng.normal(size=(count, 1))
+    scales = np.round(25 + 5 * strain * [1, 1, -1, -1] + 3 * rng.normal(size=(count, 4))).astype(int)
+    scales[[36, 101]] = [38, 13, 24, 27], [36, 35, 37, 34]
+    rows = ([row + 1, *values] for row, values in enumerate(scales.tolist()))
+    return [["id", "anxiety", "stress", "sleep", "mood"], *rows]
+
+
+def write_csv(path: Path, rows: list[list]) -> None:
+    with path.open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def write_workbook(path: Path, title: str, rows: list[list]) -> None:
+    book = openpyxl.Workbook()
+    sheet = book.worksheets[0]
+    sheet.title = title
+    for row in rows:
+        sheet.append(row)
+    book.save(path)
+
+
 def main(folder: Path = Path(__file__).parent) -> None:
     records = readings()
     rows = [list(records[0]), *(list(record.values()) for record in records)]
-
-    with (folder / "pumps.csv").open("w", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(rows)
-
-    log = pump_log()
-    for name, part in ("pump-monday", log[:1440]), ("pump-tuesday", log[1440:]):
-        with (folder / f"{name}.csv").open("w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([["time", "flow", "pressure", "temperature"], *part])
-
+    write_csv(folder / "pumps.csv", rows)
+    write_workbook(folder / "pumps.xlsx", "Pumps", rows)
     lines = ",\n".join(f"  {json.dumps(record)}" for record in records)
     (folder / "pumps.json").write_text(f"[\n{lines}\n]\n")
 
-    book = openpyxl.Workbook()
-    sheet = book.worksheets[0]
-    sheet.title = "Pumps"
-    for row in rows:
-        sheet.append(row)
-    book.save(folder / "pumps.xlsx")
+    log = pump_log()
+    for name, part in ("pump-monday", log[:1440]), ("pump-tuesday", log[1440:]):
+        write_csv(folder / f"{name}.csv", [["time", "flow", "pressure", "temperature"], *part])
+
+    write_workbook(folder / "checkups.xlsx", "March", checkups())
+    write_csv(folder / "survey.csv", survey())
 
 
 if __name__ == "__main__":

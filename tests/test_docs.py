@@ -1,21 +1,33 @@
 """The manual says what the product does."""
 
+import doctest
+import json
 import os
+import pty
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+import openpyxl
+import pytest
 from pytest import approx
+from scipy.spatial.distance import cdist
+from scipy.stats import chi2
 
-from app.api.options import PageOptions
+import mahal
+from app.api.options import PageOptions, StoredUpdateOptions
 from app.api.problems import STATUSES
 from app.settings import Settings
+from examples import generate
 from mahal import options
-from tests.servers import ROOT, Server
+from tests.servers import ROOT, Server, environment
 
 NUMBER = re.compile(r"-?\d+\.\d+(?:e-?\d+)?")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def blocks(page, language):
@@ -23,9 +35,36 @@ def blocks(page, language):
 
 
 def run(script, folder):
+    """What a terminal shows, since `mahal` writes a table for people there, and CSV to a pipe."""
     shutil.copytree(ROOT / "examples", folder / "examples", dirs_exist_ok=True)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
-    return subprocess.check_output(["sh", "-ec", script], cwd=folder, env=environment, text=True)
+    variables = environment() | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
+    variables |= {"TERM": "dumb", "COLUMNS": "100", "LINES": "25", "LC_ALL": "C", "PYTHONUTF8": "1"}
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(["sh", "-ec", script], cwd=folder, env=variables, stdout=terminal, stderr=terminal) as shell:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # Linux ends a terminal's output with an error.
+            while more := os.read(screen, 65536):
+                shown += more
+        os.close(screen)
+    assert shell.returncode == 0, shown.decode()
+    return COLOUR.sub("", shown.decode())
+
+
+def follow(page, folder, url="localhost:8000"):
+    """Runs the page's commands, and compares all that they print but the spacing."""
+    sessions = blocks(page, "console")
+    assert sessions
+    for session in sessions:
+        lines = session.replace("localhost:8000", url).splitlines()
+        printed = run("\n".join(line[2:] for line in lines if line.startswith("$ ")), folder)
+        shown = "\n".join(line for line in lines if not line.startswith("$ "))
+        assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", shown).split()
+        assert list(map(float, NUMBER.findall(printed))) == approx(list(map(float, NUMBER.findall(shown))), abs=0)
+
+
+def cells(workbook):
+    return list(openpyxl.load_workbook(workbook).worksheets[0].values)
 
 
 def test_the_commands_print_what_the_pages_show(tmp_path):
@@ -36,17 +75,44 @@ def test_the_commands_print_what_the_pages_show(tmp_path):
         "-",
     ]
     with Server(command=make_run) as server:
-        for block in (
-            each for page in ("README.md", "docs/series.md", "docs/deployment.md") for each in blocks(page, "console")
-        ):
-            lines = block.replace("localhost:8000", server.url).splitlines()
-            printed = run("\n".join(line[2:] for line in lines if line.startswith("$ ")), tmp_path).strip()
-            shown = "\n".join(line for line in lines if not line.startswith("$ "))
-            assert NUMBER.sub("", printed) == NUMBER.sub("", shown)
-            assert list(map(float, NUMBER.findall(printed))) == approx(list(map(float, NUMBER.findall(shown))))
+        for page in "README.md", "docs/tutorials/machine.md", "docs/deployment.md":
+            follow(page, tmp_path, server.url)
+        assert "flow is 16.3" in (tmp_path / "tuesday.html").read_text()
         (client,) = blocks("docs/api.md", "python")
         script = client.replace("localhost:8000", f"127.0.0.1:{server.port}")
         assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[False  True]\n"
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorials/spss-and-r.md"])
+def test_python_gives_what_the_pages_show(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    session = doctest.DocTestParser().get_doctest("".join(blocks(page, "pycon")), {}, page, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(session)
+    assert attempted and not failed
+
+
+def test_the_spreadsheet_tutorial_finds_the_planted_errors(tmp_path):
+    follow("docs/tutorials/spreadsheet.md", tmp_path)
+    names, *rows = cells(tmp_path / "to-check.xlsx")
+    assert {"sheet_row", "reason"} < set(names)
+    assert [row[names.index("patient")] for row in rows] == ["P041", "P113", "P188", "P201"]
+
+
+def test_the_survey_tutorial_gives_the_textbooks_numbers(tmp_path):
+    follow("docs/tutorials/spss-and-r.md", tmp_path)
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    rows = np.loadtxt(ROOT / "examples/survey.csv", delimiter=",", skiprows=1)[:, 1:]
+    squares = cdist(rows, [rows.mean(axis=0)], "mahalanobis", VI=np.linalg.inv(np.cov(rows.T)))[:, 0] ** 2
+    assert scores["distance_squared"] == approx(squares, rel=1e-9)
+    assert scores["p_value"] == approx(chi2.sf(squares, 4), rel=1e-6, abs=0)
+    assert list(mahal.detect(rows, alpha=0.001).outliers + 1) == [37, 102, 137]
+
+
+def test_the_example_files_are_what_their_script_writes(tmp_path):
+    generate.main(tmp_path)
+    for written in tmp_path.iterdir():
+        read = cells if written.suffix == ".xlsx" else Path.read_text
+        assert read(written) == read(ROOT / "examples" / written.name), written.name
 
 
 def test_the_command_line_examples_run(tmp_path):
@@ -57,13 +123,13 @@ def test_the_command_line_examples_run(tmp_path):
 def test_every_setting_option_and_error_is_documented():
     deployment, api = ((ROOT / "docs" / page).read_text() for page in ("deployment.md", "api.md"))
     assert [name for name in Settings.model_fields if f"`MAHAL_{name.upper()}`" not in deployment] == []
-    kinds = options.DetectOptions, options.UpdateOptions, PageOptions
+    kinds = options.DetectOptions, StoredUpdateOptions, PageOptions
     names = [name for kind in kinds for name in kind.model_fields] + [error.code for error in STATUSES]
     assert [name for name in names if f"`{name}`" not in api] == []
 
 
 def test_links_lead_somewhere():
-    for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
+    for page in ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").rglob("*.md"):
         for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)

@@ -94,7 +94,7 @@ def on_flagged_share(n_flagged: int, n_rows: int, alpha: float) -> Iterator[Note
             "many_flagged",
             f"{n_flagged / n_rows:.1%} of the rows are flagged, where {100 * alpha:g}% of normal rows would be. "
             "Either they hold that many outliers, or they are of another kind. Kinds of row need group_by, "
-            "and rows that are not bell-shaped need method=auto.",
+            "rows in time order need time, and a named method suits only bell-shaped rows.",
         )
 
 

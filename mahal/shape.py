@@ -3,7 +3,9 @@
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, evenly_spaced
+from mahal.arrays import Floats, Mask, evenly_spaced, project
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
 from mahal.covariance.rounding import FEWEST_LEVELS, count_levels
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.features.skew import Candidates
@@ -21,6 +23,8 @@ MOST_ROWS, MOST_TRANSFORMED_ROWS = 2000, 500
 # Before more rows than this are flagged, each column of the majority must look Gaussian too: what real tables have
 # at a few times the cutoff is a second kind of row, such as another pitch or species. Farther ones are outliers anyway.
 MANY_SHARE, FAR_CUTOFFS = 0.1, 3
+# A small cluster's valley lies at about this share of its distance. The width is in standard deviations.
+VALLEY, VALLEY_WIDTH = 0.6, 1.5
 _SCALES = np.geomspace(0.35, 2, 15)[:, None]
 
 
@@ -33,6 +37,7 @@ def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: 
     if len(inside) < max(len(rows) / 3, rank + 2):
         return False
     inside = inside[np.argsort(squares[inside])[evenly_spaced(len(inside), MOST_ROWS)]]
+    inside = inside[~_is_of_cluster(rows, squares, cutoff, rows[inside])]
     in_shell = np.count_nonzero(squares[inside] > null.threshold_squared(0.05))
     if special.bdtrc(in_shell - 1, len(inside), TOLERATED_SHELL) < 0.001:
         return False
@@ -44,6 +49,22 @@ def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: 
     if is_doubtful and not _has_gaussian_columns(some_rows):
         return False
     return Candidates(some_rows).largest_gain() < TRANSFORM_GAIN
+
+
+def _is_of_cluster(rows: Floats, squares: Floats, cutoff: float, inner: Floats) -> Mask:
+    """Which `inner` rows are the near edge of a cluster of flagged rows, and would pass for skew or a heavy tail.
+
+    Towards a cluster, the rows thin out and then grow denser again. A tail only thins out.
+    """
+    majority = Gaussian.of(Moments.of(inner))
+    flagged = np.flatnonzero(squares > cutoff)
+    centre = np.median(majority.whiten(rows[flagged[evenly_spaced(len(flagged), MOST_ROWS)]]), axis=0)
+    if (distance := float(np.linalg.norm(centre))) < 2 * VALLEY_WIDTH:
+        return np.zeros(len(inner), bool)
+    direction, valley = centre / distance @ majority.axes, VALLEY * distance
+    along = project(rows[evenly_spaced(len(rows), 10 * MOST_ROWS)], majority.mean, direction[None])
+    in_valley, on_peak = (np.count_nonzero(np.abs(along - at) < VALLEY_WIDTH / 2) for at in (valley, distance))
+    return np.asarray(((inner - majority.mean) @ direction > valley) & (in_valley <= on_peak))
 
 
 def _has_gaussian_columns(rows: Floats) -> bool:

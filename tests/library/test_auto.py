@@ -274,3 +274,13 @@ def test_an_impossible_fitted_cutoff_is_refused(rng, change):
     document["laws"]["fitted"] |= change
     with pytest.raises(mahal.MahalError, match="fitted cutoff"):
         mahal.load(document)
+
+
+@pytest.mark.parametrize("share, shift", [(0.1, 5), (0.2, 6)])
+def test_a_near_cluster_among_gaussian_rows_is_not_taken_for_a_tail(rng, share, shift):
+    found = []
+    for _ in range(8):
+        rows, count = rng.normal(size=(600, 4)), int(600 * share)
+        rows[:count, 0] += shift
+        found.append(detect(rows).is_outlier[:count].mean())
+    assert np.mean(found) > 0.8

@@ -63,6 +63,12 @@ def refuse_bad_cells(table: Table, position: int, reading: Reading, remedy: str)
     if not (rows := reading.bad_rows):
         return
     name, cell = table.names[position], next(cells(table.columns[position][rows[0] : rows[0] + 1]))
+    if len(rows) == table.n_rows > FIRST_ROWS:
+        raise UnusableDataError(
+            f"Column {quoted(name)} holds no numbers, only cells such as {quoted(cell)}, and a feature must. "
+            "Leave it out, name it with id or group_by, or turn its categories into columns of 0 and 1.",
+            [Place(0, name)],
+        )
     what = f"the text {quoted(cell)}" if isinstance(cell, str) else "a list or an object"
     others = f", and {len(rows) - 1:,} more cells that are not numbers" if len(rows) > 1 else ""
     hints = f" If it means no value, say missing={copyable(cell.strip())}." if isinstance(cell, str) else ""

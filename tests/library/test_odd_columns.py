@@ -126,3 +126,8 @@ def test_no_reason_suggests_a_negative_depth(method):
     scores = detect(real.public("datasets/quakes"), method=method, explain=True)
     depths = scores.explanations.expected[:, scores.features.index("depth")]
     assert len(depths) > 10 and depths.min() >= 0
+
+
+def test_a_column_of_text_is_no_feature(rng):
+    with pytest.raises(UnusableDataError, match="holds no numbers"):
+        detect({"site": ["north", "south"] * 10, "flow": rng.normal(size=20)}, features="site,flow")

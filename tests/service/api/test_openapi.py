@@ -15,7 +15,7 @@ def test_the_committed_document_is_current(server):
 def test_the_documentation_pages_need_no_internet(server):
     for page in "/docs", "/redoc":
         links = re.findall(r'(?:src|href)="([^"]+)"', server.http.get(page).text)
-        assert links and all(link.startswith("/") and server.http.get(link).is_success for link in links)
+        assert links and all(re.match(r"/?[\w-]+/", link) and server.http.get(link).is_success for link in links)
 
 
 def test_schemathesis_finds_no_failure_and_no_mismatch(tmp_path, rng):

@@ -96,9 +96,9 @@ def test_with_no_key_only_localhost_is_served(server):
 
 
 def test_swagger_ui_finds_its_files(proxy):
-    files = re.findall(r"""["'](/[^"']+)["']""", proxy.get("/docs").text)
-    assert "/openapi.json" in files
-    assert {proxy.get(path, headers={"authorization": ""}).status_code for path in files if "." in path} == {200}
+    files = re.findall(r'(?:src=|href=|url: )"([^"]+)"', proxy.get("/docs").text)
+    assert "openapi.json" in files and len(files) > 2
+    assert {proxy.get(path, headers={"authorization": ""}).status_code for path in files} == {200}
 
 
 def test_the_service_alone_limits_a_request(proxy, model):

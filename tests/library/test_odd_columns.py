@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 import mahal
+from mahal.errors import UnusableDataError
 from tests.library import real
 from tests.shortcuts import detect, drift, fit, notes, reopened, score, update
 

@@ -5,6 +5,10 @@ PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 FOUND = $(shell for each in $(PYTHON); do $$each $(IS_NEW_ENOUGH) && echo $$each && break; done)
 
+# A test runs make itself, which must not inherit the arguments for pytest.
+MAKEOVERRIDES :=
+unexport ARGS
+
 .PHONY: run test lint openapi constraints benchmark
 
 run: $(VENV)/.service

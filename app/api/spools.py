@@ -10,6 +10,7 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -39,15 +40,19 @@ class Spool:
 
     def __init__(self) -> None:
         self._file: IO[bytes]
-        if sys.platform == "linux":
+        cleanup = ExitStack()
+        if sys.platform == "linux" and hasattr(os, "memfd_create"):  # Conda's Python lacks it.
             self._file = os.fdopen(os.memfd_create("mahal-job"), "r+b", buffering=0)
             path = f"/proc/{os.getpid()}/fd/{self._file.fileno()}"
         else:
-            self._file = tempfile.NamedTemporaryFile(prefix="mahal-job-", buffering=0)  # noqa: SIM115
-            path = self._file.name
+            # Not a NamedTemporaryFile, which Windows lets nobody open a second time.
+            descriptor, path = tempfile.mkstemp(prefix="mahal-job-")
+            self._file = os.fdopen(descriptor, "r+b", buffering=0)
+            cleanup.callback(_remove, path)
+        cleanup.enter_context(self._file)
         self.address = Address(path, os.fstat(self._file.fileno()).st_ino)
         self._file.write(STAMP.pack(0, 0))
-        self.close = weakref.finalize(self, self._file.close)
+        self.close = weakref.finalize(self, cleanup.close)
 
     def write(self, value: object, body: Sequence[bytes]) -> None:
         self._file.seek(STAMP.size)
@@ -70,3 +75,8 @@ class Spool:
             return sum(psutil.Process(worker).cpu_times()[:2]) - began if worker else 0.0
         except psutil.NoSuchProcess:
             return 0.0
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):  # Windows keeps a file that a stopped worker still has open.
+        Path(path).unlink()

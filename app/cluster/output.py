@@ -1,5 +1,6 @@
 """A folder of scores, which appears whole or not at all."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ class Output:
             return
         if not self.folder.is_dir():
             raise self._refusal("is a file, and --cluster writes a folder. Choose another path")
-        if self.folder.is_mount() or self.folder == Path.cwd():
+        if os.path.ismount(self.folder) or self.folder == Path.cwd():
             raise self._refusal("is in use and cannot be replaced. Name a new folder inside it")
         names = {each.name for each in self.folder.iterdir()}
         if names - self._earlier_scores():

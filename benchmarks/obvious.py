@@ -3,6 +3,7 @@
 import io
 import json
 
+import httpx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +11,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.covariance import EmpiricalCovariance, LedoitWolf, MinCovDet
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
 from sklearn.model_selection import KFold
 
 ESTIMATORS = {"mcd": MinCovDet, "classical": EmpiricalCovariance, "shrinkage": LedoitWolf}
@@ -19,6 +22,7 @@ READERS = {
     "CSV": pd.read_csv,
     "Parquet": pd.read_parquet,
     "Arrow": lambda file: pa.ipc.open_stream(file).read_pandas(),
+    "xlsx": pd.read_excel,
 }
 
 
@@ -46,6 +50,19 @@ def fit(body: bytes, method: str) -> str:
     return document(model.location_, model.covariance_)
 
 
+def fit_skewed(body: bytes) -> str:
+    rows = read(body).to_numpy(copy=True)
+    is_skewed = (stats.skew(rows) > 1) & (rows.min(axis=0) > 0)
+    rows[:, is_skewed] = np.log(rows[:, is_skewed])
+    model = MinCovDet().fit(rows)
+    return document(model.location_, model.covariance_)
+
+
+def fit_gaps(body: bytes) -> str:
+    model = EmpiricalCovariance().fit(IterativeImputer().fit_transform(read(body).to_numpy()))
+    return document(model.location_, model.covariance_)
+
+
 def fit_empirical(body: bytes) -> tuple[str, float]:
     rows = read(body).to_numpy()
     held_out = [EmpiricalCovariance().fit(rows[rest]).mahalanobis(rows[block]) for rest, block in KFold().split(rows)]
@@ -66,7 +83,21 @@ def score(body: bytes, model: EmpiricalCovariance, form: str, keep: bool = False
     if form == "Arrow":
         frame.to_feather(file := io.BytesIO(), compression="uncompressed")
         return file
+    if form == "xlsx":
+        frame.to_excel(file := io.BytesIO())
+        return file
     return frame.to_csv() if form == "CSV" else frame.to_parquet() if form == "Parquet" else as_json(frame)
+
+
+def flagged(body: bytes, model: EmpiricalCovariance) -> str:
+    rows = read(body).to_numpy()
+    frame = results(model.mahalanobis(rows), rows.shape[1])
+    return as_json(frame[frame["is_outlier"]].reset_index())
+
+
+def request(http: httpx.Client, path: str, frame: pd.DataFrame) -> pd.DataFrame:
+    reply = http.post(path, content=frame.to_json(orient="values")).raise_for_status().json()
+    return pd.DataFrame({name: reply[name] for name in ("distance", "distance_squared", "p_value", "is_outlier")})
 
 
 def explain(body: bytes, model: EmpiricalCovariance) -> tuple[str, str]:
@@ -105,6 +136,14 @@ def detect_groups(body: bytes) -> tuple[str, list[str]]:
         squares[own] = model.mahalanobis(rows[own])
         models.append(document(model.location_, model.covariance_))
     return as_json(results(squares, rows.shape[1])), models
+
+
+def detect_pooled(body: bytes) -> tuple[str, str]:
+    table = read(body)
+    means = table.groupby("unit").mean()
+    offsets = table.drop(columns="unit").to_numpy() - means.loc[table["unit"]].to_numpy()
+    model = EmpiricalCovariance(assume_centered=True).fit(offsets)
+    return as_json(results(model.mahalanobis(offsets), offsets.shape[1])), document(means.to_numpy(), model.covariance_)
 
 
 def update(body: bytes, model: EmpiricalCovariance, n: int) -> str:

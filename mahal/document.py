@@ -26,6 +26,13 @@ GroupLabel = str | int | float | bool
 class Part(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True, defer_build=True)
 
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise _refusal(error) from None
+
 
 class NoteDocument(Part):
     code: str
@@ -283,10 +290,7 @@ class ModelDocument(PopulationDocument, Heading):
 
     @classmethod
     def parse(cls, text: bytes) -> Self:
-        try:
-            document = cls.model_validate_json(text)
-        except ValidationError as error:
-            raise _refusal(error) from None
+        document = super().parse(text)
         if bool(document.group_by) != bool(document.groups) or (document.groups and document.mean):
             raise InvalidModelError("A model has either a mean and covariance, or group_by and groups. Send one pair.")
         if document.pooled and (not document.groups or document.time or document.pooled.series):

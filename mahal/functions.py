@@ -126,7 +126,7 @@ def load(document: str | os.PathLike[str] | bytes | Mapping[str, Any], /) -> Mod
         document = write_json(plain_document(document))
     elif isinstance(document, str) and re.match(r'\s*\{\s*["}]', document):
         document = document.encode()
-    return Model.from_json(file_bytes(document)).checked()
+    return Model.parse(file_bytes(document)).checked()
 
 
 def distances(data: Data, /, *, model: Model | None = None, **keywords: Unpack[MetricKeywords]) -> DistanceMatrix:

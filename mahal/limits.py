@@ -59,3 +59,8 @@ def work_of_score(n: int, p: int, most_gaps: int, explain: bool, n_groups: int, 
     if finds_groups:
         per_row += n_groups * (p**2 + p * most_gaps**2) + 500_000
     return n * per_row + min(n, n_groups) * 200_000
+
+
+def work_of_reading(p: int, n_groups: int) -> float:
+    """In the same unit, that of reading these groups from a document and factoring them."""
+    return n_groups * (1_000_000 + 3000 * p**2)

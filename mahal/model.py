@@ -1,8 +1,9 @@
 """A model: named features, and a population for all rows or for each group."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 
 import numpy as np
@@ -11,6 +12,7 @@ from mahal import notes as all_notes
 from mahal.arrays import Floats
 from mahal.covariance.distances import p_values
 from mahal.covariance.nearest import Nearest
+from mahal.deferred import Deferred, Split
 from mahal.document import FORMAT, GroupDocument, ModelDocument
 from mahal.errors import InvalidModelError, InvalidOptionError, TooLargeError, UnusableDataError, quoted
 from mahal.explanations import Explanations
@@ -19,7 +21,14 @@ from mahal.features.gathering import Features
 from mahal.features.habits import Habits
 from mahal.groups import UNGROUPED, Groups, Membership, exact_label, stacked
 from mahal.keywords import DriftKeywords, ScoreKeywords, TableKeywords, UpdateKeywords
-from mahal.limits import MOST_GROUPS, TooMuchWorkError, require_modest_pool, require_modest_size, work_of_score
+from mahal.limits import (
+    MOST_GROUPS,
+    TooMuchWorkError,
+    require_modest_pool,
+    require_modest_size,
+    work_of_reading,
+    work_of_score,
+)
 from mahal.monitoring import drift, update
 from mahal.monitoring.drift import Drift
 from mahal.notes import Note, warn_of
@@ -72,7 +81,7 @@ class Model:
     is_series: ClassVar[bool] = False
 
     features: tuple[str, ...]
-    populations: tuple[Population, ...]
+    populations: Sequence[Population]
     alpha: float
     cutoff: Cutoff
     positional: bool = False
@@ -108,11 +117,13 @@ class Model:
     def n_cells(self) -> int:
         """About how many numbers it holds."""
         p = len(self.features)
+        if not self.has_subspaces:
+            return len(self.populations) * (p * p + 500)
         return sum(p * (each.rank if isinstance(each, PcaPopulation) else p) + 500 for each in self.populations)
 
     @cached_property
     def has_subspaces(self) -> bool:
-        return any(isinstance(each, PcaPopulation) for each in self.populations)
+        return not self._is_deferred and any(isinstance(each, PcaPopulation) for each in self.populations)
 
     @cached_property
     def expected(self) -> Expected:
@@ -261,7 +272,16 @@ class Model:
 
     @staticmethod
     def from_json(text: bytes) -> "Model":
-        """From a document that was stored. Whatever it leaves out is worked out."""
+        """From a document that was stored, and so is known to be sound. Many groups are read as they are needed."""
+        if not (split := Split.of(text)) or (head := Model.parse(split.head)).is_series:
+            return Model.parse(text)
+        assert head.groups
+        groups = replace(head.groups, labels=tuple(map(exact_label, split.labels)))
+        return replace(head, groups=groups, populations=Deferred(split.texts, partial(_read_group, head.features)))
+
+    @staticmethod
+    def parse(text: bytes) -> "Model":
+        """From all of a document. Whatever it leaves out is worked out."""
         document = ModelDocument.parse(text)
         parts: list[GroupDocument | ModelDocument] = [*document.groups] if document.groups else [document]
         groups = None
@@ -329,7 +349,10 @@ class Model:
     def prepare(self) -> None:
         """Work out now what the first score would otherwise have to."""
         if self.groups:
-            _ = self.groups.numbers, self.groups.label_array, self._gaussians
+            _ = self.groups.numbers, self.groups.label_array
+            if self._is_deferred:
+                return
+            _ = self._gaussians
         for each in self.populations:
             each.prepare()
 
@@ -346,6 +369,10 @@ class Model:
         if not self.groups or not (table.named or len(table.names) > len(self.features)):
             return False
         return any(table.find(name) is not None for name in self.groups.columns)
+
+    @property
+    def _is_deferred(self) -> bool:
+        return isinstance(self.populations, Deferred)
 
     @cached_property
     def _gaussians(self) -> Nearest:
@@ -412,7 +439,7 @@ class Model:
             )
         return self.groups.own(table) if self.groups else UNGROUPED
 
-    def _notes_on(self, populations: tuple[Population, ...]) -> tuple[Note, ...]:
+    def _notes_on(self, populations: Sequence[Population]) -> tuple[Note, ...]:
         own = (each.notes(self.features) for each in populations)
         return tuple(all_notes.across_groups(zip(self.groups.labels if self.groups else [None], own, strict=True)))
 
@@ -421,9 +448,18 @@ class Model:
         most_gaps = int(is_gap.sum(axis=1).max()) if is_gap.any() else 0
         finds_groups = self.groups is not None and (self.groups.is_optional or not self.has_groups(table))
         work = work_of_score(len(values), len(self.features), most_gaps, explain, len(self.populations), finds_groups)
+        if self._is_deferred:
+            n_groups = len(self.populations)
+            return work + work_of_reading(len(self.features), n_groups if finds_groups else min(len(values), n_groups))
         return work + finds_groups * len(values) * self._n_with_steps * 100_000
 
     @cached_property
     def _n_with_steps(self) -> int:
         """Such groups are tried one by one."""
         return sum(bool(each.steps or each.rare or self.has_subspaces) for each in self.populations)
+
+
+def _read_group(features: tuple[str, ...], text: bytes) -> Population:
+    group = GroupDocument.parse(text)
+    assert group.cutoff
+    return Population.from_document(group, group.method, group.cutoff, features)

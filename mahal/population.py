@@ -102,7 +102,7 @@ class Population:
     def drift_refusal(self) -> str:
         return "" if self.is_robust else self.estimate.drift_refusal
 
-    @property
+    @cached_property
     def reference(self) -> Gaussian:
         """What a drift test compares batches with."""
         baseline = self.sample_size and self.sample_size.baseline

@@ -37,8 +37,11 @@ class Draft(NamedTuple):
         ), stamp | self.summary
 
 
-def draft_of(model: Model) -> Draft:
-    """What would not load again is refused, so that it never takes the place of a working model."""
+def draft_of(model: Model, before: Model | None = None) -> Draft:
+    """What would not load again is refused, so that it never takes the place of a working model.
+
+    `before` is the stored model that this one is an update of.
+    """
     content = {name: value for name, value in model.to_document().items() if name not in _STAMPED}
     summary = {name: content[name] for name in ("method", "n_rows", "alpha", "cutoff", "group_by")}
     draft = Draft(
@@ -50,9 +53,20 @@ def draft_of(model: Model) -> Draft:
         },
     )
     try:
-        Model.from_json(draft.content)
+        _load_again(draft.content, model, before)
     except InvalidModelError as error:
         raise UnusableDataError(
             f"The model cannot be stored, as it would not load again. Check the columns' units and names. {error}"
         ) from None
     return draft
+
+
+def _load_again(content: bytes, model: Model, before: Model | None) -> None:
+    """The groups that an update has left alone are known to load."""
+    if not before:
+        Model.parse(content)
+        return
+    loaded = Model.from_json(content)
+    for at, (new, old) in enumerate(zip(model.populations, before.populations, strict=True)):
+        if new is not old:
+            _ = loaded.populations[at]

@@ -56,10 +56,14 @@ class Memory:
         squares, is_gross = np.vecdot(held_out, held_out), reach >= 1
         is_gross |= np.minimum(reach, 1) * squares > np.vecdot(own, own)
         is_far = is_gross | (squares >= np.quantile(squares, 1 - FAR_SHARE))
-        levels, marks = _channels(own).mean(axis=0), np.c_[is_far, departs]
+        levels, marks = _levels(own), np.c_[is_far, departs]
         shares = marks.mean(axis=0)
         marks = (marks - shares) / np.sqrt(shares * (1 - shares) + 1e-12)
-        sums = np.cumulative_sum(np.c_[_channels(held_out) - levels, marks], axis=0, include_initial=True)
+        sums = np.zeros((n + 1, 2 * p + marks.shape[1]))
+        for block in blocks(rows):  # A running total down the rows of a whole table would miss the cache.
+            part = np.hstack([_channels(held_out[block]) - levels, marks[block]])
+            part[0] += sums[block.start]
+            part.cumsum(axis=0, out=sums[1:][block])
 
         lengths = np.unique(np.geomspace(1, min(longest, LONGEST * n), N_LENGTHS).round().astype(np.intp))
         # Variances are of a window's sum over the root of its length. They never fall with the length, though
@@ -90,8 +94,7 @@ class Memory:
         """Of a batch's mean and of its spread."""
         n, rank = len(rows), reference.rank
         variances = self._variances_of_means(n)
-        total = sum(_channels(_whitened(rows[block], reference)).sum(axis=0) for block in blocks(rows))
-        strays = (total / n - self.levels) ** 2 / variances
+        strays = (_levels(_whitened(rows, reference)) - self.levels) ** 2 / variances
         # Few stretches may agree by chance, so the law is at least as wide as that of independent channels.
         median = np.maximum(self._at(n, self.medians), np.log(special.chdtri(rank, 0.5)))
         deviation = np.maximum(self._at(n, self.deviations), 1.25 / rank**0.5)
@@ -140,8 +143,11 @@ def measured_rows(n: int, p: int) -> tuple[Indices, int]:
 def _whitened(rows: Floats, gaussian: Gaussian) -> Floats:
     """Symmetrically, so that each channel stays close to its column, and an update changes it little."""
     rotation = gaussian.axes * gaussian.scale * np.sqrt(gaussian.variances)[:, None]
-    reach = FILL_DEVIATIONS**2 * gaussian.scale
-    return np.asarray((rows - gaussian.mean).clip(-reach, reach) @ (gaussian.axes.T @ rotation))
+    reach, root = FILL_DEVIATIONS**2 * gaussian.scale, gaussian.axes.T @ rotation
+    whitened = np.empty(rows.shape)
+    for block in blocks(rows):
+        np.matmul((rows[block] - gaussian.mean).clip(-reach, reach), root, out=whitened[block])
+    return whitened
 
 
 def _held_out(whitened: Floats, is_near: Mask) -> Floats:
@@ -159,6 +165,10 @@ def _held_out(whitened: Floats, is_near: Mask) -> Floats:
 def _channels(whitened: Floats) -> Floats:
     values = LINEAR_REACH * np.arcsinh(whitened / LINEAR_REACH)
     return np.hstack([values, np.abs(values)])
+
+
+def _levels(whitened: Floats) -> Floats:
+    return np.asarray(sum(_channels(whitened[block]).sum(axis=0) for block in blocks(whitened)) / len(whitened))
 
 
 def _log_statistics(strays: Floats, levels: Floats) -> Floats:

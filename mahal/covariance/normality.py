@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, Mask, blocks, evenly_spaced
+from mahal.arrays import Floats, Mask, blocks, deviations, evenly_spaced
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 
@@ -22,7 +22,8 @@ def normality_p_value(table: Floats, usable: Mask) -> float | None:
     n = len(rows)
     if n < p + 3:
         return None
-    white = Gaussian.of(Moments.of(rows)).whiten(rows) * (n / (n - 1)) ** 0.5
+    gaussian = Gaussian.of(Moments.of(rows))
+    white = gaussian.whitened(deviations(rows, gaussian.mean)).T * (n / (n - 1)) ** 0.5
     if not (p := white.shape[1]):
         return None
     correction = (p + 1) * (n + 1) * (n + 3) / (6 * ((n + 1) * (p + 1) - 6))

@@ -18,6 +18,8 @@ TINY = float(np.finfo(float).tiny)
 # For larger batches, interpolating the tail is much faster than the special functions, and good to about 8 digits.
 MOST_EXACT_ROWS = 600
 PIECES = 1024
+# The knots' lines are looked up in cells of the log p-value: so fine that few hold a knot, over nearly all rows' range.
+CELLS_PER_NAT, CELLS = 512, 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +51,8 @@ class NullDistribution:
 
     def p_values(self, squares: Floats) -> Floats:
         if len(squares) > MOST_EXACT_ROWS:
-            logs = _tabulated(self).log_tails(squares)
-        elif self.knots:
-            logs = self._log_tail(squares)
-        else:
-            return self._tail(squares)
-        return np.exp(_between_knots(logs, *self._knots) if self.knots else logs)
+            return _tabulated(self).p_values(squares)
+        return np.exp(_between_knots(self._log_tail(squares), *self._knots)) if self.knots else self._tail(squares)
 
     def threshold_squared(self, alpha: float) -> float:
         return _threshold_squared(self, alpha)
@@ -126,23 +124,41 @@ class _Tabulated:
         distances = (np.arange(PIECES)[:, None] + nodes) / self.density
         self.terms = np.linalg.solve(np.vander(nodes), np.log(null._tail(distances**2) + TINY).T)
 
-    def log_tails(self, squares: Floats) -> Floats:
-        logs = np.empty(len(squares))
+    def p_values(self, squares: Floats) -> Floats:
+        values = np.empty(len(squares))
         for start in range(0, len(squares), 8192):
-            self._fill(logs[start : start + 8192], squares[start : start + 8192])
-        return logs
+            logs = self._log_tails(squares[start : start + 8192])
+            np.exp(self._corrected(logs) if self.null.knots else logs, out=values[start : start + 8192])
+        return values
 
-    def _fill(self, logs: Floats, squares: Floats) -> None:
+    def _log_tails(self, squares: Floats) -> Floats:
         position = np.fmin(np.sqrt(squares) * self.density, PIECES)
         piece = position.astype(np.intp)
         position -= piece
-        self.terms[0].take(piece, mode="clip", out=logs)
+        logs: Floats = self.terms[0].take(piece, mode="clip")
         for term in self.terms[1:]:
             logs *= position
             logs += term.take(piece, mode="clip")
         if len(beyond := np.flatnonzero(piece == PIECES)):
             logs[beyond] = self.null._log_tail(squares[beyond])
-        np.minimum(logs, 0, out=logs)
+        return np.minimum(logs, 0, out=logs)
+
+    def _corrected(self, logs: Floats) -> Floats:
+        """By the knots. A search among them for every row would take longer than all the rest."""
+        (slopes, intercepts), cells = self._lines, _cells(logs)
+        corrected: Floats = slopes.take(cells, mode="clip") * logs + intercepts.take(cells, mode="clip")
+        others = np.flatnonzero(np.isnan(corrected))
+        corrected[others] = _between_knots(logs[others], *self.null._knots)
+        return corrected
+
+    @cached_property
+    def _lines(self) -> tuple[Floats, Floats]:
+        """Each cell's slope and intercept. They are NaN where it holds a knot, and in the last, which has no end."""
+        edges = -np.arange(CELLS + 2) / CELLS_PER_NAT
+        heights = _between_knots(edges, *self.null._knots)
+        slopes = np.diff(heights) * -CELLS_PER_NAT
+        slopes[_cells(self.null._knots[0])] = slopes[CELLS] = np.nan
+        return slopes, heights[:-1] - slopes * edges[:-1]
 
 
 _tabulated = lru_cache(maxsize=256)(_Tabulated)
@@ -158,6 +174,10 @@ def _marginal(null: NullDistribution, kept: int, rank: int) -> NullDistribution:
     return replace(
         null, df1=null.df1 * kept / rank, df2=null.df2 if null.family == "student" else null.df2 + rank - kept
     )
+
+
+def _cells(logs: Floats) -> Indices:
+    return np.fmin(logs * -CELLS_PER_NAT, CELLS).astype(np.intp)
 
 
 def _between_knots(logs: Floats, given: Floats, wanted: Floats) -> Floats:

@@ -103,11 +103,13 @@ class Transforms:
         result: Floats = np.array(columns, order="C")
         is_below = result < knots
         if any_below := np.count_nonzero(is_below):
-            np.maximum(result, knots, out=result)
+            at, row = np.divmod(np.flatnonzero(is_below), result.shape[1])
+            result[at, row] = knots[at, 0]
         result += shifts
         for function, own in self._functions:
-            result[own] = function(result[own])
+            part = result[own]
+            result[own] = function(part, out=part)
         if any_below:
             with np.errstate(over="ignore", invalid="ignore"):
-                result += np.where(is_below, (columns - knots) * slopes, 0)
+                result[at, row] += (columns[at, row] - knots[at, 0]) * slopes[at, 0]
         return result

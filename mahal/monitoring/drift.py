@@ -14,7 +14,7 @@ from mahal.covariance.moments import Moments
 from mahal.covariance.screening import FILL_DEVIATIONS, complete_rows
 from mahal.errors import TooFewRowsError, UnusableDataError
 from mahal.features.rare import RareValues
-from mahal.monitoring.two_samples import Sample, covariance_p_value, excess_p_value, least_of, mean_p_value
+from mahal.monitoring.two_samples import Comparison, Sample, covariance_p_value, excess_p_value, least_of, mean_p_value
 from mahal.notes import Note
 from mahal.population import Population, SampleSize
 
@@ -134,18 +134,20 @@ def test(population: Population, table: Floats) -> Test | None:
     gross_share = max(size.gross_share, memory.gross_share) if memory else size.gross_share
     gross_run, rare_run = memory.run_lengths(len(rows)) if memory else (1, 1)
     outliers_p = excess_p_value(n_gross, len(rows), gross_share, n_before, gross_run)
-    mean_p = covariance_p = 1.0
+    samples, mean_p, covariance_p = Comparison(batch, reference), 1.0, 1.0
     if memory and reference.gaussian.rank:
         mean_p, covariance_p = memory.p_values(rows, reference.gaussian)
     elif batch.n and 0 < reference.gaussian.rank < reference.n - 1:
         some = np.flatnonzero(is_near)[evenly_spaced(round(batch.n), max(TAIL_CELLS // rows.shape[1], 200))]
-        mean_p, covariance_p = mean_p_value(batch, reference), covariance_p_value(batch, reference, rows[some])
+        mean_p, covariance_p = mean_p_value(samples), covariance_p_value(samples, rows[some])
     p_value = min(least_of(min(mean_p, covariance_p), 2 if memory or batch.n > 1 else 1), 5 * outliers_p)
     if memory or batch.n < 2 or outliers_p <= 0.01:  # The outliers may be what moved, so they are described too.
         reach = model.scale * FILL_DEVIATIONS**2
         batch = _sample(Moments.of(np.clip(rows, model.mean - reach, model.mean + reach)))
+    if batch is not samples.batch or model is not reference.gaussian:
+        samples = Comparison(batch, Sample(model, size.effective_rows))
     parts = {"mean": mean_p, "covariance": covariance_p, "outliers": outliers_p}
-    whole = Test(p_value, parts, _divergence(batch.gaussian, model), len(rows), *_moves(batch, reference.gaussian))
+    whole = Test(p_value, parts, samples.divergence(), len(rows), *_moves(batch, reference.gaussian))
     return _with_rare_values(whole, population.rare, table, n_before, rare_run) if population.rare else whole
 
 
@@ -164,16 +166,6 @@ def _with_rare_values(whole: Test, rare: RareValues, table: Floats, n_before: fl
 
 def _sample(moments: Moments) -> Sample:
     return Sample(Gaussian.of(moments), moments.effective_rows)
-
-
-def _divergence(batch: Gaussian, model: Gaussian) -> float:
-    """KL(batch ‖ model) in nats. It is infinite unless both vary in the same directions."""
-    relative = model.axes @ batch.covariance @ model.axes.T
-    sign, log_volume = np.linalg.slogdet(relative)
-    shift = model.squared_distances(batch.mean[None])[0]
-    if batch.rank != model.rank or sign <= 0:
-        return np.inf
-    return float(shift + np.trace(relative) - model.rank - log_volume) / 2
 
 
 def _moves(batch: Sample, model: Gaussian) -> tuple[Floats, Floats, Floats]:

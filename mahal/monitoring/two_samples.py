@@ -1,5 +1,7 @@
 """Tests of whether two samples come from one population."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,29 +26,73 @@ class Sample(NamedTuple):
     n: float
 
 
-def mean_p_value(batch: Sample, reference: Sample) -> float:
+@dataclass(frozen=True)
+class Comparison:
+    """A batch in the coordinates in which the reference is standard."""
+
+    batch: Sample
+    reference: Sample
+
+    @cached_property
+    def step(self) -> Floats:
+        return self.reference.gaussian.whitener @ (self.batch.gaussian.mean - self.reference.gaussian.mean)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        whitened = self.reference.gaussian.whitened
+        return whitened(whitened(self.batch.gaussian.covariance).T)
+
+    @cached_property
+    def log_volume(self) -> float:
+        """Of that covariance. It is −∞ unless both vary in the same directions."""
+        sign, log = np.linalg.slogdet(self.covariance)
+        return float(log) if sign > 0 and self.batch.gaussian.rank == self.reference.gaussian.rank else -np.inf
+
+    @property
+    def weight(self) -> float:
+        """The batch's degrees of freedom over the reference's."""
+        return (self.batch.n - 1) / (self.reference.n - 1)
+
+    def log_ratios(self, most: int) -> tuple[int, float, float]:
+        """Of the largest positive eigenvalues r of the scatters' ratio: how many, Σ log r and Σ log(1 + r)."""
+        ratio = self.covariance * self.weight
+        if most == len(ratio) and self.log_volume > -np.inf:  # Determinants take less time than eigenvalues.
+            return most, self.log_volume + most * np.log(self.weight), np.linalg.slogdet(ratio + np.eye(most))[1]
+        ratios = np.linalg.eigvalsh(ratio)[::-1][:most]
+        ratios = ratios[ratios > 0]
+        return len(ratios), np.log(ratios).sum(), np.log1p(ratios).sum()
+
+    def divergence(self) -> float:
+        """KL(batch ‖ reference) in nats."""
+        gaussian = self.reference.gaussian
+        shift = gaussian.squared_distances(self.batch.gaussian.mean[None])[0]
+        return float(shift + np.trace(self.covariance) - gaussian.rank - self.log_volume) / 2
+
+
+def mean_p_value(samples: Comparison) -> float:
     """Hotelling's T²."""
-    axes, p, degrees = reference.gaussian.axes, reference.gaussian.rank, reference.n - 1
-    ratio, step = _scatter_ratio(batch, reference), axes @ (batch.gaussian.mean - reference.gaussian.mean)
+    batch, reference = samples.batch, samples.reference
+    p, degrees = reference.gaussian.rank, reference.n - 1
+    ratio, step = samples.covariance * samples.weight, samples.step
     pooled = ratio + np.diag(1 + 1e-14 * ratio.diagonal())
     shift = abs(step @ np.linalg.solve(pooled, step)) / degrees / (1 / batch.n + 1 / reference.n)
     return float(special.betainc((batch.n + degrees - p) / 2, p / 2, 1 / (1 + shift)))
 
 
-def covariance_p_value(batch: Sample, reference: Sample, some_rows: Floats) -> float:
+def covariance_p_value(samples: Comparison, some_rows: Floats) -> float:
     """Box's M, against the scaled chi-square with its exact mean and variance. `some_rows` are of the batch."""
+    batch, reference = samples.batch, samples.reference
     n, p = batch.n, reference.gaussian.rank
-    ratios = np.linalg.eigvalsh(_scatter_ratio(batch, reference))
     # With fewer rows than features, the nonzero ratios have the same distribution with the two sizes exchanged.
     # The statistic compares Wishart matrices with a and b degrees of freedom.
     possible, a = int(min(n - 1, p)), max(n - 1, p)
-    count = min(possible, batch.gaussian.rank, int(np.count_nonzero(ratios > 0)))
+    count, logs, pooled_logs = samples.log_ratios(min(possible, batch.gaussian.rank))
     # Box's test calls any flat direction impossible. In a small batch it may be a rare flag, or a repeated row.
     flat_p = (1 - RARE_LEVEL) ** n if count < possible else 1.0
     if not count:
         return flat_p
-    b, ratios = n + reference.n - 2 - a, ratios[-count:]
-    statistic = (a + b) * (np.log1p(ratios) - np.log1p(a / b)).sum() - a * np.log(ratios * b / a).sum()
+    b = n + reference.n - 2 - a
+    statistic = (a + b) * (pooled_logs - count * np.log1p(a / b)) - a * (logs + count * np.log(b / a))
     sizes, signs = np.array([a, b, a + b]), np.array([1, 1, -1])
     shapes = (sizes[:, None] - np.arange(count)) / 2
     mean = signs * sizes @ (np.log(sizes / 2)[:, None] - special.digamma(shapes)).sum(axis=1)
@@ -67,11 +113,6 @@ def excess_p_value(count: int, n: int, reference_share: float, reference_n: floa
 def least_of(p_value: float, n_tests: int) -> float:
     """The p-value of the smallest of several independent ones (Šidák 1967)."""
     return float(-special.expm1(n_tests * special.log1p(-p_value)))
-
-
-def _scatter_ratio(batch: Sample, reference: Sample) -> Floats:
-    axes = reference.gaussian.axes
-    return axes @ batch.gaussian.covariance @ axes.T * ((batch.n - 1) / (reference.n - 1))
 
 
 def _tail_weight(batch: Sample, some_rows: Floats) -> float:

@@ -198,7 +198,7 @@ class SeriesModel(Model):
             ordered[number] = np.arange(len(values))[own][in_order(times.seconds[own])]
         return values, Membership(ordered), notes
 
-    def _notes_on(self, populations: tuple[Population, ...]) -> tuple[Note, ...]:
+    def _notes_on(self, populations: Sequence[Population]) -> tuple[Note, ...]:
         own = (each.notes(self.features) for each in self.monitors)
         return tuple(all_notes.across_groups(zip(self.groups.labels if self.groups else [None], own, strict=True)))
 

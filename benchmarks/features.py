@@ -141,6 +141,7 @@ def series(case: Case) -> Iterator[Job]:
     yield Job("series, fit", partial(fit, body, series=True), partial(obvious_models.Series.document_of, body))
     yield Job("series, score", partial(answer, model.score, body), partial(peer.score, body))
     stream, arriving = model.stream(), cycle(write_json([row]) for row in rows[:300])
+    stream.score(rows[-100:])  # Its first rows lack a past, and take longer.
     yield Job(
         "series, a streamed row",
         lambda: answer(stream.score, next(arriving)),

@@ -153,14 +153,19 @@ def update(body: bytes, model: EmpiricalCovariance, n: int) -> str:
     return document(model.location_ + step * m / (n + m), scatter / (n + m))
 
 
-def drift(body: bytes, model: EmpiricalCovariance, n: int) -> tuple[float, float]:
-    """Hotelling's and Box's tests."""
+def drift(body: bytes, model: EmpiricalCovariance, n: int) -> str:
+    """Hotelling's and Box's tests, the count of gross outliers, the divergence, and how each feature moved."""
     rows = read(body).to_numpy()
     (m, p), own, step = rows.shape, np.cov(rows.T), rows.mean(axis=0) - model.location_
     pooled = (n * model.covariance_ + m * own) / (n + m)
     logs = [np.linalg.slogdet(each)[1] for each in (pooled, model.covariance_, own)]
     shift = step @ np.linalg.solve(pooled, step) * n * m / (n + m)
-    return stats.chi2.sf(shift, p), stats.chi2.sf(np.dot([n + m, -n, -m], logs), p * (p + 1) / 2)
+    tails = stats.chi2.sf([shift, np.dot([n + m, -n, -m], logs)], [p, p * (p + 1) / 2])
+    offsets, precision, spread = rows - model.location_, model.precision_, model.covariance_.diagonal() ** 0.5
+    n_gross = int((np.einsum("ij,ij->i", offsets @ precision, offsets) > stats.chi2.isf(1e-4, p)).sum())
+    divergence = (np.sum(precision * own) + step @ precision @ step - p + logs[1] - logs[2]) / 2
+    moves = {"mean_shift": (step / spread).tolist(), "spread_ratio": (own.diagonal() ** 0.5 / spread).tolist()}
+    return json.dumps({"tests": tails.tolist(), "n_gross": n_gross, "kl_divergence": divergence} | moves)
 
 
 def whiten(body: bytes, model: EmpiricalCovariance) -> str:

@@ -1,6 +1,7 @@
 """Array types, and passes over rows that stay in the processor's cache."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,14 @@ def blocks(rows: Floats, fewest: int = FEWEST_BLOCK_ROWS) -> Iterator[slice]:
     n, p = rows.shape
     step = max(fewest, BLOCK_CELLS // max(p, 1))
     return (slice(start, start + step) for start in range(0, n, step))
+
+
+@contextmanager
+def small_buffers() -> Iterator[None]:
+    """NumPy copies short rows through its buffer to broadcast over them, which adds a fifth to a pass over blocks."""
+    with np.errstate():  # It restores the size.
+        np.setbufsize(FEWEST_BLOCK_ROWS)
+        yield
 
 
 def deviations(rows: Floats, centre: Floats) -> Floats:

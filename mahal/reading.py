@@ -247,6 +247,8 @@ def _from_pandas(frame: Any, how: ReadOptions = DEFAULT_OPTIONS) -> Table:
 
 def _column(series: Any) -> Column:
     """Categories, periods and intervals are labels. Those that look like numbers are marked, to be left out."""
+    if series.dtype == np.float64:
+        return np.asarray(series.to_numpy())
     if not any(is_pandas(series.dtype, kind) for kind in ("CategoricalDtype", "PeriodDtype", "IntervalDtype")):
         return _cells(series)
     codes, distinct = series.factorize()

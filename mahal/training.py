@@ -13,7 +13,6 @@ from mahal.covariance.classical import Classical
 from mahal.covariance.distances import RowDistances, p_values
 from mahal.covariance.em import completed
 from mahal.covariance.estimate import Estimate, Fit, estimator
-from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.memory import Memory, measured_rows
 from mahal.covariance.moments import Moments
 from mahal.covariance.normality import normality_p_value
@@ -96,7 +95,7 @@ def train(given: RowSource, options: FitOptions) -> Training:
         sample_size=size,
         ranges=_ranges(given, training),
         flagged_share=float(np.count_nonzero(is_flagged & is_counted) / np.count_nonzero(is_counted)),
-        normality_p_value=None if options.is_series else normality_p_value(given.pilot.table, given.pilot.is_usable),
+        normality_p_value=None if options.is_series else normality_p_value(given.pilot),
     )
     # A cluster's sample has no order.
     correlation = 0 if source.total else autocorrelation(source.pilot.sample, population.gaussian)
@@ -161,7 +160,7 @@ def _training_rows(source: RowSource, fit: Fit, options: FitOptions, cutoff: Cut
 
     def held_out(block: Indices) -> Floats:
         rest = RowSource.of(np.delete(rows, block, axis=0), source.features)
-        refit = estimate.fit(rest, options).estimate.gaussian if rest.n_varying else Gaussian.of(rest.moments)
+        refit = estimate.fit(rest, options).estimate.gaussian if rest.n_varying else rest.gaussian
         return refit.squared_distances_within(rows[block])
 
     fewest = estimate.fewest_rows(rows.shape[1])

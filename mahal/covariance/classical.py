@@ -19,12 +19,12 @@ class Classical(Estimate):
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
-        estimate, n = cls(Gaussian.of(source.moments)), source.n_usable
+        estimate, n = cls(source.gaussian), source.n_usable
         return Fit(estimate, source.is_usable, measure(estimate.gaussian, source.table), estimate.calibration(n), n)
 
     @classmethod
     def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
-        gaussian = maximised(source.fitted_rows, Gaussian.of(source.pilot.moments))
+        gaussian = maximised(source.fitted_rows, source.pilot.gaussian)
         return cls.of_likelihood(gaussian, source, source.is_fitted)
 
     @classmethod

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import FEWEST_BLOCK_ROWS, Floats, Indices, Mask, blocks
+from mahal.arrays import FEWEST_BLOCK_ROWS, Floats, Indices, Mask, blocks, small_buffers
 from mahal.covariance.gaps import FARTHEST_CELL, repair
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.relations import Relations
@@ -56,7 +56,8 @@ _NONE = np.empty(0, np.intp)
 def measure(gaussian: Gaussian, rows: Floats, step: Callable[[Floats], Floats] | None = None) -> RowDistances:
     """The rows take the `step` first, a block at a time, so that they are never copied whole."""
     if step and len(rows) > FEWEST_BLOCK_ROWS:
-        squares = np.concatenate([gaussian.squared_distances(step(rows[block])) for block in blocks(rows)])
+        with small_buffers():
+            squares = np.concatenate([gaussian.squared_distances(step(rows[block])) for block in blocks(rows)])
     else:
         squares = gaussian.squared_distances(step(rows) if step else rows)
     if np.add.reduce(squares) < FARTHEST_CELL**2:

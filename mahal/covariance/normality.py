@@ -3,18 +3,19 @@
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, Mask, blocks, deviations, evenly_spaced
+from mahal.arrays import Floats, blocks, deviations, evenly_spaced
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
+from mahal.covariance.source import RowSource
 
 # Work budgets. More rows would add power that nobody needs: real data is never exactly normal.
 MOST_ROWS = 10_000
 MOST_OPERATIONS = 3e8
 
 
-def normality_p_value(table: Floats, usable: Mask) -> float | None:
+def normality_p_value(source: RowSource) -> float | None:
     """The skewness and kurtosis tests of the usable rows, joined by Bonferroni's rule. None when they are too few."""
-    p = table.shape[1]
+    table, usable, p = source.table, source.is_usable, len(source.features)
     # The skewness takes n p³ operations or n² p, whichever is less.
     affordable = max(MOST_OPERATIONS / p**3, (MOST_OPERATIONS / p) ** 0.5, 2 * p)
     picks = evenly_spaced(len(table), int(min(MOST_ROWS, affordable) / usable.mean()))
@@ -22,7 +23,7 @@ def normality_p_value(table: Floats, usable: Mask) -> float | None:
     n = len(rows)
     if n < p + 3:
         return None
-    gaussian = Gaussian.of(Moments.of(rows))
+    gaussian = source.gaussian if n == source.n_usable else Gaussian.of(Moments.of(rows))
     white = gaussian.whitened(deviations(rows, gaussian.mean)).T * (n / (n - 1)) ** 0.5
     if not (p := white.shape[1]):
         return None
@@ -45,9 +46,12 @@ def _skewness(white: Floats) -> float:
     if n < p**2:
         products = white @ white.T
         return float(np.einsum("ij,ij,ij->", products, products, products) / n**2)
+    # Only the moments whose first index is their lowest are worked out. The others are the same in another order.
     thirds = np.zeros((p, p, p))
     for block in blocks(white):
         part = white[block].T
         for first in range(p):
-            thirds[first] += (part * part[first]) @ part.T
-    return float(np.sum(thirds**2) / n**2)
+            thirds[first, first:, first:] += (part[first:] * part[first]) @ part[first:].T
+    is_first = np.eye(p)
+    repeats = 1 + is_first[:, :, None] + is_first[:, None, :]
+    return float(np.sum(thirds**2 * 3 / repeats) / n**2)

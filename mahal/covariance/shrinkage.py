@@ -61,7 +61,7 @@ class Shrinkage(Estimate):
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
         rows, moments = source.sample, source.moments
         intensity = _intensity(rows, moments)
-        gaussian = _shrunk(moments, intensity)
+        gaussian = _shrunk(source, intensity)
         distances = measure(gaussian, source.table)
         calibration = _calibration(rows, distances.squares[source.is_usable], moments, intensity)
         return Fit(cls(gaussian, intensity), source.is_usable, distances, calibration, len(rows))
@@ -77,11 +77,12 @@ class Shrinkage(Estimate):
 ESTIMATOR = Shrinkage
 
 
-def _shrunk(moments: Moments, intensity: float) -> Gaussian:
+def _shrunk(source: RowSource, intensity: float) -> Gaussian:
+    moments = source.moments
     covariance, n = moments.covariance, moments.weight
     shrunk = (1 - intensity) * covariance + intensity * np.diag(covariance.diagonal())
     has_spare_rows = n >= np.count_nonzero(~moments.constant) + SPARE_ROWS
-    if has_spare_rows and (plain := Gaussian.of(moments)).relations.columns.any():
+    if has_spare_rows and not (plain := source.gaussian).is_full_rank and plain.relations.columns.any():
         # These rows are enough to show an exact relation, and shrinking must not loosen it.
         onto_plane = covariance @ plain.axes.T @ plain.axes
         return Gaussian.of(Moments.from_estimates(moments.mean, shrunk, n, n).stretched(onto_plane, moments.mean))

@@ -9,6 +9,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Mask, evenly_spaced
 from mahal.covariance.em import completed_by_ranks, effective_rows
+from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.screening import UNSQUARABLE, Bounds, complete_rows, subsample
 from mahal.errors import UnusableDataError
@@ -72,6 +73,11 @@ class RowSource:
     @cached_property
     def moments(self) -> Moments:
         return self.known_moments or self.summed("Summing", lambda rows: [Moments.of(rows)])[0]
+
+    @cached_property
+    def gaussian(self) -> Gaussian:
+        """With the usable rows' own mean and covariance."""
+        return Gaussian.of(self.moments)
 
     @cached_property
     def sample(self) -> Floats:

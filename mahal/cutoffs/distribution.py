@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -51,7 +51,7 @@ class NullDistribution:
 
     def p_values(self, squares: Floats) -> Floats:
         if len(squares) > MOST_EXACT_ROWS:
-            return _tabulated(self).p_values(squares)
+            return _tabulated(self.family, self.scale, self.df1, self.df2, self.knots).p_values(squares)
         return np.exp(_between_knots(self._log_tail(squares), *self._knots)) if self.knots else self._tail(squares)
 
     def threshold_squared(self, alpha: float) -> float:
@@ -120,9 +120,8 @@ class _Tabulated:
         median, far = np.sqrt(null._quantiles(np.array([0.5, 1e-9])))
         reach = min(far, median + 8, 0.8 * null.scale**0.5 if null.family == "beta" else np.inf)
         self.density = PIECES / reach
-        nodes = np.linspace(0, 1, 4)
-        distances = (np.arange(PIECES)[:, None] + nodes) / self.density
-        self.terms = np.linalg.solve(np.vander(nodes), np.log(null._tail(distances**2) + TINY).T)
+        logs = np.log(null._tail(np.linspace(0, reach, 3 * PIECES + 1) ** 2) + TINY)
+        self.terms = np.linalg.inv(np.vander(np.linspace(0, 1, 4))) @ [logs[node::3][:PIECES] for node in range(4)]
 
     def p_values(self, squares: Floats) -> Floats:
         values = np.empty(len(squares))
@@ -161,7 +160,10 @@ class _Tabulated:
         return slopes, heights[:-1] - slopes * edges[:-1]
 
 
-_tabulated = lru_cache(maxsize=256)(_Tabulated)
+@lru_cache(maxsize=256)
+def _tabulated(*fields: Any) -> _Tabulated:
+    """By value, so that groups of one size share a table."""
+    return _Tabulated(NullDistribution(*fields))
 
 
 @lru_cache(maxsize=4096)

@@ -32,10 +32,11 @@ PARTS = {
 _NAMED = {kind: re.compile(f"(?P<prefix>.*? )??({part.names})").fullmatch for kind, part in PARTS.items()}
 # A whole date, which an hour may follow.
 _DATE = re.compile("date|datum|fecha|yyyymmdd").fullmatch
+_ANY_PART = re.compile(f"(.* )?({'|'.join(part.names for part in PARTS.values())})").fullmatch
 
 
 def may_be_part(words: str) -> bool:
-    return bool(_DATE(words)) or any(is_named(words) for is_named in _NAMED.values())
+    return bool(_DATE(words) or _ANY_PART(words))
 
 
 def date_parts(columns: Mapping[int, tuple[str, Floats | None]]) -> set[int]:

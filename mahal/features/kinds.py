@@ -23,6 +23,7 @@ _COUNTER = re.compile(
 )
 _MOMENT = re.compile(r"(.* )?(time ?stamp|date|datetime|datum|yyyymmdd|epoch|ts)( .*)?|(created|updated)( at)?|.*ed at")
 _CLOCK = re.compile(r"t|(unix |elapsed )?time( \w{1,7})?|elapsed|unixtime|x value|year|month|week|day")
+_ANY_BOOKKEEPING = re.compile("|".join(each.pattern for each in (_IDENTIFIER, _COUNTER, _MOMENT, _CLOCK)))
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def reason_by_values(table: Table, position: int, values: Floats, n_bad: int) ->
 def _bookkeeping(name: str, values: Floats) -> Reason | None:
     """Both the name and the values must say so: a `time` that goes up and down is a duration."""
     words = "row" if name == "X" else words_of(name)  # R's name for an index that it has read back.
-    if not any(pattern.fullmatch(words) for pattern in (_IDENTIFIER, _COUNTER, _MOMENT, _CLOCK)):
+    if not _ANY_BOOKKEEPING.fullmatch(words):
         return None
     values = values[np.isfinite(values)]
     whole = bool((values == np.rint(values)).all())

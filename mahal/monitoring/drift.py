@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, evenly_spaced
+from mahal.arrays import Floats, Mask, evenly_spaced
 from mahal.covariance.distances import measure
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
+from mahal.covariance.relations import Relations
 from mahal.covariance.screening import FILL_DEVIATIONS, complete_rows
 from mahal.errors import TooFewRowsError, UnusableDataError
 from mahal.features.rare import RareValues
@@ -124,10 +125,7 @@ def test(population: Population, table: Floats) -> Test | None:
     if not len(rows):
         return None
     model, size = population.gaussian, population.sample_size or KNOWN
-    # Gross outliers would swamp the batch's moments, so they are counted instead.
-    distances = measure(model, rows)
-    is_near = ~distances.breaks_relation & (distances.squares < population.baseline_limit)
-    batch = _sample(Moments.of(rows, is_near))
+    is_near, batch = _near_rows(population, rows)
     reference = Sample(population.reference, (size.baseline or size).effective_rows)
     n_before = reference.n / (1 - size.gross_share + 1e-9)
     memory, n_gross = population.memory, len(rows) - round(batch.n)
@@ -149,6 +147,21 @@ def test(population: Population, table: Floats) -> Test | None:
     parts = {"mean": mean_p, "covariance": covariance_p, "outliers": outliers_p}
     whole = Test(p_value, parts, samples.divergence(), len(rows), *_moves(batch, reference.gaussian))
     return _with_rare_values(whole, population.rare, table, n_before, rare_run) if population.rare else whole
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _near_rows(population: Population, rows: Floats) -> tuple[Mask, Sample]:
+    """Gross outliers would swamp the batch's moments, so they are counted instead."""
+    model = population.gaussian
+    if not population.is_robust and model.is_full_rank:
+        # The moments give the sum of all squared distances. If that is near, no row needs to be measured.
+        moments = Moments.of(rows)
+        total = np.vdot(model.precision, moments.scatter / model.scale / model.scale[:, None])
+        if 0 <= total + len(rows) * model.squared_distances(moments.mean[None])[0] < Relations.NEAREST_BREAK**2:
+            return np.ones(len(rows), bool), _sample(moments)
+    distances = measure(model, rows)
+    is_near = ~distances.breaks_relation & (distances.squares < population.baseline_limit)
+    return is_near, _sample(Moments.of(rows, is_near))
 
 
 def _with_rare_values(whole: Test, rare: RareValues, table: Floats, n_before: float, run: float) -> Test:

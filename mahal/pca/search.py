@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, Mask, smallest
+from mahal.arrays import Floats, Mask, blocks, smallest
 from mahal.covariance.gaussian import Gaussian
 from mahal.pca.columns import Columns
 from mahal.pca.components import Components, some_rows
@@ -132,13 +132,15 @@ class _Search:
         subspace = Subspace(mean, scale, own.loadings, np.maximum(own.squares / (n - 1), 1e-12))
         split = subspace.split(self._rows)
         distances = subspace.distances(split)
-        squares = split.residuals[is_used] ** 2
+        squares = split.residuals[is_used]
+        squares *= squares
         counts = np.full(len(mean), n) if self._is_gap is None else n - self._is_gap[is_used].sum(axis=0)
         degrees = counts * max(n - 1 - len(own.loadings), 1) / n
         self._scale, own_shares = self._noise(squares.sum(axis=0) * scale**2, degrees, own.loadings)
 
         # A row also took part in its columns' scales, and would lie farther without that.
-        squares /= np.maximum(1 - squares * (own_shares * scale**2), 1e-3)
+        for block in blocks(squares, fewest=1):
+            squares[block] /= np.maximum(1 - squares[block] * (own_shares * scale**2), 1e-3)
         q = squares @ (1 - 1 / (degrees + PRIOR_ROWS)) / np.maximum(distances.shares[is_used], 1e-9)
         distances.t2[is_used], distances.q[is_used] = own.held_out(q)
         self._fill(subspace, split.scores)

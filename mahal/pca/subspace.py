@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask
+from mahal.arrays import Floats, Mask, blocks
 
 # In units of the scale. Farther cells count as this far, so that no square overflows.
 FARTHEST = 1e100
@@ -77,13 +77,15 @@ class Subspace:
         residuals = np.subtract(rows, self.mean, order="C")
         residuals *= 1 / self.scale
         scores, shares = residuals @ self.loadings.T, np.ones(len(rows))
-        if not len(awkward := np.flatnonzero(~(np.vecdot(residuals, residuals) < FARTHEST**2))):
-            residuals -= scores @ self.loadings
-            return Split(scores, residuals, shares)
+        awkward = np.flatnonzero(~(np.vecdot(residuals, residuals) < FARTHEST**2))
         is_gap = np.isnan(own := residuals[awkward].clip(-FARTHEST, FARTHEST))
-        own[is_gap] = 0
-        residuals[awkward], scores[awkward] = own, self._scores_with_gaps(own, is_gap)
-        residuals -= scores @ self.loadings
+        if len(awkward):
+            own[is_gap] = 0
+            residuals[awkward], scores[awkward] = own, self._scores_with_gaps(own, is_gap)
+        for block in blocks(rows, fewest=16):
+            residuals[block] -= scores[block] @ self.loadings
+        if not len(awkward):
+            return Split(scores, residuals, shares)
         residuals[awkward] *= ~is_gap
         k, p = self.loadings.shape
         shares[awkward] = (1 - is_gap.sum(axis=1) / (p - k)).clip(min=0)

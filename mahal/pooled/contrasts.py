@@ -24,12 +24,15 @@ class Grouped(NamedTuple):
     def means(self, among: Mask) -> Floats:
         """Of the cells that these rows have, and NaN where a group has none."""
         counts = among[:, None] & ~np.isnan(self.rows)
-        rough = self.sums(np.where(counts, self.rows, 0)) / (sizes := self.sums(counts))
+        cells = np.where(counts, self.rows, 0)
+        rough = self.sums(cells) / (sizes := self.sums(counts))
         # The second pass makes the mean of equal cells exact, so that a constant stays one.
-        return rough + self.sums(np.where(counts, self.rows - rough[self.numbers], 0)) / sizes
+        np.subtract(cells, rough.take(self.numbers, axis=0), out=cells, where=counts)
+        return rough + self.sums(cells) / sizes
 
     def deviations(self, among: Mask) -> Floats:
-        return self.rows - self.means(among)[self.numbers]
+        means = self.means(among).take(self.numbers, axis=0)
+        return np.subtract(self.rows, means, out=means)
 
     def sizes(self, among: Mask) -> Floats:
         """For each row, how many of these are in its group."""
@@ -60,11 +63,13 @@ class Grouped(NamedTuple):
         A Householder reflection turns a group's m kept rows into their mean and m - 1 independent contrasts. The
         other rows are measured from that mean as new rows are.
         """
-        deviations, sizes = self.deviations(is_kept), self.sizes(is_kept)[:, None]
+        contrasts, roots = self.deviations(is_kept), np.sqrt(self.sums(is_kept))[:, None]
         order = np.lexsort((np.isnan(self.rows).sum(axis=1), ~is_kept, self.numbers))
         pivots = order[np.flatnonzero(np.diff(self.numbers, prepend=-1))]
-        reflected = deviations - np.nan_to_num(deviations[pivots])[self.numbers] / (1 + np.sqrt(sizes))
-        return np.delete(np.where(is_kept[:, None], reflected, deviations / np.sqrt(1 + 1 / sizes)), pivots, axis=0)
+        reflections = np.nan_to_num(contrasts[pivots]) / (1 + roots)
+        np.subtract(contrasts, reflections.take(self.numbers, axis=0), out=contrasts, where=is_kept[:, None])
+        contrasts[~is_kept] /= np.sqrt(1 + 1 / self.sizes(is_kept)[~is_kept, None])
+        return np.delete(contrasts, pivots, axis=0)
 
 
 def as_centred_sample(contrasts: Floats) -> Floats:

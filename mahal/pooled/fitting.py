@@ -97,12 +97,13 @@ def _fit_shared(
     is_robust = is_pca or options.method in (None, "auto") or estimator(options.method).is_robust
     if is_robust:
         is_kept = _without_wild_cells(grouped, is_kept)
-        centre = _sizes(grouped, is_kept)
+        centre = _sizes(grouped.means(is_kept))
         # An outlier in a mean spoils all of its group's contrasts, but only two of the differences.
         with suppress(UnusableDataError, InvalidOptionError):  # The fit itself says what is wrong.
             pilot = _train(grouped.differences(is_kept) + centre, features, _for_pilot(options, is_pca), is_pca)
             is_kept = _without_gross_outliers(grouped, is_kept, pilot)
-    centre = _sizes(grouped, is_kept)
+    means = grouped.means(is_kept)
+    centre = _sizes(means)
     for _ in range(MOST_FITS):
         contrasts = grouped.contrasts(is_kept)
         sample = (contrasts if is_robust else as_centred_sample(contrasts)) + centre
@@ -110,19 +111,18 @@ def _fit_shared(
             training = _train(sample, features, options, is_pca)
         except TooFewRowsError as error:
             raise TooFewRowsError(f"The {k:,} groups' means use up a row each, of {n:,}. {error}") from None
-        means = grouped.means(is_kept) + (training.population.mean - centre)
         if not is_robust:
             break
         before, is_kept = is_kept, _without_gross_outliers(grouped, is_kept, training)
-        means += grouped.means(is_kept) - grouped.means(before)
+        means = grouped.means(is_kept)
         if np.count_nonzero(before & ~is_kept) <= SETTLED_SHARE * n:
             break
-    return training, is_kept, means, _inflation(training, sample)
+    return training, is_kept, means + (training.population.mean - centre), _inflation(training, sample)
 
 
-def _sizes(grouped: Grouped, among: Mask) -> Floats:
+def _sizes(means: Floats) -> Floats:
     """Added to deviations, since only a column's size tells a constant from its rounding."""
-    return np.asarray(np.nan_to_num(np.fmax.reduce(np.abs(grouped.means(among)))))
+    return np.asarray(np.nan_to_num(np.fmax.reduce(np.abs(means))))
 
 
 def _for_pilot(options: FitOptions, is_pca: bool) -> FitOptions:

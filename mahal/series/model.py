@@ -10,6 +10,7 @@ import numpy as np
 from mahal import notes as all_notes
 from mahal.arrays import Floats, Indices
 from mahal.covariance.distances import RowDistances
+from mahal.covariance.screening import complete_rows
 from mahal.cutoffs import empirical
 from mahal.cutoffs.distribution import GROSS
 from mahal.document import ModelDocument, PopulationDocument
@@ -265,7 +266,7 @@ class SeriesModel(Model):
 
 
 def _count_gappy(values: Floats) -> int:
-    return int(np.isnan(values).any(axis=1).sum()) if np.isnan(values).any() else 0
+    return int(np.isnan(values[~complete_rows(values)]).any(axis=1).sum())
 
 
 def _explained(traces: Sequence[Trace], positions: Indices, rows: Indices, values: Floats) -> Floats:

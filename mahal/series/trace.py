@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from mahal.arrays import BLOCK_CELLS, Floats, Indices, Mask
+from mahal.arrays import BLOCK_CELLS, Floats, Indices, Mask, small_buffers
 from mahal.covariance.em import completed
 from mahal.covariance.moments import Moments
 from mahal.covariance.relations import Relations
@@ -63,6 +63,7 @@ class Trace:
     distances: Floats
 
     @classmethod
+    @small_buffers()
     def of(cls, monitor: Monitor, rows: Floats, clock: Clock | None, before: Recent | None = None) -> Self:
         before = before or Recent.none(rows.shape[1])
         clock = clock and clock.only(~before.is_late(rows, clock))

@@ -3,6 +3,8 @@ from pytest import approx
 
 from mahal.covariance.moments import Moments
 from mahal.covariance.normality import normality_p_value
+from mahal.covariance.source import RowSource
+from mahal.tables import numbered
 from tests import naive
 from tests.shortcuts import correlated
 
@@ -24,4 +26,4 @@ def test_rows_can_be_taken_out_and_weighted(rng):
 def test_mardias_test_matches_its_definition(rng):
     for n, p in (30, 8), (400, 3), (90, 2):
         rows = rng.standard_t(12, size=(n, p))
-        assert normality_p_value(rows, np.ones(n, bool)) == approx(naive.mardia_p_value(rows))
+        assert normality_p_value(RowSource.of(rows, numbered(rows.shape[1]))) == approx(naive.mardia_p_value(rows))

@@ -58,3 +58,12 @@ def test_the_empirical_distribution_counts_ranks(rng):
 def test_a_matched_distribution_recovers_a_scaled_chi_square_despite_outliers(rng):
     null = matched_chi2(np.r_[3 * rng.chisquare(20, 20_000), [1e6] * 50])
     assert null.threshold_squared(0.01) == approx(3 * stats.chi2.isf(0.01, 20), rel=0.02)
+
+
+def test_a_large_batch_follows_the_knots_as_small_ones_do(rng):
+    tails = np.geomspace(0.99, 1e-5, 60)
+    null = exact.chi2(4).interpolated(stats.chi2.isf(tails, 5), tails)
+    squares = np.r_[0, np.nan, np.inf, 1e200, stats.chi2.isf(tails, 5), rng.uniform(0, 60, 20_000)]
+    in_small_batches = np.concatenate([null.p_values(part) for part in np.array_split(squares, 100)])
+    np.testing.assert_allclose(null.p_values(squares), in_small_batches, rtol=2e-7)
+    assert null.p_values(squares)[4:64] == approx(tails, rel=2e-7)

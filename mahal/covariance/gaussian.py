@@ -76,6 +76,13 @@ class Gaussian:
         return float(self._eigenvalues[0] / self._eigenvalues[self.rank - 1]) if self.rank else 1.0
 
     @cached_property
+    def log_determinant(self) -> float:
+        """Of a covariance of full rank."""
+        if self._is_triangular:
+            return float(-2 * np.log(self.whitener.diagonal()).sum())
+        return float(np.log(self.variances).sum() + 2 * np.log(self.scale).sum())
+
+    @cached_property
     def correlation(self) -> Floats:
         return self.covariance / self.scale / self.scale[:, None]
 

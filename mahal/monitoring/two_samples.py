@@ -45,8 +45,11 @@ class Comparison:
     @cached_property
     def log_volume(self) -> float:
         """Of that covariance. It is −∞ unless both vary in the same directions."""
+        batch, reference = self.batch.gaussian, self.reference.gaussian
+        if batch.is_full_rank and reference.is_full_rank:  # Whitening would spread one far cell over every column.
+            return batch.log_determinant - reference.log_determinant
         sign, log = np.linalg.slogdet(self.covariance)
-        return float(log) if sign > 0 and self.batch.gaussian.rank == self.reference.gaussian.rank else -np.inf
+        return float(log) if sign > 0 and batch.rank == reference.rank else -np.inf
 
     @property
     def weight(self) -> float:

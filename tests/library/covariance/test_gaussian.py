@@ -31,3 +31,10 @@ def test_the_divergence_of_a_wide_batch(rng):
     divergence = (np.trace(ratio) - 70 - np.linalg.slogdet(ratio)[1] + step @ np.linalg.solve(covariance, step)) / 2
     result = drift(fit(baseline, method="classical"), batch)
     assert result.kl_divergence == approx(divergence) and not result.drifted
+
+
+@pytest.mark.parametrize("p", [3, 70])
+def test_the_log_determinant_survives_columns_of_any_size(rng, p):
+    covariance, scale = np.cov(rng.normal(size=(p, 700))), np.geomspace(1, 1e14, p)
+    expected = np.linalg.slogdet(covariance)[1] + 2 * np.log(scale).sum()
+    assert Gaussian(np.zeros(p), covariance * np.outer(scale, scale)).log_determinant == approx(expected)

@@ -51,9 +51,9 @@ def farthest_cells(rows: Floats, centre: Floats, scale: Floats) -> Floats:
     farthest = np.empty(len(rows))
     with np.errstate(over="ignore", invalid="ignore"):
         for block in blocks(rows):
-            sizes = np.abs(deviations(rows[block], centre))
+            sizes = deviations(rows[block], centre)
             sizes /= scale[:, None]
-            farthest[block] = sizes.max(axis=0)
+            np.abs(sizes, out=sizes).max(axis=0, out=farthest[block])
     return farthest
 
 

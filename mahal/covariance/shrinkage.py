@@ -51,8 +51,7 @@ class Shrinkage(Estimate):
     def screen(cls, source: RowSource) -> RowSource:
         """A wild cell would inflate its own column's scale and vanish among many columns, so its row is left out."""
         rows = source.sample
-        # A subsample settles the clear cases, with a factor of two to spare.
-        if not len(rows) or farthest_cells(rows, *typical_deviations(subsample(rows))).max() < WILD_DEVIATIONS / 2:
+        if not len(rows) or _is_clearly_tame(rows):
             return source
         is_tame = source.in_table(farthest_cells(rows, *exact_typical_deviations(rows)) <= WILD_DEVIATIONS)
         return source.narrowed(is_tame) if is_tame.sum() >= FEWEST_TAME_SHARE * len(rows) else source
@@ -75,6 +74,12 @@ class Shrinkage(Estimate):
 
 
 ESTIMATOR = Shrinkage
+
+
+def _is_clearly_tame(rows: Floats) -> bool:
+    """By a subsample's scales, with a factor of two to spare. Of contiguous columns, the two ends are soonest found."""
+    ends = np.array([rows.min(axis=0), rows.max(axis=0)]) if rows.flags.f_contiguous else rows
+    return bool(farthest_cells(ends, *typical_deviations(subsample(rows))).max() < WILD_DEVIATIONS / 2)
 
 
 def _shrunk(source: RowSource, intensity: float) -> Gaussian:

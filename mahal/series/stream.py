@@ -161,9 +161,9 @@ class Stream:
         is_coarse = all(self._model.monitors[at].freezes.rows_may_repeat for at in rows.membership.rows)
         if is_coarse and len(rows.values) < SHORTEST_LIMIT:
             return 0
-        return (
-            MOST_RETRIES if len(np.unique(np.nan_to_num(rows.values), axis=0)) <= len(rows.membership.rows) else np.inf
-        )
+        n_machines = len(rows.membership.rows)
+        is_alike = len(rows.values) <= n_machines or len(np.unique(np.nan_to_num(rows.values), axis=0)) <= n_machines
+        return MOST_RETRIES if is_alike else np.inf
 
 
 def _unreadable() -> UnreadableError:

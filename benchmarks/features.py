@@ -193,9 +193,9 @@ def overheads(case: Case, server: Server, registry: Registry) -> dict[str, float
 
 
 def warm_seconds(work: Work) -> float:
-    """A first run may load a module, which matters unless it is a long one."""
+    """The first runs may load a module or touch fresh memory, which matters unless they are long."""
     first = seconds(work, 0)
-    return first if first > 10 * BUDGET else min(first, seconds(work, BUDGET))
+    return first if first > 4 * BUDGET else min(first, seconds(work, np.clip(3 * first, BUDGET, 3 * BUDGET)))
 
 
 def compared(job: Job) -> str:

@@ -3,6 +3,7 @@
 import io
 import json
 
+import httpx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +11,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.covariance import EmpiricalCovariance, LedoitWolf, MinCovDet
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
 from sklearn.model_selection import KFold
 
 ESTIMATORS = {"mcd": MinCovDet, "classical": EmpiricalCovariance, "shrinkage": LedoitWolf}
@@ -19,6 +22,7 @@ READERS = {
     "CSV": pd.read_csv,
     "Parquet": pd.read_parquet,
     "Arrow": lambda file: pa.ipc.open_stream(file).read_pandas(),
+    "xlsx": pd.read_excel,
 }
 
 
@@ -46,6 +50,19 @@ def fit(body: bytes, method: str) -> str:
     return document(model.location_, model.covariance_)
 
 
+def fit_skewed(body: bytes) -> str:
+    rows = read(body).to_numpy(copy=True)
+    is_skewed = (stats.skew(rows) > 1) & (rows.min(axis=0) > 0)
+    rows[:, is_skewed] = np.log(rows[:, is_skewed])
+    model = MinCovDet().fit(rows)
+    return document(model.location_, model.covariance_)
+
+
+def fit_gaps(body: bytes) -> str:
+    model = EmpiricalCovariance().fit(IterativeImputer().fit_transform(read(body).to_numpy()))
+    return document(model.location_, model.covariance_)
+
+
 def fit_empirical(body: bytes) -> tuple[str, float]:
     rows = read(body).to_numpy()
     held_out = [EmpiricalCovariance().fit(rows[rest]).mahalanobis(rows[block]) for rest, block in KFold().split(rows)]
@@ -66,7 +83,21 @@ def score(body: bytes, model: EmpiricalCovariance, form: str, keep: bool = False
     if form == "Arrow":
         frame.to_feather(file := io.BytesIO(), compression="uncompressed")
         return file
+    if form == "xlsx":
+        frame.to_excel(file := io.BytesIO())
+        return file
     return frame.to_csv() if form == "CSV" else frame.to_parquet() if form == "Parquet" else as_json(frame)
+
+
+def flagged(body: bytes, model: EmpiricalCovariance) -> str:
+    rows = read(body).to_numpy()
+    frame = results(model.mahalanobis(rows), rows.shape[1])
+    return as_json(frame[frame["is_outlier"]].reset_index())
+
+
+def request(http: httpx.Client, path: str, frame: pd.DataFrame) -> pd.DataFrame:
+    reply = http.post(path, content=frame.to_json(orient="values")).raise_for_status().json()
+    return pd.DataFrame({name: reply[name] for name in ("distance", "distance_squared", "p_value", "is_outlier")})
 
 
 def explain(body: bytes, model: EmpiricalCovariance) -> tuple[str, str]:
@@ -107,6 +138,14 @@ def detect_groups(body: bytes) -> tuple[str, list[str]]:
     return as_json(results(squares, rows.shape[1])), models
 
 
+def detect_pooled(body: bytes) -> tuple[str, str]:
+    table = read(body)
+    means = table.groupby("unit").mean()
+    offsets = table.drop(columns="unit").to_numpy() - means.loc[table["unit"]].to_numpy()
+    model = EmpiricalCovariance(assume_centered=True).fit(offsets)
+    return as_json(results(model.mahalanobis(offsets), offsets.shape[1])), document(means.to_numpy(), model.covariance_)
+
+
 def update(body: bytes, model: EmpiricalCovariance, n: int) -> str:
     rows = read(body).to_numpy()
     m, step = len(rows), rows.mean(axis=0) - model.location_
@@ -114,14 +153,19 @@ def update(body: bytes, model: EmpiricalCovariance, n: int) -> str:
     return document(model.location_ + step * m / (n + m), scatter / (n + m))
 
 
-def drift(body: bytes, model: EmpiricalCovariance, n: int) -> tuple[float, float]:
-    """Hotelling's and Box's tests."""
+def drift(body: bytes, model: EmpiricalCovariance, n: int) -> str:
+    """Hotelling's and Box's tests, the count of gross outliers, the divergence, and how each feature moved."""
     rows = read(body).to_numpy()
     (m, p), own, step = rows.shape, np.cov(rows.T), rows.mean(axis=0) - model.location_
     pooled = (n * model.covariance_ + m * own) / (n + m)
     logs = [np.linalg.slogdet(each)[1] for each in (pooled, model.covariance_, own)]
     shift = step @ np.linalg.solve(pooled, step) * n * m / (n + m)
-    return stats.chi2.sf(shift, p), stats.chi2.sf(np.dot([n + m, -n, -m], logs), p * (p + 1) / 2)
+    tails = stats.chi2.sf([shift, np.dot([n + m, -n, -m], logs)], [p, p * (p + 1) / 2])
+    offsets, precision, spread = rows - model.location_, model.precision_, model.covariance_.diagonal() ** 0.5
+    n_gross = int((np.einsum("ij,ij->i", offsets @ precision, offsets) > stats.chi2.isf(1e-4, p)).sum())
+    divergence = (np.sum(precision * own) + step @ precision @ step - p + logs[1] - logs[2]) / 2
+    moves = {"mean_shift": (step / spread).tolist(), "spread_ratio": (own.diagonal() ** 0.5 / spread).tolist()}
+    return json.dumps({"tests": tails.tolist(), "n_gross": n_gross, "kl_divergence": divergence} | moves)
 
 
 def whiten(body: bytes, model: EmpiricalCovariance) -> str:

@@ -51,8 +51,7 @@ class Shrinkage(Estimate):
     def screen(cls, source: RowSource) -> RowSource:
         """A wild cell would inflate its own column's scale and vanish among many columns, so its row is left out."""
         rows = source.sample
-        # A subsample settles the clear cases, with a factor of two to spare.
-        if not len(rows) or farthest_cells(rows, *typical_deviations(subsample(rows))).max() < WILD_DEVIATIONS / 2:
+        if not len(rows) or _is_clearly_tame(rows):
             return source
         is_tame = source.in_table(farthest_cells(rows, *exact_typical_deviations(rows)) <= WILD_DEVIATIONS)
         return source.narrowed(is_tame) if is_tame.sum() >= FEWEST_TAME_SHARE * len(rows) else source
@@ -61,7 +60,7 @@ class Shrinkage(Estimate):
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
         rows, moments = source.sample, source.moments
         intensity = _intensity(rows, moments)
-        gaussian = _shrunk(moments, intensity)
+        gaussian = _shrunk(source, intensity)
         distances = measure(gaussian, source.table)
         calibration = _calibration(rows, distances.squares[source.is_usable], moments, intensity)
         return Fit(cls(gaussian, intensity), source.is_usable, distances, calibration, len(rows))
@@ -77,11 +76,18 @@ class Shrinkage(Estimate):
 ESTIMATOR = Shrinkage
 
 
-def _shrunk(moments: Moments, intensity: float) -> Gaussian:
+def _is_clearly_tame(rows: Floats) -> bool:
+    """By a subsample's scales, with a factor of two to spare. Of contiguous columns, the two ends are soonest found."""
+    ends = np.array([rows.min(axis=0), rows.max(axis=0)]) if rows.flags.f_contiguous else rows
+    return bool(farthest_cells(ends, *typical_deviations(subsample(rows))).max() < WILD_DEVIATIONS / 2)
+
+
+def _shrunk(source: RowSource, intensity: float) -> Gaussian:
+    moments = source.moments
     covariance, n = moments.covariance, moments.weight
     shrunk = (1 - intensity) * covariance + intensity * np.diag(covariance.diagonal())
     has_spare_rows = n >= np.count_nonzero(~moments.constant) + SPARE_ROWS
-    if has_spare_rows and (plain := Gaussian.of(moments)).relations.columns.any():
+    if has_spare_rows and not (plain := source.gaussian).is_full_rank and plain.relations.columns.any():
         # These rows are enough to show an exact relation, and shrinking must not loosen it.
         onto_plane = covariance @ plain.axes.T @ plain.axes
         return Gaussian.of(Moments.from_estimates(moments.mean, shrunk, n, n).stretched(onto_plane, moments.mean))

@@ -96,7 +96,7 @@ async def update(call: Call) -> Response:
 def _update(job: Job) -> Draft:
     model = job.model()
     table, options = job.table(StoredUpdateOptions, model.expected)
-    return catalog.draft_of(model.update(table, options))._replace(updates_kept=options.keep_versions)
+    return catalog.draft_of(model.update(table, options), model)._replace(updates_kept=options.keep_versions)
 
 
 @router.put("/{name}", **described(ModelDocument, status=201, parameters=_WRITE, body=_DOCUMENT))

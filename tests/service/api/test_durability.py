@@ -108,7 +108,9 @@ def test_format_1_keeps_opening_with_the_same_scores(server, tmp_path, source):
             assert scores["p_value"][: len(p_values)] == approx(p_values, rel=1e-7, abs=0)
 
 
-@pytest.mark.parametrize("name", ["skewed", "gaps", "rare", "found_groups", "few_rows", "spelled"])
+@pytest.mark.parametrize(
+    "name", ["skewed", "gaps", "rare", "found_groups", "few_rows", "spelled", "series", "pca", "pooled"]
+)
 def test_format_2_keeps_opening_with_the_same_scores(server, name):
     folder = FIXTURES.with_name("format-2")
     case = json.loads((folder / "scores.json").read_text())[name]

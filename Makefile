@@ -4,18 +4,22 @@ BIN := $(VENV)/bin
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 FOUND = $(shell for each in $(PYTHON); do $$each $(IS_NEW_ENOUGH) && echo $$each && break; done)
+PYTEST := $(BIN)/pytest -q --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # A test runs make itself, which must not inherit the arguments for pytest.
 MAKEOVERRIDES :=
 unexport ARGS
 
-.PHONY: run test lint openapi constraints benchmark
+.PHONY: run test test-external lint openapi constraints benchmark
 
 run: $(VENV)/.service
 	$(BIN)/mahal serve $(ARGS)
 
 test: $(VENV)/.tools
-	$(BIN)/pytest -q --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not external' $(ARGS)
+
+test-external: $(VENV)/.tools
+	$(PYTEST) -m external $(ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

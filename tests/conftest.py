@@ -9,8 +9,12 @@ pytest_plugins = ["tests.servers", "tests.browsers", "tests.postgres"]
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+@pytest.hookimpl(tryfirst=True)  # Before pytest selects by mark.
 def pytest_collection_modifyitems(items):
-    """The library's files are short, so with them last the parallel runners finish together."""
+    for item in items:
+        if {"browser", "postgres"} & set(item.fixturenames):
+            item.add_marker("external")
+    # The library's files are short, so with them last the parallel runners finish together.
     items.sort(key=lambda item: item.nodeid.startswith("tests/library/"))
 
 

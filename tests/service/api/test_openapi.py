@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.servers import ROOT, Server, ok
 
 
@@ -18,6 +20,7 @@ def test_the_documentation_pages_need_no_internet(server):
         assert links and all(re.match(r"/?[\w-]+/", link) and server.http.get(link).is_success for link in links)
 
 
+@pytest.mark.external
 def test_schemathesis_finds_no_failure_and_no_mismatch(tmp_path, rng):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     with Server() as server:

@@ -18,6 +18,8 @@ PUMPS = (ROOT / "examples/pumps.csv").read_bytes()
 # Few rows and one feature, as a report's time goes on its charts.
 FLOWS = b"reading,site,flow\n" + b"".join(line.rsplit(b",", 2)[0] + b"\n" for line in PUMPS.splitlines()[1:61])
 
+pytestmark = pytest.mark.external
+
 
 @pytest.fixture(scope="module")
 def locked():

@@ -41,6 +41,7 @@ class Deferred(Sequence[Population]):
     def __init__(self, texts: Sequence[bytes], read: Callable[[bytes], Population]) -> None:
         self._items: list[bytes | Population] = list(texts)
         self._read = read
+        self.is_prepared = False
 
     def __len__(self) -> int:
         return len(self._items)

@@ -347,14 +347,23 @@ class Model:
         return self
 
     def prepare(self) -> None:
-        """Work out now what the first score would otherwise have to."""
+        """Work out now what the first score would otherwise have to. Deferred groups are left unread."""
         if self.groups:
             _ = self.groups.numbers, self.groups.label_array
-            if self._is_deferred:
-                return
-            _ = self._gaussians
+        if not self._is_deferred:
+            self.prepare_groups()
+
+    def prepare_groups(self) -> None:
         for each in self.populations:
             each.prepare()
+        if self.groups:
+            _ = self._gaussians
+        if isinstance(self.populations, Deferred):
+            self.populations.is_prepared = True
+
+    @property
+    def has_unread_groups(self) -> bool:
+        return isinstance(self.populations, Deferred) and not self.populations.is_prepared
 
     def match(self, table: Table, reserved: tuple[str, ...] = ()) -> Features:
         """The table's values of this model's features."""
@@ -448,7 +457,7 @@ class Model:
         most_gaps = int(is_gap.sum(axis=1).max()) if is_gap.any() else 0
         finds_groups = self.groups is not None and (self.groups.is_optional or not self.has_groups(table))
         work = work_of_score(len(values), len(self.features), most_gaps, explain, len(self.populations), finds_groups)
-        if self._is_deferred:
+        if self.has_unread_groups:
             n_groups = len(self.populations)
             return work + work_of_reading(len(self.features), n_groups if finds_groups else min(len(values), n_groups))
         return work + finds_groups * len(values) * self._n_with_steps * 100_000

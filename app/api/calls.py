@@ -92,6 +92,7 @@ class Call(Request):
                 if stored and is_score:
                     with suppress(TooMuchWorkError, NotPlainError):
                         return await self._run_here(work, stored)
+                    self.runtime.read_groups_soon(stored)
                 return await self._run_in_worker(work, stored, sends_document, is_score)
             except ModelNeededError as needed:
                 name, version = needed.args

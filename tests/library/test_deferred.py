@@ -48,3 +48,5 @@ def test_reading_groups_counts_as_work(model):
     assert stored.score(row | {"group": ["unit 7"]}, ScoreOptions(), 1e7).n_rows == 1
     with pytest.raises(TooMuchWorkError):
         stored.score(row, ScoreOptions(), 1e7)
+    stored.prepare_groups()
+    assert stored.score(row, ScoreOptions(), 1e7).encode("json") == score(model, row).encode("json")

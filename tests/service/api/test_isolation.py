@@ -7,14 +7,16 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
+import httpx
 import numpy as np
 import psutil
 import pytest
 
 from app.api.workers import _while_active
+from mahal.deferred import FEWEST_GROUPS
 from mahal.tables import write_table
 from tests.servers import PATIENCE, Server, ok, refused, wait_until
 
@@ -108,6 +110,25 @@ def test_small_requests_are_answered_while_slow_small_bodies_hold_every_worker(r
             assert server.score(grouped, "a,b\n90,0\n", explain=True)["outliers"] == [0]
             assert pool.submit(server.detect, rng.normal(size=(30, 2))).result()["n_rows"] == 30
             assert '"rows":200000' not in server.log
+
+
+def test_the_nearest_of_many_groups_comes_to_need_no_worker(rng):
+    labels = np.arange(8 * FEWEST_GROUPS) % FEWEST_GROUPS
+    table = np.column_stack([rng.normal(size=(len(labels), 2)), labels])
+    with Server() as server:
+        model = server.fit(table, list("abg"), group_by="g", method="classical")
+        path = f"/api/v1/models/{model['name']}/score"
+        first = ok(server.http.post(path, json=[[90, 0]]))
+
+        def is_answered():
+            with suppress(httpx.ReadTimeout):
+                return ok(server.http.post(path, json=[[90, 0]], timeout=1)) == first
+
+        with ExitStack() as frozen:
+            for child in psutil.Process(server.process.pid).children(recursive=True):
+                child.suspend()
+                frozen.callback(child.resume)
+            wait_until(is_answered)
 
 
 def test_a_clean_stop_leaves_no_process_file_or_warning(rng, tmp_path, monkeypatch):

@@ -199,8 +199,7 @@ def _infer(job: Job) -> streams.Advanced:
     score = stream.score if stream else model.score
     scores = score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work)
     response = tensors.encode(scores, decoded.request, options.episodes, job.is_in_thread)
-    is_repeat = stream and any(note.code == "repeated_batch" for note in scores.notes)
-    answer = Counted(response, 0, 0) if is_repeat else Counted(response, scores.n_rows, scores.n_outliers)
+    answer = Counted.of(response, scores, stream is not None)
     return streams.Advanced(answer, job.key.version, stream.state if stream else b"")
 
 

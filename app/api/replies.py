@@ -40,6 +40,13 @@ class Counted(NamedTuple):
     n_rows: int
     n_flagged: int
 
+    @classmethod
+    def of(cls, response: Response, scores: Scores, is_streamed: bool) -> "Counted":
+        """A stream's repeated batch has been counted already."""
+        if is_streamed and any(note.code == "repeated_batch" for note in scores.notes):
+            return cls(response, 0, 0)
+        return cls(response, scores.n_rows, scores.n_outliers)
+
 
 @dataclass(eq=False)
 class FullScores(Result):

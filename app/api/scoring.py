@@ -123,6 +123,4 @@ def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
 def _answer(job: Job, scores: Scores, form: ScoresFormat) -> Counted:
     is_full = form == "arrow" and b"detail=full" in job.headers.get(b"accept", b"")
     response = reply(FullScores(scores) if is_full else scores, form, job.is_in_thread)
-    if job.stream and any(note.code == "repeated_batch" for note in scores.notes):
-        return Counted(response, 0, 0)
-    return Counted(response, scores.n_rows, scores.n_outliers)
+    return Counted.of(response, scores, job.stream is not None)

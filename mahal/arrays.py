@@ -69,3 +69,11 @@ def smallest(values: Floats, count: int) -> Mask:
 def representatives(squares: Floats, p: int, most: int = 5000) -> Indices:
     """Enough rows for a covariance, spread evenly over the ranks of their distances, which no order or unit changes."""
     return np.argsort(squares)[evenly_spaced(len(squares), max(most, 20 * p))]
+
+
+def shortest_intervals(values: Floats, size: int) -> tuple[Floats, Floats]:
+    """The centre and the radius, each (k, 1), of the shortest interval that holds `size` of a line's (k, n) values."""
+    ordered = np.sort(values)
+    widths = ordered[:, size - 1 :] - ordered[:, : values.shape[1] - size + 1]
+    radius = widths.min(axis=1, keepdims=True) / 2
+    return np.take_along_axis(ordered, widths.argmin(axis=1, keepdims=True), axis=1) + radius, radius

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, Mask, blocks, smallest
+from mahal.arrays import Floats, Mask, blocks, shortest_intervals, smallest
 from mahal.covariance.gaussian import Gaussian
 from mahal.pca.columns import Columns
 from mahal.pca.components import Components, some_rows
@@ -187,9 +187,5 @@ def _most_skewed(scores: Floats) -> Floats:
 
 def _deviates(values: Floats) -> Floats:
     """(k, n) values from the middle of each line's tightest core, in the standard deviations that its width implies."""
-    ordered, n = np.sort(values), values.shape[1]
-    size = ceil(CORE_SHARE * n)
-    widths = ordered[:, size - 1 :] - ordered[:, : n - size + 1]
-    radius = widths.min(axis=1, keepdims=True) / 2
-    centre = np.take_along_axis(ordered, widths.argmin(axis=1, keepdims=True), axis=1) + radius
+    centre, radius = shortest_intervals(values, ceil(CORE_SHARE * values.shape[1]))
     return np.asarray((values - centre) / (radius + 1e-12) * special.ndtri(0.5 + CORE_SHARE / 2))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask
+from mahal.arrays import Floats, Mask, shortest_intervals
 from mahal.series.charts import DRIFT, LONG, SHORT
 from mahal.series.frozen import MOST_FAULTS
 from mahal.series.memory import FEWEST_RETURNS, returns
@@ -62,10 +62,7 @@ def _far_blocks(columns: Floats, width: int) -> Mask:
     """(p, n): the blocks whose medians lie far from the tightest half of them, and half a block around each."""
     p, n = columns.shape
     medians = np.sort(columns[:, : n // width * width].reshape(p, -1, width))[..., width // 2]
-    ordered, half = np.sort(medians), medians.shape[1] // 2
-    spans = ordered[:, half:] - ordered[:, :-half]
-    radius = spans.min(axis=1, keepdims=True) / 2
-    centre = np.take_along_axis(ordered, spans.argmin(axis=1, keepdims=True), axis=1) + radius
+    centre, radius = shortest_intervals(medians, medians.shape[1] // 2 + 1)
     # The medians of a coarse sensor may all but agree, so the radius is at least that of its noise, were it Gaussian.
     noise = 0.6 * np.abs(np.diff(columns[:, :10_000])).mean(axis=1, keepdims=True) / width**0.5
     is_far = (np.abs(medians - centre) > DISPLACED * np.maximum(radius, noise)) & (radius > 0)

@@ -3,12 +3,10 @@
 import doctest
 import json
 import os
-import pty
 import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +23,7 @@ from app.settings import Settings
 from examples import generate
 from mahal import options
 from tests.servers import ROOT, Server, environment
+from tests.terminals import run_on_terminal
 
 NUMBER = re.compile(r"-?\d+\.\d+(?:e-?\d+)?")
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -39,16 +38,9 @@ def run(script, folder):
     shutil.copytree(ROOT / "examples", folder / "examples", dirs_exist_ok=True)
     variables = environment() | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
     variables |= {"TERM": "dumb", "COLUMNS": "100", "LINES": "25", "LC_ALL": "C", "PYTHONUTF8": "1"}
-    screen, terminal = pty.openpty()
-    with subprocess.Popen(["sh", "-ec", script], cwd=folder, env=variables, stdout=terminal, stderr=terminal) as shell:
-        os.close(terminal)
-        shown = b""
-        with suppress(OSError):  # Linux ends a terminal's output with an error.
-            while more := os.read(screen, 65536):
-                shown += more
-        os.close(screen)
-    assert shell.returncode == 0, shown.decode()
-    return COLOUR.sub("", shown.decode())
+    code, shown = run_on_terminal(["sh", "-ec", script], cwd=folder, env=variables)
+    assert code == 0, shown
+    return COLOUR.sub("", shown)
 
 
 def follow(page, folder, url="localhost:8000"):

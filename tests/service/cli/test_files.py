@@ -4,13 +4,13 @@ import os
 import pty
 import subprocess
 import sys
-from contextlib import suppress
 
 import pandas as pd
 import pytest
 from pytest import approx
 
 from tests.servers import MAHAL, ROOT, mahal, ok
+from tests.terminals import run_on_terminal
 
 PUMPS = ROOT / "examples/pumps.csv"
 
@@ -44,15 +44,7 @@ def test_a_terminal_gets_the_flagged_rows_and_why_with_names_as_text(tmp_path):
 
 
 def on_a_terminal(*arguments):
-    ours, theirs = pty.openpty()
-    with subprocess.Popen([MAHAL, *arguments], stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "dumb"}):
-        os.close(theirs)
-        shown = b""
-        with suppress(OSError):  # Linux ends a terminal's output with an error.
-            while piece := os.read(ours, 65536):
-                shown += piece
-    os.close(ours)
-    return shown.decode()
+    return run_on_terminal([MAHAL, *arguments], env=os.environ | {"TERM": "dumb"})[1]
 
 
 @pytest.mark.parametrize("form", ["csv", "json"])

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from mahal.results import Result, Whitened
     from mahal.scores import Scores
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Client",
     "DistanceMatrix",

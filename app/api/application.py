@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from functools import cache, partial
-from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -36,6 +35,7 @@ from app.api.runtime import Runtime
 from app.api.tuning import tune_server
 from app.api.upgrades import decline_upgrades
 from app.settings import Settings
+from mahal import __version__
 from mahal.options import refusal_of
 
 DESCRIPTION = """Finds the unusual rows of a table by their Mahalanobis distance.
@@ -62,7 +62,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     app = FastAPIOffline(
         title="mahalanobis-service",
-        version=version("mahalanobis-service"),
+        version=__version__,
         description=DESCRIPTION,
         lifespan=lifespan,
         redirect_slashes=False,

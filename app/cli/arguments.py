@@ -4,6 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any, NoReturn, get_args
 
+from mahal import __version__
 from mahal.options import DetectOptions, FitOptions, Options, ScoreOptions
 
 OPTIONS: dict[str, type[Options]] = {"detect": DetectOptions, "fit": FitOptions, "score": ScoreOptions}
@@ -22,6 +23,7 @@ class _Parser(ArgumentParser):
 def parse(argv: Sequence[str]) -> Namespace:
     """The options come back as `raw_options`, pairs of a name and its text like those of a query string."""
     parser = _Parser(prog="mahal", description="Find the unusual rows of a table by their Mahalanobis distance.")
+    parser.add_argument("--version", action="version", version=f"mahal {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     serve = commands.add_parser("serve", help="Run the service.", description="Run the service.")
     serve.add_argument("--host", default="127.0.0.1", help="Default: 127.0.0.1.")

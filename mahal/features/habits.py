@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from mahal.document import ReadingDocument
-from mahal.features.codes import LEAST_SHARE, Codes, blanked, codes_in
+from mahal.features.codes import Codes, blanked, codes_in
 from mahal.features.gathering import Features
 from mahal.tables.options import DecimalMark
 from mahal.tables.table import Table
@@ -28,15 +28,13 @@ class Habits:
         return cls(marks.pop() if len(marks) == 1 else None, table.encoding, table.missing, codes, units)
 
     def without_codes(self, features: Features, table: Table | None = None) -> Features:
-        """A later `table` may have codes of its own, if it is long enough to tell them from outliers."""
-        if table and _is_off(table):
+        """Blank the cells that hold the fit's missing codes, unless the `table` was sent with missing=none.
+
+        A scored batch adds no codes of its own, or a stuck sensor would hide itself by repeating its value.
+        """
+        if not self.codes or (table and _is_off(table)):
             return features
-        codes = dict(self.codes)
-        for name, own in _codes_of(features).items() if table and table.n_rows >= 1 / LEAST_SHARE else ():
-            codes[name] = (*codes.get(name, ()), *own)
-        if not codes:
-            return features
-        values, notes = blanked(features.values, features.names, codes)
+        values, notes = blanked(features.values, features.names, self.codes)
         return replace(features, values=values, notes=features.notes + notes)
 
     def applied_to(self, table: Table) -> Table:

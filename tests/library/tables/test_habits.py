@@ -47,13 +47,13 @@ def test_other_nines_are_measurements(rng, column):
     assert not np.isnan(values(np.column_stack([column, rng.normal(size=len(column))]))).any()
 
 
-def test_a_model_knows_its_codes_in_a_single_row_and_a_batch_may_bring_its_own(rng):
+def test_a_model_knows_its_codes_in_a_single_row_and_a_batch_brings_none(rng):
     rows = rng.normal(3, 1, (200, 3))
     rows[:10, 1] = 99
     model = reopened(fit(rows))
     assert score(model, [3, 99, 3]).distance == score(model, [3, None, 3]).distance
     assert score(model, [99, 3, 3]).is_outlier and score(model, [3, 99, 3], missing="none").is_outlier
-    assert score(model, rows[:, [1, 0, 2]]).is_outlier[:10].sum() < 3
+    assert score(model, rows[:, [1, 0, 2]]).is_outlier[:10].all()
 
 
 def test_named_values_are_missing_and_remembered(rng):

@@ -399,11 +399,11 @@ class Model:
         return Matched(table, matched.values, membership, ids, matched.notes + membership.notes)
 
     def _scores(self, rows: Matched, given: ScoreOptions, most_work: float | None) -> Scores:
-        alpha, cutoff = given.alpha or self.alpha, None if given.cutoff == self.cutoff else given.cutoff
+        alpha = given.alpha or self.alpha
 
         def judge(number: int, own: Floats) -> Judgement:
             population = self.populations[number]
-            null, distances = population.null(cutoff or population.cutoff, alpha), population.measure(own)
+            null, distances = population.null(given.cutoff or population.cutoff, alpha), population.measure(own)
             return Judgement(distances, p_values(distances, population.rank, null), null)
 
         scores = Scores.of(self, rows, rows.membership.map(judge, rows.values), given)

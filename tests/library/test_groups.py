@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.neighbors import LocalOutlierFactor
@@ -62,3 +63,13 @@ def test_lof_is_scikit_learns_under_the_fitted_metric(rng):
     rows = correlated(rng, 120, 3)
     peer = LocalOutlierFactor(7, metric="mahalanobis", metric_params={"VI": np.linalg.inv(np.cov(rows.T))}).fit(rows)
     assert detect(rows, method="classical", lof=7).lof == approx(-peer.negative_outlier_factor_)
+
+
+def test_a_cutoff_that_is_asked_for_holds_in_every_group(rng):
+    rows = np.vstack([rng.normal(size=(900, 3)), rng.standard_t(2, (400, 3))])
+    table = {"g": ["bell"] * 900 + ["tails"] * 400} | dict(zip("abc", rows.T, strict=True))
+    model = fit(table, group_by="g")
+    assert [group["cutoff"] for group in model.to_document()["groups"]] == ["chi2_corrected", "fitted"]
+    scores, n = score(model, table, cutoff="chi2_corrected"), model.to_document()["groups"][1]["evidence"].weight
+    hotelling = scores.distance_squared[900:] * n * (n - 3) / (3 * (n + 1) * (n - 1))
+    assert scores.p_value[900:] == approx(stats.f.sf(hotelling, 3, n - 3))

@@ -36,7 +36,9 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     model_ : Model
     location_ : ndarray of shape (n_features,)
+        The centre, whose distance is 0, in the units of X.
     covariance_ : ndarray of shape (n_features, n_features), or None for a pca model
+        In the units of X. If skewed columns were transformed, it gives the model's distances near `location_`.
     offset_ : float
         Minus the threshold, so that `decision_function` is negative for outliers.
 
@@ -76,9 +78,10 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             columns = {"columns": names if hasattr(self, "feature_names_in_") else (), "features": names}
             self.model_ = fit(rows, FitOptions.of(self.get_params() | columns))
         warn_of(self.model_.notes)
-        self.location_ = self.model_.mean
-        self.covariance_ = None if self.model_.has_subspaces else self.model_.covariance
-        self._null = self.model_.population.null(self.model_.cutoff, self.model_.alpha)
+        population = self.model_.population
+        self.location_ = population.to_original(self.model_.mean[None])[0]
+        self.covariance_ = None if self.model_.has_subspaces else population.covariance_in_original_units()
+        self._null = population.null(self.model_.cutoff, self.model_.alpha)
         self.offset_ = -(self._null.threshold_squared(self.model_.alpha) ** 0.5)
         return self
 

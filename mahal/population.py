@@ -169,6 +169,15 @@ class Population:
             rows = step.to_original(rows)
         return rows
 
+    def covariance_in_original_units(self) -> Floats:
+        """Return the (p, p) covariance that gives the model's distances near its centre (the delta method)."""
+        covariance, centre = self.gaussian.covariance, self.mean
+        for step in reversed(self.steps):
+            centre = step.to_original(centre[None])[0]
+            slopes = step.slopes(centre)
+            covariance = covariance / np.outer(slopes, slopes)
+        return covariance.copy()
+
     def measure(self, rows: Floats) -> RowDistances:
         step = self.transformed if self._all_steps else None
         return self.with_rare_values(measure(self.estimate.gaussian, rows, step), rows)

@@ -77,6 +77,9 @@ class RareValues:
     def to_original(self, rows: Floats) -> Floats:
         return rows
 
+    def slopes(self, row: Floats) -> Floats:
+        return np.ones(len(row))
+
     @np.errstate(over="ignore")
     def least_squares(self, rows: Floats, null: NullDistribution) -> Floats:
         """(n, k): the squared distance that each of these cells gives its row at least."""

@@ -15,6 +15,9 @@ class Step(Protocol):
     def to_original(self, rows: Floats) -> Floats:
         """The inverse, which puts expected values and charts into the columns' own units."""
 
+    def slopes(self, row: Floats) -> Floats:
+        """Return each column's derivative at a (p,) row in the columns' own units."""
+
     def to_document(self, features: Sequence[str]) -> dict[str, Any]:
         """Its fields in the model document."""
 

@@ -49,6 +49,10 @@ class Transforms:
         on_tangent = self.knots + (rows - at_knots) / self._curve[-1][:, 0]
         return np.where(self.columns, np.where(rows > at_knots, on_curve - self.shifts, on_tangent), rows)
 
+    def slopes(self, row: Floats) -> Floats:
+        """Return each column's derivative at a (p,) row in the columns' own units."""
+        return self._slopes_at(np.maximum(row, self.knots))
+
     def log_slopes(self, transformed: Floats) -> Floats:
         """Each column's mean log-derivative at some rows, given after `apply`: its part of their likelihood."""
         at_knots, is_root = self.apply(self.knots[None])[0], self.columns & (self.powers > 0)
@@ -80,6 +84,8 @@ class Transforms:
         return cls(powers, shifts, knots)
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
+        if not self.columns.any():
+            return
         kinds = {name: list(compress(features, self.powers == power)) for power, name in NAMES.items()}
         parts = [f"the {kind.replace('_', ' ')} of {listed(names)}" for kind, names in kinds.items() if names]
         message = f"Distances use {', and '.join(parts)}. Values and reasons are in the columns' own units."
@@ -89,8 +95,10 @@ class Transforms:
     def _curve(self) -> tuple[Floats, Floats, Floats]:
         """(p, 1) arrays of the knots, the shifts and the tangents' slopes. A column that stays has no knot."""
         knots, shifts = np.where(self.columns, self.knots, -np.inf), np.where(self.columns, self.shifts, 0)
-        slopes = np.where(self.powers, self.powers, 1) * (self.knots + self.shifts) ** (self.powers - 1)
-        return knots[:, None], shifts[:, None], slopes[:, None]
+        return knots[:, None], shifts[:, None], self._slopes_at(self.knots)[:, None]
+
+    def _slopes_at(self, row: Floats) -> Floats:
+        return np.asarray(np.where(self.powers, self.powers, 1) * (row + self.shifts) ** (self.powers - 1))
 
     @cached_property
     def _functions(self) -> list[tuple[np.ufunc, Indices | slice]]:

@@ -44,3 +44,14 @@ def test_a_refusal_is_a_value_error():
     with pytest.raises(ValueError, match="Nothing varies") as caught:
         mahal.MahalanobisDetector().fit(np.ones((30, 2)))
     assert isinstance(caught.value.__cause__, mahal.errors.UnusableDataError)
+
+
+def test_location_and_covariance_are_in_the_units_of_the_columns(rng):
+    rows = np.exp(rng.multivariate_normal([8, 3, 0], [[0.5, 0.3, 0], [0.3, 0.5, 0], [0, 0, 0.5]], 2000))
+    detector = mahal.MahalanobisDetector().fit(rows)
+    assert detector.model_.to_document()["transforms"]
+    assert detector.location_ == approx(np.exp([8, 3, 0]), rel=0.15)
+    assert detector.mahalanobis([detector.location_]) == approx(0, abs=1e-9)
+    steps = 1e-4 * rng.normal(size=(20, 3)) * detector.location_
+    want = np.vecdot(steps, np.linalg.solve(detector.covariance_, steps.T).T)
+    assert detector.mahalanobis(detector.location_ + steps) == approx(want, rel=1e-3)

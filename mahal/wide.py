@@ -20,7 +20,7 @@ from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions
 from mahal.pca.columns import Columns
 from mahal.pca.logarithms import steps_for
 from mahal.pca.population import PcaPopulation, estimate_of
-from mahal.pca.relatives import distinct_rows
+from mahal.pca.relatives import distinct_rows, without_copies
 from mahal.pca.search import CORE_SHARE, Found, search
 from mahal.pca.subspace import Balance
 from mahal.training import Training
@@ -51,6 +51,10 @@ def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> 
     # In a wide table most rows may have a gap, and dropping them would leave nothing.
     uses_gaps = options.uses_gaps or (not options.incomplete and 2 * is_complete.sum() < has_value.sum())
     fitted_at = np.flatnonzero(has_value if uses_gaps else is_complete)
+    n_fitted = min(len(fitted_at), MOST_ROWS)
+    # Copies of one row would fill the search's core, and leave no spread to judge the others by.
+    if len(different := without_copies(given[fitted_at])) >= Pca.fewest_rows(len(features)):
+        fitted_at = fitted_at[different]
     fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)] if len(fitted_at) else fitted_at
     rows = given if len(fitted_at) == len(given) else given[fitted_at]
     _require_enough(rows, options.components)
@@ -66,7 +70,7 @@ def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> 
         cutoff,
         steps,
         uses_gaps=uses_gaps,
-        n_rows=len(rows),
+        n_rows=n_fitted,
         subspace=subspace,
         balance=balance,
     )

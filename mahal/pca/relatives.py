@@ -19,6 +19,13 @@ CLASS_OFFSETS = 0.25, 4
 MOST_COMPARED = 2000
 
 
+def without_copies(rows: Floats) -> Indices:
+    """Return the positions of the (n, p) rows, with one of each set of equal rows if many are repeated."""
+    as_bytes = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    firsts = np.sort(np.unique(as_bytes, return_index=True)[1])
+    return firsts if len(firsts) <= (1 - LEAST_REPEATED) * len(rows) else np.arange(len(rows))
+
+
 def distinct_rows(split: Split, variances: Floats) -> Indices | None:
     """One of each set of replicates, if there are many. With its twins left in, no row would be held out."""
     n, k = split.scores.shape

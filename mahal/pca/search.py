@@ -122,7 +122,8 @@ class _Search:
 
     def fit(self, is_used: Mask) -> Found:
         scaled, scale = self._filled[is_used], self._scale
-        n, mean = len(scaled), scaled.mean(axis=0)
+        # Summed about one of the rows, so that equal rows leave no rounding error to pass for a component.
+        n, mean = len(scaled), scaled[0] + (scaled - scaled[0]).mean(axis=0)
         scaled -= mean
         scaled *= 1 / scale
         every = Components.of(scaled, self._start, 1)

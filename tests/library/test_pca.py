@@ -181,3 +181,13 @@ def test_refusals(rng):
         fit(rows[:6], method="pca")
     with pytest.raises(InvalidModelError, match="do not suit"):
         mahal.load(model.to_json().replace(b'"variances":[', b'"variances":[1,'))
+
+
+@pytest.mark.parametrize("n, n_copies, p", [(240, 192, 5), (240, 192, 40), (240, 239, 30), (3000, 2400, 30)])
+def test_copies_of_one_row_are_not_flagged_and_do_not_condemn_the_rest(rng, n, n_copies, p):
+    rows = rng.normal(size=(n, 2)) @ rng.normal(size=(2, p)) + 0.3 * rng.normal(size=(n, p))
+    rows[:n_copies] = np.median(rows, axis=0)
+    rows[-1, 0] += 30
+    is_outlier = detect(rows, method="pca").is_outlier
+    assert not is_outlier[:n_copies].any() and is_outlier[-1]
+    assert is_outlier.sum() <= 1 + 0.1 * (n - n_copies)

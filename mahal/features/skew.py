@@ -19,18 +19,25 @@ LEAST_KNOT = 1e-30
 # Keeps the correlations of columns with an exact relation invertible.
 RIDGE = 1e-7
 MOST_SWEEPS = 4
+# Over a smaller share of a column's size, the logarithm is straight to eight digits, and would round away the rest.
+LEAST_RELATIVE_SPAN = 1e-8
 
 
 def logarithms(rows: Floats) -> Transforms:
-    """Of every column that varies. One with zeros or negatives in 1% of its rows is shifted to begin one step up."""
+    """Return the logarithm of every column of the (n, p) rows that it would bend.
+
+    A column with zeros or negatives in 1% of its rows is shifted to begin one step up.
+    """
     low = np.nanquantile(np.where(np.isnan(rows).all(axis=0), 0, rows), 0.01, axis=0, method="lower")
-    tiny = LEAST_KNOT * (np.fmax.reduce(rows) - low)
+    span = np.fmax.reduce(rows) - low
+    tiny = LEAST_KNOT * span
     step = np.maximum(np.fmin.reduce(np.where(rows > low, rows, np.inf)) - low, tiny)
-    varies, is_positive = np.isfinite(step), low > 0
-    shifts = np.where(varies & ~is_positive, step - low, 0)
+    is_positive = low > 0
+    is_bent = np.isfinite(step) & (span > LEAST_RELATIVE_SPAN * low)
+    shifts = np.where(is_bent & ~is_positive, step - low, 0)
     least_positive = np.fmin.reduce(np.where(rows > 0, rows, np.inf))
     knots = np.where(is_positive, np.maximum(np.minimum(low / REACH_BELOW, least_positive), tiny), low)
-    return Transforms(np.where(varies, 0.0, 1.0), shifts, knots)
+    return Transforms(np.where(is_bent, 0.0, 1.0), shifts, knots)
 
 
 class Candidates:

@@ -132,3 +132,12 @@ def test_no_reason_suggests_a_negative_depth(method):
 def test_a_column_of_text_is_no_feature(rng):
     with pytest.raises(UnusableDataError, match="holds no numbers"):
         detect({"site": ["north", "south"] * 10, "flow": rng.normal(size=20)}, features="site,flow")
+
+
+@pytest.mark.parametrize("method", [None, "classical", "pca"])
+@pytest.mark.parametrize("offsets", [1e15, [1e15, 0, 0]])
+def test_a_logarithm_does_not_round_away_a_column_with_a_large_offset(rng, method, offsets):
+    rows = rng.normal(1000, 100, (200, 3)) + offsets
+    model = reopened(fit(rows, transform="log", method=method))
+    new = np.median(rows, axis=0) + np.array([[50, 0, 0], [2000, 0, 0]])
+    assert score(model, new).is_outlier.tolist() == [False, True]

@@ -99,6 +99,10 @@ class ScoredRows(NamedTuple):
             self.model.has_subspaces,
         )
 
+    def cutoffs(self, asked: Cutoff | None) -> set[Cutoff]:
+        """Return the cutoffs that judged the rows. Unless one was asked for, each group has its own."""
+        return {asked or self.model.populations[number].cutoff for number in self.judgements}
+
     def classical_distances(self) -> Floats:
         """Under the plain mean and covariance of these same rows, for comparison."""
 

@@ -100,7 +100,7 @@ def account(scores: Scores) -> Iterator[str]:
 def chance(scores: Scores) -> str:
     expected = number(round(int(scores.is_scored.sum()) * scores.alpha, 1))
     flagged = counted(scores.n_outliers, "row")
-    sentence = f"{flagged} flagged at alpha {scores.alpha:g}, where chance alone flags about {expected}."
+    sentence = f"{flagged} flagged at alpha {scores.alpha:g}, where the cutoff allows for about {expected}."
     return f"{sentence} A brief episode with a low peak may be chance." if scores.episodes else sentence
 
 

@@ -16,6 +16,8 @@ from mahal.text import number
 # Chance is called unlikely if it would do as much in fewer than this share of tables.
 UNLIKELY = 0.01
 MOST_CULPRITS = 3
+# These cutoffs flag about alpha of the fitted rows whether or not those are normal.
+FROM_DISTANCES = {"fitted", "empirical"}
 
 
 def beyond_chance(scores: Scores) -> Mask:
@@ -24,15 +26,25 @@ def beyond_chance(scores: Scores) -> Mask:
 
 
 def against_chance(scores: Scores) -> Iterator[str]:
+    """Set the count of flagged rows against what the cutoff gives normal rows, as far as that can be told."""
     if not (n_scored := int(np.count_nonzero(scores.is_scored))):
         yield "No row could be scored."
         return
-    expected = number(round(n_scored * scores.alpha, 1))
-    yield f"Chance alone would flag about {expected} of {counted(n_scored, 'normal row')} (alpha {scores.alpha:g})."
+    expected, rows = number(round(n_scored * scores.alpha, 1)), scores.require_rows()
+    is_many = special.bdtrc(scores.n_outliers - 1, n_scored, scores.alpha) < UNLIKELY
+    if not FROM_DISTANCES & rows.cutoffs(scores.options.cutoff):
+        yield f"Chance alone would flag about {expected} of {counted(n_scored, 'normal row')} (alpha {scores.alpha:g})."
+        ordinary = "The count is within what chance gives"
+    elif rows.is_training:
+        yield f"The cutoff is set by this table's own rows, to flag about {expected} of them (alpha {scores.alpha:g})."
+        ordinary = "So the count does not show how many are wrong"
+    else:
+        alike = f"{counted(n_scored, 'row')} like the baseline's"
+        yield f"About {expected} of {alike} would be flagged (alpha {scores.alpha:g})."
+        ordinary = "The count is in line with the baseline"
     if not scores.n_outliers:
         return
-    is_many = special.bdtrc(scores.n_outliers - 1, n_scored, scores.alpha) < UNLIKELY
-    verdict = "This is clearly more" if is_many else "The count is within what chance gives"
+    verdict = "This is clearly more" if is_many else ordinary
     if n_far := int(np.count_nonzero(beyond_chance(scores))):
         far = f"{counted(n_far, 'row')} {'is' if n_far == 1 else 'are'} too far out to put down to chance"
         verdict += f", {'and' if is_many else 'but'} {far}"

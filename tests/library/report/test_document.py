@@ -107,3 +107,12 @@ def test_charts_show_where_names_and_ids_differ(rng):
     for chart in "ellipse", "contributions":
         shown = " ".join(texts(drawn(scores, chart=chart)))
         assert "inlet" in shown and "outlet" in shown and re.search("[-…]7[-…]", shown)
+
+
+@pytest.mark.parametrize("cutoff", ["fitted", "empirical"])
+def test_a_cutoff_from_the_rows_own_distances_claims_nothing_of_their_count(rng, cutoff):
+    answers = (3 + rng.normal(size=(600, 1)) + rng.normal(0, 0.6, (600, 12))).round().clip(1, 5)
+    answers[:100] = rng.integers(1, 6, (100, 12))
+    scores = detect(answers, method="student", cutoff=cutoff)
+    assert "does not show how many are wrong" in words(scores) and "within what chance gives" not in words(scores)
+    assert "rows like the baseline's would be flagged" in words(score(scores.model, answers))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ from mahal.tables import (
     read_table,
     table_from_json,
 )
+from mahal.tables.columns import without_long_doubles
 from mahal.tables.numbers import holds_numbers
 from mahal.tables.options import DEFAULT_OPTIONS
 from mahal.tables.packed import unpacked
@@ -35,6 +37,8 @@ Data: TypeAlias = Any
 
 # A caller's own memory is the limit on rows and cells.
 NO_LIMITS = Limits(max_bytes=sys.maxsize, max_cells=sys.maxsize, max_rows=sys.maxsize)
+# pandas' years and quarters that do not end in December. Their labels, such as 1974Q1, would name the wrong dates.
+_FISCAL = re.compile(r"\d*[YAQ]-(?!DEC)").match
 
 
 class Expected(NamedTuple):
@@ -200,6 +204,7 @@ def _positions(table: Table, features: Sequence[str], what: str) -> list[int]:
 def _from_numbers(array: np.ndarray[Any, Any], names: tuple[str, ...]) -> Table:
     if not 1 <= array.ndim <= 2:
         raise UnusableDataError(f"The array has shape {array.shape}. Pass one of shape (rows, columns).")
+    array = without_long_doubles(array)
     if type(array) is not np.ndarray:  # It may be masked.
         array = np.asarray(np.ma.filled(array.astype(float), np.nan))
     return Table.from_array(array, names)
@@ -211,7 +216,8 @@ def _as_frame(series: Any, expected: Expected) -> Any:
     if not (len(features) > 1 or (bool(features) and features[0] in series.index)):
         return series.to_frame()
     row = series.to_frame().T.infer_objects()
-    return row.rename_axis(expected.time) if isinstance(series.name, datetime) else row
+    is_timed = isinstance(series.name, datetime) or is_pandas(series.name, "Period")
+    return row.rename_axis(expected.time) if is_timed else row
 
 
 def _are_positions(labels: Sequence[Any]) -> bool:
@@ -247,8 +253,8 @@ def _from_pandas(frame: Any, how: ReadOptions = DEFAULT_OPTIONS) -> Table:
 
 def _column(series: Any) -> Column:
     """Categories, periods and intervals are labels. Those that look like numbers are marked, to be left out."""
-    if series.dtype == np.float64:
-        return np.asarray(series.to_numpy())
+    if series.dtype in (np.float64, np.longdouble):
+        return without_long_doubles(np.asarray(series.to_numpy()))
     if not any(is_pandas(series.dtype, kind) for kind in ("CategoricalDtype", "PeriodDtype", "IntervalDtype")):
         return _cells(series)
     codes, distinct = series.factorize()
@@ -329,6 +335,10 @@ def _plain(value: Any) -> Any:
         return {name: _plain(value[name]) for name in value.dtype.names}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "mM":
         return value.astype(str).tolist()
+    if isinstance(value, np.inexact):  # A long double's `tolist` returns a long double.
+        return float(value) if isinstance(value, np.floating) else str(complex(value))
+    if is_pandas(value, "Period") and _FISCAL(value.freqstr):
+        return str(value.asfreq("D", "start"))
     if hasattr(value, "tolist"):
         return _plain(value.tolist())
     return list(map(_plain, value)) if isinstance(value, list | tuple | range) else str(value)

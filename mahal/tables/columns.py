@@ -79,6 +79,12 @@ def may_be_spelled(column: Column) -> bool:
     return is_text(column.type) if isinstance(column, pa.ChunkedArray) else not isinstance(column, np.ndarray)
 
 
+@np.errstate(over="ignore")  # What is too large becomes infinite, as it does in a CSV file.
+def without_long_doubles(numbers: NDArray[Any]) -> NDArray[Any]:
+    """Return the array with any long doubles rounded to 64 bits, as neither Python nor Arrow has a type for them."""
+    return numbers.astype(np.float64) if numbers.dtype.type is np.longdouble else numbers
+
+
 def copy_numbers(column: pa.ChunkedArray, out: Floats) -> None:
     """Write a numeric Arrow column to `out`, with NaN for null."""
     if column.type != pa.float64():

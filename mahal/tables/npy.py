@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mahal.errors import TooLargeError, UnusableDataError
-from mahal.tables.columns import UNREAD, Column, cells
+from mahal.tables.columns import UNREAD, Column, cells, without_long_doubles
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.table import Table
 
@@ -62,4 +62,4 @@ def _column(values: NDArray[Any], is_field: bool = False) -> Column:
         text.tobytes().decode("utf-32-le")
     if values.dtype.kind not in "biuf":
         return list(cells(values.astype(str)))
-    return values.astype(np.float64) if values.itemsize > 8 else values
+    return without_long_doubles(values)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mahal.arrays import Floats
 from mahal.errors import UnreadableError, UnsupportedFormatError, quoted
 from mahal.tables.columns import Column, compacted, concatenated
 from mahal.tables.options import Limits, ReadOptions
@@ -24,7 +25,6 @@ _CALENDARS = {
     r"(?:[AEJS]?DATE|DATETIME|YMDHMS|QYR|MOYR|WKYR)[\d.]*": ("ms", 1000, "1582-10-14"),
     r"%-?t[cC].*": ("ms", 1, "1960"),
     r"%-?t?d.*": ("D", 1, "1960"),
-    r"%-?tw.*": ("D", 365.25 / 52, "1960"),
     r"%-?tm.*": ("M", 1, "1960"),
     r"%-?tq.*": ("M", 3, "1960"),
     r"%-?th.*": ("M", 6, "1960"),
@@ -83,9 +83,19 @@ def _read(body: bytes, options: ReadOptions, **how: Any) -> tuple[Any, Any]:
 
 
 def _column(values: Sequence[Any], display: str | None, verbatim: bool) -> Column:
+    if re.fullmatch(r"%-?tw.*", display or ""):
+        return dates(_stata_weeks_as_days(np.array(values, np.float64)), "D")
     for form, (unit, step, origin) in _CALENDARS.items():
         if re.fullmatch(form, display or ""):
             return dates(np.array(values, np.float64) * step, unit, origin)
     if verbatim:  # SPSS stores every number as a float, and an id such as 7 must not become 7.0.
         values = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
     return compacted(values, verbatim)
+
+
+@np.errstate(invalid="ignore")  # A missing week stays NaN.
+def _stata_weeks_as_days(weeks: Floats) -> Floats:
+    """Return each week's first day, counted from 1970. Stata's years have 52 weeks, which start from 1 January."""
+    years, week = np.divmod(np.floor(weeks), 52)
+    new_years = np.datetime64("1960") + years.astype("m8[Y]")
+    return np.asarray(new_years.astype("M8[D]").astype(np.int64) + 7 * week)

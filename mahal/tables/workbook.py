@@ -25,6 +25,8 @@ from mahal.tables.table import Table
 
 _MAX_ROWS = 2**20  # Excel's own limit.
 _MERGED = re.compile(rb"""<(?:\w{1,20}:)?mergeCell\s+ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})["']""")
+# Excel writes a control character as in _x000D_, and escapes the underscore of text that looks like that.
+_ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
 # Strict Open XML differs from the usual kind in its namespaces, and openpyxl knows only the usual ones.
 _STRICT = b"http://purl.oclc.org/ooxml/"
 _TRANSITIONAL = {
@@ -130,7 +132,9 @@ def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:
 
 
 def _plain(cell: object) -> float | str:
-    return cell / timedelta(hours=1) if isinstance(cell, timedelta) else str(cell)
+    if isinstance(cell, timedelta):
+        return cell / timedelta(hours=1)
+    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), str(cell))
 
 
 def _merges_filled(rows: Iterator[Row], sheet: Any) -> Iterator[Row]:

@@ -13,6 +13,7 @@ from pytest import approx
 import mahal
 from mahal import errors
 from mahal.options import DetectOptions, FitOptions
+from tests.library.tables.saving import npy
 from tests.servers import new_name
 
 pytestmark = pytest.mark.filterwarnings("ignore::mahal.NoteWarning")
@@ -134,6 +135,23 @@ def test_a_known_mean_and_covariance_are_matched_by_name(door, df):
     assert load(document | {"features": BACKWARDS}).mean == approx(df[BACKWARDS].mean().to_numpy())
     with pytest.raises(errors.InvalidOptionError, match="no label 'c'"):
         load(document | {"covariance": df[["a", "b"]].cov()})
+
+
+LONG_DOUBLES = {
+    "frame": lambda df: df.astype(np.longdouble).assign(site="east"),
+    "objects": lambda df: df.assign(a=pd.Series(list(df.a.to_numpy(np.longdouble)), dtype=object)),
+    "complex": lambda df: df.assign(wave=df.a.to_numpy(np.clongdouble) * 1j),
+    "array": lambda df: df.to_numpy(np.longdouble),
+    "rows": lambda df: list(df.to_numpy(np.longdouble)),
+    "columns": lambda df: {name: df[name].to_numpy(np.longdouble) for name in df},
+    "records": lambda df: df.astype(np.longdouble).to_records(index=False),
+    "npy": lambda df: npy(df.to_numpy(np.longdouble)),
+}
+
+
+@pytest.mark.parametrize("form", LONG_DOUBLES)
+def test_long_doubles_are_numbers(door, df, form):
+    assert door.detect(LONG_DOUBLES[form](df)).p_value == approx(mahal.detect(df).p_value)
 
 
 def test_periods_and_intervals_are_labels(door, df):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mahal.arrays import Floats
 from mahal.tables.times.values import DAY, HOUR, Times, TimeSpelling, Unit, refuse_any
@@ -13,13 +14,19 @@ _FROM, _UNTIL = 631_152_000, 4_102_444_800
 # The share of cells that settles the unit, so that a few wrong ones do not turn dates into plain numbers.
 _MOST = 0.9
 _SAMPLE = 1000
+# Unix times are also dates in digits for at most 31 rows on end, as when steps of 100 seconds pass for days.
+_MOST_BY_CHANCE = 40
 _SERIAL_1970 = 25569
 _NAMES_A_DATE = re.compile(r"(?i:(?<![a-z])dat(?:e|um)|stamp)|Date").search
+_TWO_READINGS = "which may be a Unix time or a date and an hour. Write the times as 2024-03-04 13:05:00."
 
 
 def from_numbers(numbers: Floats, name: str, known: TimeSpelling | None) -> Times:
+    """Read numbers of shape (rows,) as times. The whole column settles their unit only where no baseline has."""
     refuse_any(np.isinf(numbers))
-    unit = None if known and known.kind == "number" else _unit(numbers[~np.isnan(numbers)], name, known)
+    if known and known.kind == "calendar":
+        return Times(_row_by_row(numbers, known.unit), known)
+    unit = None if known and known.kind == "number" else _unit_of_column(numbers, name)
     if unit is None:
         return Times(numbers, TimeSpelling("number"))
     seconds = _SECONDS[unit](numbers)
@@ -35,18 +42,56 @@ def clock_from_numbers(numbers: Floats) -> Floats:
     return np.where(is_fraction, _days_as_seconds(numbers), numbers * HOUR)
 
 
-def _unit(numbers: Floats, name: str, known: TimeSpelling | None) -> Unit | None:
-    sample, remembered = numbers[:: len(numbers) // _SAMPLE + 1], known.unit if known else None
+def _unit_of_column(numbers: Floats, name: str) -> Unit | None:
+    """Return the unit in which most of the numbers are dates, or None for plain numbers."""
+    present = numbers[~np.isnan(numbers)]
+    sample = present[:: len(present) // _SAMPLE + 1]
     if not len(sample):
-        return remembered
-    for unit in (remembered, *_SECONDS) if remembered else _SECONDS:
-        seconds = _SECONDS[unit](sample)
-        fits = ~np.isnan(seconds) if unit == "digits" else (seconds >= _FROM) & (seconds < _UNTIL)
-        if np.count_nonzero(fits) >= _MOST * len(sample):
-            # 45000 may as well count steps or seconds, but those do not fall on whole seconds of a day, as 45000.04167.
-            is_doubtful = unit == "serial" and not (known or _NAMES_A_DATE(name))
-            return None if is_doubtful and ((seconds % 1).any() or (sample.round(3) == sample).all()) else unit
-    return remembered
+        return None
+    if len(np.unique(sample)) > _MOST_BY_CHANCE and not np.isnan(_from_digits(sample)).any():
+        refuse_any(_is_hour_before_1900(numbers), _TWO_READINGS)
+    for unit in _SECONDS:
+        if _is_date(sample, unit).mean() >= _MOST:
+            return None if unit == "serial" and _may_be_counter(sample, name) else unit
+    return None
+
+
+def _may_be_counter(days: Floats, name: str) -> bool:
+    """Tell a count of steps or seconds such as 45000 from days, which fall on whole seconds, as 45000.04167 does."""
+    is_clock_like = not (_days_as_seconds(days) % 1).any() and (days.round(3) != days).any()
+    return not (is_clock_like or _NAMES_A_DATE(name))
+
+
+def _row_by_row(numbers: Floats, baseline_unit: Unit | None) -> Floats:
+    """Return each number's seconds, in the baseline's unit unless it is a date only in another."""
+    if baseline_unit not in ("digits", "s"):
+        refuse_any(_is_date(numbers, "digits") & _is_date(numbers, "s"), _TWO_READINGS)
+    seconds = np.full(len(numbers), np.nan)
+    unread = np.flatnonzero(~np.isnan(numbers))
+    for unit in (baseline_unit, *_SECONDS) if baseline_unit else _SECONDS:
+        if not len(unread):
+            return seconds
+        is_date = _is_date(numbers[unread], unit)
+        seconds[unread[is_date]] = _SECONDS[unit](numbers[unread[is_date]])
+        unread = unread[~is_date]
+    if baseline_unit:
+        seconds[unread] = _SECONDS[baseline_unit](numbers[unread])
+    is_unread = ~np.isfinite(seconds) & ~np.isnan(numbers)
+    refuse_any(is_unread, "which is not a date, but the baseline's times were dates. Send dates here too.")
+    return seconds
+
+
+def _is_date(numbers: Floats, unit: Unit) -> NDArray[np.bool_]:
+    """Tell which numbers are, in this unit, dates of the years for which the unit is recognized."""
+    seconds = _SECONDS[unit](numbers)
+    if unit == "digits":
+        return ~np.isnan(seconds) & ~_is_hour_before_1900(numbers)
+    return (seconds >= _FROM) & (seconds < _UNTIL)
+
+
+def _is_hour_before_1900(numbers: Floats) -> NDArray[np.bool_]:
+    """Tell which numbers have ten digits and begin with 18. They are the Unix seconds of 2027 to 2030."""
+    return (numbers >= 18e8) & (numbers < 19e8)
 
 
 @np.errstate(over="ignore")  # A number too large for that is no date anyway.
@@ -66,7 +111,7 @@ def _from_digits(numbers: Floats) -> Floats:
     digits = np.nan_to_num(padded).astype(np.int64)
     month, day, hour, minute, second = (digits // 100**place % 100 for place in (4, 3, 2, 1, 0))
     months = ((digits // 100**5 - 1970) * 12 + month - 1).astype("M8[M]")
-    days = months.astype("M8[D]") + (day - 1)
+    days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
     clock = hour * HOUR + minute * 60 + second
     is_date = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
     is_valid = is_date & (minute < 60) & (second < 60) & (clock <= DAY)

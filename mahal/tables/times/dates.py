@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -14,6 +14,7 @@ _NAMES = "january february march april may june july august september october no
 MONTHS = {name[:length]: at + 1 for at, name in enumerate(_NAMES.split()) for length in range(3, 10)}
 _FIELDS = re.compile(r"q\d|\d+|[a-z]{3,}").findall
 _HAS_ORDER = re.compile(r"\d\d?\D+\d\d?\D+\d+").fullmatch
+_DAY_OF_YEAR = re.compile(r"(\d{4})[-/ ](\d{3})").fullmatch
 _ORDERS: tuple[Order, ...] = "dmy", "mdy", "ymd"
 # A wrong order turns days into months, which makes rows at least 14 times as uneven. Chance seldom gives 4.
 _CLEARLY = 4
@@ -55,6 +56,11 @@ def read_dates(dates: Part, clock: Floats, has_halves: bool, known: TimeSpelling
     return readings[order], spelling
 
 
+def names_a_day(text: str) -> bool:
+    """Tell whether a date goes down to the day, rather than to a month or a quarter."""
+    return text.isdigit() or len(_FIELDS(text)) == 3 or bool(_DAY_OF_YEAR(text))
+
+
 def _likeliest(readings: dict[Order, Floats], example: str) -> list[Order]:
     """The orders with the most even rows. Among those, points mean day first, and only hyphens allow 24-03-04."""
     unevenness = {}
@@ -87,15 +93,21 @@ def _midnight(text: str, order: Order, first_year: int) -> float:
         year, month, day = _year_month_day(text, order)
         full_year = first_year + (int(year) - first_year) % 100 if len(year) == 2 else int(year)
         found = date(full_year, MONTHS.get(month) or int(month), int(day))
-    except ValueError:
+    except (ValueError, OverflowError):
         return np.nan
-    return (found - EPOCH.date()).days * DAY if len(year) in (2, 4) else np.nan
+    is_well_formed = len(year) in (2, 4) and len(day) <= 2 and (month in MONTHS or len(month) <= 2)
+    return (found - EPOCH.date()).days * DAY if is_well_formed else np.nan
 
 
 def _year_month_day(text: str, order: Order) -> tuple[str, str, str]:
     if text.isdigit():
         return text[:4], text[4:6], text[6:]
     fields = _FIELDS(text)
+    if _DAY_OF_YEAR(text):
+        found = date(int(fields[0]), 1, 1) + timedelta(days=int(fields[1]) - 1)
+        if found.year != int(fields[0]):
+            raise ValueError(text)
+        return fields[0], str(found.month), str(found.day)
     is_year_first = bool(fields) and len(fields[0]) == 4 and fields[0].isdigit()
     if len(fields) == 2:
         year, month = fields if is_year_first else fields[::-1]

@@ -36,6 +36,8 @@ def from_iso(texts: pa.ChunkedArray) -> Times | None:
             seconds = _seconds(texts.cast(pa.timestamp("ns", zone)))
         except pa.ArrowInvalid:
             continue
+        if zone and pc.min(pc.binary_length(texts)).as_py() <= len("2024-03-04 13-05"):
+            return None  # Arrow takes those minutes for an offset.
         return Times(seconds, _CALENDAR, _offsets(texts) if zone else None)
     return None
 

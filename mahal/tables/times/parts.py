@@ -17,12 +17,16 @@ _FIELD, _GAP = r"(?:\d{1,4}(?:st|nd|rd|th)?|[a-z]{3,9})", r"[-/., ]{1,3}"
 _DATE = rf"\d{{8}}|\d{{1,5}} days?|\d{{4}}[- ]?q\d|q\d[- ]\d{{4}}|{_FIELD}(?:{_GAP}{_FIELD}){{1,2}}"
 _CELL = re.compile(
     r"\[?(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}[., ]{1,3})?"
-    rf"(?:(?P<date>{_DATE})(?:\.?$|t|\.? at | - |(?<=\d{{4}}):|[-_., ] ?))?"
+    rf"(?:(?P<date>{_DATE})"
+    # A date may be the start of a week as pandas writes it, or have a zone and no clock, as in XML Schema.
+    r"(?:\.?$|/\d{4}-\d\d-\d\d$|(?=z|\+)|t|\.? at | - |(?<=\d{4}):|[-_., ] ?))?"
     r"(?:(?P<hour>\d{3,4}(?=:)|\d{1,2})(?:(?P<mark>[-:.h]?)(?P<minute>\d\d)"
-    r"(?:(?P=mark)(?P<second>\d\d)(?:[.,:](?P<fraction>\d{1,12}))?)?)?"
-    r" ?(?P<half>[ap]\.?m\.?)?"
-    r" ?(?P<zone>(?:gmt|utc)?[-+]\d\d?(?::?\d\d)?(?: [a-z]{3,5})?|[a-z]{1,4})?"
-    r"(?: ?[(\[][a-z][-+\w/ ]{1,50}[)\]])?(?: (?P<year>\d{4}))?)?\]?",
+    r"(?:(?P=mark)(?P<second>\d\d)"
+    r"(?:(?:[.,]|:(?=\d{3}))(?P<fraction>\d{1,12}))?)?)?"  # 13:05:00:5 may have 5 or 500 milliseconds.
+    r" ?(?P<half>[ap]\.?m\.?)?)?"
+    r"(?: ?(?P<zone>(?:gmt|utc)?[-+]\d\d?(?::?\d\d)?(?: [a-z]{3,5})?|[a-z]{1,4})"
+    r"(?: ?[(\[][a-z][-+\w/ ]{1,50}[)\]])?)?"  # A zone's name in brackets is not read, so it needs an offset.
+    r"(?(hour)(?: (?P<year>\d{4}))?)\]?",
     re.ASCII,
 )
 # Those of RFC 2822, and Europe's, in hours east of UTC.

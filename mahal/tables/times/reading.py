@@ -15,7 +15,7 @@ from mahal.tables.numbers import named_codes, read_numbers
 from mahal.tables.packed import unpacked
 from mahal.tables.table import Table
 from mahal.tables.times.counts import clock_from_numbers, from_numbers
-from mahal.tables.times.dates import MONTHS, read_dates
+from mahal.tables.times.dates import MONTHS, names_a_day, read_dates
 from mahal.tables.times.iso import from_iso, from_one_iso, from_typed
 from mahal.tables.times.parts import split
 from mahal.tables.times.repeats import days_passed, summer_time
@@ -118,7 +118,7 @@ def _from_text(texts: pa.ChunkedArray, table: Table, known: TimeSpelling | None,
             return Times(clock if offsets is None else clock - offsets, TimeSpelling("clock"), offsets)
         elapsed = np.where(np.isnan(days), clock, days * DAY + np.nan_to_num(clock))
         return Times(elapsed, TimeSpelling("number"))
-    refuse_any((clock > DAY + 1) | ((dates.read(bool) == 0) & ~np.isnan(clock)))
+    refuse_any((clock > DAY + 1) | ((dates.read(names_a_day) == 0) & ~np.isnan(clock)))
     clock = np.nan_to_num(clock)
     midnights, found = read_dates(dates, clock if beside is None else beside.seconds, has_halves, known)
     return Times(midnights + (clock if offsets is None else clock - offsets), found, offsets)
@@ -175,5 +175,6 @@ def _in_sequence(times: Times, after: float | None) -> Times:
     if not times.is_calendar:
         return replace(times, seconds=seconds + days_passed(seconds, after))
     is_wall_clock = times.offsets is None and times.spelling.unit in (None, "digits", "serial")
-    summer = summer_time(seconds) if is_wall_clock else None
+    # The repair moves the rows before the repeated hour, which in a stream would put them behind those already seen.
+    summer = summer_time(seconds) if is_wall_clock and after is None else None
     return Times(seconds if summer is None else seconds - summer, times.spelling, times.offsets, summer)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import xlsxwriter
 from numpy.testing import assert_array_equal
 
 from mahal.errors import TooLargeError, UnreadableError, UnsupportedFormatError
@@ -55,6 +56,18 @@ def test_periods_in_a_process_that_has_not_registered_their_type():
     source = pa.table([[1, 2, None]], pa.schema([pa.field("p", pa.int64(), metadata=marks)]))
     days = [datetime.datetime(1970, 1, 2), datetime.datetime(1970, 1, 5), None]
     assert read_table(parquet(source)).labels("p").to_pylist() == days
+
+
+@pytest.mark.parametrize("is_inline", [False, True])
+def test_a_workbook_s_escaped_characters_are_decoded(is_inline):
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"constant_memory": is_inline}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["site", "flow\r\nrate", "Head_x0020_m"])
+        for row in range(1, 9):
+            sheet.write_row(row, 0, ["north\r\neast", row / 3, row % 3 + 0.5])
+    table = read_table(file.getvalue())
+    assert [name.split() for name in table.names] == [["site"], ["flow", "rate"], ["Head_x0020_m"]]
+    assert set(table.labels("site").to_pylist()) == {"north\r\neast"}
 
 
 def test_strict_open_xml(rows):

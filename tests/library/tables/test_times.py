@@ -17,6 +17,7 @@ from mahal.errors import UnusableDataError
 from mahal.options import TableOptions
 from mahal.reading import as_table
 from mahal.tables import Table, TimeSpelling, read_times, time_columns
+from tests.library.tables.saving import statistical
 
 START = datetime(2024, 3, 4, 11)
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -58,6 +59,7 @@ SPELLINGS = [
     *("[%d/%b/%Y:%H:%M:%S +0000]", "%a %b %e %H:%M:%S UTC %Y", "%Y-%m-%d %H:%M:%S +0000 UTC", "  %Y-%m-%d  %H:%M "),
     *("%Y%m%d%H%M%S", "%Y%m%d%H%M", "%Y%m%d%H", "%Y%m%dT%H%M%SZ", "%Y%m%d %H:%M", "%Y-%m-%d-%H.%M.%S.000000"),
     *("%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)", "%Y-%m-%d_%H-%M-%S"),
+    *("%Y-%jT%H:%M", "%Y-%m-%d %H-%M"),
 ]
 
 
@@ -95,6 +97,14 @@ def test_days(pattern):
         ("2024-03-04T13:05+01:00[Europe/Paris]", "2024-03-04T13:05:00+01:00"),
         ("Mon, 4 Mar 2024 13:05:00 EST", "2024-03-04T13:05:00-05:00"),
         ("3/14/2024 12:05 a.m.", "2024-03-14T00:05:00"),
+        ("2024-03-04Z", "2024-03-04T00:00:00+00:00"),
+        ("2024-03-04 CET", "2024-03-04T00:00:00+01:00"),
+        ("2024-03-04+01:00", "2024-03-04T00:00:00+01:00"),
+        ("2024-03-04 -0500", "2024-03-04T00:00:00-05:00"),
+        ("2024-03-04 13-05", "2024-03-04T13:05:00"),
+        ("2024-03-04T13+05", "2024-03-04T13:00:00+05:00"),
+        ("2024-005", "2024-01-05T00:00:00"),
+        ("2024-366", "2024-12-31T00:00:00"),
         ("1500-03-04", "1500-03-04T00:00:00"),
         ("2024-Q3", "2024-07-01T00:00:00"),
         ("1:05 PM", "13:05:00"),
@@ -112,6 +122,24 @@ def test_texts(cell, text, count):
 def test_unix_times(scale):
     times = read_times(csv([int(second) * scale for second in unix(HOURS)]), "t")
     assert all_texts(times) == [moment.isoformat() for moment in HOURS]
+
+
+@pytest.mark.parametrize("known", [None, TimeSpelling(), *(TimeSpelling(unit=unit) for unit in ("s", "ms", "digits"))])
+@pytest.mark.parametrize(("step", "count"), [(1, 1), (1, 24), (100, 31), (1, 5000)])
+def test_unix_seconds_that_look_like_hours_of_the_year_1801(known, step, count):
+    seconds = 1801010100 + step * np.arange(count)
+    times = read(seconds, known)
+    assert times.seconds.tolist() == seconds.tolist()
+    assert times.texts([0]) == ["2027-01-27T00:35:00"]
+
+
+@pytest.mark.parametrize("unit", [None, "s", "ms", "digits", "serial"])
+def test_a_scored_number_is_read_alike_in_any_batch(unit):
+    moment = datetime(2024, 3, 4, 12)
+    [second] = unix([moment])
+    spellings = [second, second * 1000, 202403041200, serial(moment)]
+    for most in spellings:
+        assert set(read([most] * 50 + spellings, TimeSpelling(unit=unit)).seconds) == {second}
 
 
 @pytest.mark.parametrize("decimals", [5, 6, 10])
@@ -173,6 +201,23 @@ def test_every_reader(source):
     assert read_times(table, "t").seconds.tolist() == unix(HOURS)
 
 
+@pytest.mark.parametrize("frequency", ["Q", "Q-MAR", "2Q-NOV", "Y-JUN", "M", "W", "W-TUE", "D"])
+@pytest.mark.parametrize("held_as", [pd.Series, pd.Categorical, list, lambda periods: periods.astype(object)])
+def test_a_period_in_a_frame_is_its_start(frequency, held_as):
+    periods = pd.period_range("1974-02-11", periods=9, freq=frequency)
+    table = as_table(pd.DataFrame({"t": held_as(periods), "a": 1.5}), TableOptions())
+    assert read_times(table, "t").seconds.tolist() == unix(periods.start_time.to_pydatetime())
+
+
+def test_stata_s_weeks_start_again_on_each_first_of_january():
+    frame = pd.DataFrame({"t": [-1, 0, 51, 52, 64 * 52, 64 * 52 + 9, np.nan]})
+    table = as_table(statistical(frame, "dta", variable_format={"t": "%tw"}), TableOptions())
+    days = ["1959-12-24", "1960-01-01", "1960-12-23", "1961-01-01", "2024-01-01", "2024-03-04"]
+    *starts, missing = all_texts(read_times(table, "t"))
+    assert starts == [f"{day}T00:00:00" for day in days]
+    assert np.isnan(missing)
+
+
 @pytest.mark.parametrize(
     ("cell", "kind", "text"),
     [
@@ -228,6 +273,11 @@ def test_a_repeated_hour_keeps_its_order(minutes, arranged):
     np.testing.assert_array_equal(times.seconds, arranged(np.array(unix(moments)) + 3600))
     assert times.offsets is None
     assert all_texts(times) == list(cells)
+
+
+def test_a_repeated_hour_does_not_move_a_stream_s_earlier_rows():
+    wall = [moment.replace(tzinfo=None) for moment in autumn(30)]
+    assert read(list(map(str, wall)), TimeSpelling(), after=unix(wall)[0] - 1800).seconds.tolist() == unix(wall)
 
 
 def test_other_disorder_is_left_alone():
@@ -306,6 +356,13 @@ def test_the_date_after_a_baseline_of_one_day_settles_the_order(pattern):
         (["2024-02-28 10:00", "10:05"], "line 3"),
         (["2024-02-28 10:00 IST"], "line 2, whose time zone is not known"),
         (["Mar 24 13:05:00"], "line 2"),
+        (["Mar-24 13:05:00"], "line 2"),
+        (["2024-03-04 13:05[Europe/Paris]"], "line 2"),
+        (["2024-03-04 13:05:00:5"], "line 2"),
+        (["2023-365", "2023-366"], "line 3, which is not a date"),
+        (["2024-000"], "line 2, which is not a date"),
+        (["2024-0003"], "line 2, which is not a date"),
+        ([f"{hour:1850%m%d%H}" for hour in HOURS], "may be a Unix time or a date"),
         ([*range(20240201, 20240229), 20240231], "'20240231' in line 30"),
         ([*range(1700000000, 1700000020), 1e300], "line 22, which is outside the years"),
         ([1, 2, "inf"], "line 4"),
@@ -323,6 +380,7 @@ def test_refusals_name_the_line(cells, message):
         ("13/04/2024", TimeSpelling(order="mdy"), "month/day/year, the order of the baseline"),
         ("03/04/2024", TimeSpelling(), "no row tells"),
         (17, TimeSpelling(), "were dates"),
+        (2024030411, TimeSpelling(), "may be a Unix time or a date"),
         ("2024-03-04", TimeSpelling("number"), "were plain numbers"),
     ],
 )

@@ -18,7 +18,8 @@ async def live() -> Health:
 
 @router.get("/readyz")
 async def ready(runtime: Shared) -> Health:
-    """The service can score. That stays so while the database is down, as the models are in memory."""
+    """The service can score and run jobs. That stays so while the database is down, as the models are in memory."""
+    await runtime.require_workers()
     return Health(status="ok", database="up" if runtime.registry.healthy else "down")
 
 

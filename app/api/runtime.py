@@ -16,8 +16,11 @@ from app.reading import limits_of
 from app.registry import Registry, Stored, StreamLimits
 from app.settings import Settings
 from mahal import Model
+from mahal.errors import BusyError
 
 T = TypeVar("T")
+# How long a readiness probe waits for its trial job.
+TRIAL_SECONDS = 5
 
 
 class Runtime:
@@ -41,6 +44,7 @@ class Runtime:
         self._workers = Workers(self.capacity.n_jobs, settings.max_job_bytes)
         self._turns = WeakValueDictionary[object, asyncio.Lock]()
         self._being_read = WeakSet[Model]()
+        self._trial: asyncio.Task[int] | None = None
 
     def turn(self, subject: object) -> asyncio.Lock:
         """A lock that lasts as long as anyone holds or awaits it."""
@@ -70,9 +74,30 @@ class Runtime:
             self._being_read.add(model)
             asyncio.get_running_loop().run_in_executor(None, model.prepare_groups)
 
+    async def require_workers(self) -> None:
+        """Raise unless a trial job gets to a worker and back.
+
+        It takes no lane, so it does not wait for other jobs. Callers share a trial, which needs only the spare worker.
+        """
+        if self._trial is None or self._trial.done():
+            self._trial = self._workers.start(_body_size, Job({}, (), self.limits), [bytes(FREE_BYTES)]).task
+            # A trial may fail after its callers have given up, which asyncio would log as an oversight.
+            self._trial.add_done_callback(lambda trial: trial.cancelled() or trial.exception())
+        trial = self._trial
+        await asyncio.wait([trial], timeout=TRIAL_SECONDS)
+        if not trial.done():
+            raise BusyError("The worker processes are starting or do not answer. Try again in a moment.")
+        trial.result()
+
     async def aclose(self) -> None:
+        if self._trial:
+            self._trial.cancel()
         await self._workers.close()
         self.registry.close()
+
+
+def _body_size(job: Job) -> int:
+    return len(job.body)
 
 
 def _load(job: Job) -> Model:

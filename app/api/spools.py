@@ -1,4 +1,4 @@
-"""Files in memory that carry a job to a worker process, and its result back.
+"""Files that carry a job to a worker process, and its result back. Where possible they are in memory.
 
 The pool's own pipe is shared by all jobs and copies a body five times, so only a spool's address goes through it.
 """
@@ -7,14 +7,15 @@ import os
 import pickle
 import struct
 import sys
-import tempfile
 import weakref
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import psutil
+
+from mahal.scratch import scratch_folder
 
 # A spool keeps this much memory between jobs, as writing to fresh pages takes several times as long.
 KEPT_BYTES = 32 * 2**20
@@ -27,7 +28,10 @@ class Address(NamedTuple):
     inode: int
 
     def open(self) -> IO[bytes]:
-        """A spool whose job was given up is closed, and its path may by now lead to another file."""
+        """Open the spool with a buffer, which writes everything or raises, where a bare file may write a part.
+
+        A spool whose job was given up is closed, and its path may by now lead to another file.
+        """
         file = Path(self.path).open("r+b")  # noqa: SIM115
         if os.fstat(file.fileno()).st_ino != self.inode:
             file.close()
@@ -39,44 +43,48 @@ class Spool:
     """After the stamp it holds a pickled value and then a body. The worker writes its pickled result over them."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes]
-        cleanup = ExitStack()
-        if sys.platform == "linux" and hasattr(os, "memfd_create"):  # Conda's Python lacks it.
-            self._file = os.fdopen(os.memfd_create("mahal-job"), "r+b", buffering=0)
-            path = f"/proc/{os.getpid()}/fd/{self._file.fileno()}"
-        else:
-            # Not a NamedTemporaryFile, which Windows lets nobody open a second time.
-            descriptor, path = tempfile.mkstemp(prefix="mahal-job-")
-            self._file = os.fdopen(descriptor, "r+b", buffering=0)
-            cleanup.callback(_remove, path)
-        cleanup.enter_context(self._file)
-        self.address = Address(path, os.fstat(self._file.fileno()).st_ino)
-        self._file.write(STAMP.pack(0, 0))
-        self.close = weakref.finalize(self, cleanup.close)
+        with ExitStack() as cleanup:
+            self.is_in_memory = _can_share_memory()
+            if sys.platform == "linux" and self.is_in_memory:
+                descriptor = os.memfd_create("mahal-job")
+                cleanup.callback(os.close, descriptor)
+                path = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+            else:
+                path = cleanup.enter_context(scratch_folder()) / "job"
+            path.write_bytes(STAMP.pack(0, 0))
+            self.address = Address(str(path), path.stat().st_ino)
+            self.close = weakref.finalize(self, cleanup.pop_all().close)
 
     def write(self, value: object, body: Sequence[bytes]) -> None:
-        self._file.seek(STAMP.size)
-        pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
-        self._file.writelines(body)
+        """Write the value and the whole body, or raise OSError."""
+        with self.address.open() as file:
+            file.seek(STAMP.size)
+            pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+            file.writelines(body)
 
     def read(self) -> Any:
-        self._file.seek(0)
-        self._file.write(STAMP.pack(0, 0))
-        result = pickle.load(self._file)  # Reading a frame at a time, it lets other threads run.
-        if self._file.seek(0, os.SEEK_END) > KEPT_BYTES:
-            self._file.truncate(KEPT_BYTES)
+        """Return the worker's result, and make the spool ready for another job."""
+        with self.address.open() as file:
+            file.write(STAMP.pack(0, 0))
+            result = pickle.load(file)  # Reading a frame at a time, it lets other threads run.
+            if file.seek(0, os.SEEK_END) > KEPT_BYTES:
+                file.truncate(KEPT_BYTES)
         return result
 
     def cpu_seconds(self) -> float:
-        """How long the worker has worked on this job. Unlike the clock, that leaves out all waiting."""
-        with self.address.open() as file:
-            worker, began = STAMP.unpack(file.read(STAMP.size))
+        """Return how long the worker has worked on this job. Unlike the clock, that leaves out all waiting."""
         try:
+            with self.address.open() as file:
+                worker, began = STAMP.unpack(file.read(STAMP.size))
             return sum(psutil.Process(worker).cpu_times()[:2]) - began if worker else 0.0
-        except psutil.NoSuchProcess:
+        except (OSError, psutil.NoSuchProcess):  # The job's own outcome reports the loss.
             return 0.0
 
 
-def _remove(path: str) -> None:
-    with suppress(OSError):  # Windows keeps a file that a stopped worker still has open.
-        Path(path).unlink()
+def _can_share_memory() -> bool:
+    """Return whether workers can open this process's files in memory through /proc."""
+    if sys.platform != "linux" or not hasattr(os, "memfd_create"):  # Conda's Python lacks it.
+        return False
+    # Once a process has dropped privileges, its descriptors belong to root, and its children may not open them.
+    descriptors = Path(f"/proc/{os.getpid()}/fd")
+    return descriptors.exists() and descriptors.stat().st_uid == os.geteuid()

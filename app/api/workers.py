@@ -1,17 +1,19 @@
 """The processes that run jobs, so that a crash, a memory blow-up or a hang-up ends one request and no other."""
 
 import asyncio
+import concurrent.futures
 import multiprocessing
 import os
 import pickle
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
-from multiprocessing import forkserver, resource_tracker
+from multiprocessing import forkserver, resource_tracker, util
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +25,7 @@ from app.api.jobs import Job, ModelNeededError, StreamNeededError
 from app.api.spools import STAMP, Address, Spool
 from app.api.tuning import tune_process
 from mahal.errors import BusyError, MahalError, TooLargeError, UnreadableError
+from mahal.scratch import remove_abandoned_folders, remove_own_folders, storage_error
 
 T = TypeVar("T")
 
@@ -38,6 +41,8 @@ PRELOADED = [
 INLINE_BYTES = 256 * 1024
 # What multiprocessing reports of a worker whose fork server is gone.
 _EXIT_UNKNOWN = 255
+# A socket's path may have 103 bytes on macOS and 107 on Linux, and multiprocessing adds 32 to the temporary folder's.
+_LONGEST_SOCKET_FOLDER = 70
 _OUT_OF_MEMORY = "The request needs more memory than one job may take. Send fewer rows or columns at a time."
 
 
@@ -49,33 +54,50 @@ class Workers:
         self._count, self._job_bytes = count + 1, job_bytes
         self._spools: list[Spool] = []
         CONSTS.term_timeout = 0  # Workers ignore SIGTERM, so the pool goes straight on to SIGKILL.
-        self._pool = self._start("spawn" if sys.platform == "win32" else "forkserver")
+        _choose_socket_folder()
+        self._pool = self._start()
 
     async def _ready(self) -> ProcessPool:
-        """The pool starts beside the service, and is replaced if it has broken."""
+        """Return a working pool. It starts beside the service, and is replaced if it broke or failed to start."""
         starting = self._pool
         pool = await asyncio.shield(starting)
-        if not pool.active and starting is self._pool:
+        if not (pool and pool.active) and starting is self._pool:
             logs.log("warning", "workers_restarted")
-            # The fork server may be what broke, as it does when its temporary folder is cleaned.
-            self._pool = self._start("spawn", replacing=pool)
-        return await asyncio.shield(self._pool)
+            self._pool = self._start(replacing=pool)
+        pool = await asyncio.shield(self._pool)
+        if pool is None:
+            raise BusyError("The worker processes cannot be started. The service's log says why.")
+        return pool
 
     def start(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes]) -> Running[T]:
-        spool = self._spools.pop() if self._spools else Spool()
+        try:
+            spool = self._spools.pop() if self._spools else Spool()
+        except OSError as error:
+            raise storage_error("The request", error) from None
         return Running(asyncio.create_task(self._outcome(spool, work, job, body)), spool.cpu_seconds)
 
     async def close(self) -> None:
-        _stop(await self._pool)
+        pool = await self._pool
+        if pool:
+            _stop(pool)
         for spool in self._spools:
             spool.close()
+        remove_abandoned_folders()
 
     async def _outcome(self, spool: Spool, work: Callable[[Job], T], job: Job, body: Sequence[bytes]) -> T:
         body_size = sum(map(len, body))
-        # If this fails or is cancelled, a worker or a thread may still write to the spool. It is not used again.
-        await _copying(body_size + len(job.document) + job.state_size, spool.write, (work, job, body_size), body)
-        outcome: T | Exception = await _copying(await self._scheduled(spool.address), spool.read)
-        self._spools.append(spool)
+        is_reusable = False
+        try:
+            await _copying(body_size + len(job.document) + job.state_size, spool.write, (work, job, body_size), body)
+            outcome: T | Exception = await _copying(await self._scheduled(spool.address), spool.read)
+            is_reusable = spool.is_in_memory  # Users' cells do not stay in the temporary folder.
+        except OSError as error:
+            raise storage_error("The request or its reply", error) from None
+        finally:
+            if is_reusable:
+                self._spools.append(spool)
+            else:  # After a failure or a cancellation, a worker or a thread may still write to it.
+                spool.close()
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -90,18 +112,39 @@ class Workers:
         except (BrokenProcessPool, RuntimeError):
             raise BusyError("The worker processes are being restarted. Try again in a moment.") from None
 
-    def _start(self, method: str, replacing: ProcessPool | None = None) -> "asyncio.Future[ProcessPool]":
-        def start() -> ProcessPool:
+    def _start(self, replacing: ProcessPool | None = None) -> "asyncio.Future[ProcessPool | None]":
+        """Start a pool in a thread. The result is None if no start method works."""
+
+        def start() -> ProcessPool | None:
             if replacing:
                 _stop(replacing)
-            context = multiprocessing.get_context(method)
-            if method == "forkserver":
-                _start_fork_server()
-            pool = ProcessPool(self._count, initializer=_prepare, initargs=[self._job_bytes], context=context)
-            pool.schedule(int).result()
-            return pool
+            # Spawned workers each import everything anew, but they need no socket, which a cleaner may have removed.
+            for method in ["spawn"] if sys.platform == "win32" else ["forkserver", "spawn"]:
+                try:
+                    return _start_pool(method, self._count, self._job_bytes)
+                except (OSError, RuntimeError) as error:
+                    cause = error.__cause__ or error
+                    logs.log("error", "workers_not_started", method=method, reason=str(cause), **logs.trace(cause))
+            return None
 
         return asyncio.get_running_loop().run_in_executor(None, start)
+
+
+def _start_pool(method: str, count: int, job_bytes: int) -> ProcessPool:
+    """Return a pool that has run a first task, or raise."""
+    if method == "forkserver":
+        _start_fork_server()
+    context = multiprocessing.get_context(method)
+    pool = ProcessPool(count, initializer=_prepare, initargs=[job_bytes], context=context)
+    try:
+        first = pool.schedule(int)
+        while pool.active and not first.done():
+            concurrent.futures.wait([first], timeout=1)
+        first.result(timeout=0)
+    except BaseException:
+        _stop(pool)
+        raise
+    return pool
 
 
 async def _while_active(pool: ProcessPool, job: "asyncio.Future[T]") -> T:
@@ -117,6 +160,18 @@ async def _while_active(pool: ProcessPool, job: "asyncio.Future[T]") -> T:
 
 async def _copying(size: int, copy: Callable[..., T], *arguments: object) -> T:
     return copy(*arguments) if size <= INLINE_BYTES else await asyncio.to_thread(copy, *arguments)
+
+
+def _choose_socket_folder() -> None:
+    """Keep the fork server's socket in /tmp if the temporary folder's path is too long for one (CPython #132124)."""
+    with suppress(OSError):  # The workers are then spawned.
+        usual = tempfile.gettempdir()
+        if sys.platform != "win32" and len(os.fsencode(usual)) > _LONGEST_SOCKET_FOLDER:
+            tempfile.tempdir = "/tmp"
+            try:
+                util.get_temp_dir()  # It makes a private folder, and remembers it.
+            finally:
+                tempfile.tempdir = usual
 
 
 def _start_fork_server() -> None:
@@ -148,6 +203,7 @@ def _prepare(job_bytes: int) -> None:
     # systemd sends SIGTERM to every process of a service, and the server then waits for the jobs in flight.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_end_with_server, daemon=True).start()
+    remove_abandoned_folders()  # This worker may replace one that was killed in the middle of a job.
     tune_process()
     if sys.platform != "win32":
         os.nice(10)  # On busy cores, the event loop goes first.
@@ -164,6 +220,8 @@ def _end_with_server() -> None:
     """A server that is killed cannot stop its workers."""
     if server := multiprocessing.parent_process():
         server.join()
+        remove_own_folders()
+        remove_abandoned_folders()
         os._exit(1)
 
 
@@ -174,6 +232,8 @@ def _run(address: Address) -> int:
             file.seek(STAMP.size)
             work, job, body_size = pickle.load(file)
             job.body = file.read(body_size)
+            if len(job.body) != body_size:
+                raise BusyError("A part of the request was lost on its way to a worker process. Send it again.")
             if job.key:
                 job.model()  # Loading it does not count, or a small score would queue behind heavy jobs.
             file.seek(0)

@@ -2,7 +2,6 @@
 
 import io
 import math
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -10,8 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
 
 from mahal.errors import TooLargeError, quoted
+from mahal.scratch import remove_abandoned_folders, scratch_folder, storage_error
 from mahal.tables.columns import BATCH, Column, arrow_array, cells
 from mahal.tables.labels import label_values
 
@@ -33,14 +34,19 @@ def require_room(n_rows: int, n_columns: int) -> None:
 
 
 def write_workbook(sheets: Mapping[str, Mapping[str, Column]]) -> bytes:
-    """Each sheet from its title and its named columns."""
+    """Return a workbook with a sheet for each title and its named columns. The cells pass through temporary files."""
+    remove_abandoned_folders()
     file = io.BytesIO()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder}) as book,
-    ):
-        for title, columns in sheets.items():
-            _write_sheet(book, title, columns)
+    try:
+        with (
+            scratch_folder() as folder,
+            xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": str(folder)}) as book,
+        ):
+            for title, columns in sheets.items():
+                _write_sheet(book, title, columns)
+    except (OSError, FileCreateError) as error:
+        cause = error if isinstance(error, OSError) else error.args[0]
+        raise storage_error("The workbook", cause, "Or use rows=flagged or format=csv.") from None
     return file.getvalue()
 
 

@@ -1,6 +1,7 @@
 """The real `mahal` command and real servers on loopback."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -55,18 +56,19 @@ class Server:
     """A running service. Paths given to its helpers are below /api/v1."""
 
     def __init__(self, database="memory", workers=1, command=None, **settings):
-        self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
         command = command or [MAHAL, "serve", "--workers", str(workers)]
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*command, "--port", str(self.port)],
+            [*command, "--port", "0"],
             env=environment(database=database, **settings),
             stdout=self._log,
             stderr=self._log,
         )
-        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=False)
+        self.http = httpx.Client(timeout=PATIENCE, trust_env=False, verify=False)
         try:
+            self.port = wait_until(self._logged_port)
+            self.url = f"http://127.0.0.1:{self.port}"
+            self.http.base_url = self.url
             wait_until(self._is_ready)
         except BaseException:
             self.__exit__()
@@ -106,11 +108,16 @@ class Server:
     def score(self, model, rows, columns=None, **options):
         return ok(self.post(f"models/{model['name']}/score", rows, columns, **options))
 
+    def _logged_port(self):
+        """Return the port that the system gave this server, or None until the server has logged it."""
+        assert self.process.poll() is None, self.log
+        found = re.search(r"running on http://127\.0\.0\.1:(\d+) ", self.log)
+        return int(found[1]) if found else None
+
     def _is_ready(self):
         assert self.process.poll() is None, self.log
         try:
-            # Until it says that it has the port, whatever answers there is not this server.
-            return f"running on {self.url} " in self.log and self.http.get("/readyz").is_success
+            return self.http.get("/readyz").is_success
         except httpx.TransportError:
             return False
 

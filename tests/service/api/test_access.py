@@ -85,5 +85,5 @@ def test_modes(auth, client, host, allowed):
 
 def test_settings_that_would_leave_it_open_are_refused():
     for settings in {"score_key": "secret"}, {"api_key": "secret", "auth": "off"}:
-        result = mahal("serve", "--database", "memory", **settings)
+        result = mahal("serve", "--port", 0, "--database", "memory", **settings)
         assert result.returncode == 1 and b"MAHAL_API_KEY" in result.stderr and b"secret" not in result.stderr

@@ -72,8 +72,8 @@ def test_an_error_does_not_command_the_terminal(tmp_path):
         (["detect", PUMPS, "--features", "site", "-o", "kept.csv"], "'north'"),
         (["fit", PUMPS, "-o", "absent/model.json"], "no folder"),
         (["score", PUMPS, PUMPS], "not JSON"),
-        (["serve", "--database", "memory", "--workers", "2"], "one worker"),
-        (["serve", "--database", "sqlite:///kept.csv"], "kept.csv"),
+        (["serve", "--port", "0", "--database", "memory", "--workers", "2"], "one worker"),
+        (["serve", "--port", "0", "--database", "sqlite:///kept.csv"], "kept.csv"),
     ],
 )
 def test_errors_are_one_line_and_cost_no_file(tmp_path, arguments, words):

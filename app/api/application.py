@@ -28,10 +28,10 @@ from app.api import (
 from app.api.access import Access, who_is_served
 from app.api.gate import Gate
 from app.api.metrics import Metrics
-from app.api.one_write import join_writes
 from app.api.problems import problem
 from app.api.routing import CallRoute, Shortcut
 from app.api.runtime import Runtime
+from app.api.supervisor import stop_with_supervisor
 from app.api.tuning import tune_server
 from app.api.upgrades import decline_upgrades
 from app.settings import Settings
@@ -53,7 +53,7 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         tune_server()
         decline_upgrades()
-        join_writes()
+        stop_with_supervisor()
         async with aclosing(Runtime(settings, metrics)) as runtime:
             app.state.runtime = runtime
             logs.log("info", "database", location=runtime.registry.location)

@@ -6,13 +6,9 @@ import os
 import platform
 import sys
 
-from uvicorn.protocols.http import httptools_impl
-
 # A small score takes the GIL several times, and behind a busy thread it waits this long each time.
 SWITCH_SECONDS = 0.0005
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
-# uvloop reads this much at a time. Under uvicorn's own mark, each read would pause the socket and resume it.
-READ_BYTES = 256_000
 
 
 def tune_process() -> None:
@@ -29,6 +25,5 @@ def tune_process() -> None:
 
 def tune_server() -> None:
     tune_process()
-    httptools_impl.HIGH_WATER_LIMIT = READ_BYTES  # type: ignore[attr-defined]
     # For the workers, as glibc reads it at the start: large bodies then fault in as huge pages, as NumPy's arrays do.
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")

@@ -1,11 +1,9 @@
 """Results as responses: which format, and with which headers."""
 
 import asyncio
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +13,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from app.api.capacity import STALL_SECONDS, Capacity
+from app.api.metadata_headers import metadata_headers
 from app.registry import Stored
 from mahal import Model, Result, Scores, tables
 from mahal.errors import NotAcceptableError, TooLargeError, quoted
@@ -28,7 +27,6 @@ MEDIA_TYPES = {name: tables.MEDIA_TYPES[name] for name in ("json", "csv", "arrow
 }
 # Reports and charts hold users' text, so nothing in them may run or load.
 INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
-LONGEST_HEADER = 1500
 LEAST_WEIGHT = 0.001  # RFC 9110 gives q three decimals.
 PIECE_BYTES, MOST_BYTES = 2**20, 2**30
 
@@ -162,7 +160,8 @@ class Paced(Response):
 def _file_headers(result: Result, form: ScoresFormat) -> dict[str, str]:
     """A browser shows reports and charts, and saves the rest. The file's name holds none of the user's text."""
     if form not in ("html", "svg", "png"):
-        return _as_headers(result.metadata()) | {"content-disposition": f'attachment; filename="{result.noun}.{form}"'}
+        disposition = f'attachment; filename="{result.noun}.{form}"'
+        return metadata_headers(result.metadata()) | {"content-disposition": disposition}
     headers = {"content-disposition": f'inline; filename="{"report" if form == "html" else "chart"}.{form}"'}
     # Swagger UI offers a download under that name only with this description. It shows a PNG as a picture.
     return (
@@ -170,16 +169,3 @@ def _file_headers(result: Result, form: ScoresFormat) -> dict[str, str]:
         if form == "png"
         else headers | {"content-security-policy": INERT, "content-description": "File Transfer"}
     )
-
-
-def _as_headers(metadata: Mapping[str, Any]) -> dict[str, str]:
-    """Lists travel as ASCII JSON, less any last items that would be too long for a proxy. Documents stay out."""
-    headers = {}
-    for name, value in metadata.items():
-        if isinstance(value, tuple | list):
-            items = [json.dumps(each, default=vars) for each in value[:LONGEST_HEADER]]
-            ends = accumulate(len(item) + 1 for item in items)
-            value = f"[{','.join(item for item, end in zip(items, ends, strict=True) if end < LONGEST_HEADER)}]"
-        if value is not None and not isinstance(value, dict):
-            headers[f"x-mahal-{name.replace('_', '-')}"] = str(value)
-    return headers

@@ -65,7 +65,7 @@ class Client:
     ----------
     url : str
     key : str, optional
-        The service's API key or score key.
+        The service's API key or score key. White space around it is ignored, as the service ignores it.
     timeout : float or None, default=600
         In seconds.
     retries : int, default=3
@@ -257,9 +257,9 @@ class Client:
         """A stored model, which then also scores without the service."""
         return Model.from_json(self._transport.request("GET", _path(name), _query({"version": version})).content)
 
-    def delete(self, name: str, /, *, version: Version = None, if_match: Version = None) -> None:
-        """Delete a model, or one version."""
-        query = _query({"version": version})
+    def delete(self, name: str, /, *, version: Version = None, if_match: Version = None, force: bool = False) -> None:
+        """Delete a model with all its versions, or only `version`. A model that has an alias needs `force`."""
+        query = _query({"version": version, "force": force or None})  # Older services refuse an unknown option.
         self._transport.request("DELETE", _path(name), query, is_write=True, headers=_condition(if_match))
 
     def models(self) -> list[dict[str, Any]]:

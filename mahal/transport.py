@@ -1,5 +1,6 @@
 """Requests to a running service: retries, and its problems as the library's errors."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +11,16 @@ import orjson
 from mahal.errors import BusyError, InvalidOptionError, MahalError, Place, ServiceError, error_with_code, quoted
 
 LONGEST_WAIT_SECONDS = 30
+# No header can hold a control character other than a tab, and UTF-8 has no surrogates.
+_UNSENDABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
 
 class Transport:
     def __init__(self, url: str, key: str | None, timeout: float | None, retries: int) -> None:
-        headers = {"authorization": f"Bearer {key}"} if key else {}
+        self._key = _checked_key(key or "")
+        headers = {b"authorization": f"Bearer {self._key}".encode()} if self._key else {}
         self._http = httpx.Client(base_url=url if "://" in url else f"http://{url}", headers=headers, timeout=timeout)
+        self._http.headers.encoding = "utf-8"  # httpx has settled on ASCII, and its decoding error would hold the key.
         self._retries = retries
 
     def request(
@@ -44,7 +49,7 @@ class Transport:
                 raise ServiceError(f"The service gave no answer: {quoted(failure, 160)}. {remedy}.") from failure
             if response.is_success:
                 return response
-            error = _error_of(response)
+            error = _error_of(response, self._key)
             if not (retries_left and response.status_code == 503 and (isinstance(error, BusyError) or not is_write)):
                 break
             wait = response.headers.get("retry-after", "")
@@ -55,10 +60,22 @@ class Transport:
         self._http.close()
 
 
-def _error_of(response: httpx.Response) -> MahalError:
+def _checked_key(key: str) -> str:
+    """Return the key without the white space around it. Raise if it cannot be sent, as httpx's error would quote it."""
+    key = key.strip()
+    if _UNSENDABLE.search(key):
+        raise InvalidOptionError(
+            "The key holds a line break, a control character or bytes that are not UTF-8. Pass the key alone, as text."
+        )
+    return key
+
+
+def _error_of(response: httpx.Response, key: str) -> MahalError:
+    """Return the error that a reply stands for, without the key, which a gateway's refusal may quote."""
     try:
         problem = orjson.loads(response.content)
         kind = error_with_code(problem["type"].removeprefix("urn:mahal:problem:"))
         return kind(problem["detail"], [Place(**place) for place in problem.get("errors") or ()])
     except (ValueError, LookupError, TypeError, AttributeError):  # A proxy's answer, or another service's.
-        return ServiceError(f"The answer is {response.status_code}: {quoted(response.text, 160)}. Check the URL.")
+        text = response.text.replace(key, "[key]") if key else response.text
+        return ServiceError(f"The answer is {response.status_code}: {quoted(text, 160)}. Check the URL.")

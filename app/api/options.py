@@ -52,6 +52,15 @@ class StoredUpdateOptions(UpdateOptions):
     )
 
 
+class DeleteOptions(Options):
+    version: VersionOrAlias | None = Field(
+        None, description="The one version to delete. Default: the whole model, with every version."
+    )
+    force: bool = Field(
+        False, description="Delete the whole model even if it has an alias. It has no effect beside `version`."
+    )
+
+
 class RangeOptions(Options):
     first: int = Field(1, ge=1, description="The first version to delete. Default: 1.")
     last: int = Field(ge=1, description="The last version to delete.")

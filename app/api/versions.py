@@ -1,8 +1,11 @@
 """Routes that list, export and delete stored models."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 
 from app.api.binding import Cached, Conditions, Name, Paging, Range, Shared, Version
+from app.api.options import DeleteOptions
 from app.api.replies import document_reply
 from app.api.schemas import SummaryPage
 from app.registry import Page, is_among
@@ -31,9 +34,12 @@ def list_versions(name: Name, page: Paging, runtime: Shared) -> Page:
 
 
 @router.delete("/{name}", status_code=204)
-def delete_model(name: Name, which: Version, expected: Conditions, runtime: Shared) -> None:
-    """Delete the model, or with `version` that one alone, unless it has an alias. Numbers are never used again."""
-    runtime.registry.delete(name, which.version, expected=expected)
+def delete_model(name: Name, which: Annotated[DeleteOptions, Query()], expected: Conditions, runtime: Shared) -> None:
+    """Delete the model with all its versions, aliases and streams, or with `version` that one alone.
+
+    A model that has an alias needs `force=true`, and a version that has one is refused. Numbers are never used again.
+    """
+    runtime.registry.delete(name, which.version, expected=expected, force=which.force)
 
 
 @router.delete("/{name}/versions", status_code=204)

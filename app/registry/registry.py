@@ -112,9 +112,11 @@ class Registry(Generic[M]):
             self._give_space_back()
         return memory.keep(name, version, document, position)
 
-    def delete(self, name: str, version: int | str | range | None = None, *, expected: Expected = None) -> None:
-        """Delete a version or a range of them, by default all."""
-        self._write(lambda to: rows.remove(to, name, version, expected))
+    def delete(
+        self, name: str, version: int | str | range | None = None, *, expected: Expected = None, force: bool = False
+    ) -> None:
+        """Delete a version or a range of them, by default the whole model, which needs `force` if it has an alias."""
+        self._write(lambda to: rows.remove(to, name, version, expected, force))
         self._give_space_back()
 
     def move_alias(self, name: str, alias: str, version: int | str, *, expected: Expected = None) -> int:

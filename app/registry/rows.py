@@ -75,8 +75,13 @@ def add(connection: Connection, name: str, build: Build, expected: Expected) -> 
     return version, document
 
 
-def remove(connection: Connection, name: str, version: int | str | range | None, expected: Expected) -> None:
-    """Delete a version, a range of them, or with None the model. An alias protects a version, but not its model."""
+def remove(
+    connection: Connection, name: str, version: int | str | range | None, expected: Expected, force: bool
+) -> None:
+    """Delete a version, a range of them, or with None the model.
+
+    An alias always protects its version. It protects the whole model too, unless `force` is set.
+    """
     chosen: ColumnElement[bool] = true()
     if version is not None:
         span = version if isinstance(version, range) else range(at := resolve(connection, name, version), at + 1)
@@ -88,6 +93,8 @@ def remove(connection: Connection, name: str, version: int | str | range | None,
                 f"Version {held.version} of {quoted(name)} has the alias {quoted(held.alias)}. "
                 "Move or delete the alias first, or leave that version out."
             )
+    elif not force:
+        _require_no_alias(connection, name)
     check_expected(name, newest(connection, name), expected)
     others = select(versions.c.version).where(versions.c.name == name, ~chosen).limit(1)
     if isinstance(version, range) and not connection.scalar(others):
@@ -102,6 +109,18 @@ def prune_updates(connection: Connection, name: str, n_kept: int) -> None:
     if last := connection.scalar(updates.offset(n_kept).limit(1)):
         has_alias = versions.c.version.in_(select(aliases.c.version).where(aliases.c.name == name))
         _delete(connection, name, and_(is_update, versions.c.version <= last, ~has_alias))
+
+
+def _require_no_alias(connection: Connection, name: str) -> None:
+    """Raise if any version of the model has an alias."""
+    if not is_storable(name):  # The database could not even be asked about such a name.
+        return
+    alias = connection.scalar(select(aliases.c.alias).where(aliases.c.name == name).order_by(aliases.c.alias).limit(1))
+    if alias is not None:
+        raise InUseError(
+            f"Model {quoted(name)} has the alias {quoted(alias)}, and this would delete all its versions. "
+            "Give a version to delete that one alone, or force=true to delete the model with its aliases."
+        )
 
 
 def _delete(connection: Connection, name: str, chosen: ColumnElement[bool]) -> None:

@@ -1,5 +1,7 @@
 import json
+import logging
 import threading
+import traceback
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -74,7 +76,10 @@ def test_versions_and_errors(client, rng):
     assert caught.value.places == (errors.Place(1, "x2"),)
     client.delete(name, version=1)
     assert [each["version"] for each in client.versions(name)] == [2] and name in {m["name"] for m in client.models()}
-    client.delete(name)
+    client.set_alias(name, "live", 2)
+    with pytest.raises(errors.InUseError):
+        client.delete(name)
+    client.delete(name, force=True)
     with pytest.raises(errors.NotFoundError):
         client.get(name)
     assert client.health()["database"] == "up" and "mahal_requests_total" in client.metrics()
@@ -89,6 +94,41 @@ def test_keys():
         assert own.models() == []
         with pytest.raises(errors.UnauthenticatedError):
             other.models()
+
+
+def test_a_key_is_read_as_the_service_reads_it_and_never_logged(caplog):
+    caplog.set_level(logging.DEBUG)
+    with Server(api_key="hunter2 é키\n") as server:
+        for key in "hunter2 é키", "hunter2 é키\n", " hunter2 é키\r\n":
+            with mahal.Client(server.url, key) as client:
+                assert client.detect(np.arange(20.0)).n_rows == 20
+                assert "hunter2" not in repr([client, vars(client), client._transport._http.headers])
+        assert "hunter2" not in server.log
+    assert "HTTP Request" in caplog.text and "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize("character", ["\n", "\r", "\0", "\v", "\f", "\x7f", "\udcff"], ids=ascii)
+def test_a_key_that_cannot_be_sent_is_refused_without_being_shown(server, character):
+    key = f"hunter2{character}hunter2"
+    with pytest.raises(errors.InvalidOptionError, match="The key holds") as caught:
+        mahal.Client(server.url, key).models()
+    assert "hunter2" not in repr(caught.value) + "".join(traceback.format_exception(caught.value))
+    assert caught.value.__context__ is None
+
+
+def test_a_key_that_a_gateway_quotes_is_not_passed_on():
+    class Gateway(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(401)
+            self.end_headers()
+            self.wfile.write(f"Unknown token: {self.headers['authorization']}".encode())
+
+    with HTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        threading.Thread(target=gateway.handle_request, daemon=True).start()
+        url = f"127.0.0.1:{gateway.server_port}"
+        with mahal.Client(url, "hunter2" * 30) as client, pytest.raises(errors.ServiceError) as caught:
+            client.models()
+    assert "Unknown token: Bearer [key]" in str(caught.value) and "hunter2" not in str(caught.value)
 
 
 @contextmanager

@@ -55,7 +55,11 @@ def test_a_life_on_two_replicas(database_url, rows):
         one.process.kill()
     with Server(database_url) as again:
         assert live(again) == 1
-        assert again.http.delete(path(model)).status_code == 204
+        assert "force=true" in refused(again.http.delete(path(model)), 409)
+        refused(again.http.delete(path(model), params={"force": False}), 409)
+        refused(again.http.delete(path(model), params={"version": 1, "force": True}), 409)
+        assert versions(again, model) == [1, 2, 5, 10, 11] and live(again) == 1
+        assert again.http.delete(path(model), params={"force": True}).status_code == 204
         again.fit(rows, name=model["name"])
         assert ok(again.http.get(path(model, "/aliases"))) == {"items": []}
 

@@ -77,6 +77,8 @@ def bad_requests(route):
         yield "not-found", {"params": {"model": "valve"}}
     if route.name == "delete_model":
         yield "in-use", {"params": {"version": "live"}}
+        yield "in-use", {}
+        yield "stale-version", {"headers": {"if-match": '"99"'}, "params": {"force": True}}
     if "if-match" in route.parameters:
         yield "stale-version", {"headers": {"if-match": '"99"'}}
     if "if-none-match" in route.parameters:

@@ -3,7 +3,7 @@ from typing import Any
 import pytest
 
 from app.registry import Registry
-from mahal.errors import InvalidOptionError, NotFoundError, StaleVersionError
+from mahal.errors import InUseError, InvalidOptionError, NotFoundError, StaleVersionError
 from tests.service.registry.samples import Open, add
 
 
@@ -38,6 +38,19 @@ def test_deleted_numbers_are_never_reused(registry: Registry[Any]) -> None:
         registry.get("pump", 2)
     assert add(registry, "pump").version == 5
     assert registry.versions("pump") == [5]
+
+
+def test_an_alias_set_by_another_replica_protects_the_model(open_registry: Open, database_url: str) -> None:
+    one, other = open_registry(database_url), open_registry(database_url)
+    for name in "pump", "pump", "fan":
+        add(one, name)
+    other.move_alias("pump", "live", 1)
+    with pytest.raises(InUseError, match="alias 'live'"):
+        one.delete("pump")
+    assert (one.versions("pump"), one.aliases("pump")) == ([1, 2], {"live": 1})
+    one.delete("fan")
+    one.delete("pump", force=True)
+    assert one.newest() == {}
 
 
 def test_expected_is_matched_against_the_newest_version(registry: Registry[Any]) -> None:

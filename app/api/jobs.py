@@ -3,22 +3,17 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cachetools import LRUCache
-
 from app.api.bodies import unwrap
+from app.api.model_cache import ModelCache
 from app.api.options import VersionOptions
 from app.reading import OptionsT, RawOptions, read
 from mahal import Model
-from mahal.limits import MOST_COVARIANCE_CELLS
 from mahal.options import Options
 from mahal.reading import ANY_TABLE, Expected
 from mahal.tables import Limits, Table
 
-# The models that a worker has loaded lately, by their tokens. There is room for one of the largest.
-_loaded = LRUCache[int, Model](
-    MOST_COVARIANCE_CELLS,
-    lambda model: min(model.n_cells + 10_000, MOST_COVARIANCE_CELLS),
-)
+# The models that a worker has loaded lately.
+_loaded = ModelCache(128 * 2**20)
 
 
 class ModelKey(NamedTuple):
@@ -75,11 +70,13 @@ class Job:
         if self.loaded:
             return self.loaded
         assert self.key
-        if self.key.token not in _loaded:
+        model = _loaded.get(self.key.token)
+        if model is None:
             if not self.document:
                 raise ModelNeededError(self.key.name, self.key.version)
-            _loaded[self.key.token] = Model.from_json(self.document)
-        return _loaded[self.key.token]
+            model = Model.from_json(self.document)
+            _loaded.add(self.key.token, model)
+        return model
 
     def require_version(self, options: Options) -> None:
         """A version in the body is known only once that has been read."""

@@ -43,7 +43,8 @@ class Streams:
         if len(new) > self._limits.size:
             raise TooLargeError(
                 f"Stream {quoted(name)} would hold {len(new):,} bytes, over the limit of {self._limits.size:,}. "
-                "Spread the groups over several streams, or raise MAHAL_MAX_STREAM_BYTES."
+                "Spread the groups over several streams, try other versions under another stream's name, "
+                "or raise MAHAL_MAX_STREAM_BYTES."
             )
         which, values = _named(model, name), {"state": new, "used_at": time.time()}
         with self._database.writing() as connection:

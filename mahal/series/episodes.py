@@ -59,21 +59,30 @@ class Watched:
     @cached_property
     def episodes(self) -> list[Open]:
         """All of them, open or not."""
-        earlier = {each.sensor: each for each in self.before}
+        earlier = list(self.before)
         episodes: list[Open] = []
         for sensor, slots in [(None, self._deviating_slots()), *self.trace.frozen.items()]:
             own = self._episodes_of(slots, sensor)
-            if own and sensor in earlier and earlier[sensor].quiet + slots[0] <= MOST_QUIET:
-                begun = earlier.pop(sensor).after(self.trace.timeline.length)
+            # A sensor may also have a closed episode here, which it shares with one that is still frozen.
+            going_on = [
+                each for each in earlier if own and each.sensor == sensor and each.quiet + slots[0] <= MOST_QUIET
+            ]
+            if going_on:
+                earlier.remove(going_on[0])
+                begun = going_on[0].after(self.trace.timeline.length)
                 own[0] = own[0]._replace(episode=_joined(begun.episode, own[0].episode), age=begun.age)
             episodes += own
-        episodes[:0] = (each.after(self.trace.timeline.length) for each in earlier.values())
+        episodes[:0] = (each.after(self.trace.timeline.length) for each in earlier)
         return [each._replace(episode=each.episode | {"open": each.quiet <= MOST_QUIET}) for each in episodes]
 
     def _deviating_slots(self) -> Indices:
         timeline = self.trace.timeline
         slots = timeline.slots[self.p_values[timeline.rows] < self.alpha]
-        return slots[self.trace.distances[slots] > self.threshold] if self.trace.frozen else slots
+        if not self.trace.frozen:
+            return slots
+        # A frozen sensor flags its row whatever the others do, so there the p-value says nothing of them.
+        has_frozen = np.isin(slots, np.concatenate(list(self.trace.frozen.values())))
+        return slots[~has_frozen | (self.trace.distances[slots] > self.threshold)]
 
     def _episodes_of(self, slots: Indices, sensor: int | None) -> list[Open]:
         if not len(slots):
@@ -112,23 +121,28 @@ class Watched:
 
     def unfinished(self) -> list[Open]:
         """The open episodes, and the sensors that froze together with one that still is."""
-        ages = [each.age for each in self.episodes if each.sensor is not None and each.episode["open"]]
-        return [
-            each
-            for each in self.episodes
-            if each.episode["open"]
-            or (each.sensor is not None and any(abs(each.age - age) <= MOST_QUIET for age in ages))
-        ]
+        kept = [each for each in self.episodes if each.sensor is None and each.episode["open"]]
+        for together in self._frozen_together():
+            if any(each.episode["open"] for each in together):
+                kept += together
+        return kept
+
+    def _frozen_together(self) -> list[list[Open]]:
+        """Group the episodes of frozen sensors by when they began, the earliest first."""
+        frozen = [each for each in self.episodes if each.sensor is not None]
+        if not frozen:
+            return []
+        frozen.sort(key=lambda each: (-each.age, each.sensor))
+        firsts, lasts = stretches(-np.array([each.age for each in frozen], np.intp), MOST_QUIET)
+        return [frozen[first : last + 1] for first, last in zip(firsts, lasts, strict=True)]
 
     def reported(self) -> Iterator[Episode]:
         """Sensors that froze together, as they do when a logger hangs, share one episode."""
         yield from (each.episode for each in self.episodes if each.sensor is None)
-        frozen = sorted((each for each in self.episodes if each.sensor is not None), key=lambda each: -each.age)
-        for first, last in zip(*stretches(-np.array([each.age for each in frozen], np.intp), MOST_QUIET), strict=True):
-            together = frozen[first : last + 1]
+        for together in self._frozen_together():
             longest, earliest = min(together, key=lambda each: each.quiet).episode, together[0].episode
             features = [each.episode["features"][0] for each in together]
-            reason = f"{listed(each['name'] for each in features)} are stuck" if last > first else earliest["reason"]
+            reason = f"{listed(each['name'] for each in features)} are stuck" if together[1:] else earliest["reason"]
             yield _joined(earliest, longest) | {
                 "n_flagged": max(each.episode["n_flagged"] for each in together),
                 "reason": reason,

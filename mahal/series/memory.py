@@ -17,7 +17,9 @@ def independent_values(column: Floats) -> float:
     That is n / (1 + 2 Σρ), with the sum cut off by Geyer's rule (1992), or less if the first step's
     autocorrelation alone says so. The sum is too small for a random walk, whose own mean it takes for the true one.
     """
-    if not (variance := column.var()):
+    variance = column.var()
+    # A constant's mean is rounded, so its variance need not be 0.
+    if not variance or not np.ptp(column):
         return len(column)
     fall = np.mean(np.diff(column) ** 2) / (2 * variance)  # 1 less the first autocorrelation.
     by_first_step = len(column) * fall / max(2 - fall, 1)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
+from hashlib import blake2b
 from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
@@ -32,8 +33,9 @@ from mahal.series.charts import LONG
 from mahal.series.episodes import Episodes, Watched
 from mahal.series.forecast import LAGS
 from mahal.series.learning import fewest_rows
+from mahal.series.machine import Machine, Segment
 from mahal.series.monitor import Monitor
-from mahal.series.stream import Machine, Stream
+from mahal.series.stream import Stream
 from mahal.series.timeline import Clock, in_order, usual_step
 from mahal.series.trace import Trace
 from mahal.tables import Table, Times, TimeSpelling, read_times, time_columns
@@ -42,13 +44,19 @@ _NO_PAST = Note(
     "no_past",
     "With no earlier rows to forecast from, only far values are flagged. To score rows as they come, use a stream.",
 )
+_CLOCK_WENT_BACK = Note(
+    "clock_went_back",
+    "These rows are older than the stream's latest, and it now goes on from them. If that is unexpected, "
+    "check the logger's clock.",
+)
 
 
 class Followed(NamedTuple):
-    """A batch's scores, and what is then known of the machines that it had rows of."""
+    """A batch's scores, its part of each machine that it had rows of, and what a stream then knows of those."""
 
     scores: Scores
     machines: Mapping[int, Watched]
+    after: Mapping[int, Machine]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +75,14 @@ class SeriesModel(Model):
         grouping = f", by {self.group_by}" if self.groups else ""
         return f"<Model: series of {len(self.features):,} features{grouping}, alpha {self.alpha:g}>"
 
+    @cached_property
+    def digest(self) -> str:
+        """Return a hash of what was learnt, by which a stream tells one version from another."""
+        digest = blake2b(np.float64(self.alpha).tobytes(), digest_size=8)
+        for each in self.monitors:
+            digest.update(each.scaling.centre.tobytes() + each.forecast.moments.mean.tobytes())
+        return digest.hexdigest()
+
     def stream(self, state: bytes | None = None) -> Stream:
         return Stream(self, state)
 
@@ -80,7 +96,7 @@ class SeriesModel(Model):
         given = UpdateOptions.either(options, keywords)
         rows = self.matched(data, ScoreOptions(**given.model_dump(include=set(TableOptions.model_fields))), None)
         populations, monitors, n_taken = list(self.populations), list(self.monitors), 0
-        scores, machines = self.followed(rows, ScoreOptions())
+        scores, machines, _ = self.followed(rows, ScoreOptions())
         for number, machine in machines.items():
             populations[number], monitors[number], count = self._updated(number, machine, given.half_life)
             n_taken += count
@@ -107,18 +123,20 @@ class SeriesModel(Model):
         """`before` is what a stream knows of the machines, and `first_row` how many rows it has had."""
         if given.cutoff not in (None, "empirical"):
             raise InvalidOptionError(f"A series model has only the empirical cutoff. Drop cutoff={given.cutoff}.")
-        latest = max((each.recent.latest for each in (before or {}).values()), default=np.nan)
+        latest = max((each.current.recent.latest for each in (before or {}).values()), default=np.nan)
         times, alpha = times or self._times(rows.table, latest), given.alpha or self.alpha
         judgements, machines, notes, n_late = {}, {}, list(rows.notes), 0
+        after, has_gone_back = {}, False
         for number, own in rows.membership.rows.items():
             monitor, null = self.monitors[number], self.populations[number].nulls["empirical"]
             values, positions = rows.values[own], np.arange(len(rows.values))[own]
-            clock, known = Clock.of(times, own), (before or {}).get(number)
-            if clock and known and known.recent.is_misdated(clock, monitor.step):
-                known = None
-            traces = [Trace.of(monitor, values, clock, known and known.recent)]
+            clock = Clock.of(times, own)
+            machine = (before or {}).get(number) or Machine.none(len(self.features))
+            known = machine.continued_by(clock, monitor.step)
+            has_gone_back |= machine.is_ahead_of(known)
+            traces = [Trace.of(monitor, values, clock, known.recent)]
             squares = traces[0].squares
-            if clock and known and (is_late := known.recent.is_late(values, clock)).any():
+            if clock and (is_late := known.recent.is_late(values, clock)).any():
                 # They are judged among themselves, so that the stream's own order stays.
                 traces.append(Trace.of(monitor, values, clock.only(is_late)))
                 squares, n_late = np.fmax(squares, traces[1].squares), n_late + int(is_late.sum())
@@ -136,14 +154,22 @@ class SeriesModel(Model):
                 times,
                 self.groups.labels[number] if self.groups else None,
                 first_row,
-                known.episodes if known else (),
+                known.episodes,
             )
+            if before is None:
+                continue
+            if len(traces) > 1 and not traces[0].timeline.length:
+                after[number] = machine.with_late_rows(traces[1].after)
+            else:
+                after[number] = machine.advanced(known, Segment(traces[0].after, machines[number].unfinished()))
+        if has_gone_back:
+            notes.append(_CLOCK_WENT_BACK)
         notes += self._on_times(times, rows.membership, n_late)
         if before is None and 0 < len(rows.values) <= LAGS:
             notes.append(_NO_PAST)
         scores = Scores.of(self, rows._replace(notes=tuple(notes)), judgements, given, is_training)
         scores.episodes, scores.times = Episodes(list(machines.values())), times
-        return Followed(scores, machines)
+        return Followed(scores, machines, after)
 
     def match(self, table: Table, reserved: tuple[str, ...] = ()) -> Features:
         return super().match(table, (*reserved, *self.time_columns(table)))
@@ -228,8 +254,8 @@ class SeriesModel(Model):
         if n_late:
             yield Note(
                 "late_rows",
-                f"The stream was already past {counted(n_late, 'row')}. Those are scored, but it does not keep them, "
-                "and they join no episode. If its latest time is wrong, reset it.",
+                f"The stream was already past {counted(n_late, 'row')}. Those are scored, but join no episode. "
+                "If the next batch follows them, the stream goes on from there.",
             )
         number, own = next(iter(membership.rows.items()), (0, slice(0)))
         if times and len(seconds := times.seconds[own][:1000]) > 20:

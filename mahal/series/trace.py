@@ -24,27 +24,38 @@ PAST = RECENT + EARLIER_ERRORS
 
 
 class Recent(NamedTuple):
-    """All that later rows depend on: the (p, PAST) values before them and their `wall` times, and the latest time."""
+    """All that later rows depend on: the (p, PAST) values before them and their `wall` times, and the latest time.
+
+    `is_tied` says that more than one row had that time.
+    """
 
     columns: Floats
     wall: Floats
     runs: Runs
     latest: float = np.nan
+    is_tied: bool = False
 
     @classmethod
     def none(cls, p: int) -> Self:
         return cls(np.full((p, PAST), np.nan), np.full(PAST, np.nan), Runs.none(p))
 
-    def is_misdated(self, clock: Clock, step: float) -> bool:
-        """Whether it holds no more than a stray row from the future, which would make all others late."""
-        n_rows = np.count_nonzero(~np.isnan(self.columns).all(axis=0))
-        return bool(n_rows <= LAGS and np.fmax.reduce(clock.seconds, initial=np.nan) < self.latest - PAST * step)
+    @property
+    def n_slots(self) -> int:
+        """Count the slots from the first that holds anything to the last."""
+        is_empty = np.isnan(self.columns).all(axis=0) & np.isnan(self.wall)
+        return 0 if is_empty.all() else PAST - int(is_empty.argmin())
 
     def is_late(self, rows: Floats, clock: Clock) -> Mask:
-        """Which rows come before the latest, or are that one again."""
-        is_late: Mask = clock.seconds <= self.latest
-        if len(tied := np.flatnonzero(clock.seconds == self.latest)):
-            is_late[tied] = np.isclose(rows[tied], self.columns[:, -1], 0, 0, equal_nan=True).all(axis=1)
+        """Mark which of the (n, p) rows come before the latest, or are that one again in a batch that overlaps.
+
+        A row that comes again by itself, or more than once, is a reading of a logger that hangs.
+        """
+        is_late: Mask = clock.seconds < self.latest
+        tied = np.flatnonzero(clock.seconds == self.latest)
+        if len(tied) == 1 and len(rows) > 1 and not self.is_tied:
+            row, last = rows[tied[0]], self.columns[:, -1]
+            is_frozen = np.isnan(last) & (row == self.runs.values)
+            is_late[tied] = (np.isclose(row, last, 0, 0, equal_nan=True) | is_frozen).all()
         return is_late
 
 
@@ -77,8 +88,12 @@ class Trace:
             columns = columns.copy(order="K")
             for at, slots in frozen.items():
                 columns[at, slots] = np.nan
-        latest = float(clock.seconds[timeline.rows[-1]]) if clock and n else before.latest
-        after = Recent(_span(before.columns, columns, n - PAST, n), _span(before.wall, wall, n - PAST, n), runs, latest)
+        after = before._replace(
+            columns=_span(before.columns, columns, n - PAST, n), wall=_span(before.wall, wall, n - PAST, n), runs=runs
+        )
+        if clock and n:
+            seconds = [before.latest, *clock.seconds[timeline.rows[-2:]].tolist()]
+            after = after._replace(latest=seconds[-1], is_tied=bool(seconds[-1] == seconds[-2]))
         trace = cls(monitor, timeline, len(rows), columns, wall, frozen, before, after, np.empty(n))
         for start, stop in trace.blocks():
             distances = monitor.charts.distances(monitor.charts.values(errors := trace.errors(start, stop)))

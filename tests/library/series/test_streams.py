@@ -1,8 +1,12 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
 
+import mahal
 from mahal.errors import InvalidOptionError, UnreadableError
 from tests.library.real import daily_load, log, process
 from tests.shortcuts import fit, notes, score, update
@@ -10,7 +14,7 @@ from tests.shortcuts import fit, notes, score, update
 
 def outline(episodes):
     """The last word on each episode."""
-    latest = {(each["group"], each["kind"], each["first_row"]): each for each in episodes}
+    latest = {(each.get("group"), each["kind"], each["first_row"]): each for each in episodes}
     return {
         key: [each[name] for name in ("last_row", "start", "end", "peak_row", "reason")] for key, each in latest.items()
     }
@@ -99,3 +103,129 @@ def test_refusals(rng):
         fit(rows).stream()
     with pytest.raises(UnreadableError, match="Reset"):
         fit(rows, series=True).stream(b"[1]")
+
+
+def streamed(model, table, size=1, state=None):
+    """Return each batch's scores and the last state. The state is stored and read between the batches."""
+    pieces = []
+    for start in range(0, len(table), size):
+        stream = model.stream(state)
+        pieces.append(score(stream, table[start : start + size]))
+        state = stream.state
+    return pieces, state
+
+
+def p_values(pieces):
+    return np.concatenate([each.p_value for each in pieces])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("features", ["abc", "ab", "abcd"])
+def test_a_candidate_and_live_each_score_as_if_alone(rng, features, order):
+    table = log(process(rng, 700, 0.9))
+    table.loc[540:640, "c"] += 6
+    table.loc[560:660, "a"] = 1.5
+    live = fit(table[:500], time="t", features=list("abc"), alpha=0.01)
+    candidate = fit(table[100:500], time="t", features=list(features), alpha=1e-9)
+    pieces, state = streamed(live, table[500:550], 10)
+    answers = {live: pieces, candidate: []}
+    for start in range(550, 700, 10):
+        for model in [live, candidate][::order] if start < 650 else [candidate]:
+            pieces, state = streamed(model, table[start : start + 10], 10, state)
+            answers[model] += pieces
+    alone = streamed(live, table[500:650], 10)[0]
+    assert [(each.p_value.tolist(), each.episodes) for each in answers[live]] == [
+        (each.p_value.tolist(), each.episodes) for each in alone
+    ]
+    known = table[500:].assign(d=table.d.mask(table.index < 550))
+    assert p_values(answers[candidate]) == approx(score(candidate, known).p_value[50:])
+    assert answers[candidate][-1].stream_row == 190
+
+
+def test_other_rows_for_other_features_change_nothing_for_live(rng):
+    table = log(process(rng, 700, 0.9))
+    live, candidate = fit(table[:500], time="t"), fit(table[:500], time="t", features=["b", "a"])
+    state = streamed(live, table[500:600], 100)[1]
+    state = streamed(candidate, table[300:700], 50, state)[1]
+    (after,), _ = streamed(live, table[600:], 100, state)
+    assert after.stream_row == 100 and after.p_value == approx(score(live, table[500:]).p_value[100:])
+
+
+def test_versions_that_are_no_longer_used_leave_the_state(rng, monkeypatch):
+    monkeypatch.setattr("mahal.series.branches.MOST_IDLE_BATCHES", 5)
+    table = log(process(rng, 700, 0.9))
+    state = streamed(fit(table[:500], time="t", features=["a", "b"]), table[500:600], 100)[1]
+    for start in range(600, 700, 10):
+        state = streamed(fit(table[:start], time="t"), table[start : start + 10], 10, state)[1]
+    assert len(json.loads(state)["branches"]) == 1
+
+
+@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize(("n_wrong", "minutes"), [(3, 500_000), (50, 500_000), (5, 60), (5, 25)])
+def test_a_stream_recovers_from_rows_dated_in_the_future(rng, size, n_wrong, minutes):
+    table = log(process(rng, 720, 0.5))
+    table.loc[550 : 549 + n_wrong, "t"] += pd.Timedelta(minutes=minutes)
+    table.loc[610:, "a"] = 0.1
+    pieces, _ = streamed(fit(table[:500], time="t"), table[500:], size)
+    assert (p_values(pieces)[117:] < 1e-9).all()
+    assert [each["first_row"] for each in pieces[-1].episodes if each["kind"] == "frozen"] == [117]
+    assert any("clock_went_back" in notes(each) for each in pieces) and "late_rows" not in notes(pieces[-1])
+
+
+def test_rows_after_a_slip_of_the_clock_have_the_past_from_before_it(rng):
+    table = log(process(rng, 600, 0.9))
+    table.loc[550:552, "t"] += pd.Timedelta(days=400)
+    model = fit(table[:500], time="t")
+    assert p_values(streamed(model, table[500:])[0])[53:] == approx(score(model, table[500:]).p_value[53:])
+
+
+def test_a_backfill_leaves_the_live_rows_their_past(rng):
+    table = log(process(rng, 700, 0.9))
+    model = fit(table[:500], time="t")
+    pieces, _ = streamed(model, pd.concat([table[500:600], table[100:300], table[100:300], table[600:]]), 50)
+    assert p_values(pieces)[-100:] == approx(score(model, table[500:]).p_value[100:])
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_logger_that_repeats_its_row_and_time_is_frozen(rng, size):
+    table = log(process(rng, 620, 0.5))
+    table = table.loc[np.minimum(table.index, 539)]
+    model = fit(table[:500], time="t")
+    pieces, _ = streamed(model, table[500:], size)
+    assert pieces[-1].is_outlier.all() and pieces[-1].stream_row == 120 - size
+    assert outline(pieces[-1].episodes).items() <= outline(score(model, table[500:]).episodes).items()
+
+
+def test_one_hung_logger_in_a_fleet_is_frozen(rng):
+    good, hung = (log(process(rng, 330, 0.5)).assign(m=name) for name in "AB")
+    table = pd.concat([good, hung.loc[np.minimum(hung.index, 305)].set_axis(hung.index)]).sort_index(kind="stable")
+    pieces, _ = streamed(fit(table[:600], time="t", group_by="m"), table[600:], 2)
+    assert [each["group"] for each in pieces[-1].episodes if each["kind"] == "frozen"] == ["B"]
+
+
+@pytest.mark.parametrize(("size", "n_retries"), [(1, 6), (2, 30)])
+def test_retries_with_times_change_nothing(rng, size, n_retries):
+    table = log(process(rng, 600, 0.9))
+    model = fit(table[:500], time="t")
+    retries = [table[550 - size : 550]] * n_retries
+    pieces, _ = streamed(model, pd.concat([table[500:550], *retries, table[550:]]), size)
+    fresh = [each for each in pieces if "repeated_batch" not in notes(each)]
+    assert p_values(fresh) == approx(score(model, table[500:]).p_value)
+
+
+def test_an_overlap_of_one_row_is_late_also_while_a_sensor_is_frozen(rng):
+    table = log(process(rng, 700, 0.9))
+    table.loc[580:, "a"] = 0.5
+    stream = fit(table[:500], time="t").stream()
+    score(stream, table[500:600])
+    assert "late_rows" in notes(score(stream, table[599:]))
+
+
+def test_a_state_of_format_1_goes_on():
+    folder = Path(__file__).parents[2] / "fixtures/stream-format-1"
+    stream = mahal.load(folder / "model.json").stream((folder / "state.json").read_bytes())
+    for name, batch in json.loads((folder / "batches.json").read_text()).items():
+        scores = score(stream, pd.DataFrame(batch["rows"]))
+        assert scores.p_value == approx(batch["p_value"])
+        assert [[each["kind"], each["first_row"], each["last_row"]] for each in scores.episodes] == batch["episodes"]
+        assert ("repeated_batch" in notes(scores)) == (name == "last")

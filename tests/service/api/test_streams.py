@@ -110,6 +110,18 @@ def test_streams_are_listed_reset_and_deleted_with_their_model(server, model, ro
     assert server.score(stored, rows[5:], stream="b")["stream_row"] == 0
 
 
+def test_a_trial_of_other_features_leaves_the_stream_whole(server, process, model, rows):
+    stored = put(server, model)
+    candidate = shortcuts.fit(process[0][:, :2], series=True)
+    ok(server.put(json.loads(candidate.to_json()), stored["name"]), 201)
+    score = f"models/{stored['name']}/score"
+    ok(server.post(score, rows[:25], stream="a", version=1))
+    ok(server.post(score, rows[:25, :2], stream="a", version=2))
+    after = ok(server.post(score, rows[25:], stream="a", version=1))
+    assert after["p_value"] == approx(shortcuts.score(model, rows).p_value[25:])
+    assert (after["stream_row"], after["episodes"][-1]["first_row"]) == (25, FAULT)
+
+
 def test_a_refused_batch_changes_nothing(server, model, rows):
     stored = put(server, model)
     score = f"models/{stored['name']}/score"
@@ -125,11 +137,11 @@ def test_a_refused_batch_changes_nothing(server, model, rows):
 
 
 def test_a_fleets_large_state_goes_through_a_worker(server, rng):
-    times, machines = np.divmod(np.arange(12 * 210), 12)
+    times, machines = np.divmod(np.arange(12 * 320), 12)
     frame = pd.DataFrame(rng.normal(size=(len(times), 12))).add_prefix("s").assign(at=times * 60, machine=machines)
     fleet = shortcuts.fit(frame[:2400], time="at", group_by="machine")
     stored = put(server, fleet)
-    parts = [server.score(stored, frame[at : at + 12].to_dict("records"), stream="a") for at in range(2400, 2520, 12)]
+    parts = [server.score(stored, frame[at : at + 240].to_dict("records"), stream="a") for at in range(2400, 3840, 240)]
     assert ok(server.http.get(path(stored, "/streams")))["items"][0]["bytes"] > LOOP_BYTES
     assert np.concatenate([each["p_value"] for each in parts]) == approx(shortcuts.score(fleet, frame[2400:]).p_value)
 

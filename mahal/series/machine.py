@@ -1,0 +1,115 @@
+"""What a stream knows of one machine.
+
+A clock may jump ahead and come back, and old rows may be sent between new ones. The times do not say which rows are
+the wrong ones, so a machine keeps the end of each such segment, and a batch goes on from the one that it follows.
+"""
+
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mahal.series.episodes import Open
+from mahal.series.frozen import Runs
+from mahal.series.timeline import Clock
+from mahal.series.trace import PAST, Recent
+
+MOST_SEGMENTS = 3
+# A segment of up to this many slots may be a clock's slip, so the one before it is kept.
+SHORT_SEGMENT = 32
+
+
+class Segment(NamedTuple):
+    """The end of a stretch of rows in time order, and the episodes that are open there."""
+
+    recent: Recent
+    episodes: Sequence[Open] = ()
+
+    def packed(self) -> list[Any]:
+        """Return it as JSON values, without the empty slots at its beginning."""
+        columns, wall, runs, latest, is_tied = self.recent
+        first = PAST - self.recent.n_slots
+        numbers = np.concatenate([columns[:, first:].ravel(), wall[first:], *runs, [latest]]).astype("<f8")
+        return [b64encode(numbers.tobytes()).decode(), list(map(list, self.episodes)), is_tied]
+
+    @classmethod
+    def unpacked(cls, packed: list[Any], p: int) -> Self:
+        text, episodes, is_tied = packed
+        numbers = np.frombuffer(b64decode(text), "<f8")
+        slots, (values, lengths) = numbers[: -2 * p - 1].reshape(p + 1, -1), numbers[-2 * p - 1 : -1].reshape(2, p)
+        padded = np.full((p + 1, PAST), np.nan)
+        padded[:, PAST - slots.shape[1] :] = slots
+        recent = Recent(padded[:p], padded[p], Runs(values, lengths), float(numbers[-1]), is_tied)
+        return cls(recent, [Open(*each) for each in episodes])
+
+    def translated(self, old: Sequence[str], new: Sequence[str]) -> "Segment":
+        """Return it for the `new` features. Those that are not among the `old` have no past."""
+        recent = Recent.none(len(new))
+        positions = {at: new.index(name) for at, name in enumerate(old) if name in new}
+        for mine, theirs in zip((recent.columns, *recent.runs), (self.recent.columns, *self.recent.runs), strict=True):
+            mine[list(positions.values())] = theirs[list(positions)]
+        episodes = [
+            each._replace(sensor=None if each.sensor is None else positions[each.sensor])
+            for each in self.episodes
+            if all(feature["name"] in new for feature in each.episode["features"])
+        ]
+        return Segment(self.recent._replace(columns=recent.columns, runs=recent.runs), episodes)
+
+
+class Machine(NamedTuple):
+    """The segment that the stream last went on from, and the `others`, with the one that was used last first."""
+
+    current: Segment
+    others: Sequence[Segment] = ()
+
+    @classmethod
+    def none(cls, p: int) -> Self:
+        return cls(Segment(Recent.none(p)))
+
+    def packed(self) -> list[Any]:
+        return [each.packed() for each in (self.current, *self.others)]
+
+    @classmethod
+    def unpacked(cls, packed: list[Any], p: int) -> Self:
+        current, *others = (Segment.unpacked(each, p) for each in packed)
+        return cls(current, others)
+
+    def translated(self, old: Sequence[str], new: Sequence[str]) -> "Machine":
+        return Machine(self.current.translated(old, new), [each.translated(old, new) for each in self.others])
+
+    def continued_by(self, clock: Clock | None, step: float) -> Segment:
+        """Return the segment that rows with these times go on from. They may be late for it, or it may be a new one."""
+        recent = self.current.recent
+        if clock is None or np.isnan(recent.latest):
+            return self.current
+        first, last = (each.reduce(clock.seconds, initial=np.nan) for each in (np.fmin, np.fmax))
+        if first <= recent.latest + 1.5 * step and last >= recent.latest:
+            return self.current
+        followed = [each for each in (self.current, *self.others) if each.recent.latest <= first]
+        if followed:
+            return max(followed, key=lambda each: each.recent.latest)
+        is_misdated = recent.n_slots <= SHORT_SEGMENT and last < recent.latest - PAST * step
+        return Segment(Recent.none(len(recent.columns))) if is_misdated else self.current
+
+    def is_ahead_of(self, segment: Segment) -> bool:
+        """Tell whether going on from this segment takes the stream back in time."""
+        return segment is not self.current and not segment.recent.latest > self.current.recent.latest
+
+    def advanced(self, old: Segment, new: Segment) -> "Machine":
+        """Return the machine after a batch that went on from `old`, and ended in `new`."""
+        is_short = new.recent.n_slots <= SHORT_SEGMENT
+        kept = []
+        for each in self.current, *self.others:
+            if each is old:  # After a gap that leaves nothing of it, it is a segment of its own.
+                is_kept = is_short and each.recent.n_slots > SHORT_SEGMENT
+            else:
+                is_kept = is_short or each is self.current or each.recent.latest > new.recent.latest
+            if is_kept and not np.isnan(each.recent.latest):
+                kept.append(each)
+        return Machine(new, kept[: MOST_SEGMENTS - 1])
+
+    def with_late_rows(self, recent: Recent) -> "Machine":
+        """Return the machine after a batch of late rows alone, which the next batch may go on from."""
+        by_time = sorted(self.others, key=lambda each: -each.recent.latest)
+        return Machine(self.current, [Segment(recent), *by_time][: MOST_SEGMENTS - 1])

@@ -165,6 +165,8 @@ class Table:
         samples = [sample_of(column) for column in self.columns if may_be_spelled(column)]
         if mark := spelling.decimal_mark(cell for sample in samples for cell in sample):
             return mark
+        if self.likely_decimal:  # Whole numbers beside 1.170 are only a hint, and they may be the batch's faults.
+            return None
         return "comma" if self.delimiter != "," and any(map(spelling.groups_by_points, samples)) else None
 
     @cached_property

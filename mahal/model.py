@@ -113,14 +113,6 @@ class Model:
     def group_columns(self) -> tuple[str, ...]:
         return self.groups.columns if self.groups else ()
 
-    @property
-    def n_cells(self) -> int:
-        """About how many numbers it holds."""
-        p = len(self.features)
-        if not self.has_subspaces:
-            return len(self.populations) * (p * p + 500)
-        return sum(p * (each.rank if isinstance(each, PcaPopulation) else p) + 500 for each in self.populations)
-
     @cached_property
     def has_subspaces(self) -> bool:
         return not self._is_deferred and any(isinstance(each, PcaPopulation) for each in self.populations)

@@ -118,8 +118,9 @@ async def server_live() -> Live:
 
 
 @router.get("/health/ready", response_model_exclude_none=True)
-async def server_ready() -> Ready:
-    """The server can score."""
+async def server_ready(runtime: Shared) -> Ready:
+    """The server can score and run jobs."""
+    await runtime.require_workers()
     return Ready(ready=True)
 
 

@@ -20,6 +20,7 @@ CREATING = "fit", "put_model"
 # The problems that a route's parameters and body do not tell.
 FURTHER: dict[str, list[type[MahalError]]] = {
     "put_model": [errors.InvalidModelError],
+    **{name: [errors.BusyError, errors.StorageError] for name in ("ready", "server_ready")},
     "repository_index": [errors.StorageError],
     **{name: [errors.TooFewRowsError] for name in ("detect", "fit", "refit", "update", "drift", "distances")},
     **{name: [errors.InUseError] for name in ("delete_model", "delete_versions")},
@@ -33,6 +34,7 @@ HEADERS = {
     "Content-Security-Policy": "With a report or an SVG chart: nothing in it may run or load.",
     "Content-Description": "With a report or an SVG chart: Swagger UI is to offer it as a file.",
     "Inference-Header-Content-Length": "With binary outputs: the length of the JSON before them.",
+    "X-Mahal-Omitted": "With a table other than JSON: how many last items each list in these headers lacks, as JSON.",
     "WWW-Authenticate": "The key is a bearer token.",
     "Retry-After": "Seconds to wait.",
 }
@@ -65,9 +67,9 @@ def components() -> Json:
 
 
 def _errors(method: str, path: str, operation: Json) -> list[type[MahalError]]:
-    if path in PROBES:
-        return []
     name, parameters = operation["operationId"], _parameters(operation)
+    if path in PROBES:
+        return FURTHER.get(name, [])
     takes_bytes = "requestBody" in operation and "alias" not in parameters
     names_model = not parameters.isdisjoint({"name", "model"})
     applies: dict[type[MahalError], bool] = {
@@ -82,7 +84,7 @@ def _errors(method: str, path: str, operation: Json) -> list[type[MahalError]]:
         errors.InvalidOptionError: bool(parameters),
         errors.UnusableDataError: takes_bytes and method == "post",
         errors.BusyError: takes_bytes,
-        errors.StorageError: names_model or "cursor" in parameters,
+        errors.StorageError: names_model or takes_bytes or "cursor" in parameters,
     }
     return [error for error in applies if applies[error]] + FURTHER.get(name, [])
 

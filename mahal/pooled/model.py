@@ -43,11 +43,6 @@ class PooledModel(Model):
     def has_subspaces(self) -> bool:
         return self.pool.is_pca
 
-    @property
-    def n_cells(self) -> int:
-        p = len(self.features)
-        return p * (self.pool.shared.rank if self.pool.is_pca else p) + len(self.populations) * (p + 100)
-
     def checked(self) -> Self:
         self.pool.shared.require_consistent()
         return super().checked()

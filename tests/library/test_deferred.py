@@ -29,7 +29,7 @@ def test_many_stored_groups_score_and_update_as_they_were_fitted(model, table):
     stored = pickle.loads(pickle.dumps(mahal.Model.from_json(model.to_json())))
     for rows in table, {"a": [0.5], "b": [3.0]}:
         assert score(stored, rows).encode("json") == score(model, rows).encode("json")
-    assert json.loads(stored.to_json()) == json.loads(model.to_json()) and stored.n_cells == model.n_cells
+    assert json.loads(stored.to_json()) == json.loads(model.to_json())
     assert json.loads(update(stored, table).to_json()) == json.loads(update(model, table).to_json())
 
 

@@ -20,8 +20,8 @@ from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions
 from mahal.pca.columns import Columns
 from mahal.pca.logarithms import steps_for
 from mahal.pca.population import PcaPopulation, estimate_of
-from mahal.pca.relatives import distinct_rows, without_copies
-from mahal.pca.search import CORE_SHARE, Found, search
+from mahal.pca.relatives import distinct_rows, first_copies
+from mahal.pca.search import CORE_SHARE, Found, centred_at, search
 from mahal.pca.subspace import Balance
 from mahal.training import Training
 
@@ -53,14 +53,23 @@ def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> 
     fitted_at = np.flatnonzero(has_value if uses_gaps else is_complete)
     n_fitted = min(len(fitted_at), MOST_ROWS)
     # Copies of one row would fill the search's core, and leave no spread to judge the others by.
-    if len(different := without_copies(given[fitted_at])) >= Pca.fewest_rows(len(features)):
-        fitted_at = fitted_at[different]
+    original_of = np.arange(len(given))
+    original_of[fitted_at] = fitted_at[first_copies(given[fitted_at])]
+    originals, n_copies = np.unique(original_of[fitted_at], return_counts=True)
+    is_majority = n_copies > len(fitted_at) / 2
+    if len(originals) >= Pca.fewest_rows(len(features)):
+        fitted_at = originals
     fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)] if len(fitted_at) else fitted_at
     rows = given if len(fitted_at) == len(given) else given[fitted_at]
     _require_enough(rows, options.components)
     steps = steps_for(rows, options)
     columns = Columns.of(rows := steps[0].apply(rows) if steps else rows)
-    searched, has_wild, (subspace, balance, held_out, is_used, _) = _searched(rows, columns, options.components)
+    searched, has_wild, found = _searched(rows, columns, options.components)
+    if is_majority.any():  # The row that most rows equal is the usual one, wherever it lies among the others.
+        majority = given[originals[is_majority]]
+        tame = np.where(columns.is_wild(rows), np.nan, rows)[searched]
+        found = centred_at(found, (steps[0].apply(majority) if steps else majority)[0], tame)
+    subspace, balance, held_out, is_used, _ = found
 
     cutoff, alpha = options.cutoff or Pca.default_cutoff, options.alpha or DEFAULT_ALPHA
     nulls = _nulls(_with_tail(balance.squares(held_out), is_used, balance), balance, len(subspace.variances), cutoff)
@@ -79,6 +88,8 @@ def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> 
         own, distances = distances.among(np.flatnonzero(~has_wild)), population.measure(given)
         assert distances.t2_and_q is not None
         distances.squares[at := fitted_at[searched[~has_wild]]], distances.t2_and_q[at] = own.squares, own.t2_and_q
+    assert distances.t2_and_q is not None
+    distances = distances._replace(squares=distances.squares[original_of], t2_and_q=distances.t2_and_q[original_of])
     is_flagged = distances.squares > population.null(cutoff, alpha).threshold_squared(alpha)
     population = replace(population, flagged_share=float(is_flagged[has_value].mean()))
     all_notes = *_on_rows(given, features, is_complete, has_value, uses_gaps), *population.notes(features)

@@ -19,11 +19,11 @@ CLASS_OFFSETS = 0.25, 4
 MOST_COMPARED = 2000
 
 
-def without_copies(rows: Floats) -> Indices:
-    """Return the positions of the (n, p) rows, with one of each set of equal rows if many are repeated."""
+def first_copies(rows: Floats) -> Indices:
+    """Return for each of the (n, p) rows the position of the first that equals it, or its own if few are repeated."""
     as_bytes = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-    firsts = np.sort(np.unique(as_bytes, return_index=True)[1])
-    return firsts if len(firsts) <= (1 - LEAST_REPEATED) * len(rows) else np.arange(len(rows))
+    _, firsts, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return firsts[copy_of] if len(firsts) <= (1 - LEAST_REPEATED) * len(rows) else np.arange(len(rows))
 
 
 def distinct_rows(split: Split, variances: Floats) -> Indices | None:

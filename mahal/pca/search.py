@@ -4,6 +4,7 @@ Components of the rows' spatial signs give a start. The nearest rows are then co
 enough join them. Every row is judged as if it were held out, or a bad one would make a component of its own.
 """
 
+from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -60,6 +61,18 @@ def search(rows: Floats, columns: Columns, n_components: int | None) -> Found:
     if (is_peer := other_classes(found.split, found.subspace.variances, found.is_used)).any():
         return _grown(state, found, found.is_used | is_peer)
     return found
+
+
+def centred_at(found: Found, centre: Floats, rows: Floats) -> Found:
+    """Return the result of a search of the (n, p) rows, with the (p,) centre in place of their mean."""
+    subspace = replace(found.subspace, mean=np.where(np.isnan(centre), found.subspace.mean, centre))
+    split = subspace.split(rows)
+    moved, unmoved = subspace.distances(split), found.subspace.distances(found.split)
+    # Each row keeps what being held out added to its distances.
+    t2 = moved.t2 + (found.distances.t2 - unmoved.t2).clip(min=0)
+    q = moved.q + (found.distances.q - unmoved.q).clip(min=0)
+    balance = Balance.of(t2[found.is_used], q[found.is_used])
+    return Found(subspace, balance, Distances(t2, q, moved.shares), found.is_used, split)
 
 
 def _grown(state: "_Search", found: Found, is_used: Mask) -> Found:

@@ -84,12 +84,14 @@ class Machine(NamedTuple):
         if clock is None or np.isnan(recent.latest):
             return self.current
         first, last = (each.reduce(clock.seconds, initial=np.nan) for each in (np.fmin, np.fmax))
-        if first <= recent.latest + 1.5 * step and last >= recent.latest:
+        # One more row from the future must not tie the others to a segment that began with such a row.
+        n_long_before = np.count_nonzero(clock.seconds < recent.latest - PAST * step)
+        is_misdated = recent.n_slots <= SHORT_SEGMENT and n_long_before > len(clock.seconds) / 2
+        if first <= recent.latest + 1.5 * step and last >= recent.latest and not is_misdated:
             return self.current
         followed = [each for each in (self.current, *self.others) if each.recent.latest <= first]
         if followed:
             return max(followed, key=lambda each: each.recent.latest)
-        is_misdated = recent.n_slots <= SHORT_SEGMENT and last < recent.latest - PAST * step
         return Segment(Recent.none(len(recent.columns))) if is_misdated else self.current
 
     def is_ahead_of(self, segment: Segment) -> bool:

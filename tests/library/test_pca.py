@@ -185,9 +185,18 @@ def test_refusals(rng):
 
 @pytest.mark.parametrize("n, n_copies, p", [(240, 192, 5), (240, 192, 40), (240, 239, 30), (3000, 2400, 30)])
 def test_copies_of_one_row_are_not_flagged_and_do_not_condemn_the_rest(rng, n, n_copies, p):
-    rows = rng.normal(size=(n, 2)) @ rng.normal(size=(2, p)) + 0.3 * rng.normal(size=(n, p))
-    rows[:n_copies] = np.median(rows, axis=0)
-    rows[-1, 0] += 30
-    is_outlier = detect(rows, method="pca").is_outlier
-    assert not is_outlier[:n_copies].any() and is_outlier[-1]
-    assert is_outlier.sum() <= 1 + 0.1 * (n - n_copies)
+    shares = []
+    for _ in range(10):
+        rows = rng.normal(size=(n, 2)) @ rng.normal(size=(2, p)) + 0.3 * rng.normal(size=(n, p))
+        rows[:n_copies] = rows[np.argmax(np.abs(rows[:-1, 0]))]
+        rows[-1, 0] += 30
+        is_outlier = detect(rows, method="pca").is_outlier
+        assert not is_outlier[:n_copies].any() and is_outlier[-1]
+        shares.append(is_outlier[n_copies:-1].sum() / (n - n_copies))
+    assert np.mean(shares) < 0.06
+
+
+def test_copies_of_a_row_have_one_distance(rng):
+    rows = rng.normal(size=(240, 30))
+    rows[:60] = rows[0]
+    assert np.ptp(detect(rows, method="pca").distance[:60]) == 0

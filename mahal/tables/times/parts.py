@@ -33,6 +33,8 @@ _CELL = re.compile(
 _ZONES = {"z": 0, "ut": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _OFFSET = re.compile(r"([-+])(\d\d?):?(\d\d)?(?!\d)").search
+# T13-05 is 13:00 at five hours west in ISO 8601, and 13:05 in a file's name.
+_MINUTES_OR_OFFSET = "0t00-00"
 _AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 
 
@@ -64,7 +66,8 @@ def split(texts: pa.Array) -> Parts:
     for at, shape in enumerate(shapes.texts):
         if spelling.is_missing(shape):
             continue
-        if not (found := _CELL.fullmatch(shape)) or not (found["date"] or found["minute"] or found["half"]):
+        found = None if shape.endswith(_MINUTES_OR_OFFSET) else _CELL.fullmatch(shape)
+        if not found or not (found["date"] or found["minute"] or found["half"]):
             refuse_any(shapes.codes == at)
         else:
             spans[:, at] = np.maximum([found.span(group + 1) for group in range(_CELL.groups)], 0)

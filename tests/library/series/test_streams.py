@@ -229,3 +229,11 @@ def test_a_state_of_format_1_goes_on():
         assert scores.p_value == approx(batch["p_value"])
         assert [[each["kind"], each["first_row"], each["last_row"]] for each in scores.episodes] == batch["episodes"]
         assert ("repeated_batch" in notes(scores)) == (name == "last")
+
+
+def test_a_row_from_the_future_in_every_batch_does_not_end_the_episodes(rng):
+    table = log(process(rng, 700, 0.5))
+    table.loc[519::20, "t"] += pd.Timedelta(days=900)
+    table.loc[560:, "a"] += 30
+    pieces, _ = streamed(fit(table[:500], time="t"), table[500:], 20)
+    assert all(each.episodes and "late_rows" not in notes(each) for each in pieces[3:])

@@ -359,6 +359,7 @@ def test_the_date_after_a_baseline_of_one_day_settles_the_order(pattern):
         (["Mar-24 13:05:00"], "line 2"),
         (["2024-03-04 13:05[Europe/Paris]"], "line 2"),
         (["2024-03-04 13:05:00:5"], "line 2"),
+        (["2024-03-04T13-05"], "line 2"),
         (["2023-365", "2023-366"], "line 3, which is not a date"),
         (["2024-000"], "line 2, which is not a date"),
         (["2024-0003"], "line 2, which is not a date"),

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from app.settings import Settings
 from mahal.options import TableOptions
-from mahal.reading import ANY_TABLE, Expected, read_options, with_kept
 from mahal.tables import Limits, NotPlainError, ReadOptions, Table, read_table
+from mahal.tables.inputs import ANY_TABLE, Expected, read_options, with_kept
 
 OptionsT = TypeVar("OptionsT", bound=TableOptions)
 # Pairs of an option's name and its text, as in a query string.

@@ -14,7 +14,7 @@ from sklearn.covariance import MinCovDet
 from benchmarks.contamination import KINDS, contaminated
 from benchmarks.measuring import print_table, seconds
 from benchmarks.robustbase import cov_mcd
-from mahal.covariance.mcd.fitting import Search, fit_mcd
+from mahal.densities.gaussian.mcd.fitting import Search, fit_mcd
 from tests.naive import log_determinant
 from tests.shortcuts import fit, robustbase
 

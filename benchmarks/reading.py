@@ -23,7 +23,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import simdjson
 
-from mahal.sources import choose_features
+from mahal.fitting.sources import choose_features
 from mahal.tables import Limits, read_table, write_table
 
 N_FEATURES = 10

@@ -17,12 +17,12 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
 from mahal.covariance.gaussian import Gaussian
-from mahal.covariance.mcd.reweighting import inliers, reweighted_covariance
-from mahal.covariance.mcd.search import find_support, half_size, support_size
-from mahal.covariance.mcd.sklearn_search import sklearn_support
 from mahal.covariance.moments import Moments
 from mahal.cutoffs import simulated_table
 from mahal.cutoffs.simulated import fewest_calibrated_rows
+from mahal.densities.gaussian.mcd.reweighting import inliers, reweighted_covariance
+from mahal.densities.gaussian.mcd.search import find_support, half_size, support_size
+from mahal.densities.gaussian.mcd.sklearn_search import sklearn_support
 
 SEARCHES = "fast", "sklearn"
 # The later cells trim little, and also tell kept rows from rejected ones.

@@ -14,9 +14,9 @@ from mahal.errors import MahalError
 from mahal.notes import Note, NoteWarning
 
 if TYPE_CHECKING:
-    from mahal.client import Client
+    from mahal.client.client import Client
     from mahal.detector import MahalanobisDetector
-    from mahal.explanations import Explanations
+    from mahal.explain.explanations import Explanations
     from mahal.functions import detect, distances, fit, load
     from mahal.model import Model
     from mahal.monitoring.drift import Drift
@@ -48,10 +48,10 @@ __all__ = [
 
 # Each name is imported when it is first used, so that nobody waits for scikit-learn or httpx who does not need them.
 _MODULES = {
-    "Client": "client",
+    "Client": "client.client",
     "DistanceMatrix": "pairwise",
     "Drift": "monitoring.drift",
-    "Explanations": "explanations",
+    "Explanations": "explain.explanations",
     "MahalanobisDetector": "detector",
     "Model": "model",
     "Result": "results",

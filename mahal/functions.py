@@ -5,13 +5,16 @@ import re
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from mahal.fitting import detect_table, fit_source, fit_table
+from mahal.fitting.sources import RowSource
+from mahal.fitting.tables import detect_table, fit_source, fit_table
 from mahal.keywords import DetectKeywords, FitKeywords, MetricKeywords
 from mahal.model import Model
 from mahal.notes import warn_of
 from mahal.options import DetectOptions, FitOptions, MetricOptions
 from mahal.pairwise import DistanceMatrix, column_of_strings, pairwise_distances
-from mahal.reading import (
+from mahal.scores import Scores
+from mahal.tables import write_json
+from mahal.tables.inputs import (
     NO_LIMITS,
     Data,
     Expected,
@@ -21,9 +24,6 @@ from mahal.reading import (
     file_bytes,
     plain_document,
 )
-from mahal.scores import Scores
-from mahal.sources import RowSource
-from mahal.tables import write_json
 
 
 def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpack[DetectKeywords]) -> Scores:

@@ -10,16 +10,17 @@ import numpy as np
 
 from mahal import notes as all_notes
 from mahal.arrays import Floats
+from mahal.columns.choosing import match_features
+from mahal.columns.gathering import Features
+from mahal.columns.settings import ReadSettings
 from mahal.covariance.distances import p_values
 from mahal.covariance.nearest import Nearest
-from mahal.deferred import Deferred, Split
-from mahal.document import FORMAT, GroupDocument, ModelDocument
+from mahal.densities.gaussian import update
+from mahal.densities.subspace.density import PcaPopulation
+from mahal.document.origin import Origin
+from mahal.document.schema import FORMAT, GroupDocument, ModelDocument
 from mahal.errors import InvalidModelError, InvalidOptionError, TooLargeError, UnusableDataError, quoted
-from mahal.explanations import Explanations
-from mahal.features.choosing import match_features
-from mahal.features.gathering import Features
-from mahal.features.habits import Habits
-from mahal.groups import UNGROUPED, Groups, Membership, exact_label, stacked
+from mahal.explain.explanations import Explanations
 from mahal.keywords import DriftKeywords, ScoreKeywords, TableKeywords, UpdateKeywords
 from mahal.limits import (
     MOST_GROUPS,
@@ -29,17 +30,17 @@ from mahal.limits import (
     work_of_reading,
     work_of_score,
 )
-from mahal.monitoring import drift, update
+from mahal.monitoring import drift
 from mahal.monitoring.drift import Drift
 from mahal.notes import Note, warn_of
 from mahal.options import Cutoff, DriftOptions, ScoreOptions, TableOptions, UpdateOptions
-from mahal.origin import Origin
-from mahal.pca.population import PcaPopulation
-from mahal.population import Population, most_common
-from mahal.reading import Data, Expected, as_scored_table, as_table
+from mahal.populations.groups import UNGROUPED, Groups, Membership, exact_label, stacked
+from mahal.populations.lazy import Deferred, Split
+from mahal.populations.population import Population, most_common
 from mahal.results import Whitened, write_file
 from mahal.scores import Judgement, Matched, Scores
 from mahal.tables import LONGEST_NAME, Table, numbered, write_json
+from mahal.tables.inputs import Data, Expected, as_scored_table, as_table
 
 if TYPE_CHECKING:
     from mahal.series.stream import Stream
@@ -90,7 +91,7 @@ class Model:
     name: str | None = None
     version: int | None = None
     created_at: str | None = None
-    habits: Habits = field(default_factory=Habits)
+    read_settings: ReadSettings = field(default_factory=ReadSettings)
     time: str | None = None
     origin: Origin = field(default_factory=lambda: Origin("import"))
 
@@ -120,7 +121,9 @@ class Model:
     @cached_property
     def expected(self) -> Expected:
         """For those who read its tables."""
-        return Expected(self.group_by, self.features, self.habits.encoding, self.habits.missing, self.time)
+        return Expected(
+            self.group_by, self.features, self.read_settings.encoding, self.read_settings.missing, self.time
+        )
 
     @cached_property
     def n_rows(self) -> int | None:
@@ -246,7 +249,7 @@ class Model:
         return (
             document
             | self._estimates_document()
-            | {"reading": self.habits.to_document(), "origin": self.origin, "notes": self.notes}
+            | {"reading": self.read_settings.to_document(), "origin": self.origin, "notes": self.notes}
         )
 
     def _estimates_document(self) -> dict[str, Any]:
@@ -309,7 +312,7 @@ class Model:
             document.name,
             document.version,
             document.created_at,
-            Habits.from_document(document.reading),
+            ReadSettings.from_document(document.reading),
             origin=Origin.from_document(document.origin),
         )
         if document.pooled:
@@ -361,9 +364,9 @@ class Model:
         """The table's values of this model's features."""
         if self.groups and self.has_groups(table):
             reserved = (*reserved, *self.groups.columns)
-        table = self.habits.applied_to(table)
+        table = self.read_settings.applied_to(table)
         matched = match_features(table, self.features, reserved=reserved, positional=self.positional)
-        return self.habits.without_codes(matched, table)
+        return self.read_settings.without_codes(matched, table)
 
     def has_groups(self, table: Table) -> bool:
         """Whether the table says which group each row is in."""

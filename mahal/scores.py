@@ -15,11 +15,11 @@ from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.errors import InvalidOptionError, TooLargeError
-from mahal.explanations import Explanations
-from mahal.groups import Membership
+from mahal.explain.explanations import Explanations
 from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
+from mahal.populations.groups import Membership
 from mahal.results import Result
 from mahal.tables import (
     Column,
@@ -211,7 +211,7 @@ class Scores(Result):
             on_gaps = all_notes.on_gaps(sum(each.n_gappy for each in gappy) - n_empty, n_empty, columns)
             notes += tuple(note for note in on_gaps if note.code not in told)
         if kept := Kept.of_scored(table, options.keep, model.features) if options.keep else None:
-            notes, table = notes + kept.notes, model.habits.applied_to(table)
+            notes, table = notes + kept.notes, model.read_settings.applied_to(table)
         scores = cls(
             membership.join({number: each.distances.squares for number, each in judgements.items()}, shape),
             membership.join({number: each.p_values for number, each in judgements.items()}, shape),

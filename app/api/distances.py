@@ -13,10 +13,10 @@ from app.api.replies import negotiate, reply
 from app.api.routing import CallRoute
 from app.api.scoring import TABLE_FORMATS
 from app.reading import read
-from mahal.document import NoteDocument, Part
+from mahal.document.schema import NoteDocument, Part
 from mahal.options import Metric, MetricOptions
 from mahal.pairwise import column_of_strings, pairwise_distances
-from mahal.reading import Expected
+from mahal.tables.inputs import Expected
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute)
 MARKS = {"columns": ["maths", "physics"], "data": [[70, 65], [90, 95], [65, 60], [85, 90], [60, 75]]}

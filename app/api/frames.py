@@ -11,8 +11,8 @@ from app.api.messages import DTYPES, Tensor
 from mahal import Model
 from mahal.errors import UnreadableError, UnusableDataError, listed, quoted
 from mahal.options import TableOptions
-from mahal.reading import read_options
 from mahal.tables import Column, Limits, ReadOptions, Table, arrow_array, cells, read_table
+from mahal.tables.inputs import read_options
 
 _LENGTH = struct.Struct("<I")
 _MEASUREMENTS = ReadOptions(header=False)

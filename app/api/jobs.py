@@ -9,8 +9,8 @@ from app.api.options import VersionOptions
 from app.reading import OptionsT, RawOptions, read
 from mahal import Model
 from mahal.options import Options
-from mahal.reading import ANY_TABLE, Expected
 from mahal.tables import Limits, Table
+from mahal.tables.inputs import ANY_TABLE, Expected
 
 # The models that a worker has loaded lately.
 _loaded = ModelCache(128 * 2**20)

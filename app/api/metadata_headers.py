@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mahal.notes import Note
+
 # nginx takes a head of over 4 KB for the replica's failure. This much, with X-Mahal-Omitted and the headers that any
 # reply has, stays under 3,000 bytes.
 METADATA_BYTES = 2400
@@ -42,7 +44,7 @@ def _first_items(items: Sequence[Any], room: int) -> list[str]:
     texts = []
     size = len("[")
     for item in items:
-        text = json.dumps(item, default=vars)
+        text = json.dumps(item, default=Note.to_document)
         size += len(text) + 1  # A comma or the closing bracket follows it.
         if size > room:
             break

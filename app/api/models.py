@@ -20,7 +20,7 @@ from app.api.refitting import refitted
 from app.api.replies import document_reply
 from app.api.routing import CallRoute
 from app.registry import Expected, check_expected
-from mahal.document import ModelDocument
+from mahal.document.schema import ModelDocument
 from mahal.errors import BusyError, StaleVersionError, quoted
 from mahal.options import FitOptions, Options
 

@@ -10,9 +10,9 @@ from app.api.openapi import described
 from app.api.replies import json_reply
 from app.api.routing import CallRoute
 from app.reading import read
+from mahal.columns.preview import preview as preview_of
 from mahal.options import TableOptions
-from mahal.preview import preview as preview_of
-from mahal.reading import as_table
+from mahal.tables.inputs import as_table
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mahal.document import Action, GroupLabel, ModelDocument, NoteDocument, Part
+from mahal.document.schema import Action, GroupLabel, ModelDocument, NoteDocument, Part
 from mahal.options import Cutoff
 
 

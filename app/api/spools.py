@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import psutil
 
-from mahal.scratch import scratch_folder
+from mahal.tables.scratch import scratch_folder
 
 # A spool keeps this much memory between jobs, as writing to fresh pages takes several times as long.
 KEPT_BYTES = 32 * 2**20

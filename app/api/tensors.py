@@ -12,7 +12,7 @@ from app.api.frames import read_frame
 from app.api.messages import DTYPES, OUTPUTS, PCA_OUTPUTS, InferRequest, Tensor
 from mahal import Model, Scores
 from mahal.errors import InvalidOptionError, UnreadableError, UnusableDataError, listed, quoted
-from mahal.sources import match_features
+from mahal.fitting.sources import match_features
 from mahal.tables import Limits, Table, numbered, read_table, write_json
 
 HEADER_LENGTH = "inference-header-content-length"

@@ -9,7 +9,7 @@ from app.api.options import DeleteOptions
 from app.api.replies import document_reply
 from app.api.schemas import SummaryPage
 from app.registry import Page, is_among
-from mahal.document import ModelDocument
+from mahal.document.schema import ModelDocument
 
 router = APIRouter(prefix="/api/v1/models")
 

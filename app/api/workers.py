@@ -25,7 +25,7 @@ from app.api.jobs import Job, ModelNeededError, StreamNeededError
 from app.api.spools import STAMP, Address, Spool
 from app.api.tuning import tune_process
 from mahal.errors import BusyError, MahalError, TooLargeError, UnreadableError
-from mahal.scratch import remove_abandoned_folders, remove_own_folders, storage_error
+from mahal.tables.scratch import remove_abandoned_folders, remove_own_folders, storage_error
 
 T = TypeVar("T")
 

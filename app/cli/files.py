@@ -13,9 +13,9 @@ from app.settings import Settings
 from mahal import Model, Scores
 from mahal.errors import InvalidOptionError, TooLargeError, quoted
 from mahal.options import DetectOptions, FitOptions, ScoreOptions, ScoresFormat
-from mahal.reading import ANY_TABLE, Expected
 from mahal.results import write_file
 from mahal.tables import Table
+from mahal.tables.inputs import ANY_TABLE, Expected
 
 if TYPE_CHECKING:
     from mahal.series.stream import Stream

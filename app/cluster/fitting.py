@@ -13,9 +13,9 @@ from app.cluster.sampling import sample_size, traced
 from app.cluster.survey import Survey, survey
 from app.cluster.workers import Workers
 from mahal import Model
+from mahal.fitting.sources import Features, ReadSettings, Reason, RowSource, choose_features, complete_rows
 from mahal.limits import require_modest_size
 from mahal.options import FitOptions
-from mahal.sources import Features, Habits, Reason, RowSource, choose_features, complete_rows
 from mahal.tables import Table
 
 _FOLDER_KEY = Reason("index_column", "comes from the names of folders", usable=True)
@@ -38,7 +38,7 @@ def fit(dataset: Dataset, options: FitOptions, workers: Workers, sample_rows: in
     if dataset.n_rows <= size:
         model = mahal.fit(sample, options)
     else:
-        model = _fit_all(dataset, chosen, Habits.of(sample, chosen), surveys, options, workers, sample_rows)
+        model = _fit_all(dataset, chosen, ReadSettings.of(sample, chosen), surveys, options, workers, sample_rows)
     return replace(model, notes=(_FOLDER_KEY.note(keys), *model.notes)) if keys else model
 
 
@@ -51,15 +51,18 @@ def _schema(dataset: Dataset, candidates: set[str]) -> pa.Schema:
 def _fit_all(
     dataset: Dataset,
     chosen: Features,
-    habits: Habits,
+    read_settings: ReadSettings,
     surveys: Sequence[Survey],
     options: FitOptions,
     workers: Workers,
     sample_rows: int,
 ) -> Model:
     require_modest_size(len(chosen.names), 1)
-    passes = Passes(workers, dataset.partitions, dataset.schema(chosen.names), habits)
-    chosen, has_codes = habits.without_codes(chosen), habits.codes or habits.missing  # The survey knew of none.
+    passes = Passes(workers, dataset.partitions, dataset.schema(chosen.names), read_settings)
+    chosen, has_codes = (
+        read_settings.without_codes(chosen),
+        read_settings.codes or read_settings.missing,
+    )  # The survey knew of none.
     complete = passes.complete([None if has_codes else each.complete.get(chosen.names) for each in surveys])
     n_complete = int(sum(each.weight for each in complete))
 
@@ -80,4 +83,4 @@ def _fit_all(
         total=partial(passes.total, source.bounds),
     )
     model = mahal.fit(source, options)
-    return replace(model, notes=chosen.notes + model.notes, habits=habits)
+    return replace(model, notes=chosen.notes + model.notes, read_settings=read_settings)

@@ -12,7 +12,7 @@ from app.cluster.partitions import Partition
 from app.cluster.sampling import draw
 from app.cluster.survey import unscreened, values_of
 from app.cluster.workers import Workers
-from mahal.sources import Bounds, Floats, Habits, Moments, Summary, complete_rows
+from mahal.fitting.sources import Bounds, Floats, Moments, ReadSettings, Summary, complete_rows
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Passes:
     workers: Workers
     partitions: list[Partition]
     schema: pa.Schema
-    habits: Habits
+    read_settings: ReadSettings
 
     def complete(self, known: Sequence[Moments | None]) -> list[Moments]:
         """For each partition, the moments of its complete rows. Only those that are not `known` are read."""
@@ -44,7 +44,7 @@ class Passes:
 
     def sample(self, share: float) -> Floats:
         """This share of the complete rows."""
-        values = partial(values_of, schema=self.schema, habits=self.habits)
+        values = partial(values_of, schema=self.schema, read_settings=self.read_settings)
 
         def task(partition: Partition) -> Floats:
             batches = ((first, rows[complete_rows(rows)]) for first, rows in values(partition))
@@ -53,7 +53,7 @@ class Passes:
         return np.vstack(self.workers.map("Sampling", task, self.partitions))
 
     def _summaries(self, name: str, summary: Summary, known: Sequence[Moments | None]) -> list[list[Moments]]:
-        values = partial(values_of, schema=self.schema, habits=self.habits)
+        values = partial(values_of, schema=self.schema, read_settings=self.read_settings)
         unknown = [partition for partition, moments in zip(self.partitions, known, strict=True) if moments is None]
         read = iter(self.workers.map(name, lambda each: _added(summary(rows) for _, rows in values(each)), unknown))
         return [next(read) if moments is None else [moments] for moments in known]

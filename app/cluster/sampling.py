@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from app.cluster.partitions import Partition, row_of
 from mahal.errors import MahalError
-from mahal.sources import Indices
+from mahal.fitting.sources import Indices
 
 MOST_CELLS = 4_000_000
 FEWEST_ROWS_PER_COLUMN = 10

@@ -14,9 +14,9 @@ import pyarrow as pa
 from app.cluster.partitions import Partition
 from app.cluster.sampling import Drawn, draw
 from mahal.errors import MahalError
+from mahal.fitting.sources import Floats, Moments, ReadSettings, choose_features, complete_rows, match_features
 from mahal.limits import require_modest_size
 from mahal.options import FitOptions
-from mahal.sources import Floats, Habits, Moments, choose_features, complete_rows, match_features
 from mahal.tables import Table, arrow_array
 
 GUESSING_ROWS = 1000
@@ -44,12 +44,12 @@ def survey(partition: Partition, schema: pa.Schema, options: FitOptions, share: 
     return Survey(Drawn(partition, np.concatenate(rows), pa.concat_tables(tables)), complete)
 
 
-def values_of(partition: Partition, schema: pa.Schema, habits: Habits) -> Iterator[tuple[int, Floats]]:
+def values_of(partition: Partition, schema: pa.Schema, read_settings: ReadSettings) -> Iterator[tuple[int, Floats]]:
     """Batches of the features in `schema`, each after the number of its first row."""
     for first_row, batch in partition.batches(schema):
         with partition.blamed(first_row):
-            values = habits.without_codes(
-                match_features(habits.applied_to(Table.from_arrow(batch)), schema.names)
+            values = read_settings.without_codes(
+                match_features(read_settings.applied_to(Table.from_arrow(batch)), schema.names)
             ).values
         yield first_row, values
 

@@ -1,6 +1,6 @@
 """What `mahal.pca` estimates within its components. The rest, and the fit, are there."""
 
-from mahal.covariance.estimate import Estimate
+from mahal.densities.gaussian.estimate import Estimate
 
 
 class Pca(Estimate):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from mahal.arrays import Floats, Indices
-from mahal.document import NullDistributionDocument
+from mahal.document.schema import NullDistributionDocument
 
 Family = Literal["chi2", "beta_prime", "student", "beta"]
 # A row with a smaller p-value than this is a gross outlier, which normal rows hardly ever are.

@@ -14,7 +14,7 @@ from scipy import special
 
 from mahal.arrays import Floats, Indices
 from mahal.cutoffs.distribution import Calibration, NullDistribution, TrainingRows
-from mahal.document import NullDistributionDocument
+from mahal.document.schema import NullDistributionDocument
 from mahal.errors import InvalidModelError, TooFewRowsError
 from mahal.limits import MOST_FEATURES
 

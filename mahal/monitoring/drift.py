@@ -13,11 +13,18 @@ from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.relations import Relations
 from mahal.covariance.screening import FILL_DEVIATIONS, complete_rows
+from mahal.densities.gaussian.rare import RareValues
+from mahal.densities.gaussian.two_samples import (
+    Comparison,
+    Sample,
+    covariance_p_value,
+    excess_p_value,
+    least_of,
+    mean_p_value,
+)
 from mahal.errors import TooFewRowsError, UnusableDataError
-from mahal.features.rare import RareValues
-from mahal.monitoring.two_samples import Comparison, Sample, covariance_p_value, excess_p_value, least_of, mean_p_value
 from mahal.notes import Note
-from mahal.population import Population, SampleSize
+from mahal.populations.population import Population, SampleSize
 
 # Known parameters behave like a sample that dwarfs any batch.
 KNOWN = SampleSize(1e8, 1e8)

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from mahal.arrays import Floats, Mask
+from mahal.columns.choosing import choose_features, match_features
+from mahal.columns.kinds import EMPTY
 from mahal.errors import MahalError, Place, UnusableDataError, listed, quoted
-from mahal.features.choosing import choose_features, match_features
-from mahal.features.kinds import EMPTY
-from mahal.groups import key_of
 from mahal.model import Model
 from mahal.notes import Note
+from mahal.populations.groups import key_of
 from mahal.tables import Table
 from mahal.tables.columns import cells, is_numeric, is_text
 from mahal.tables.names import numbered
@@ -54,7 +54,7 @@ def numbers_of(
     else:
         table = _upright(table, width or len((to or table).names))
         own = choose_features(table, features=features, exclude=exclude)
-        empty = [name for note in own.notes if note.code == EMPTY.code for name in note.columns]
+        empty = own.set_aside.get(EMPTY, ())
         if empty and (table.n_rows == 1 or not table.named):  # Such a column is a gap rather than a blank margin.
             own = choose_features(table, features=[*own.names, *empty])
     others = own.values

@@ -7,17 +7,17 @@ from typing import Any, Self, cast
 import numpy as np
 
 from mahal.arrays import Floats, Indices
+from mahal.covariance.discriminants import UnderGaussian, UnderSubspace
 from mahal.covariance.nearest import Nearest
-from mahal.document import ModelDocument
+from mahal.densities.subspace.density import PcaPopulation
+from mahal.document.schema import ModelDocument
 from mahal.errors import InvalidModelError, InvalidOptionError, UnusableDataError, quoted
-from mahal.groups import Membership
 from mahal.limits import work_of_score
 from mahal.model import Model
 from mahal.notes import Note
-from mahal.pca.population import PcaPopulation
-from mahal.pooled.nearest import UnderGaussian, UnderSubspace
 from mahal.pooled.population import Member, Pool
-from mahal.population import Population
+from mahal.populations.groups import Membership
+from mahal.populations.population import Population
 from mahal.tables import Table
 
 

@@ -13,11 +13,11 @@ from mahal.covariance.distances import RowDistances
 from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.gaussian import Gaussian
 from mahal.cutoffs.distribution import NullDistribution
-from mahal.features.steps import Step
+from mahal.densities.subspace.density import PcaPopulation
 from mahal.notes import Note
 from mahal.options import Cutoff
-from mahal.pca.population import PcaPopulation
-from mahal.population import Population
+from mahal.populations.population import Population
+from mahal.steps.step import Step
 
 Nulls = Mapping[Cutoff, NullDistribution]
 _NO_ROWS = np.empty(0, np.intp)

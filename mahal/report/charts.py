@@ -8,7 +8,7 @@ from scipy import special
 from mahal.arrays import Floats
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.errors import counted
-from mahal.explanations import Cause
+from mahal.explain.explanations import Cause
 from mahal.report.findings import NEVER_THINNED, Cloud, Findings
 from mahal.report.plots import Axis, Bar, Bars, Curve, Scatter, Stroke
 from mahal.report.scales import REACH

@@ -8,8 +8,8 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.cutoffs.distribution import NullDistribution
-from mahal.explanations import Explanations
-from mahal.population import Population
+from mahal.explain.explanations import Explanations
+from mahal.populations.population import Population
 from mahal.report.episodes import name_of
 from mahal.report.names import abridged
 from mahal.scores import REASONED_CELLS, Scores

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from mahal.densities.subspace.density import PcaPopulation
 from mahal.errors import InvalidOptionError, listed
 from mahal.options import Chart, ScoreOptions
-from mahal.pca.population import PcaPopulation
 from mahal.report import charts
 from mahal.report.document import report
 from mahal.report.drawing import render

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mahal.arrays import Floats, Indices, evenly_spaced
+from mahal.densities.subspace.density import PcaPopulation
 from mahal.errors import InvalidOptionError
-from mahal.pca.population import PcaPopulation
 from mahal.report.charts import NAME_ROOM, TAG_ROOM, scatter
 from mahal.report.findings import Findings
 from mahal.report.plots import Axis, Banded, Curve, Profile, Scatter

@@ -9,12 +9,12 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices
 from mahal.covariance.relations import Relations
+from mahal.densities.forecast.charts import LONG
+from mahal.densities.forecast.moving import stretches
+from mahal.densities.forecast.trace import Trace
 from mahal.errors import listed
-from mahal.explanations import Explanations
-from mahal.groups import Label
-from mahal.series.charts import LONG
-from mahal.series.moving import stretches
-from mahal.series.trace import Trace
+from mahal.explain.explanations import Explanations
+from mahal.populations.groups import Label
 from mahal.tables import Times
 
 Episode = dict[str, Any]

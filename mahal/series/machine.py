@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mahal.densities.forecast.frozen import Runs
+from mahal.densities.forecast.timeline import Clock
+from mahal.densities.forecast.trace import PAST, Recent
 from mahal.series.episodes import Open
-from mahal.series.frozen import Runs
-from mahal.series.timeline import Clock
-from mahal.series.trace import PAST, Recent
 
 MOST_SEGMENTS = 3
 # A segment of up to this many slots may be a clock's slip, so the one before it is kept.

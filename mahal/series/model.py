@@ -10,35 +10,35 @@ import numpy as np
 
 from mahal import notes as all_notes
 from mahal.arrays import Floats, Indices
+from mahal.columns.gathering import Features
 from mahal.covariance.distances import RowDistances
 from mahal.covariance.screening import complete_rows
 from mahal.cutoffs import empirical
 from mahal.cutoffs.distribution import GROSS
-from mahal.document import ModelDocument, PopulationDocument
+from mahal.densities.forecast import stored
+from mahal.densities.forecast.charts import LONG
+from mahal.densities.forecast.forecast import LAGS
+from mahal.densities.forecast.learning import fewest_rows
+from mahal.densities.forecast.monitor import Monitor
+from mahal.densities.forecast.timeline import Clock, in_order, usual_step
+from mahal.densities.forecast.trace import Trace
+from mahal.densities.gaussian import update
+from mahal.document.schema import ModelDocument, PopulationDocument
 from mahal.errors import InvalidModelError, InvalidOptionError, TooFewRowsError, UnusableDataError, counted, quoted
-from mahal.features.gathering import Features
-from mahal.groups import Membership
 from mahal.keywords import TableKeywords, UpdateKeywords
 from mahal.limits import SERIES_COVARIANCES, require_modest_size
 from mahal.model import Model
-from mahal.monitoring import update
 from mahal.notes import Note, warn_of
 from mahal.options import ScoreOptions, TableOptions, UpdateOptions
-from mahal.population import Population
-from mahal.reading import Data
+from mahal.populations.groups import Membership
+from mahal.populations.population import Population
 from mahal.results import Whitened
 from mahal.scores import Judgement, Matched, Scores
-from mahal.series import stored
-from mahal.series.charts import LONG
 from mahal.series.episodes import Episodes, Watched
-from mahal.series.forecast import LAGS
-from mahal.series.learning import fewest_rows
 from mahal.series.machine import Machine, Segment
-from mahal.series.monitor import Monitor
 from mahal.series.stream import Stream
-from mahal.series.timeline import Clock, in_order, usual_step
-from mahal.series.trace import Trace
 from mahal.tables import Table, Times, TimeSpelling, read_times, time_columns
+from mahal.tables.inputs import Data
 
 _NO_PAST = Note(
     "no_past",

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from mahal.arrays import Floats
-from mahal.groups import key_of
+from mahal.densities.forecast.frozen import SHORTEST_LIMIT
 from mahal.keywords import ScoreKeywords
 from mahal.notes import Note, warn_of
 from mahal.options import ScoreOptions
-from mahal.reading import Data
+from mahal.populations.groups import key_of
 from mahal.scores import Matched, Scores
 from mahal.series import branches
 from mahal.series.branches import Batch, Branch
-from mahal.series.frozen import SHORTEST_LIMIT
 from mahal.tables import cells, write_json
+from mahal.tables.inputs import Data
 
 if TYPE_CHECKING:
     from mahal.series.model import SeriesModel

@@ -12,9 +12,9 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from mahal.errors import TooLargeError, quoted
-from mahal.scratch import remove_abandoned_folders, scratch_folder, storage_error
 from mahal.tables.columns import BATCH, Column, arrow_array, cells
 from mahal.tables.labels import label_values
+from mahal.tables.scratch import remove_abandoned_folders, scratch_folder, storage_error
 
 # Excel's own limits. The header takes a row.
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL, MOST_DIGITS = 2**20 - 1, 2**14, 32_767, 15

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from mahal.notes import Note
 from mahal.tables import spelling
 from mahal.tables.columns import Column, arrow_array, cells, copy_numbers, is_numeric, is_text
 from mahal.tables.options import DecimalMark
@@ -168,6 +169,8 @@ def _plain(value: Any) -> Any:
         if pa.types.is_floating(value.type):
             return [str(cell) if cell is not None and math.isinf(cell) else cell for cell in cells(value)]
         return list(cells(_safe_from_rounding(value)))
+    if isinstance(value, Note):
+        return value.to_document()
     return dict(value) if isinstance(value, Mapping) else _text(value)
 
 

@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 import mahal
-from mahal.covariance.far_clusters import first_past_gap
+from mahal.densities.gaussian.far_clusters import first_past_gap
 from tests.library import real
 from tests.shortcuts import detect, drift, fit, flags, notes, reopened, robustbase, score, update, whiten
 

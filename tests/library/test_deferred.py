@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import mahal
-from mahal.deferred import FEWEST_GROUPS
 from mahal.errors import InvalidModelError
 from mahal.limits import TooMuchWorkError
 from mahal.options import ScoreOptions
+from mahal.populations.lazy import FEWEST_GROUPS
 from tests.shortcuts import fit, score, update
 
 LABELS = [*(f"unit {at}" for at in range(FEWEST_GROUPS)), 'x},{"group":1,"method":"pca"', '],"reading":{', "é\n\\"]

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 from importlib import import_module
-from typing import get_args, get_type_hints
+from typing import get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -113,11 +113,6 @@ def test_errors_are_the_services(frame):
 def test_the_keywords_are_the_options(use):
     typed, parsed = getattr(keywords, f"{use}Keywords"), getattr(options, f"{use}Options")
     assert set(get_type_hints(typed)) == set(parsed.model_fields) - {"format", "model", "version"}
-
-
-@pytest.mark.parametrize("method", get_args(options.Method))
-def test_every_method_is_a_module(method):
-    assert import_module(f"mahal.covariance.{method}").ESTIMATOR.method == method
 
 
 def test_it_changes_nothing_in_the_process_and_loads_no_service(tmp_path):

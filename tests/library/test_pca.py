@@ -7,8 +7,8 @@ from pytest import approx
 from sklearn.decomposition import PCA
 
 import mahal
+from mahal.densities.subspace.components import Components
 from mahal.errors import InvalidModelError, InvalidOptionError, TooFewRowsError, TooLargeError, UnusableDataError
-from mahal.pca.components import Components
 from tests.library.real import band, public, spectra, with_gaps
 from tests.shortcuts import detect, drift, fit, notes, reopened, score, update, whiten
 

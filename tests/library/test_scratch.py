@@ -1,6 +1,6 @@
 import tempfile
 
-from mahal.scratch import PREFIX, remove_abandoned_folders, scratch_folder
+from mahal.tables.scratch import PREFIX, remove_abandoned_folders, scratch_folder
 
 
 def test_only_abandoned_scratch_folders_are_removed(tmp_path, monkeypatch):

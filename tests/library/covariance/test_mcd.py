@@ -4,7 +4,7 @@ from pytest import approx
 from sklearn.covariance import MinCovDet
 
 from benchmarks.contamination import KINDS, contaminated
-from mahal.covariance.mcd.fitting import Search, fit_mcd
+from mahal.densities.gaussian.mcd.fitting import Search, fit_mcd
 from tests import naive
 from tests.shortcuts import correlated, detect, fit, notes, robustbase
 

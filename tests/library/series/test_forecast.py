@@ -4,9 +4,9 @@ from pytest import approx
 from sklearn.linear_model import LinearRegression
 
 from mahal.covariance.moments import Moments
-from mahal.series.forecast import RECENT, Forecast, windows
-from mahal.series.memory import independent_values
-from mahal.series.moving import moving_sums, stretches, widened
+from mahal.densities.forecast.autocorrelation import independent_values
+from mahal.densities.forecast.forecast import RECENT, Forecast, windows
+from mahal.densities.forecast.moving import moving_sums, stretches, widened
 from tests.library.real import process, with_gaps
 
 NONE = np.empty(0, np.intp)

@@ -11,7 +11,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mahal.sources import Features, choose_features
+from mahal.fitting.sources import Features, choose_features
 from mahal.tables import ReadOptions, read_table
 
 

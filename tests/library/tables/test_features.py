@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
-from mahal.sources import choose_features, match_features
+from mahal.fitting.sources import choose_features, match_features
 from mahal.tables import Table, read_table
 
 TABLE = read_table(

@@ -23,7 +23,7 @@ from mahal.errors import (
     UnsupportedFormatError,
     UnusableDataError,
 )
-from mahal.sources import choose_features, match_features
+from mahal.fitting.sources import choose_features, match_features
 from mahal.tables import MEDIA_TYPES, Table, decompress, is_plain_arrow, read_table
 from tests.library.tables.saving import arrow, codes, csv, features, npy, parquet, saved, xlsx
 
@@ -191,7 +191,7 @@ def test_heavy_modules_are_not_imported(rows: Any, tmp_path: Path) -> None:
     (tmp_path / "spelled").write_text(csv(rows, line='"{a:,}",{b}') + ",\n1,#N/A\n")
     script = """if True:
         import pathlib, sys
-        from mahal.sources import choose_features
+        from mahal.fitting.sources import choose_features
         from mahal.tables import *
         for path in pathlib.Path(sys.argv[1]).iterdir():
             table = read_table(path.read_bytes())

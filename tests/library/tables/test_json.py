@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mahal.errors import InvalidOptionError, MahalError, TooLargeError, UnreadableError, UnusableDataError
-from mahal.sources import match_features
+from mahal.fitting.sources import match_features
 from mahal.tables import Limits, NotPlainError, numbered, read_table, table_from_json
 from tests.library.tables.saving import encoded, features
 

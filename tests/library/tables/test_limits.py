@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from mahal.errors import TooLargeError
-from mahal.sources import choose_features, match_features
+from mahal.fitting.sources import choose_features, match_features
 from mahal.tables import LONGEST_LABEL, LONGEST_NAME, Limits, read_table
 from tests.library.tables.saving import arrow, features, parquet, saved
 from tests.library.tables.test_formats import FORMS

@@ -15,8 +15,8 @@ import pytest
 
 from mahal.errors import UnusableDataError
 from mahal.options import TableOptions
-from mahal.reading import as_table
 from mahal.tables import Table, TimeSpelling, read_times, time_columns
+from mahal.tables.inputs import as_table
 from tests.library.tables.saving import statistical
 
 START = datetime(2024, 3, 4, 11)

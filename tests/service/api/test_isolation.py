@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from app.api.workers import _while_active
-from mahal.deferred import FEWEST_GROUPS
+from mahal.populations.lazy import FEWEST_GROUPS
 from mahal.tables import write_table
 from tests.servers import PATIENCE, Server, ok, refused, wait_until
 

@@ -1,0 +1,1 @@
+"""Use a running service with the library's own results and errors."""

@@ -1,0 +1,109 @@
+"""Chosen columns as one matrix of numbers, with what their cells had to say."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mahal.columns.kinds import Reason
+from mahal.errors import Place, UnusableDataError, counted, listed, quoted
+from mahal.notes import Note
+from mahal.tables.columns import Floats, cells
+from mahal.tables.layout import SKIP_ROWS
+from mahal.tables.names import require_short_name
+from mahal.tables.numbers import Reading, named_codes, read_numbers
+from mahal.tables.table import Table
+
+# Text among so few rows from the top may be the rest of a header.
+FIRST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Features:
+    """The columns that a model measures, as a matrix.
+
+    `values` has shape (rows, features), in either memory order, with NaN for missing cells. `set_aside` has the names
+    of the other columns, under the reason why each is no feature.
+    """
+
+    names: tuple[str, ...]
+    values: Floats
+    reading_notes: tuple[Note, ...] = ()
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+    set_aside: Mapping[Reason, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """Return the notes on how the cells were read, and on the columns that were set aside."""
+        if not self.set_aside:
+            return self.reading_notes
+        return *self.reading_notes, *(reason.note(names) for reason, names in self.set_aside.items() if names)
+
+
+def gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Features:
+    """These columns as numbers, or an error about the first cell that is none."""
+    for position in positions:
+        require_short_name(table.names[position])
+    if isinstance(table.columns, np.ndarray):
+        whole = isinstance(positions, range) or positions == list(range(len(table.names)))
+        chosen = table.columns if whole else table.columns[positions]
+        return Features(names, without_named(chosen.T.astype(np.float64, copy=False), table), table.notes)
+    values = np.empty((len(positions), table.n_rows))
+    if table.units:  # They come under the features' names, which the columns may lack.
+        own = {
+            table.names[at]: unit for at, name in zip(positions, names, strict=True) if (unit := table.units.get(name))
+        }
+        table = replace(table, units=own)
+    readings = [read_numbers(table, position, out) for position, out in zip(positions, values, strict=True)]
+    for position, reading in zip(positions, readings, strict=True):
+        refuse_bad_cells(table, position, reading, "leave it empty")
+    by_name = dict(zip(names, readings, strict=True))
+    return Features(names, without_named(values.T, table), (*table.notes, *on_readings(by_name)), by_name)
+
+
+def without_named(values: Floats, table: Table) -> Floats:
+    if table.missing and (codes := named_codes(table)):
+        return np.where(np.isin(values, codes), np.nan, values)
+    return values
+
+
+def copyable(text: str) -> str:
+    """A remedy is there to be copied, so only text that could command a terminal is quoted."""
+    return text[:60] if text.isprintable() else quoted(text)
+
+
+def refuse_bad_cells(table: Table, position: int, reading: Reading, remedy: str) -> None:
+    if not (rows := reading.bad_rows):
+        return
+    name, cell = table.names[position], next(cells(table.columns[position][rows[0] : rows[0] + 1]))
+    if len(rows) == table.n_rows > FIRST_ROWS:
+        raise UnusableDataError(
+            f"Column {quoted(name)} holds no numbers, only cells such as {quoted(cell)}, and a feature must. "
+            "Leave it out, name it with id or group_by, or turn its categories into columns of 0 and 1.",
+            [Place(0, name)],
+        )
+    what = f"the text {quoted(cell)}" if isinstance(cell, str) else "a list or an object"
+    others = f", and {len(rows) - 1:,} more cells that are not numbers" if len(rows) > 1 else ""
+    hints = f" If it means no value, say missing={copyable(cell.strip())}." if isinstance(cell, str) else ""
+    if not (rows[0] or table.named):
+        hints += " If that row holds the names, say header=true."
+    elif rows[0] < FIRST_ROWS and table.line_of:
+        hints += f" {SKIP_ROWS}"
+    raise UnusableDataError(
+        f"Column {quoted(name)} has {what} in {table.where(rows[0])}{others}. Correct the cell, or {remedy}.{hints}",
+        [Place(row, name) for row in rows[:5]],
+    )
+
+
+def on_readings(readings: Mapping[str, Reading]) -> Iterator[Note]:
+    for name, reading in readings.items():
+        if reading.unit:
+            message = f"Column {quoted(name)} is read as numbers, without the unit {quoted(reading.unit)}."
+            yield Note("unit_in_cells", message, (name,))
+    if limited := tuple(name for name, reading in readings.items() if reading.n_limits):
+        yield Note(
+            "detection_limits",
+            f"{counted(sum(each.n_limits for each in readings.values()), 'cell')} of {listed(limited)} gave a limit. "
+            "One such as <0.05 is read as half the limit, and one such as >100 as the limit.",
+            limited,
+        )

@@ -1,0 +1,109 @@
+"""A first look at a table: how its columns were read, and which of them are likely to name and to date the rows."""
+
+import io
+import zipfile
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from xml.etree import ElementTree
+
+import numpy as np
+
+from mahal.columns.choosing import date_part_positions
+from mahal.columns.gathering import without_named
+from mahal.columns.kinds import DATE_PART, Reason, reason_by_kind, reason_by_values
+from mahal.errors import UnusableDataError
+from mahal.tables import Table, cells, read_times
+from mahal.tables.columns import sample_of
+from mahal.tables.names import shortened
+from mahal.tables.numbers import read_numbers
+
+N_SHOWN = 5
+# Ids and times stand near the start, and trying every column of a wide table would be slow.
+N_CANDIDATES = 20
+LONGEST_ID = 64
+
+
+@dataclass(frozen=True)
+class ColumnPreview:
+    """`kind` is measurement, text, time, index or empty. A fit uses measurements, and on request any `usable` one."""
+
+    name: str
+    kind: str
+    usable: bool
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Preview:
+    n_rows: int
+    columns: list[ColumnPreview]
+    sheets: list[str]
+    id: str | None
+    time: str | None
+
+
+def preview(table: Table, file: bytes) -> Preview:
+    """`table` has been read from `file`, which is therefore within the limits."""
+    parts = date_part_positions(table)
+    columns = [_column(table, at, DATE_PART if at in parts else None) for at in range(len(table.names))]
+    labels = {
+        at: each
+        for at, each in enumerate(columns)
+        if each.kind not in ("measurement", "empty") and at not in parts and table.names.count(each.name) == 1
+    }
+    candidates = list(islice(labels.items(), N_CANDIDATES))
+    times = [each.name for _, each in candidates if each.kind != "index" and _holds_times(table, each.name)]
+    columns = [replace(each, kind="time") if each.name in times else each for each in columns]
+    distinct = [each.name for at, each in candidates if _names_rows(table, at)]
+    likely_id = min(distinct, key=times.__contains__, default=None)
+    sheets = _sheets(file) if table.line_word == "sheet row" else []
+    return Preview(table.n_rows, columns, sheets, likely_id, _likely_time(table, times, distinct))
+
+
+def _column(table: Table, position: int, reason: Reason | None) -> ColumnPreview:
+    shown = ["" if cell is None else shortened(str(cell)) for cell in cells(table.columns[position][:N_SHOWN])]
+    reason = reason or reason_by_kind(table, position)
+    if reason is None and table.n_rows:
+        with suppress(UnusableDataError):  # The cells are shown as they stand, and a fit says what is wrong.
+            bad_rows = read_numbers(table, position, values := np.empty(table.n_rows)).bad_rows
+            values = without_named(values, table)
+            if not (reason := reason_by_values(table, position, values, len(bad_rows))):
+                shown = [text if row in bad_rows else _number(values[row]) for row, text in enumerate(shown)]
+    kind = reason.code.removesuffix("_column") if reason else "measurement"
+    return ColumnPreview(table.names[position], kind, not reason or reason.usable, shown)
+
+
+def _number(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:.10g}"
+
+
+def _names_rows(table: Table, position: int) -> bool:
+    sample = sample_of(table.columns[position])
+    texts = {str(cell) for cell in sample if cell is not None and not isinstance(cell, list | dict | bytes)}
+    # Real ids have the odd repeat or gap, and a category has many.
+    return len(texts) > 0.9 * len(sample) and max(map(len, texts)) <= LONGEST_ID
+
+
+def _holds_times(table: Table, name: str) -> bool:
+    try:
+        read_times(table, name)
+    except UnusableDataError:
+        return False
+    return True
+
+
+def _likely_time(table: Table, times: list[str], distinct: list[str]) -> str | None:
+    """A date that repeats may have its time of day in the next column."""
+    pair = ",".join(times[:2])
+    is_split = len(times) > 1 and times[0] not in distinct and _holds_times(table, pair)
+    return pair if is_split else next(iter(times), None)
+
+
+def _sheets(file: bytes) -> list[str]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(file)) as archive:
+            book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    except (zipfile.BadZipFile, KeyError, ElementTree.ParseError):
+        return []
+    return [sheet.get("name", "") for sheet in book.iterfind("{*}sheets/{*}sheet")]

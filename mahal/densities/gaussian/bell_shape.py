@@ -1,0 +1,97 @@
+"""Is the majority of the rows bell-shaped? If so, the MCD's p-values hold, and whatever it flags is an outlier."""
+
+import numpy as np
+from scipy import special
+
+from mahal.arrays import Floats, Mask, evenly_spaced, project
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
+from mahal.covariance.rounding import FEWEST_LEVELS, count_levels
+from mahal.cutoffs.distribution import NullDistribution
+from mahal.steps.skew import Candidates
+
+# The default alpha of 2.5% may flag this share with no further test, which saves their time on clean rows.
+TOLERATED_SHARE = 0.035
+# Rows with a smaller p-value may be outliers, so they say nothing about the majority.
+EDGE = 0.001
+# Gaussian rows have 4.9% between the edge and p = 0.05.
+TOLERATED_SHELL = 0.06
+# In nats. With 100 rows of five features, about 5% of contaminated Gaussian tables reach these, and all t(3) ones.
+TAIL_GAIN, TRANSFORM_GAIN = 1.0, 2.0
+# More rows would only reveal departures too slight to matter.
+MOST_ROWS, MOST_TRANSFORMED_ROWS = 2000, 500
+# Before more rows than this are flagged, each column of the majority must look Gaussian too: what real tables have
+# at a few times the cutoff is a second kind of row, such as another pitch or species. Farther ones are outliers anyway.
+MANY_SHARE, FAR_CUTOFFS = 0.1, 3
+# A small cluster's valley lies at about this share of its distance. The width is in standard deviations.
+VALLEY, VALLEY_WIDTH = 0.6, 1.5
+_SCALES = np.geomspace(0.35, 2, 15)[:, None]
+
+
+def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: int) -> bool:
+    """`squares` are the rows' under an MCD fit, and `null` is what Gaussian rows would have."""
+    flagged = squares[squares > (cutoff := null.threshold_squared(0.025))]
+    if special.bdtrc(len(flagged) - 1, len(rows), TOLERATED_SHARE) > 0.05:
+        return True
+    inside = np.flatnonzero(squares < null.threshold_squared(EDGE))
+    if len(inside) < max(len(rows) / 3, rank + 2):
+        return False
+    inside = inside[np.argsort(squares[inside])[evenly_spaced(len(inside), MOST_ROWS)]]
+    inside = inside[~_is_of_cluster(rows, squares, cutoff, rows[inside])]
+    in_shell = np.count_nonzero(squares[inside] > null.threshold_squared(0.05))
+    if special.bdtrc(in_shell - 1, len(inside), TOLERATED_SHELL) < 0.001:
+        return False
+    some = squares[inside[evenly_spaced(len(inside), 100)]]
+    if _tail_gain(null.p_values(some), rank) * len(inside) > TAIL_GAIN:
+        return False
+    some_rows = rows[inside[evenly_spaced(len(inside), max(MOST_TRANSFORMED_ROWS, 5 * rank))]]
+    is_doubtful = len(flagged) > MANY_SHARE * len(rows) and np.median(flagged) < FAR_CUTOFFS**2 * cutoff
+    if is_doubtful and not _has_gaussian_columns(some_rows):
+        return False
+    return Candidates(some_rows).largest_gain() < TRANSFORM_GAIN
+
+
+def _is_of_cluster(rows: Floats, squares: Floats, cutoff: float, inner: Floats) -> Mask:
+    """Which `inner` rows are the near edge of a cluster of flagged rows, and would pass for skew or a heavy tail.
+
+    Towards a cluster, the rows thin out and then grow denser again. A tail only thins out.
+    """
+    majority = Gaussian.of(Moments.of(inner))
+    flagged = np.flatnonzero(squares > cutoff)
+    centre = np.median(majority.whiten(rows[flagged[evenly_spaced(len(flagged), MOST_ROWS)]]), axis=0)
+    if (distance := float(np.linalg.norm(centre))) < 2 * VALLEY_WIDTH:
+        return np.zeros(len(inner), bool)
+    direction, valley = centre / distance @ majority.axes, VALLEY * distance
+    along = project(rows[evenly_spaced(len(rows), 10 * MOST_ROWS)], majority.mean, direction[None])
+    in_valley, on_peak = (np.count_nonzero(np.abs(along - at) < VALLEY_WIDTH / 2) for at in (valley, distance))
+    return np.asarray(((inner - majority.mean) @ direction > valley) & (in_valley <= on_peak))
+
+
+def _has_gaussian_columns(rows: Floats) -> bool:
+    """By their skewness and kurtosis (Jarque and Bera 1987). Flags and codes are exempt while they are the fewer."""
+    is_measured = count_levels(rows) >= FEWEST_LEVELS
+    if is_measured.mean() <= 0.5:
+        return False
+    rows = rows[:, is_measured]
+    centred = rows - rows.mean(axis=0)
+    squares = (scores := centred / centred.std(axis=0)) ** 2
+    skewness, kurtosis = (squares * scores).mean(axis=0), (squares**2).mean(axis=0) - 3
+    statistics = len(rows) / 6 * (skewness**2 + kurtosis**2 / 4)
+    return bool((special.chdtrc(2, statistics) * len(statistics) > 0.01).all())
+
+
+def _tail_gain(p_values: Floats, rank: int) -> float:
+    """For each row, by how much a t is likelier than a Gaussian. Both are cut off at the edge, and may be rescaled."""
+    squares, edge = (
+        special.chdtri(rank, p_values.clip(EDGE, 1 - 1e-9)) / _SCALES,
+        special.chdtri(rank, EDGE) / _SCALES[:, 0],
+    )
+    half = rank / 2
+    shared = -half * np.log(_SCALES[:, 0])
+    gaussian = shared - squares.mean(axis=1) / 2 - half * np.log(2) - np.log(special.chdtr(rank, edge))
+    best = -np.inf
+    for degrees in 4, 10:
+        constant = special.gammaln(half + degrees / 2) - special.gammaln(degrees / 2) - half * np.log(degrees)
+        density = constant - (half + degrees / 2) * np.log1p(squares / degrees).mean(axis=1)
+        best = max(best, (shared + density - np.log(special.fdtr(rank, degrees, edge / rank))).max())
+    return float(best - gaussian.max())

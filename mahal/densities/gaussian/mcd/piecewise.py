@@ -1,0 +1,71 @@
+"""The MCD of rows held in pieces: the search runs on a uniform sample, and the last steps on sums over all pieces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mahal.arrays import Floats, Mask
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
+from mahal.covariance.source import Total
+from mahal.densities.gaussian.mcd.fitting import McdSolution, Search, fit_mcd
+from mahal.densities.gaussian.mcd.reweighting import inliers
+from mahal.densities.gaussian.mcd.space import SearchSpace
+
+# A work budget: each step is a pass over all the pieces, and the sample's optimum is already near.
+C_STEPS = 2
+
+
+def fit_in_pieces(sample: Floats, search: Search, total: Total) -> McdSolution:
+    """The sample's solution, concentrated and reweighted over all rows. Its masks are still those of the sample."""
+    found = fit_mcd(sample, search)
+    if not found.gaussian.rank:  # Fences around a sample of equal rows would shut out the only rows that vary.
+        found = found._replace(space=replace(found.space, fences=()))
+    space = found.space
+    if len(space.searched):
+        used, raw, kept = _trimmed(found, sample, total)
+    else:
+        used = raw = kept = total("Fitting", lambda rows: [Moments.of(rows, space.admits(rows))])[0]
+    n_candidates = max(round(found.support.n_candidates / found.used.sum() * used.weight), int(raw.weight))
+    support = found.support._replace(n_candidates=n_candidates)
+    return found._replace(gaussian=space.estimate(kept, used), raw=raw, support=support)
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """An MCD subset as a rule that each piece can apply alone: the rows within `limit` of `nearest`."""
+
+    space: SearchSpace
+    pilot: Gaussian
+    nearest: Gaussian
+    limit: float
+
+    def apply(self, rows: Floats) -> tuple[Mask, Floats, Mask]:
+        """The admitted rows, the coordinates of all rows, and the subset."""
+        admitted, coordinates = self.space.admits(rows), self.space.coordinates(rows)
+        # A relation that the whole sample keeps has no fence, and its rare breaks are outliers.
+        admitted &= ~self.pilot.breaks_relation(rows)
+        return admitted, coordinates, admitted & (self.nearest.squared_distances(coordinates) <= self.limit)
+
+    def moments(self, rows: Floats) -> list[Moments]:
+        _, coordinates, subset = self.apply(rows)
+        return [Moments.of(coordinates, subset)]
+
+
+def _trimmed(found: McdSolution, sample: Floats, total: Total) -> Sequence[Moments]:
+    """The moments of the admitted rows, of the raw subset, and of the inliers."""
+    seen, subset = found.space.coordinates(sample[found.used]), found.support.subset[found.used]
+    share, raw = float(subset.mean()), Moments.of(seen, subset)
+    for step in range(C_STEPS):
+        nearest = Gaussian.of(raw)
+        # The sample's quantile stands in for that of all rows, which would take passes of its own.
+        limit = np.quantile(nearest.squared_distances(seen), share, method="lower") if share < 1 else np.inf
+        cut = _Cut(found.space, found.gaussian, nearest, float(limit))
+        (raw,) = total(f"Concentrating, {step + 1} of {C_STEPS}", cut.moments)
+
+    def reweighted(rows: Floats) -> list[Moments]:
+        admitted, coordinates, subset = cut.apply(rows)
+        return [Moments.of(rows, each) for each in (admitted, subset, admitted & inliers(coordinates, raw, share))]
+
+    return total("Reweighting", reweighted)

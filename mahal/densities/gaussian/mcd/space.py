@@ -1,0 +1,127 @@
+"""Which directions the subset search sees, and which rows it may choose from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mahal.arrays import EPSILON, Floats, Mask, project
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
+from mahal.covariance.relations import ROUNDING
+from mahal.covariance.screening import Bounds
+from mahal.densities.gaussian.mcd.reweighting import reweighted_covariance
+from mahal.densities.gaussian.mcd.ties import (
+    Fence,
+    median_slopes,
+    plausible_bounds,
+    tied_columns,
+    whitening,
+    with_tied_spread,
+)
+
+# With at most this share of exceptions, a relation is exact.
+RARE_IN_RELATION = 0.1
+# If the inliers keep no more than this share of a tied direction's variance, the search has rejected a level.
+# Without the second search that follows, a fifth of the rows can be flagged for an ordinary level.
+LOST_LEVEL_VARIANCE = 0.5
+# It cuts one Gaussian value in 16,000, so the rows within it need no consistency factor.
+FENCE_DEVIATIONS = 4
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    """The search sees the rows along `searched`, (r, p). The spread along `tied`, (k, p), comes from all rows.
+
+    Rows outside any of the `fences` take no part in either.
+    """
+
+    origin: Floats
+    searched: Floats
+    tied: Floats
+    fences: tuple[Fence, ...] = ()
+
+    def admits(self, rows: Floats) -> Mask:
+        admitted = np.ones(len(rows), bool)
+        for fence in self.fences:
+            admitted &= fence.holds(rows)
+        return admitted
+
+    def coordinates(self, rows: Floats) -> Floats:
+        is_plain = np.array_equal(self.searched, np.eye(rows.shape[1]))
+        return rows if is_plain else project(rows, self.origin, self.searched)
+
+    def estimate(self, kept: Moments, all_moments: Moments) -> Gaussian:
+        if not len(self.searched):
+            return Gaussian.of(all_moments)
+        if len(self.tied):
+            return with_tied_spread(kept, all_moments, self.tied, len(self.searched))
+        return Gaussian(kept.mean, reweighted_covariance(kept, len(self.searched)))
+
+
+def around_tied_columns(rows: Floats, *, also_nearly: bool) -> SearchSpace:
+    """The space to start from: it searches the columns that are not tied."""
+    p = rows.shape[1]
+    tied, columns = tied_columns(rows, also_nearly=also_nearly), np.eye(p)
+    space = SearchSpace(rows[0].copy(), columns[~tied], columns[tied])
+    if tied.any():
+        values = rows[:, tied]
+        bounds = plausible_bounds(values, 8 * EPSILON * np.abs(np.median(values, axis=0)) + 1e-300, rare_share=0)
+        space = _fenced(space, Fence(np.zeros(p), columns[tied], bounds), rows)
+    return space
+
+
+def given_tied_values(rows: Floats, space: SearchSpace, inner: Moments, all_moments: Moments) -> SearchSpace | None:
+    """The searched directions as residuals of a regression on the tied ones, if the search rejected a tied level.
+
+    That happens when a flag moves the other columns, as switching a machine on does.
+    """
+    if not (len(space.tied) and len(space.searched)):
+        return None
+    tied = whitening(space.tied, all_moments)
+    if not len(tied) or np.linalg.eigvalsh(tied @ inner.covariance @ tied.T)[0] > LOST_LEVEL_VARIANCE:
+        return None
+    searched = whitening(space.searched, inner)
+    slopes = median_slopes(project(rows, inner.mean, searched), project(rows, inner.mean, tied))
+    return replace(space, searched=searched - slopes @ tied) if len(searched) == len(space.searched) else None
+
+
+def without_flat_directions(rows: Floats, space: SearchSpace, used: Mask, cores: Sequence[Mask]) -> SearchSpace | None:
+    """A space for another try, if one of the cores lies in a plane that other used rows leave."""
+    all_moments = Moments.of(rows, used)
+    white, whole = whitening(space.searched, all_moments), Gaussian.of(all_moments)
+    for members in cores:
+        inner = Moments.of(rows, members)
+        variances, turn = np.linalg.eigh(white @ inner.covariance @ white.T)
+        # Whitening magnifies the rounding of a zero variance by the condition number.
+        n_flat = int(np.count_nonzero(variances < 1e-8 + 1e-13 * whole.condition_number))
+        if (count := min(whole.rank - Gaussian.of(inner).rank, n_flat)) > 0:
+            break
+    else:
+        return None
+    flat, rest = np.split(turn.T @ white, [count])
+    values = project(rows[used], inner.mean, flat)
+    # Any basis of the flat directions would do, and rounding would pick one. Fourth moments pick it instead.
+    turn = np.linalg.eigh(values.T * (values**2).sum(axis=1) @ values)[1]
+    flat, values = turn.T @ flat, values @ turn
+    noise = np.full(count, min(max(ROUNDING**2, 20 * values[members[used]].std()), ROUNDING))
+    bounds = plausible_bounds(values, noise, RARE_IN_RELATION)
+    spread = replace(space, searched=rest, tied=np.vstack([space.tied, flat]))
+    fenced = _fenced(spread, Fence(inner.mean, flat, bounds), rows)
+    return fenced if fenced is spread else replace(fenced, tied=np.vstack([space.tied, flat[bounds.reach > noise]]))
+
+
+def without_search(gaussian: Gaussian) -> SearchSpace:
+    """All directions are tied, within a fence around the Gaussian."""
+    p, bounds = len(gaussian.mean), Bounds(np.zeros(gaussian.rank), np.full(gaussian.rank, FENCE_DEVIATIONS))
+    return SearchSpace(gaussian.mean, np.empty((0, p)), np.eye(p), (Fence(gaussian.mean, gaussian.axes, bounds),))
+
+
+def _fenced(space: SearchSpace, fence: Fence, rows: Floats) -> SearchSpace:
+    """The space with one more fence, unless that would shut out the majority, or leave too few rows for a fit."""
+    fenced = replace(space, fences=(*space.fences, fence))
+    admitted = fenced.admits(rows)
+    if admitted.all():
+        return fenced
+    inner = Gaussian.of(Moments.of(rows, admitted))
+    return fenced if inner.rank and admitted.sum() >= max(len(rows) / 2, inner.rank + 2) else space

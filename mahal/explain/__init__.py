@@ -1,0 +1,1 @@
+"""Say in words why rows are flagged."""

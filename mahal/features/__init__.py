@@ -1,1 +1,0 @@
-"""Which columns are features, and the steps that they take before they are measured."""

@@ -1,0 +1,88 @@
+"""Does a text column name a separate cluster of the rows, as a species or a site does? Then it names groups."""
+
+from collections.abc import Iterable
+from itertools import compress
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from mahal.arrays import Floats, Indices
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.moments import Moments
+from mahal.covariance.rounding import FEWEST_LEVELS, count_levels
+from mahal.errors import MahalError
+from mahal.limits import MOST_COVARIANCE_CELLS
+from mahal.populations.groups import Groups, key_of
+from mahal.tables import Table, cells
+
+# A smaller cluster may well be a batch of bad rows.
+LEAST_SHARE = 0.2
+# In standard deviations within the groups. Neighbouring slices of one column, such as age bands, are 3.5 apart.
+SEPARATION = 5
+# Work budgets.
+MOST_LABELS, MOST_ROWS_A_GROUP = 50, 2000
+# Smaller groups, such as the countries of a panel, give fits so loose that the table as a whole is judged better.
+FEWEST_ROWS, FEWEST_ROWS_A_FEATURE = 10, 4
+# The share of the rows that groups of this size must hold.
+LEAST_COVERED = 0.8
+
+
+def naming_column(table: Table, candidates: Iterable[str], values: Floats) -> Groups | None:
+    """Of the candidates that separate the rows, the one whose groups are tightest."""
+    found: list[tuple[float, int, Groups]] = []
+    for name in candidates:
+        try:
+            if len(set(map(key_of, cells(table.columns[table.require([name])[0]][: 4 * MOST_LABELS])))) > MOST_LABELS:
+                continue
+            groups = Groups.found_in(table, name)
+        except (MahalError, ValueError):
+            continue  # A column that is not used causes no refusal.
+        if not 1 < len(groups.labels) <= min(MOST_LABELS, MOST_COVARIANCE_CELLS // values.shape[1] ** 2):
+            continue
+        if separate := _if_separate(values, {at: np.asarray(rows) for at, rows in groups.own(table).rows.items()}):
+            volume, numbers = separate
+            found.append(
+                (volume, len(found), Groups(name, tuple(groups.labels[at] for at in numbers), is_optional=True))
+            )
+    return min(found)[-1] if found else None
+
+
+def _if_separate(values: Floats, rows_of: dict[int, Indices]) -> tuple[float, list[int]] | None:
+    """If the groups fall into separate clusters: the log-determinant within them, and those that deserve a fit."""
+    fewest = max(FEWEST_ROWS, FEWEST_ROWS_A_FEATURE * values.shape[1])
+    numbers = [number for number, rows in rows_of.items() if len(rows) >= fewest]
+    parts = [rows_of[number] for number in numbers]
+    sizes = np.array([len(rows) for rows in parts])
+    if len(parts) < 2 or sizes.sum() < LEAST_COVERED * len(values):
+        return None
+    samples = [values[rows[:: len(rows) // MOST_ROWS_A_GROUP + 1]] for rows in parts]
+    samples = [np.where(np.isinf(rows), np.nan, rows) for rows in samples]
+    centres = np.array([_medians(rows) for rows in samples])
+    residuals = np.vstack([rows - centre for rows, centre in zip(samples, centres, strict=True)])
+    spread = _medians(np.abs(residuals))
+    # A feature with few values may be no more than a code for the label.
+    usable = (spread > 0) & np.isfinite(centres).all(axis=0) & (count_levels(np.vstack(samples)) >= FEWEST_LEVELS)
+    n, p = len(residuals), int(usable.sum())
+    if not 0 < p < n / 4:
+        return None
+    # Clipped at about four standard deviations, so that outliers do not blur the groups.
+    scaled = np.nan_to_num(residuals[:, usable] / spread[usable]).clip(-6, 6)
+    covariance = Moments.of(scaled).covariance
+    # Medians do not keep the relations that rows do, so each column has their error added.
+    within = Gaussian(np.zeros(p), covariance + np.diag(covariance.diagonal()) * 10 / sizes.min())
+    white = within.whiten(centres[:, usable] / spread[usable])
+    squares = ((white[:, None] - white) ** 2).sum(axis=2) - p * (1 / sizes[:, None] + 1 / sizes)
+    n_clusters, cluster_of = connected_components(squares < SEPARATION**2)
+    shares = np.bincount(cluster_of, sizes) / len(values)
+    # Ten machines may have a tenth each, but a cluster with under half of an even share is a batch of bad rows.
+    is_group = shares >= min(LEAST_SHARE - 1e-9, 0.5 / n_clusters)
+    if shares[is_group].sum() - shares.max() < LEAST_SHARE - 1e-9:
+        return None
+    volume = np.linalg.slogdet(within.covariance)[1] + 2 * np.log(spread[usable]).sum()
+    return float(volume), list(compress(numbers, is_group[cluster_of]))
+
+
+def _medians(rows: Floats) -> Floats:
+    """Of the cells that each column has. Gaps sort last."""
+    counts = np.count_nonzero(~np.isnan(rows), axis=0)
+    return np.asarray(np.sort(rows, axis=0)[counts // 2, np.arange(rows.shape[1])])

@@ -1,1 +1,0 @@
-"""Robust principal components, for tables that are too wide for a covariance. Nothing here is p × p."""

@@ -1,0 +1,1 @@
+"""Change the rows before they are measured, in ways that can be undone."""

@@ -1,0 +1,123 @@
+"""Roots and logarithms, which make skewed columns more like a bell."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+
+from mahal.arrays import BLOCK_CELLS, FEWEST_BLOCK_ROWS, Floats, Indices, Mask, blocks
+from mahal.document.schema import TransformDocument
+from mahal.errors import InvalidModelError, listed, quoted
+from mahal.notes import Note
+
+# Power 0 is the logarithm.
+NAMES = {0.5: "square_root", 0.25: "fourth_root", 0.0: "log"}
+_POWERS = {name: power for power, name in NAMES.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Transforms:
+    """Column j becomes (x + shifts[j]) ** powers[j]. A column with power 1 stays as it is.
+
+    Below `knots[j]` the curve goes on along its tangent, so a zero or a negative value has a finite place, the
+    farther out the lower it is.
+    """
+
+    powers: Floats
+    shifts: Floats
+    knots: Floats
+
+    @cached_property
+    def columns(self) -> Mask:
+        return np.asarray(self.powers != 1)
+
+    def apply(self, rows: Floats) -> Floats:
+        if rows.size <= max(BLOCK_CELLS, FEWEST_BLOCK_ROWS * rows.shape[1]):
+            return self._of_columns(rows.T).T
+        columns = np.empty(rows.shape[::-1])
+        for block in blocks(rows):
+            columns[:, block] = self._of_columns(rows[block].T)
+        return columns.T
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def to_original(self, rows: Floats) -> Floats:
+        at_knots = self.apply(self.knots[None])[0]
+        on_curve = np.where(self.powers == 0, np.exp(rows), rows ** (1 / np.where(self.powers, self.powers, 1)))
+        on_tangent = self.knots + (rows - at_knots) / self._curve[-1][:, 0]
+        return np.where(self.columns, np.where(rows > at_knots, on_curve - self.shifts, on_tangent), rows)
+
+    def slopes(self, row: Floats) -> Floats:
+        """Return each column's derivative at a (p,) row in the columns' own units."""
+        return self._slopes_at(np.maximum(row, self.knots))
+
+    def log_slopes(self, transformed: Floats) -> Floats:
+        """Each column's mean log-derivative at some rows, given after `apply`: its part of their likelihood."""
+        at_knots, is_root = self.apply(self.knots[None])[0], self.columns & (self.powers > 0)
+        logs = np.maximum(transformed, at_knots)
+        logs[:, is_root] = np.log(logs[:, is_root]) / self.powers[is_root]
+        return np.asarray(np.log(np.where(is_root, self.powers, 1)) + (self.powers - 1) * logs.mean(axis=0))
+
+    def to_document(self, features: Sequence[str]) -> dict[str, Any]:
+        columns = zip(features, self.powers.tolist(), self.shifts.tolist(), self.knots.tolist(), strict=True)
+        return {
+            "transforms": [
+                {"feature": name, "function": NAMES[power], "shift": shift, "linear_below": knot}
+                for name, power, shift, knot in columns
+                if power != 1
+            ]
+        }
+
+    @classmethod
+    def from_document(cls, stated: Sequence[TransformDocument], features: Sequence[str]) -> Self:
+        positions, p = {name: at for at, name in enumerate(features)}, len(features)
+        powers, shifts, knots = np.ones(p), np.zeros(p), np.zeros(p)
+        for each in stated:
+            if (at := positions.pop(each.feature, None)) is None or each.linear_below + each.shift < 1e-200:
+                raise InvalidModelError(
+                    f"The transform of {quoted(each.feature)} is impossible. Give one for a feature at most, "
+                    "with linear_below + shift above 0."
+                )
+            powers[at], shifts[at], knots[at] = _POWERS[each.function], each.shift, each.linear_below
+        return cls(powers, shifts, knots)
+
+    def notes(self, features: Sequence[str]) -> Iterator[Note]:
+        if not self.columns.any():
+            return
+        kinds = {name: list(compress(features, self.powers == power)) for power, name in NAMES.items()}
+        parts = [f"the {kind.replace('_', ' ')} of {listed(names)}" for kind, names in kinds.items() if names]
+        message = f"Distances use {', and '.join(parts)}. Values and reasons are in the columns' own units."
+        yield Note("transformed", message, tuple(compress(features, self.columns)))
+
+    @cached_property
+    def _curve(self) -> tuple[Floats, Floats, Floats]:
+        """(p, 1) arrays of the knots, the shifts and the tangents' slopes. A column that stays has no knot."""
+        knots, shifts = np.where(self.columns, self.knots, -np.inf), np.where(self.columns, self.shifts, 0)
+        return knots[:, None], shifts[:, None], self._slopes_at(self.knots)[:, None]
+
+    def _slopes_at(self, row: Floats) -> Floats:
+        return np.asarray(np.where(self.powers, self.powers, 1) * (row + self.shifts) ** (self.powers - 1))
+
+    @cached_property
+    def _functions(self) -> list[tuple[np.ufunc, Indices | slice]]:
+        """With the columns that take each. A fourth root is two square roots."""
+        takers = (np.log, self.powers == 0), (np.sqrt, self.columns & (self.powers > 0)), (np.sqrt, self.powers == 0.25)
+        return [(function, slice(None) if own.all() else np.flatnonzero(own)) for function, own in takers if own.any()]
+
+    def _of_columns(self, columns: Floats) -> Floats:
+        knots, shifts, slopes = self._curve
+        result: Floats = np.array(columns, order="C")
+        is_below = result < knots
+        if any_below := np.count_nonzero(is_below):
+            at, row = np.divmod(np.flatnonzero(is_below), result.shape[1])
+            result[at, row] = knots[at, 0]
+        result += shifts
+        for function, own in self._functions:
+            part = result[own]
+            result[own] = function(part, out=part)
+        if any_below:
+            with np.errstate(over="ignore", invalid="ignore"):
+                result[at, row] += (columns[at, row] - knots[at, 0]) * slopes[at, 0]
+        return result

@@ -1,4 +1,4 @@
-"""The library as a scikit-learn outlier detector."""
+"""Offer the library as a scikit-learn outlier detector."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mahal.arrays import Floats
+from mahal.densities.abilities import HasCovariance
 from mahal.errors import MahalError
 from mahal.functions import fit
 from mahal.notes import warn_of
@@ -79,25 +80,28 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             self.model_ = fit(rows, FitOptions.of(self.get_params() | columns))
         warn_of(self.model_.notes)
         population = self.model_.population
+        density = population.density
         self.location_ = population.to_original(self.model_.mean[None])[0]
-        self.covariance_ = None if self.model_.has_subspaces else population.covariance_in_original_units()
-        self._null = population.null(self.model_.cutoff, self.model_.alpha)
+        self.covariance_ = None
+        if isinstance(density, HasCovariance):
+            self.covariance_ = population.covariance_to_original(density.gaussian.covariance)
+        self._null = population.null(self.model_.alpha)
         self.offset_ = -(self._null.threshold_squared(self.model_.alpha) ** 0.5)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """-1 for an outlier, and 1 for any other row."""
+        """Return -1 for an outlier, and 1 for any other row."""
         return np.where(self._scores(X).is_outlier, -1, 1)
 
     def mahalanobis(self, X: ArrayLike) -> Floats:
-        """Squared distances, as scikit-learn's covariance estimators give."""
+        """Return squared distances, as scikit-learn's covariance estimators give."""
         return self._scores(X).distance_squared
 
     def p_values(self, X: ArrayLike) -> Floats:
         return self._scores(X).p_value
 
     def score_samples(self, X: ArrayLike) -> Floats:
-        """Minus the distance. A row with gaps has that of a complete row with its p-value, and an empty row 0."""
+        """Return minus the distance. A row with gaps has that of a complete row as rare, and an empty row 0."""
         scores = self._scores(X)
         squares, partial = scores.distance_squared.copy(), scores.require_rows().judgements[0].distances.partial
         partial = partial[scores.p_value[partial] > 1e-100]
@@ -105,7 +109,7 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         return -np.sqrt(np.nan_to_num(squares))
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """How far inside the threshold each row is."""
+        """Return how far inside the threshold each row is."""
         return np.asarray(self.score_samples(X) - self.offset_)
 
     def _scores(self, X: ArrayLike) -> Scores:

@@ -1,12 +1,13 @@
-"""The library's functions."""
+"""Offer the library's functions: `detect`, `fit`, `load` and `distances`."""
 
 import os
 import re
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from mahal.fitting.assembly import fit_source, fit_table
+from mahal.fitting.detection import detect_table
 from mahal.fitting.sources import RowSource
-from mahal.fitting.tables import detect_table, fit_source, fit_table
 from mahal.keywords import DetectKeywords, FitKeywords, MetricKeywords
 from mahal.model import Model
 from mahal.notes import warn_of
@@ -26,7 +27,7 @@ from mahal.tables.inputs import (
 )
 
 
-def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpack[DetectKeywords]) -> Scores:
+def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpack[DetectKeywords]) -> Scores[Model]:
     """Fit a model on a table's rows, and flag the unusual ones among them.
 
     Parameters
@@ -97,7 +98,7 @@ def fit(data: Data, options: FitOptions | None = None, /, **keywords: Unpack[Fit
     array([3., 3.])
     """
     given = FitOptions.either(options, keywords)
-    model = fit_source(data, given).model if isinstance(data, RowSource) else fit_table(as_table(data, given), given)
+    model = fit_source(data, given) if isinstance(data, RowSource) else fit_table(as_table(data, given), given).model
     if not options:
         warn_of(model.notes)
     return model

@@ -119,6 +119,12 @@ def lasting(notes_of_fit: Iterable[Note]) -> Iterator[Note]:
     return (note for note in notes_of_fit if note.code in _LASTING)
 
 
+def unless_told(notes: Iterable[Note], told: Iterable[Note]) -> tuple[Note, ...]:
+    """Return the notes of the kinds that have not been told yet."""
+    codes = {note.code for note in told}
+    return tuple(note for note in notes if note.code not in codes)
+
+
 def columns_with_gaps(features: Sequence[str], counts: Sequence[int]) -> tuple[str, ...]:
     """Return the features that have a gap, from each one's count of them. The one with the most comes first."""
     order = sorted(range(len(counts)), key=lambda at: -counts[at])

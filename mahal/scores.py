@@ -1,25 +1,22 @@
-"""The result of detect and score."""
+"""Define the result of detect and score."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 import pyarrow as pa
+from typing_extensions import TypeVar
 
-from mahal import notes as all_notes
 from mahal.arrays import Floats, Indices, Mask, smallest
-from mahal.covariance.distances import RowDistances, measure
-from mahal.covariance.gaussian import Gaussian
-from mahal.covariance.source import RowSource
-from mahal.cutoffs.distribution import NullDistribution
-from mahal.errors import InvalidOptionError, TooLargeError
+from mahal.errors import InvalidOptionError
 from mahal.explain.explanations import Explanations
-from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
+from mahal.explain.scored_rows import ScoredRows
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
-from mahal.populations.groups import Membership
+from mahal.populations.parameters import Parameters
+from mahal.populations.writing import write_document
 from mahal.results import Result
 from mahal.tables import (
     Column,
@@ -38,83 +35,23 @@ from mahal.tables import (
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mahal.model import Model
+# `mahal.Model` makes scores, so this module cannot import it. Its methods put it in here.
+ModelT = TypeVar("ModelT", bound=Parameters, default=Parameters, covariant=True)
+Encoder: TypeAlias = Callable[["Scores"], bytes]
 
 # Reasons are found for this many cells at a time, so there is no limit on them.
 REASONED_CELLS = 2**17
 
 
-class Judgement(NamedTuple):
-    """Of one population's rows. `null` is that of its complete rows.
+class Received(NamedTuple):
+    """What a service has said of the flagged rows, which a client cannot work out for itself."""
 
-    If a row's explanation depends on other rows, `explain` gives it, from its position in the table and its values.
-    """
-
-    distances: RowDistances
-    p_values: Floats
-    null: NullDistribution
-    explain: Callable[[Indices, Floats], Floats] | None = None
-
-
-class Matched(NamedTuple):
-    """A table, its values of a model's features, and the population and the id of each row."""
-
-    table: Table
-    values: Floats
-    membership: Membership
-    ids: pa.Array | None
-    notes: tuple[Note, ...]
-
-
-class ScoredRows(NamedTuple):
-    """What explanations and charts need. `is_training` says that the model was fitted on these very rows."""
-
-    model: "Model"
-    values: Floats
-    membership: Membership
-    judgements: Mapping[int, Judgement]
-    is_training: bool
-
-    def explain(self, rows: Indices, squares: Floats) -> Explanations:
-        features, populations = self.model.features, self.model.populations
-        if len(rows) * len(features) > MOST_EXPLAINED_CELLS:
-            raise TooLargeError(
-                f"{len(rows):,} rows are too many to explain. "
-                f"Ask for the farthest with top={MOST_EXPLAINED_CELLS // len(features)} or less."
-            )
-        require_modest_text(len(rows) * sum(map(len, features)))
-        values, membership = self.values[rows], self.membership.among(rows, len(self.values))
-
-        def of_population(number: int, own: Floats) -> Floats:
-            in_context = self.judgements[number].explain
-            return in_context(rows[membership.rows[number]], own) if in_context else populations[number].explain(own)
-
-        parts = membership.map(of_population, values)
-        return Explanations.of(
-            rows,
-            features,
-            values,
-            squares[rows],
-            membership.join(parts, (len(rows), 5, len(features))),
-            self.model.has_subspaces,
-        )
-
-    def cutoffs(self, asked: Cutoff | None) -> set[Cutoff]:
-        """Return the cutoffs that judged the rows. Unless one was asked for, each group has its own."""
-        return {asked or self.model.populations[number].cutoff for number in self.judgements}
-
-    def classical_distances(self) -> Floats:
-        """Under the plain mean and covariance of these same rows, for comparison."""
-
-        def of_population(number: int, rows: Floats) -> Floats:
-            rows = self.model.populations[number].transformed(rows)
-            return measure(Gaussian.of(RowSource.of(rows, self.model.features).moments), rows).squares
-
-        return np.sqrt(self.membership.join(self.membership.map(of_population, self.values), (len(self.values),)))
+    explanations: Explanations | None
+    reasons: list[str] | None
 
 
 @dataclass(eq=False, repr=False)
-class Scores(Result):
+class Scores(Result, Generic[ModelT]):
     """How unusual each row of a table is.
 
     Attributes
@@ -132,6 +69,9 @@ class Scores(Result):
     t2, q, q_threshold : ndarray, ndarray, float, or None
         From a pca model: each row's squared distance within the components and off them. A row is flagged when
         `t2` passes `threshold_squared`, or `q` passes `q_threshold`.
+    columns, sections : mapping
+        What the model's kind of density adds to the result, by name: a number for each row, such as `t2`, and a
+        part of the whole, such as `episodes`.
     id, group : pyarrow.Array or None
         Each row's id and group.
     rows : ndarray or None
@@ -143,6 +83,8 @@ class Scores(Result):
         From a series model: the stretches of flagged rows, each with its `start`, `end` and `reason`.
     stream_row : int or None
         How many rows a stream had before these. Its episodes count rows from its first.
+    is_repeat : bool
+        Whether a stream took the batch for a retry of its last.
     model : Model or None
         The one that was used or fitted. A client's `score` has only its `model_name` and `version`.
     notes : tuple of Note
@@ -169,77 +111,32 @@ class Scores(Result):
     features: tuple[str, ...]
     notes: tuple[Note, ...]
     options: ScoreOptions
+    # The formats that are drawn from scores, such as the report, which this module does not know.
+    encoders: Mapping[str, Encoder]
+    columns: Mapping[str, Floats]
+    sections: Mapping[str, Any]
     model_name: str | None = None
     version: int | None = None
-    model: "Model | None" = None
+    model: ModelT | None = None
     id: pa.Array | None = None
     group: pa.Array | None = None
     index: Any = None
-    scored_rows: ScoredRows | None = None
-    table: Table | None = None
     source_row: Indices | None = None
+    table: Table | None = None
     kept: Kept | None = None
-    lof: Floats | None = None
-    t2: Floats | None = None
-    q: Floats | None = None
-    q_threshold: float | None = None
-    explanations: Explanations | None = None
-    episodes: Sequence[dict[str, Any]] | None = None
-    stream_row: int | None = None
+    source: ScoredRows | Received | None = None
     times: Times | None = None
+    is_repeat: bool = False
     is_outlier: Mask = field(init=False)
+    explanations: Explanations | None = field(init=False)
 
     def __post_init__(self) -> None:
         self.is_outlier = self.p_value < self.alpha
         self._flagged: Indices = self.is_outlier.nonzero()[0]
-
-    @classmethod
-    def of(
-        cls,
-        model: "Model",
-        rows: Matched,
-        judgements: Mapping[int, Judgement],
-        options: ScoreOptions,
-        is_training: bool = False,
-    ) -> Self:
-        table, values, membership, ids, notes = rows
-        alpha, shape = options.alpha or model.alpha, (len(values),)
-        if gappy := [each.distances for each in judgements.values() if each.distances.n_gappy]:
-            n_empty = sum(int(np.isnan(each.squares).sum()) for each in gappy)
-            columns = all_notes.columns_with_gaps(model.features, np.isnan(values).sum(axis=0).tolist())
-            told = {note.code for note in notes}
-            on_gaps = all_notes.on_gaps(sum(each.n_gappy for each in gappy) - n_empty, n_empty, columns)
-            notes += tuple(note for note in on_gaps if note.code not in told)
-        if kept := Kept.of_scored(table, options.keep, model.features) if options.keep else None:
-            notes, table = notes + kept.notes, model.read_settings.applied_to(table)
-        scores = cls(
-            membership.join({number: each.distances.squares for number, each in judgements.items()}, shape),
-            membership.join({number: each.p_values for number, each in judgements.items()}, shape),
-            alpha,
-            options.cutoff or model.cutoff,
-            None if model.groups else judgements[0].null.threshold_squared(alpha),
-            model.features,
-            notes,
-            options,
-            model.name,
-            model.version,
-            model,
-            ids,
-            membership.labels,
-            table.frame_index,
-            ScoredRows(model, values, membership, judgements, is_training),
-            table,
-            table.source_rows,
-            kept,
-        )
-        if model.has_subspaces:
-            parts = {at: own for at, each in judgements.items() if (own := each.distances.t2_and_q) is not None}
-            scores.t2, scores.q = membership.join(parts, (len(values), 2)).T.copy()
-            if scores.threshold_squared:
-                scores.q_threshold = model.populations[0].q_limit(scores.threshold_squared)
-        if options.explain:
-            scores.explanations = scores.explain(scores.outliers)
-        return scores
+        if isinstance(self.source, Received):
+            self.explanations = self.source.explanations
+        else:
+            self.explanations = self.explain(self.outliers) if self.options.explain else None
 
     def __repr__(self) -> str:
         return f"<Scores: {self.n_outliers:,} of {self.n_rows:,} rows flagged at alpha {self.alpha:g} ({self.cutoff})>"
@@ -257,7 +154,31 @@ class Scores(Result):
 
     @property
     def outliers(self) -> Indices:
-        return self._flagged if self.options.top is None else self.farthest(self.options.top)
+        return list_outliers(self._flagged, self.distance_squared, self.options.top)
+
+    @property
+    def t2(self) -> Floats | None:
+        return self.columns.get("t2")
+
+    @property
+    def q(self) -> Floats | None:
+        return self.columns.get("q")
+
+    @property
+    def lof(self) -> Floats | None:
+        return self.columns.get("lof")
+
+    @property
+    def q_threshold(self) -> float | None:
+        return self.sections.get("q_threshold")
+
+    @property
+    def episodes(self) -> Sequence[dict[str, Any]] | None:
+        return self.sections.get("episodes")
+
+    @property
+    def stream_row(self) -> int | None:
+        return self.sections.get("stream_row")
 
     @property
     def distance(self) -> Floats:
@@ -273,67 +194,67 @@ class Scores(Result):
 
     @cached_property
     def rows(self) -> Indices | None:
-        """A row with no score is among the normal ones, so that a cleaned table loses only what was flagged."""
+        """Return the chosen rows. One with no score counts as normal, so a cleaned table loses only flagged rows."""
         if self.options.rows == "all":
             return None
         return self.outliers if self.options.rows == "flagged" else np.flatnonzero(~self.is_outlier)
 
     @cached_property
     def reasons(self) -> list[str]:
-        """Why each of `outliers` is flagged, in words."""
+        """Return why each of `outliers` is flagged, in words."""
+        if isinstance(self.source, Received) and self.source.reasons is not None:
+            return self.source.reasons
         if self.explanations is not None:
             return self.explanations.reasons
         rows, step = self.outliers, max(REASONED_CELLS // len(self.features), 1)
         return [reason for at in range(0, len(rows), step) for reason in self.explain(rows[at : at + step]).reasons]
 
     def reasons_by_row(self) -> pa.Array:
-        """With null for the rows that are not among `outliers`."""
+        """Return a reason for each row, with null for those that are not among `outliers`."""
         places = np.full(self.n_rows, len(self.reasons))
         places[self.outliers] = np.arange(len(self.reasons))
         return text_array([*self.reasons, None]).take(arrow_array(places))
 
     @property
     def row_word(self) -> str:
-        """What a person calls the numbers that `row_number` gives."""
+        """Return what a person calls the numbers that `row_number` gives."""
         return self.table.line_word if self.table and self.table.line_of else "row"
 
     def row_number(self, row: int) -> int:
-        """As an editor shows it, if the table came from a file that has lines or sheet rows."""
+        """Return a row's number as an editor shows it, if the table came from a file that has lines or sheet rows."""
         return self.table.line_of(row) if self.table and self.table.line_of else row
 
     def farthest(self, count: int, among: Mask | None = None) -> Indices:
-        """Flagged rows, or those `among` others, farthest first."""
-        rows = self._flagged if among is None else np.flatnonzero(among)
-        if 0 < count < len(rows):
-            rows = rows[smallest(-self.distance_squared[rows], count)]
-        return rows[np.argsort(-self.distance_squared[rows], kind="stable")[:count]]
+        """Return the positions of the farthest flagged rows, or of the farthest `among` others, farthest first."""
+        return list_outliers(self._flagged if among is None else np.flatnonzero(among), self.distance_squared, count)
 
     def explain(self, rows: Indices | Mask) -> Explanations:
-        """Of the rows at these positions or under this mask, flagged or not."""
+        """Explain the rows at these positions or under this mask, flagged or not."""
         positions = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, np.intp)
         return self.require_rows().explain(positions, self.distance_squared)
 
     def require_rows(self) -> ScoredRows:
-        if self.scored_rows is None:
+        """Return the rows that were scored. Raise if a service scored them, as only it has them."""
+        if not isinstance(self.source, ScoredRows):
             raise InvalidOptionError("These scores came from a service. Ask it, with explain=True or Client.report.")
-        return self.scored_rows
+        return self.source
 
     def to_document(self) -> dict[str, Any]:
         document = self._summary()
-        document |= self._of_method()
+        document |= self._plain_sections()
         document["outliers"] = self.outliers
         document |= self.row_lists() if self.options.rows == "all" else self._chosen(self.row_lists())
         if self.kept:
             document["kept"] = self.kept_columns((), self.rows, "columns")
         if self.explanations is not None:
             document["explanations"] = self.explanations[:]
-        if self.model and (self.scored_rows is None or self.scored_rows.is_training):
-            document["fit"] = self.model.to_document()
+        if self.model and (not isinstance(self.source, ScoredRows) or self.source.is_training):
+            document["fit"] = write_document(self.model)
         document["notes"] = self.notes
         return document
 
     def to_columns(self, typing: Typing = "columns", first: Mapping[str, Column] | None = None) -> dict[str, Any]:
-        """The `first` columns and the rows' numbers and labels, then the kept columns, then the results."""
+        """Return the `first` columns and the rows' numbers and labels, then the kept columns, then the results."""
         results = {**(first or {}), **self._results()}
         leading = {name: results[name] for name in (*(first or ()), "row", "id", "group") if name in results}
         return leading | self.kept_columns(results, self.rows, typing) | results
@@ -352,20 +273,14 @@ class Scores(Result):
         return frame
 
     def metadata(self) -> dict[str, Any]:
-        return self._summary() | self._of_method() | {"features": self.features, "notes": self.notes}
+        return self._summary() | self._plain_sections() | {"features": self.features, "notes": self.notes}
 
     def encode(self, form: str) -> bytes:
-        """Also as a chart, in `svg` or `png`, as the report, in `html`, and as a workbook, in `xlsx`."""
+        """Return the bytes of a table, of a chart (`svg`, `png`), of the report (`html`) or of a workbook (`xlsx`)."""
         if form == "json":  # First, as a short score's time shows every step.
             return write_json(self.to_document())
-        if form in ("html", "svg", "png"):
-            from mahal.report.pictures import draw  # Loads the plotting library.
-
-            return draw(self, cast(Any, form))
-        if form == "xlsx":
-            from mahal.report.workbook import workbook
-
-            return workbook(self)
+        if form in self.encoders:
+            return self.encoders[form](self)
         if form == "csv" and self.kept and self.table:
             columns = self.to_columns("text")
             return write_csv_like(self.table, columns) if self.table.delimiter else write_table(columns, "csv", {})
@@ -391,10 +306,8 @@ class Scores(Result):
         chosen = {"row": self.rows} | {name: taken(each, self.rows) for name, each in lists.items()}
         return chosen | {"reason": self.reasons} if self.options.rows == "flagged" else chosen
 
-    def _of_method(self) -> dict[str, Any]:
-        if self.episodes is None:
-            return {} if self.t2 is None else {"q_threshold": self.q_threshold}
-        return {"episodes": list(self.episodes)} | ({} if self.stream_row is None else {"stream_row": self.stream_row})
+    def _plain_sections(self) -> dict[str, Any]:
+        return {name: list(each) if isinstance(each, Sequence) else each for name, each in self.sections.items()}
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -409,7 +322,7 @@ class Scores(Result):
         }
 
     def row_lists(self) -> dict[str, Any]:
-        """Of every row, whatever `rows` says."""
+        """Return the result's columns for every row, whatever `rows` says."""
         lists: dict[str, Any] = {}
         if self.id is not None:
             lists["id"] = self.id
@@ -419,10 +332,16 @@ class Scores(Result):
         lists["p_value"], lists["is_outlier"] = self.p_value, self.is_outlier
         if self.notes and not self.is_scored.all():  # A row with no score always has a note.
             lists["is_outlier"] = np.ma.masked_array(self.is_outlier, ~self.is_scored)
-        if self.t2 is not None:
-            lists["t2"], lists["q"] = self.t2, self.q
-        if self.lof is not None:
-            lists["lof"] = self.lof
+        lists |= self.columns
         if self.source_row is not None:
             lists["source_row"] = self.source_row
         return lists
+
+
+def list_outliers(rows: Indices, squares: Floats, top: int | None) -> Indices:
+    """Return these rows, or with `top` only so many, farthest first. `squares` are the distances of all rows."""
+    if top is None:
+        return rows
+    if 0 < top < len(rows):
+        rows = rows[smallest(-squares[rows], top)]
+    return rows[np.argsort(-squares[rows], kind="stable")[:top]]

@@ -36,8 +36,9 @@ from mahal.options import (
     UpdateOptions,
 )
 from mahal.pairwise import DistanceMatrix
+from mahal.report.formats import ENCODERS
 from mahal.results import Whitened
-from mahal.scores import Scores
+from mahal.scores import Received, Scores, list_outliers
 from mahal.tables import MEDIA_TYPES, Kept, Table, arrow_array, cells, write_arrow, write_json
 from mahal.tables.inputs import (
     Data,
@@ -100,7 +101,7 @@ class Client:
     def close(self) -> None:
         self._transport.close()
 
-    def detect(self, data: Data, /, **keywords: Unpack[DetectKeywords]) -> Scores:
+    def detect(self, data: Data, /, **keywords: Unpack[DetectKeywords]) -> Scores[Model]:
         """As `mahal.detect`. Nothing is stored."""
         scores = self._judge("/api/v1/detect", data, DetectOptions.of(keywords))
         warn_of(scores.notes)
@@ -115,7 +116,7 @@ class Client:
         version: Version = None,
         stream: str | None = None,
         **keywords: Unpack[ScoreKeywords],
-    ) -> Scores:
+    ) -> Scores[Model]:
         """As `Model.score`, with a stored model. Under the name `stream`, the service keeps a series' recent rows."""
         options = ScoreOptions.of(keywords)
         data, version = self._for_model(name, version, data, options)
@@ -278,16 +279,12 @@ class Client:
         """In Prometheus' text format."""
         return self._transport.request("GET", "/metrics").text
 
-    def _judge(self, path: str, data: Data, options: ScoreOptions, **query: Any) -> Scores:
+    def _judge(self, path: str, data: Data, options: ScoreOptions, **query: Any) -> Scores[Model]:
         """Kept columns are taken from the data here, so they need not travel back."""
         data = file_bytes(data) if isinstance(data, str | os.PathLike) else data
         table = as_scored_table(data, options) if options.keep else None
         reply, index = self._post(path, data, options, headers=_FULL_SCORES, format="arrow", keep=None, **query)
-        scores = _scores(_from_arrow(reply), options, index)
-        if table:
-            kept = Kept.of_scored(table, options.keep, scores.features)
-            scores.table, scores.kept, scores.notes = table, kept, scores.notes + kept.notes
-        return scores
+        return _scores(_from_arrow(reply), options, index, table)
 
     def _items(self, path: str) -> Iterator[dict[str, Any]]:
         page: dict[str, Any] = {"next": None}
@@ -379,16 +376,36 @@ def _notes(items: list[dict[str, Any]]) -> tuple[Note, ...]:
     return tuple(Note(each["code"], each["message"], tuple(each["columns"])) for each in items)
 
 
-def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any) -> Scores:
-    scores = Scores(
+def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any, table: Table | None) -> Scores[Model]:
+    """Make scores from a service's reply. `table` is the one that was sent, if columns of it are to be kept."""
+    squares, p_values, features = (
         _floats(reply["distance_squared"]),
         _floats(reply["p_value"]),
+        tuple(reply["features"]),
+    )
+    outliers = list_outliers(np.flatnonzero(p_values < reply["alpha"]), squares, options.top)
+    reasons = reply["reason"].take(arrow_array(outliers)).to_pylist() if options.rows == "flagged" else None
+    explanations = None
+    if options.explain:
+        packed = arrow_array(reply["explanation"]).take(arrow_array(outliers)).flatten()
+        explanations = Explanations.from_packed(outliers, features, _floats(pa.chunked_array([packed])))
+    kept = Kept.of_scored(table, options.keep, features) if table else None
+    columns: dict[str, Floats] = {name: _floats(reply[name]) for name in ("t2", "q", "lof") if name in reply}
+    sections: dict[str, Any] = {name: reply[name] for name in ("episodes", "stream_row") if name in reply}
+    if "q" in columns:
+        sections["q_threshold"] = reply.get("q_threshold")
+    return Scores(
+        squares,
+        p_values,
         reply["alpha"],
         reply["cutoff"],
         reply.get("threshold_squared"),
-        tuple(reply["features"]),
-        _notes(reply["notes"]),
+        features,
+        _notes(reply["notes"]) + (kept.notes if kept else ()),
         options,
+        ENCODERS,
+        columns,
+        sections,
         reply.get("model"),
         reply.get("version"),
         model=Model.from_json(write_json(reply["fit"])) if "fit" in reply else None,
@@ -396,17 +413,7 @@ def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any) -> Scores:
         group=arrow_array(reply["group"]) if "group" in reply else None,
         index=index,
         source_row=_floats(reply["source_row"]).astype(np.intp) if "source_row" in reply else None,
-        lof=_floats(reply["lof"]) if "lof" in reply else None,
-        t2=_floats(reply["t2"]) if "t2" in reply else None,
-        q=_floats(reply["q"]) if "q" in reply else None,
-        q_threshold=reply.get("q_threshold"),
-        episodes=reply.get("episodes"),
-        stream_row=reply.get("stream_row"),
+        table=table,
+        kept=kept,
+        source=Received(explanations, reasons),
     )
-    if options.rows == "flagged":
-        scores.reasons = reply["reason"].take(arrow_array(scores.outliers)).to_pylist()
-    if options.explain:
-        rows, features = scores.outliers, scores.features
-        numbers = _floats(pa.chunked_array([arrow_array(reply["explanation"]).take(arrow_array(rows)).flatten()]))
-        scores.explanations = Explanations.from_packed(rows, features, numbers)
-    return scores

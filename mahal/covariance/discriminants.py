@@ -1,4 +1,4 @@
-"""Which of several means each row is nearest to. Under one covariance, that is a linear function of the row."""
+"""Find which of several means each row is nearest to. Under one covariance, that is a linear function of the row."""
 
 from abc import ABC, abstractmethod
 
@@ -7,7 +7,6 @@ import numpy as np
 from mahal.arrays import Floats, Indices, blocks
 from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.gaussian import Gaussian
-from mahal.densities.subspace.subspace import Subspace
 
 
 class Discriminants(ABC):
@@ -19,7 +18,10 @@ class Discriminants(ABC):
 
     @abstractmethod
     def _linear(self, gaps: Indices, rows: Floats) -> Floats:
-        """(n, k): minus half the squared distances, but for a term that all means share. The rows are 0 at the gaps."""
+        """Return minus half the (n, k) squared distances, but for a term that all k means share.
+
+        The (n, p) rows all miss the columns `gaps`, and are 0 there.
+        """
 
     @np.errstate(over="ignore", invalid="ignore")
     def nearest(self, rows: Floats) -> Indices:
@@ -53,22 +55,3 @@ class UnderGaussian(Discriminants):
             moves = np.linalg.solve(self._precision[np.ix_(gaps, gaps)], pulls.T)
             scores += np.vecdot(pulls, moves.T) / 2 - rows @ self._precision[gaps].T @ moves
         return np.asarray(scores)
-
-
-class UnderSubspace(Discriminants):
-    """The covariance is that of the components plus unit noise, which the Woodbury identity inverts."""
-
-    def __init__(self, means: Floats, subspace: Subspace) -> None:
-        super().__init__(means, subspace.scale)
-        self._factors = subspace.loadings.T * np.sqrt(np.maximum(subspace.variances - 1, 0))
-        self._gram = self._factors.T @ self._factors
-        self._along, self._squares = self._means @ self._factors, np.vecdot(self._means, self._means)
-
-    def _linear(self, gaps: Indices, rows: Floats) -> Floats:
-        lost, unseen = self._factors[gaps], self._means[:, gaps]
-        along, squares = self._along - unseen @ lost, self._squares - np.vecdot(unseen, unseen)
-        # The second term keeps rounding from making the matrix singular.
-        inner = np.eye(len(self._gram)) + self._gram * (1 + 1e-12) - lost.T @ lost
-        moves = np.linalg.solve(inner, along.T)
-        halves = (squares - np.vecdot(along, moves.T)) / 2
-        return np.asarray(rows @ self._means.T - rows @ self._factors @ moves - halves)

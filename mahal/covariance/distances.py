@@ -1,6 +1,6 @@
-"""Distances and p-values for any rows, however bad their cells."""
+"""Measure the distances and p-values of any rows, however bad their cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,57 +11,75 @@ from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.relations import Relations
 from mahal.cutoffs.distribution import NullDistribution
 
+# A work budget: rows with missing or huge cells are repaired this many cells at a time.
 AWKWARD_BATCH_CELLS = 1 << 18
+_NO_ROWS = np.empty(0, np.intp)
 
 
 class RowDistances(NamedTuple):
-    """`squares` is NaN for a row with no cells. `partial` lists the rows measured in only `directions`."""
+    """The squared distances of n rows.
+
+    Attributes
+    ----------
+    squares : shape (n,)
+        NaN for a row with no cells.
+    partial, directions : shape (k,)
+        The rising positions of the rows whose gaps cost them some directions, and how many each has left.
+    n_gappy : int
+        How many rows have a missing cell.
+    columns
+        Further (n,) numbers that the density gives each row, by their names in a result.
+    """
 
     squares: Floats
-    partial: Indices
-    directions: Indices
+    partial: Indices = _NO_ROWS
+    directions: Indices = _NO_ROWS
     n_gappy: int = 0
-    # (n, 2), from a pca model.
-    t2_and_q: Floats | None = None
+    columns: Mapping[str, Floats] = {}
 
     @property
     def breaks_relation(self) -> Mask:
         return self.squares >= Relations.NEAREST_BREAK**2
 
     def all_directions(self, rank: int) -> Indices:
+        """Return for each row the number of directions that it was measured in."""
         directions = np.full(len(self.squares), rank)
         directions[self.partial] = np.maximum(self.directions, 1)
         return directions
 
     def as_complete(self, rank: int) -> Floats:
-        """What the rows would have on average, if their gaps were filled."""
+        """Return the squared distances that the rows would have on average, if their gaps were filled."""
         return self.squares + (rank - self.all_directions(rank)) if len(self.partial) else self.squares
 
-    def among(self, rows: Indices) -> "RowDistances":
-        """Of the rows at these rising positions."""
-        _, partial, kept = np.intersect1d(rows, self.partial, assume_unique=True, return_indices=True)
-        return RowDistances(
-            self.squares[rows],
-            partial,
-            self.directions[kept],
-            0,
-            None if self.t2_and_q is None else self.t2_and_q[rows],
-        )
+    def subset(self, rows: Indices) -> "RowDistances":
+        """Return the distances of the rows at these positions."""
+        partial = np.flatnonzero(np.isin(rows, self.partial))
+        directions = self.directions[self.partial.searchsorted(rows[partial])]
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return RowDistances(self.squares[rows], partial, directions, 0, columns)
 
+    def replaced(self, rows: Indices, other: "RowDistances") -> "RowDistances":
+        """Return these distances with the `other` ones in place of those at some positions, whose gaps are the same."""
 
-_NONE = np.empty(0, np.intp)
+        def with_part(whole: Floats, part: Floats) -> Floats:
+            whole = whole.copy()
+            whole[rows] = part
+            return whole
+
+        columns = {name: with_part(column, other.columns[name]) for name, column in self.columns.items()}
+        return self._replace(squares=with_part(self.squares, other.squares), columns=columns)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def measure(gaussian: Gaussian, rows: Floats, step: Callable[[Floats], Floats] | None = None) -> RowDistances:
-    """The rows take the `step` first, a block at a time, so that they are never copied whole."""
+    """Measure (n, p) rows from a Gaussian. They take the `step` first, a block at a time, to spare a copy of all."""
     if step and len(rows) > FEWEST_BLOCK_ROWS:
         with small_buffers():
             squares = np.concatenate([gaussian.squared_distances(step(rows[block])) for block in blocks(rows)])
     else:
         squares = gaussian.squared_distances(step(rows) if step else rows)
     if np.add.reduce(squares) < FARTHEST_CELL**2:
-        return RowDistances(squares, _NONE, _NONE)
+        return RowDistances(squares)
     awkward = np.flatnonzero(~(squares < FARTHEST_CELL**2))
     n_missing, directions = np.empty((2, len(awkward)), np.intp)
     size = max(AWKWARD_BATCH_CELLS // rows.shape[1], 256)
@@ -76,7 +94,7 @@ def measure(gaussian: Gaussian, rows: Floats, step: Callable[[Floats], Floats] |
 
 
 def p_values(distances: RowDistances, rank: int, null: NullDistribution) -> Floats:
-    """Complete rows follow `null`, and rows with gaps its matching marginal."""
+    """Return each row's p-value. Complete rows follow `null`, and rows with gaps its matching marginal."""
     squares, partial, directions = distances[:3]
     values = null.p_values(squares)
     if len(partial):

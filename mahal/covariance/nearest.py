@@ -1,4 +1,4 @@
-"""Which of several Gaussians each row is nearest to."""
+"""Find which of several Gaussians each row is nearest to."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -15,11 +15,11 @@ from mahal.covariance.relations import COARSE_ROUNDING, Relations
 
 class Nearest(Protocol):
     def nearest(self, rows: Floats) -> Indices:
-        """The position of each row's nearest member, or -1 for a row with no cells."""
+        """Return the position of each row's nearest member, or -1 for a row with no cells."""
 
 
 class OneByOne(NamedTuple):
-    """For members that each say how far some rows are."""
+    """Finds the nearest member by asking each in turn how far the (n, p) rows are from it."""
 
     measures: Sequence[Callable[[Floats], Floats]]
 
@@ -71,7 +71,7 @@ class Gaussians:
 
     @np.errstate(over="ignore")
     def _lower_bounds(self, row: Floats) -> Floats:
-        """The row's squared distances, but for slight misses of a relation, which rounding may explain."""
+        """Return the row's k squared distances, but for slight misses of a relation, which rounding may explain."""
         is_gap = np.isnan(row)
         offsets = np.where(is_gap, 0, (row - self._means) / self._scales).clip(-FARTHEST_CELL, FARTHEST_CELL)
         white = self._directions @ offsets[:, :, None]

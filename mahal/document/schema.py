@@ -231,6 +231,7 @@ class PopulationDocument(Part):
     evidence: SampleSizeDocument | None = None
     series: SeriesDocument | None = None
     memory: MemoryDocument | None = None
+    parameters: dict[str, Vector] = Field({}, description="The arrays of a method that has no field of its own.")
 
 
 class GroupDocument(PopulationDocument):

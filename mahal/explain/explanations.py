@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, overload
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
+from mahal.densities.density import Cells
 from mahal.tables import arrow_array
 from mahal.text import against, number, told_apart
 
@@ -73,12 +74,11 @@ class Explanations(Sequence[dict[str, Any]]):
         features: tuple[str, ...],
         values: Floats,
         squares: Floats,
-        parts: Floats,
-        is_wide: bool = False,
+        cells: Cells,
     ) -> Self:
-        """From the rows' squared distances, and the `parts` that `Population.explain` gives."""
-        contributions, expected, usual, deviations, is_plausible = parts.swapaxes(0, 1)
-        repairs, sizes = np.nan_to_num(contributions * (is_plausible > 0)), np.nan_to_num(np.abs(deviations))
+        """Choose each row's causes, from its squared distance and what its density says of its cells."""
+        contributions, expected, usual, deviations, is_plausible, has_neighbours = cells
+        repairs, sizes = np.nan_to_num(contributions * is_plausible), np.nan_to_num(np.abs(deviations))
         excess = squares - np.count_nonzero(~np.isnan(values), axis=1)
         is_joint = (repairs.max(axis=1) < ACCOUNTS_FOR * excess) & (sizes.max(axis=1) > UNUSUAL)
         # A row that is only an odd combination has nothing better to show than its contributions.
@@ -88,9 +88,9 @@ class Explanations(Sequence[dict[str, Any]]):
         positions = np.argsort(-weights, axis=1, kind="stable")[:, :MOST_CAUSES]
         leading = np.take_along_axis(weights, positions, axis=1)
         positions[(leading < LEAST_SHARE * leading[:, :1]) | (leading < 0)] = -1
-        stretches = (
-            _stretches(contributions, values > expected, positions[:, 0]) if is_wide else np.full((len(rows), 2), -1)
-        )
+        stretches = np.full((len(rows), 2), -1)
+        if has_neighbours.any():
+            stretches[has_neighbours] = _stretches(contributions, values > expected, positions[:, 0])[has_neighbours]
         return cls(rows, features, values, contributions, expected, usual, positions, is_joint, stretches)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Does a text column name a separate cluster of the rows, as a species or a site does? Then it names groups."""
+"""Find a text column that names a separate cluster of the rows, as a species or a site does, and group by it."""
 
 from collections.abc import Iterable
 from itertools import compress
@@ -7,11 +7,18 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from mahal.arrays import Floats, Indices
+from mahal.columns.gathering import Features
+from mahal.columns.kinds import TEXT, reason_by_kind
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.rounding import FEWEST_LEVELS, count_levels
-from mahal.errors import MahalError
+from mahal.densities.estimator import Sample
+from mahal.errors import MahalError, UnusableDataError
+from mahal.fitting.choice import is_wide
+from mahal.fitting.fitted import FittedPopulations
+from mahal.fitting.separate import fit_separate
 from mahal.limits import MOST_COVARIANCE_CELLS
+from mahal.options import FitOptions
 from mahal.populations.groups import Groups, key_of
 from mahal.tables import Table, cells
 
@@ -27,8 +34,31 @@ FEWEST_ROWS, FEWEST_ROWS_A_FEATURE = 10, 4
 LEAST_COVERED = 0.8
 
 
+def fit_named_clusters(table: Table, chosen: Features, sample: Sample, options: FitOptions) -> FittedPopulations | None:
+    """Fit the groups of a text column that names a separate cluster of the rows, if `auto` finds one."""
+    is_left_to_auto = options.is_automatic and not (options.is_series or options.components)
+    if not is_left_to_auto or is_wide(table.n_rows, len(chosen.names), options):
+        return None
+    groups = naming_column(table, _texts(table, chosen, options), chosen.values)
+    if not groups:
+        return None
+    try:
+        fitted = fit_separate(table, groups, sample, options)
+    except UnusableDataError:
+        return None
+    return fitted if fitted.membership.n_strays <= (1 - LEAST_COVERED) * table.n_rows else None
+
+
+def _texts(table: Table, chosen: Features, options: FitOptions) -> list[str]:
+    """Return the names of the text columns that have no other part in the fit."""
+    if len(table.names) == len(chosen.names) or isinstance(table.columns, np.ndarray):
+        return []
+    taken = {*table.require([*chosen.names, *table.matching(options.exclude), *options.label_columns]), *table.index}
+    return [name for at, name in enumerate(table.names) if at not in taken and reason_by_kind(table, at) == TEXT]
+
+
 def naming_column(table: Table, candidates: Iterable[str], values: Floats) -> Groups | None:
-    """Of the candidates that separate the rows, the one whose groups are tightest."""
+    """Return the groups of the candidate that separates the (n, p) rows into the tightest clusters, if any does."""
     found: list[tuple[float, int, Groups]] = []
     for name in candidates:
         try:
@@ -48,7 +78,7 @@ def naming_column(table: Table, candidates: Iterable[str], values: Floats) -> Gr
 
 
 def _if_separate(values: Floats, rows_of: dict[int, Indices]) -> tuple[float, list[int]] | None:
-    """If the groups fall into separate clusters: the log-determinant within them, and those that deserve a fit."""
+    """If the groups fall into separate clusters, return the log-determinant within them and those that need a fit."""
     fewest = max(FEWEST_ROWS, FEWEST_ROWS_A_FEATURE * values.shape[1])
     numbers = [number for number, rows in rows_of.items() if len(rows) >= fewest]
     parts = [rows_of[number] for number in numbers]
@@ -83,6 +113,6 @@ def _if_separate(values: Floats, rows_of: dict[int, Indices]) -> tuple[float, li
 
 
 def _medians(rows: Floats) -> Floats:
-    """Of the cells that each column has. Gaps sort last."""
+    """Return the median of the cells that each column has. Gaps sort last."""
     counts = np.count_nonzero(~np.isnan(rows), axis=0)
     return np.asarray(np.sort(rows, axis=0)[counts // 2, np.arange(rows.shape[1])])

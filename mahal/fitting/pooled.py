@@ -1,30 +1,27 @@
-"""From the rows of groups to their means and the estimate that they share."""
+"""Fit a mean to each group, and one density to the rows' deviations from those."""
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mahal import notes
 from mahal.arrays import Floats, Indices, Mask, Selection
-from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.screening import complete_rows
-from mahal.covariance.source import RowSource
 from mahal.cutoffs.distribution import GROSS
-from mahal.densities.gaussian.choice import WILD_IN_SMALL_TABLES
-from mahal.densities.gaussian.estimate import estimator
-from mahal.densities.gaussian.fitting import Training, train
-from mahal.densities.subspace.fitting import takes_pca, train_pca
-from mahal.densities.subspace.logarithms import steps_for
+from mahal.densities.density import stretched
+from mahal.densities.estimator import WILD_IN_SMALL_TABLES, Estimator, Sample, Training
+from mahal.densities.population import Population
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
-from mahal.fitting.contrasts import Grouped, as_centred_sample
+from mahal.fitting.choice import choose_estimator
+from mahal.fitting.contrasts import Grouped, as_centred_sample, canonical_order
+from mahal.fitting.fitted import FittedPopulations
+from mahal.fitting.training import Trained, train
 from mahal.limits import require_modest_pool
-from mahal.options import DEFAULT_ALPHA, FitOptions
-from mahal.pooled.model import PooledModel
-from mahal.pooled.population import Pool, stretched
-from mahal.populations.groups import Groups, Membership
-from mahal.steps.skew import logarithms
-from mahal.steps.step import Step
+from mahal.options import FitOptions
+from mahal.populations.groups import Groups
+from mahal.populations.pool import GroupMean, Pool
 from mahal.tables import Table
 
 # A work budget. Each fit shows outliers that the means of the one before still held.
@@ -35,129 +32,142 @@ SETTLED_SHARE = 1e-3
 LEAST_COMPLETE_SHARE = 0.25
 
 
-def fit_pooled(
-    table: Table, groups: Groups, features: tuple[str, ...], values: Floats, options: FitOptions
-) -> tuple[PooledModel, Membership, list[Training]]:
-    is_pca = takes_pca(len(values) - len(groups.labels), len(features), options)
-    require_modest_pool(len(features), len(groups.labels), not is_pca)
-    is_usable = _usable(values, features, options, is_pca)
+class _SharedFit(NamedTuple):
+    """The shared density's training, the rows that make the (k, p) means, and the optimism of their distances."""
+
+    trained: Trained
+    is_in_mean: Mask
+    means: Floats
+    optimism: float
+
+
+def fit_pooled(table: Table, groups: Groups, sample: Sample, options: FitOptions) -> FittedPopulations:
+    """Fit the groups of the whole table's sample. A group needs only one usable row."""
+    values, features = sample.rows.values, sample.features
+    estimator = choose_estimator(len(values) - len(groups.labels), len(features), options)
+    require_modest_pool(len(features), len(groups.labels), bool(estimator.density.n_covariances))
+    is_usable = estimator.usable_rows(values, features, options)
 
     def usable_rows(own: Selection) -> Indices:
         if not is_usable[own].any():
             raise TooFewRowsError("Each of its rows has a missing, infinite or fill value. Send complete rows.")
         return np.asarray(own)[is_usable[own]]
 
-    groups, membership, rows_of = groups.fitted(table, usable_rows)
+    groups, membership, rows_of = groups.fitted(groups.own(table), usable_rows)
+    numbers = membership.numbers(len(values))
     order = np.concatenate(rows_of)
-    steps: tuple[Step, ...] = ()
-    if options.transform == "log":
-        steps = steps_for(values[order], options) if is_pca else (logarithms(values[order]),)
-    grouped = Grouped(steps[0].apply(values[order]) if steps else values[order], membership.numbers(len(values))[order])
-    shared, is_kept, means, inflation = _fit_shared(grouped, features, options, is_pca)
-    pool, is_in_mean = Pool(replace(shared.population, ranges=None, memory=None), steps), np.zeros(len(values), bool)
-    is_in_mean[order] = is_kept
+    order = order[canonical_order(values[order], numbers[order])]
+    rows = values[order]
+    steps = estimator.logarithms(rows, options) if options.transform == "log" else ()
+    for step in steps:
+        rows = step.apply(rows)
+    shared = _fit_shared(Grouped(rows, numbers[order]), features, options, estimator)
+    training = shared.trained.training
 
-    trainings = []
-    for mean, usable, own in zip(means, rows_of, membership.rows.values(), strict=True):
-        member = pool.member(mean, int(is_in_mean[own].sum()), len(usable))
-        used, stretch = is_in_mean[own], pool.stretch(member.size, is_own=True)
-        deviations = member.deviations(values[own]) * np.where(used, inflation, 1)[:, None]
-        distances = pool.measure(deviations, np.where(used, stretch, pool.stretch(member.size)))
-        trainings.append(Training(member, used, distances, stretched(shared.nulls, stretch)))
-
-    alpha, cutoff = options.alpha or DEFAULT_ALPHA, pool.shared.cutoff
+    is_in_mean = np.zeros(len(values), bool)
+    is_in_mean[order] = shared.is_in_mean
+    means = tuple(
+        GroupMean(mean, int(is_in_mean[own].sum()), len(usable))
+        for mean, usable, own in zip(shared.means, rows_of, membership.rows.values(), strict=True)
+    )
+    pool = Pool(replace(training.population, steps=steps, ranges=None), means)
+    trainings = [
+        _group_training(pool, group, values[own], is_in_mean[own], shared)
+        for group, own in zip(means, membership.rows.values(), strict=True)
+    ]
     all_notes = (
-        *membership.notes,
         *notes.on_unusable_rows(int(np.count_nonzero(~is_usable)), 0),
         *(note for step in steps for note in step.notes(features)),
-        *shared.notes,
-        *notes.on_flagged_share(shared.n_flagged, len(shared.used), alpha),
+        *training.notes,
     )
-    members = tuple(each.population for each in trainings)
-    model = PooledModel(features, members, alpha, cutoff, groups=groups, notes=all_notes, pool=pool)
-    return model, membership, trainings
+    counts = shared.trained.n_scored, shared.trained.n_flagged
+    return FittedPopulations(trainings, membership, all_notes, *counts, groups, pool)
 
 
-def _usable(values: Floats, features: tuple[str, ...], options: FitOptions, is_pca: bool) -> Mask:
-    if not is_pca:
-        return RowSource.of(values, features, options.uses_gaps).is_fitted
-    has_cells = complete_rows(values) if options.incomplete == "drop" else np.isfinite(values).any(axis=1)
-    return np.asarray(has_cells & ~(np.abs(values) > FARTHEST_CELL).any(axis=1))
+def _group_training(pool: Pool, group: GroupMean, values: Floats, is_in_mean: Mask, shared: _SharedFit) -> Training:
+    """Measure a group's own (n, p) rows. Those that made its mean lie nearer to it than new rows do."""
+    population = pool.population(group)
+    for_own_rows = pool.population(group, is_own=True).density
+    centre = for_own_rows.mean
+    rows = population.transformed(values)
+    own = np.flatnonzero(is_in_mean)
+    with np.errstate(over="ignore", invalid="ignore"):
+        as_held_out = rows[own] if shared.optimism == 1 else centre + (rows[own] - centre) * shared.optimism
+    distances = population.density.measure(rows).replaced(own, for_own_rows.measure(as_held_out))
+    return Training(population, distances, is_in_mean, stretched(shared.trained.training.nulls(), for_own_rows.stretch))
 
 
-def _fit_shared(
-    grouped: Grouped, features: tuple[str, ...], options: FitOptions, is_pca: bool
-) -> tuple[Training, Mask, Floats, float]:
-    """With the rows that make the means, those means, and how much farther such rows would lie if held out."""
+def _fit_shared(grouped: Grouped, features: tuple[str, ...], options: FitOptions, estimator: Estimator) -> _SharedFit:
+    """Fit the shared density to the groups' contrasts. A robust one also keeps its outliers out of the means."""
     n, k = len(grouped.rows), int(grouped.numbers[-1]) + 1
     if n == k:
         raise TooFewRowsError("No group has two usable rows, so nothing shows how rows vary within one. Send more.")
-    is_complete, everyone = complete_rows(grouped.rows), np.ones(n, bool)
-    is_kept = is_complete | (grouped.sizes(is_complete) < LEAST_COMPLETE_SHARE * grouped.sizes(everyone))
-    is_robust = is_pca or options.method in (None, "auto") or estimator(options.method).is_robust
+    options = options.model_copy(update={"transform": "none"})  # Deviations have no logarithm.
+    is_complete = complete_rows(grouped.rows)
+    has_few_complete = grouped.sizes(is_complete) < LEAST_COMPLETE_SHARE * grouped.sizes(np.ones(n, bool))
+    is_kept = is_complete | has_few_complete
+    is_robust = estimator.is_robust(options)
     if is_robust:
-        is_kept = _without_wild_cells(grouped, is_kept)
-        centre = _sizes(grouped.means(is_kept))
-        # An outlier in a mean spoils all of its group's contrasts, but only two of the differences.
-        with suppress(UnusableDataError, InvalidOptionError):  # The fit itself says what is wrong.
-            pilot = _train(grouped.differences(is_kept) + centre, features, _for_pilot(options, is_pca), is_pca)
-            is_kept = _without_gross_outliers(grouped, is_kept, pilot)
+        is_kept = _robust_start(grouped, is_kept, features, options, estimator)
     means = grouped.means(is_kept)
     centre = _sizes(means)
     for _ in range(MOST_FITS):
         contrasts = grouped.contrasts(is_kept)
         sample = (contrasts if is_robust else as_centred_sample(contrasts)) + centre
         try:
-            training = _train(sample, features, options, is_pca)
+            trained = train(Sample.of(sample, features), options, estimator)
         except TooFewRowsError as error:
             raise TooFewRowsError(f"The {k:,} groups' means use up a row each, of {n:,}. {error}") from None
         if not is_robust:
             break
-        before, is_kept = is_kept, _without_gross_outliers(grouped, is_kept, training)
+        was_kept = is_kept
+        is_kept = _without_gross_outliers(grouped, was_kept, trained.training.population)
         means = grouped.means(is_kept)
-        if np.count_nonzero(before & ~is_kept) <= SETTLED_SHARE * n:
+        if np.count_nonzero(was_kept & ~is_kept) <= SETTLED_SHARE * n:
             break
-    return training, is_kept, means + (training.population.mean - centre), _inflation(training, sample)
+    offset = trained.training.population.density.mean - centre
+    return _SharedFit(trained, is_kept, means + offset, estimator.optimism(trained.training, sample))
+
+
+def _robust_start(
+    grouped: Grouped, among: Mask, features: tuple[str, ...], options: FitOptions, estimator: Estimator
+) -> Mask:
+    """Mark those of these rows that are no gross outliers, by a pilot fit that needs no means.
+
+    An outlier in a mean spoils all of its group's contrasts, but only two of the differences between its rows.
+    """
+    is_kept = _without_wild_cells(grouped, among)
+    differences = grouped.differences(is_kept) + _sizes(grouped.means(is_kept))
+    # A named method, since a heavy-tailed fit would take in the outliers, which differences double.
+    for_pilot = FitOptions(
+        method=estimator.pilot_method, components=options.components, incomplete="use", transform="none"
+    )
+    with suppress(UnusableDataError, InvalidOptionError):  # The fit itself says what is wrong.
+        pilot = train(Sample.of(differences, features), for_pilot).training.population
+        return _without_gross_outliers(grouped, is_kept, pilot)
+    return is_kept
 
 
 def _sizes(means: Floats) -> Floats:
-    """Added to deviations, since only a column's size tells a constant from its rounding."""
+    """Return each column's size. It is added to deviations, since only that tells a constant from its rounding."""
     return np.asarray(np.nan_to_num(np.fmax.reduce(np.abs(means))))
-
-
-def _for_pilot(options: FitOptions, is_pca: bool) -> FitOptions:
-    """The MCD, since a heavy-tailed fit would take in the outliers, which differences double."""
-    return FitOptions(method="pca" if is_pca else "mcd", components=options.components, incomplete="use")
-
-
-def _train(sample: Floats, features: tuple[str, ...], options: FitOptions, is_pca: bool) -> Training:
-    options = options.model_copy(update={"transform": "none"})  # Deviations have no logarithm.
-    if is_pca:
-        return train_pca(sample, features, options)
-    return train(RowSource.of(sample, features, options.uses_gaps), options)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _without_wild_cells(grouped: Grouped, among: Mask) -> Mask:
-    """A start that needs no covariance."""
+    """Mark those of these rows that have no cell far from its group's others. That needs no covariance."""
     differences = np.sort(np.abs(grouped.differences(np.ones(len(among), bool))), axis=0)
     middles = np.count_nonzero(~np.isnan(differences), axis=0) // 2  # Gaps sort last.
     typical = differences[middles, np.arange(len(middles))]
     scale = np.where(typical > 0, typical, np.inf)
-    return grouped.without_outliers(
-        among, lambda deviations: np.fmax.reduce(np.abs(deviations) / scale, axis=1) ** 2, WILD_IN_SMALL_TABLES**2
-    )
+
+    def farthest_cell_squared(deviations: Floats) -> Floats:
+        return np.asarray(np.fmax.reduce(np.abs(deviations) / scale, axis=1) ** 2)
+
+    return grouped.without_outliers(among, farthest_cell_squared, WILD_IN_SMALL_TABLES**2)
 
 
-def _without_gross_outliers(grouped: Grouped, among: Mask, training: Training) -> Mask:
-    shared = training.population
-    limit = shared.nulls[shared.robust_cutoff].threshold_squared(GROSS)
-    return grouped.without_outliers(among, lambda deviations: shared.measure(deviations + shared.mean).squares, limit)
-
-
-def _inflation(training: Training, sample: Floats) -> float:
-    """A pca model's cutoff is for held-out rows, and the rows of its fit leave less off the components."""
-    held_out = training.distances.t2_and_q
-    if held_out is None or (own := training.population.measure(sample).t2_and_q) is None:
-        return 1
-    return float(np.sqrt(np.nanmedian((held_out[:, 1] + 1e-300) / (own[:, 1] + 1e-300))))
+def _without_gross_outliers(grouped: Grouped, among: Mask, shared: Population) -> Mask:
+    density = shared.density
+    limit = density.nulls[density.robust_cutoff].threshold_squared(GROSS)
+    return grouped.without_outliers(among, lambda deviations: density.measure(deviations + density.mean).squares, limit)

@@ -1,1 +1,1 @@
-"""Keeping a model in step with its data: updates and drift."""
+"""Keep a model in step with its data, by updates and drift tests."""

@@ -13,6 +13,7 @@ from mahal.arrays import Floats
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.screening import Bounds
+from mahal.densities.abilities import HasCovariance
 from mahal.errors import InvalidOptionError, TooFewRowsError, TooLargeError, UnusableDataError, listed, quoted
 from mahal.limits import MOST_FEATURES
 from mahal.model import Model
@@ -81,7 +82,7 @@ def _sides(table: Table, options: MetricOptions, model: Model | None, limits: Li
         raise InvalidOptionError(
             "This model has a covariance for each group. Fit one group's rows as a model of its own."
         )
-    if model and model.has_subspaces and options.metric in SCALED:
+    if model and model.obstacle(HasCovariance, model.population) and options.metric in SCALED:
         raise InvalidOptionError(
             f"metric={options.metric} needs a full covariance, which a pca model does not have. "
             "Whiten the rows with the model, and measure those with metric=euclidean."
@@ -111,8 +112,8 @@ def _matrix(sides: Sides, options: MetricOptions, model: Model | None) -> Distan
         sides.refuse(lambda rows: ~rows.any(axis=1), f"is all zeros, where {metric} is undefined. Leave the row out")
     if metric in SCALED:
         if model:
-            rows = model.population.placed(sides.rows)
-            others = rows if sides.others is sides.rows else model.population.placed(sides.others)
+            rows = _placed(model, sides.rows)
+            others = rows if sides.others is sides.rows else _placed(model, sides.others)
             sides = sides._replace(rows=rows, others=others)
         gaussians = _gaussians(sides, options, model)
         notes += tuple(_on_relations(gaussians, sides.names))
@@ -177,8 +178,12 @@ def _gaussians(sides: Sides, options: MetricOptions, model: Model | None) -> lis
     if options.covariance is not None:
         if {len(options.covariance), *map(len, options.covariance)} != {p}:
             raise InvalidOptionError(f"The rows have {p} features. Send a covariance of {p} rows of {p} numbers.")
-        model = Model.from_json(write_json({"mean": [0] * p, "covariance": options.covariance})).checked()
-    source = model.population.metric if model else _sample_moments(sides.rows, options.metric, p)[0]
+        model = Model.parse(write_json({"mean": [0] * p, "covariance": options.covariance})).checked()
+    source = (
+        model.require(HasCovariance, model.population).metric
+        if model
+        else _sample_moments(sides.rows, options.metric, p)[0]
+    )
     if options.metric == "standardized":
         return [_uncorrelated(source)]
     if isinstance(source, Gaussian):
@@ -217,3 +222,8 @@ def _sample_moments(rows: Floats, metric: Metric, width: int) -> list[Moments]:
             "Send more rows, give covariance or model, or use metric=euclidean."
         )
     return moments
+
+
+def _placed(model: Model, rows: Floats) -> Floats:
+    """Return (n, p) rows as the model's covariance is to see them."""
+    return model.require(HasCovariance, model.population).placed(model.population.transformed(rows))

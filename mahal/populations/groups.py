@@ -1,9 +1,9 @@
-"""Which rows belong to which of a model's populations."""
+"""Tell which rows belong to which of a model's populations."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self, TypeVar, cast
 from unicodedata import normalize
 
@@ -12,14 +12,11 @@ import pyarrow as pa
 
 from mahal import notes
 from mahal.arrays import Floats, Indices, Selection
-from mahal.covariance.distances import p_values
-from mahal.covariance.nearest import Gaussians, Nearest, OneByOne
-from mahal.cutoffs.distribution import TINY
+from mahal.covariance.nearest import Nearest
 from mahal.errors import InvalidOptionError, Place, TooLargeError, UnusableDataError, listed, quoted
 from mahal.limits import MOST_GROUPS, require_modest_text
 from mahal.notes import Note
 from mahal.options import joined, split_list
-from mahal.populations.population import Population
 from mahal.tables import LONGEST_NAME, Table, arrow_array, cells, folded, label_values
 
 T = TypeVar("T")
@@ -33,18 +30,24 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 @dataclass(frozen=True)
 class Membership:
-    """The `rows` of each population that has any, by its position. Rows in none are reported in `notes`."""
+    """The `rows` of each population that has any, by its position. The `n_strays` are in none, as `notes` say."""
 
     rows: Mapping[int, Selection]
     labels: pa.Array | None = None
     notes: tuple[Note, ...] = ()
+    n_strays: int = 0
+
+    @property
+    def sizes(self) -> dict[int, int]:
+        """Return how many rows each group has."""
+        return {number: np.asarray(own).size for number, own in self.rows.items()}
 
     def map(self, work: Callable[[int, Floats], T], values: Floats) -> dict[int, T]:
-        """Work on each population's position and its own rows of `values`."""
+        """Call `work` with each population's position and its own rows of the (n, p) values."""
         return {number: work(number, values[own]) for number, own in self.rows.items()}
 
     def join(self, parts: Mapping[int, Floats], shape: tuple[int, ...]) -> Floats:
-        """The populations' results in the order of the table, with NaN for the rows that are in none."""
+        """Put the populations' results in the order of the table, with NaN for the rows that are in none."""
         if self is UNGROUPED:
             return parts[0]
         whole = np.full(shape, np.nan)
@@ -53,14 +56,14 @@ class Membership:
         return whole
 
     def numbers(self, n_rows: int) -> Indices:
-        """For each row, the position of its population, or -1."""
+        """Return for each row the position of its population, or -1."""
         numbers = np.full(n_rows, -1)
         for number, own in self.rows.items():
             numbers[own] = number
         return numbers
 
-    def among(self, rows: Indices, n_rows: int) -> "Membership":
-        """That of some of the rows."""
+    def subset(self, rows: Indices, n_rows: int) -> "Membership":
+        """Return the membership of the given rows, out of `n_rows`."""
         return self if self is UNGROUPED else Membership(_rows_by_number(self.numbers(n_rows)[rows]))
 
 
@@ -82,6 +85,7 @@ class Groups:
 
     @classmethod
     def found_in(cls, table: Table, column: str) -> Self:
+        """Collect the groups that a table's column, or list of columns, names."""
         columns = group_columns(table, column)
         keys = _distinct(_labels(table, columns))[0]
         labels = {key: label for key, label in reversed(keys) if key}
@@ -94,27 +98,28 @@ class Groups:
 
     @cached_property
     def numbers(self) -> dict[str, int]:
-        """Each group's position, by its key."""
+        """Return each group's position, by its key."""
         return {key_of(label): number for number, label in enumerate(self.labels)}
 
     @cached_property
     def label_array(self) -> pa.Array:
-        """The labels, all of one type, and then a null."""
+        """Return the labels, all of one type, and then a null."""
         is_mixed = len(set(map(type, self.labels))) > 1
         return arrow_array([*(self.numbers if is_mixed else self.labels), None])
 
     def own(self, table: Table) -> Membership:
-        """Each row in the group that it names."""
+        """Put each row in the group that it names."""
         labels = _labels(table, self.columns)
         keys, codes = _distinct(labels)
         numbers = np.array([self.numbers.get(key, -1) for key, _ in keys], np.intp)[codes]
         unknown = sorted({key for key, _ in keys if key and key not in self.numbers})
-        strays = notes.on_stray_rows(int(np.count_nonzero(numbers < 0)), self.column, unknown)
-        return Membership(_rows_by_number(numbers), labels, tuple(strays))
+        n_strays = int(np.count_nonzero(numbers < 0))
+        on_strays = tuple(notes.on_stray_rows(n_strays, self.column, unknown))
+        return Membership(_rows_by_number(numbers), labels, on_strays, n_strays)
 
-    def fitted(self, table: Table, fit: Callable[[Selection], T]) -> tuple[Self, Membership, list[T]]:
-        """The groups whose rows can be fitted, those rows, and the fits. The others are left out, with a note."""
-        everyone, fits, failures = self.own(table), {}, {}
+    def fitted(self, everyone: Membership, fit: Callable[[Selection], T]) -> tuple[Self, Membership, list[T]]:
+        """Fit each group's rows. Return the groups that could be fitted, their rows, and the fits."""
+        fits, failures = {}, {}
         for number, own in everyone.rows.items():
             try:
                 fits[number] = fit(own)
@@ -123,21 +128,27 @@ class Groups:
         reason = next((f"For {quoted(key)}: {error}" for key, error in failures.items()), "Fill in the column.")
         if not fits:
             raise UnusableDataError(f"No group in column {quoted(self.column)} can be fitted. {reason}")
-        message = f"There is no fit for {listed(failures)}, whose rows get no score. {reason}"
-        on_failures = (Note("small_group", message, (self.column,)),) if failures else ()
+        finding = f"There is no fit for {listed(failures)}, whose rows get no score."
+        remedy = reason.replace("{", "{{").replace("}", "}}")  # It quotes a label, which is no option.
+        on_failures = (Note("small_group", finding, (self.column,), remedy=remedy),) if failures else ()
         rows = dict(enumerate(everyone.rows[number] for number in fits))
         groups = replace(self, labels=tuple(self.labels[number] for number in fits))
-        return groups, Membership(rows, everyone.labels, on_failures + everyone.notes), list(fits.values())
+        n_strays = everyone.n_strays + sum(size for at, size in everyone.sizes.items() if at not in fits)
+        return groups, Membership(rows, everyone.labels, on_failures + everyone.notes, n_strays), list(fits.values())
 
-    def or_nearest(self, own: Membership, gaussians: Nearest, values: Floats) -> Membership:
+    def or_nearest(self, own: Membership, finder: Nearest, values: Floats) -> Membership:
+        """Put each of the (n, p) rows that is in no group of its `own` in the nearest."""
         numbers = own.numbers(len(values))
-        numbers[numbers < 0] = gaussians.nearest(values[strays := numbers < 0])
-        message = f"{int(strays.sum()):,} of the rows have no group, or one that has no fit, and went to the nearest."
+        is_stray = numbers < 0
+        numbers[is_stray] = finder.nearest(values[is_stray])
+        finding = f"{own.n_strays:,} of the rows have no group, or one that has no fit, and went to the nearest."
+        note = Note("nearest_group", finding, (self.column,), n_rows=own.n_strays)
         membership = self._with_numbers(numbers)
-        return replace(membership, notes=(Note("nearest_group", message, (self.column,)), *membership.notes))
+        return replace(membership, notes=(note, *membership.notes))
 
-    def nearest(self, gaussians: Nearest, values: Floats) -> Membership:
-        return self._with_numbers(gaussians.nearest(values))
+    def nearest(self, finder: Nearest, values: Floats) -> Membership:
+        """Put each of the (n, p) rows in the nearest group."""
+        return self._with_numbers(finder.nearest(values))
 
     def _with_numbers(self, numbers: Indices) -> Membership:
         rows, is_empty = _rows_by_number(numbers), numbers < 0
@@ -146,7 +157,10 @@ class Groups:
         return Membership(rows, labels, tuple(notes.on_gaps(0, int(np.count_nonzero(is_empty)))))
 
     def refuse_misnamed_column(self, table: Table, known: Sequence[str]) -> None:
-        """Scored in the nearest group, a row that is wrong for its own group would pass as one of another."""
+        """Refuse a table that has the groups' labels under another name.
+
+        Scored in the nearest group, a row that is wrong for its own group would pass as one of another.
+        """
         known_names = set(map(folded, known))
         for position, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
             if position in table.index or folded(name) in known_names:
@@ -164,14 +178,14 @@ class Groups:
 
 
 def group_columns(table: Table, group_by: str) -> tuple[str, ...]:
-    """The column of that very name, or else those that it lists."""
+    """Return the column of that very name, or else those that it lists."""
     is_list = "," in group_by and table.find(group_by) is None
     names = cast(list[str], split_list(group_by)) if is_list else [group_by]
     return tuple(table.names[at] for at in dict.fromkeys(table.require(names)))
 
 
 def _labels(table: Table, columns: Sequence[str]) -> pa.Array:
-    """Those of several columns are text, such as `north / 7`. A row that lacks any part has none."""
+    """Return each row's label. Several columns give text, such as `north / 7`, or none if a part is missing."""
     if len(columns) == 1:
         return table.labels(columns[0])
     combinations: list[tuple[str, ...]] = [()]
@@ -197,39 +211,24 @@ def _require_few(n_values: int, subject: str) -> None:
         )
 
 
-def stacked(populations: Sequence[Population]) -> Nearest:
-    if any(each.estimate.method == "pca" for each in populations):
-        # Each has components of its own, so only their p-values can be compared.
-        return OneByOne([partial(_surprise, each) for each in populations])
-    return Gaussians(
-        [each.gaussian for each in populations],
-        {at: each.measure for at, each in enumerate(populations) if each.steps or each.rare},
-    )
-
-
-def _surprise(population: Population, rows: Floats) -> Floats:
-    distances = population.measure(rows)
-    chances = p_values(distances, population.rank, population.nulls[population.cutoff])
-    return np.asarray(-np.log(chances + TINY))
-
-
 def key_of(label: object) -> str:
-    """A group is the same whether a file wrote it as 7, 7.0 or " 7". A missing label has an empty key."""
+    """Return the text by which a group is the same whether a file wrote 7, 7.0 or " 7". It is empty for no label."""
     if label is None or label != label:
         return ""
     text = normalize("NFC", str(label).strip())
-    if whole := _WHOLE_NUMBER.fullmatch(text):
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    if whole:
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
 
 
 def exact_label(value: object) -> Label:
-    """A number that every JSON client reads exactly, or else text."""
+    """Return the label as a number that every JSON client reads exactly, or else text."""
     return value if isinstance(value, int | float) and abs(value) <= LARGEST_EXACT else key_of(value)
 
 
 def _distinct(labels: pa.Array) -> tuple[list[tuple[str, Label]], Indices]:
-    """The key and label of each different value, and which of those each row has."""
+    """Return the key and label of each different value, and which of those each row has."""
     encoded = labels.dictionary_encode(null_encoding="encode")
     _require_few(len(encoded.dictionary), "The group column has")
     keys = [(key_of(value), exact_label(value)) for value in label_values(encoded.dictionary)]
@@ -237,7 +236,7 @@ def _distinct(labels: pa.Array) -> tuple[list[tuple[str, Label]], Indices]:
 
 
 def _rows_by_number(numbers: Indices) -> dict[int, Indices]:
-    """Rows whose number is -1 are left out."""
+    """Return the positions of the rows that have each number. Rows whose number is -1 are left out."""
     order = np.argsort(numbers.astype(np.int16), kind="stable")  # A radix sort, for so small a type.
     starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
     return dict(zip(numbers[order[starts]].tolist(), np.split(order, starts)[1:], strict=True))

@@ -6,7 +6,9 @@ import numpy as np
 from scipy import special
 
 from mahal.arrays import Floats
+from mahal.covariance.gaussian import Gaussian
 from mahal.cutoffs.distribution import NullDistribution
+from mahal.densities.abilities import HasCovariance
 from mahal.errors import counted
 from mahal.explain.explanations import Cause
 from mahal.report.findings import NEVER_THINNED, Cloud, Findings
@@ -82,7 +84,7 @@ def dd(findings: Findings) -> Scatter:
     classical = findings.rows.classical_distances()
     if findings.model.groups:
         classical /= np.array([cloud.threshold for cloud in findings.clouds])[findings.cloud_of]
-    kind = "Robust" if (is_robust := findings.model.populations[0].is_robust) else "Fitted"
+    kind = "Robust" if (is_robust := findings.model.populations[0].density.is_robust) else "Fitted"
     y, cutoff = _distance_axis(findings, f"{kind} distance")
     x = Axis(y.label.replace(kind, "Classical"), classical, y.usual)
     reach = max(float(np.fmax.reduce(classical, initial=0)), cutoff)
@@ -132,9 +134,15 @@ def _weightiest_pair(findings: Findings) -> list[int]:
     return sorted(np.argsort(-sizes.sum(axis=0), kind="stable")[:2].tolist())
 
 
+def _gaussian(cloud: Cloud) -> Gaussian:
+    density = cloud.population.density
+    assert isinstance(density, HasCovariance)
+    return density.gaussian
+
+
 def _contours(cloud: Cloud, pair: list[int], tag: str) -> list[Curve]:
     """The shadows that the ellipsoids of equal distance cast on the plane of two features."""
-    covariance = cloud.population.gaussian.covariance[np.ix_(pair, pair)]
+    covariance = _gaussian(cloud).covariance[np.ix_(pair, pair)]
     spread = np.sqrt(covariance.diagonal())
     lag = np.arccos(np.clip(covariance[0, 1] / (spread.prod() or 1), -1, 1))
     ring = spread[:, None] * np.cos([_TURN, _TURN - lag])
@@ -152,7 +160,7 @@ def _contours(cloud: Cloud, pair: list[int], tag: str) -> list[Curve]:
 
 def _in_own_units(cloud: Cloud, features: list[int], offsets: Floats) -> Floats:
     """(k, m) offsets of k features from the centre, as values before any transform."""
-    rows = np.tile(cloud.population.gaussian.mean, (offsets.shape[1], 1))
+    rows = np.tile(cloud.population.density.mean, (offsets.shape[1], 1))
     rows[:, features] += offsets.T
     return cloud.population.to_original(rows).T[features]
 
@@ -161,7 +169,7 @@ def _extent(clouds: Sequence[Cloud], feature: int) -> tuple[float, float]:
     """Out to the cutoff. Under a transform that may be far beyond the rows, so it stops near those that were seen."""
     lows, highs = [], []
     for cloud in clouds:
-        reach = cloud.population.gaussian.scale[feature] * max(cloud.threshold, 2)
+        reach = _gaussian(cloud).scale[feature] * max(cloud.threshold, 2)
         ((low, high),) = _in_own_units(cloud, [feature], np.array([[-reach, reach]]))
         if cloud.population.steps and (seen := cloud.population.ranges):
             span = seen.high[feature] - seen.low[feature]

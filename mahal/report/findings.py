@@ -8,8 +8,9 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.cutoffs.distribution import NullDistribution
+from mahal.densities.abilities import HasComponents
+from mahal.densities.population import Population
 from mahal.explain.explanations import Explanations
-from mahal.populations.population import Population
 from mahal.report.episodes import name_of
 from mahal.report.names import abridged
 from mahal.scores import REASONED_CELLS, Scores
@@ -46,15 +47,18 @@ class Findings:
         clouds, all_rows, alpha = [], np.arange(len(self.values)), self.scores.alpha
         for number, population in enumerate(self.model.populations):
             judgement = self.rows.judgements.get(number)
-            null = (
-                judgement.null
-                if judgement
-                else population.nulls.get(self.scores.cutoff, population.nulls[population.cutoff])
-            )
+            nulls = population.density.stretched_nulls
+            null = judgement.null if judgement else nulls.get(self.scores.options.cutoff or population.cutoff)
+            null = null or nulls[population.cutoff]
             label = str(self.model.groups.labels[number]) if self.model.groups else None
             rows = all_rows[self.rows.membership.rows.get(number, slice(0))]
             clouds.append(Cloud(label, population, null, null.threshold_squared(alpha) ** 0.5, rows))
         return clouds
+
+    @cached_property
+    def has_components(self) -> bool:
+        """Tell whether any population judges its rows by principal components."""
+        return any(isinstance(each.density, HasComponents) for each in self.model.populations.examples)
 
     @cached_property
     def cloud_of(self) -> Indices:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from mahal.densities.subspace.density import PcaPopulation
+from mahal.densities.abilities import HasComponents, HasCovariance
 from mahal.errors import InvalidOptionError, listed
 from mahal.options import Chart, ScoreOptions
 from mahal.report import charts
@@ -18,21 +18,31 @@ from mahal.tables import Table
 
 def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
     findings, options, has_plane = Findings(scores), scores.options, len(scores.features) > 1
-    is_series, is_pca = findings.model.is_series, findings.model.has_subspaces
+    is_series, is_pca = findings.model.is_series, findings.has_components
     if form != "html":
-        usual: Chart = "timeline" if is_series else "map" if is_pca else "ellipse" if has_plane else "distance"
+        usual: Chart = (
+            "timeline"
+            if is_series
+            else "map"
+            if is_pca
+            else "ellipse"
+            if has_plane and _has_covariances(findings)
+            else "distance"
+        )
         return render(plot_of(findings, options.chart or usual, options), form)
     suits: dict[Chart, bool] = {
-        "ellipse": has_plane,
+        "ellipse": has_plane and _has_covariances(findings),
         "distance": True,
         "qq": True,
-        "dd": findings.rows.is_training and findings.model.populations[0].is_robust,
+        "dd": findings.rows.is_training and findings.model.populations[0].density.is_robust,
         "contributions": options.row is not None or (has_plane and scores.n_outliers > 0),
     }
     if is_pca:
         row = _row(findings, options.row)
         row = farthest_in_subspace(findings) if row is None and scores.n_outliers else row
-        has_row = row is not None and isinstance(findings.clouds[findings.cloud_of[row]].population, PcaPopulation)
+        has_row = row is not None and isinstance(
+            findings.clouds[findings.cloud_of[row]].population.density, HasComponents
+        )
         suits = {"map": True, "profile": has_row, "distance": True, "contributions": suits["contributions"]}
     if is_series:
         suits = {"timeline": True, "contributions": options.row is not None}
@@ -50,15 +60,16 @@ def plot_of(findings: Findings, chart: Chart, options: ScoreOptions) -> Plot:
                 f"chart={chart} takes each row by itself, and in a series a row's distance depends on those before it. "
                 "Use chart=timeline."
             )
-        case "map" | "profile" if not findings.model.has_subspaces:
+        case "map" | "profile" if not findings.has_components:
             raise InvalidOptionError(f"chart={chart} is for a pca model. Use chart=distance, or fit with method=pca.")
         case "map":
             return outlier_map(findings)
         case "profile":
             return profile(findings, _row(findings, options.row))
-        case "ellipse" | "dd" if findings.model.has_subspaces:
+        case "ellipse" | "dd" if not _has_covariances(findings):
             raise InvalidOptionError(
-                f"chart={chart} needs a full covariance, which a pca model does not have. Use chart=map."
+                f"chart={chart} needs a full covariance, which a {findings.model.method} model does not have. "
+                f"Use chart={'map' if findings.has_components else 'distance'}."
             )
         case "ellipse":
             return charts.ellipse(findings, _axes(findings, options.axes), _row(findings, options.row))
@@ -68,6 +79,10 @@ def plot_of(findings: Findings, chart: Chart, options: ScoreOptions) -> Plot:
             raise InvalidOptionError("chart=dd compares two fits of the same rows. Use it with detect, or chart=qq.")
         case _:
             return {"distance": charts.distance, "qq": charts.qq, "dd": charts.dd}[chart](findings)
+
+
+def _has_covariances(findings: Findings) -> bool:
+    return all(isinstance(each.density, HasCovariance) for each in findings.model.populations.examples)
 
 
 def _axes(findings: Findings, names: tuple[str, ...]) -> list[int]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mahal.arrays import Floats, Indices, evenly_spaced
-from mahal.densities.subspace.density import PcaPopulation
+from mahal.densities.abilities import HasComponents
+from mahal.densities.population import Population
 from mahal.errors import InvalidOptionError
 from mahal.report.charts import NAME_ROOM, TAG_ROOM, scatter
 from mahal.report.findings import Findings
@@ -22,8 +23,9 @@ def outlier_map(findings: Findings) -> Scatter:
     scores, limits = findings.scores, np.full((len(findings.clouds), 2), np.nan)
     assert scores.t2 is not None and scores.q is not None
     for own, cloud in zip(limits, findings.clouds, strict=True):
-        if cloud.population.estimate.method == "pca":
-            own[:] = cloud.threshold**2, cloud.population.q_limit(cloud.threshold**2)
+        density = cloud.population.density
+        if isinstance(density, HasComponents):
+            own[:] = cloud.threshold**2, density.thresholds(cloud.threshold**2)["q_threshold"]
     points, (across, up), unit = np.c_[scores.t2, scores.q], limits[0], ""
     if findings.model.groups:
         points, across, up, unit = points / limits[findings.cloud_of], 1, 1, " ÷ group's cutoff"
@@ -48,22 +50,23 @@ def profile(findings: Findings, row: int | None = None) -> Profile:
     if row is None and (row := farthest_in_subspace(findings)) is None:
         raise InvalidOptionError("chart=profile draws a row that pca has scored, and there is none. Use chart=map.")
     scores, cloud, values = findings.scores, findings.clouds[findings.cloud_of[row]], findings.values[row]
-    if not isinstance(population := cloud.population, PcaPopulation):
+    population: Population = cloud.population
+    density = population.density
+    if not isinstance(density, HasComponents):
         raise InvalidOptionError(f"The group of row {row} has no components of its own. Use chart=contributions.")
-    subspace, is_normal = population.subspace, findings.is_complete & ~scores.is_outlier
-    noise = np.exp(population.balance.q_centre) / len(values)  # A typical Q, shared among the columns.
+    is_normal = findings.is_complete & ~scores.is_outlier
 
-    def around(centre: Floats, variances: Floats | float) -> Floats:
-        return population.to_original(centre + np.outer([-2, 0, 2], subspace.scale * np.sqrt(variances)))
+    def around(centre: Floats, spread: Floats) -> Floats:
+        return population.to_original(np.asarray(centre + np.outer([-2, 0, 2], spread)))
 
-    if len(normal := cloud.rows[is_normal[cloud.rows]]) >= FEWEST_IN_BAND:
-        band, (low, high) = "95% of normal rows", _middle(findings.values, normal)
+    normal = cloud.rows[is_normal[cloud.rows]]
+    if len(normal) >= FEWEST_IN_BAND:
+        band = "95% of normal rows"
+        low, high = _middle(findings.values, normal)
     else:
-        band, (low, _, high) = (
-            "model's ± 2 sd",
-            around(subspace.mean, subspace.variances @ subspace.loadings**2 + noise),
-        )
-    below, fit, above = around(subspace.fitted(subspace.split(population.transformed(values[None])).scores)[0], noise)
+        band = "model's ± 2 sd"
+        low, _, high = around(population.density.mean, density.usual_spread())
+    below, fit, above = around(*density.reconstructed(population.transformed(values[None])))
     explained, name = scores.explain(np.array([row])), findings.row_names([row], NAME_ROOM)[row]
     is_flagged, (first, last) = bool(scores.is_outlier[row]), explained.stretches[0].tolist()
     return Profile(

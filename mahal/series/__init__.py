@@ -1,1 +1,1 @@
-"""Rows in time order: each is judged by how far it lies from its forecast."""
+"""Score rows in time order: batch by batch, in streams, and with their episodes."""

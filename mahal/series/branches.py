@@ -6,16 +6,14 @@ A version with other features gets its own, so that trying it changes nothing fo
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import orjson
 
 from mahal.errors import UnreadableError
+from mahal.populations.parameters import Parameters
 from mahal.series.machine import Machine
 from mahal.tables import write_json
-
-if TYPE_CHECKING:
-    from mahal.series.model import SeriesModel
 
 FORMAT = 2
 # A branch is dropped once the stream has had this many batches without it.
@@ -76,9 +74,9 @@ class Branch:
         return replace(self, n_rows=self.n_rows_before, machines=machines, fingerprint="", n_repeats=0, undo={})
 
 
-def choose(branches: Sequence[Branch], model: "SeriesModel", batch: Batch) -> tuple[Branch, list[Branch]]:
+def choose(branches: Sequence[Branch], model: Parameters, digest: str, batch: Batch) -> tuple[Branch, list[Branch]]:
     """Return the branch that the model scores this batch from, and the others that are to be kept."""
-    new = Branch(list(model.features), model.group_by, model.time, model.digest)
+    new = Branch(list(model.features), model.group_by, model.time, digest)
     alike = [each for each in branches if each.columns == new.columns]
     if not alike:
         # Numbered features of another count need not be the same sensors.

@@ -2,33 +2,36 @@
 
 from dataclasses import replace
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Unpack
+from typing import Generic, Unpack
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mahal.arrays import Floats
 from mahal.densities.forecast.frozen import SHORTEST_LIMIT
 from mahal.keywords import ScoreKeywords
-from mahal.notes import Note, warn_of
+from mahal.notes import warn_of
 from mahal.options import ScoreOptions
 from mahal.populations.groups import key_of
-from mahal.scores import Matched, Scores
+from mahal.populations.parameters import Parameters
+from mahal.scores import ModelT, Scores
+from mahal.scoring.matching import Matched, match_for_scoring
 from mahal.series import branches
 from mahal.series.branches import Batch, Branch
+from mahal.series.judging import Past, monitor_of, score_batch
 from mahal.tables import cells, write_json
 from mahal.tables.inputs import Data
-
-if TYPE_CHECKING:
-    from mahal.series.model import SeriesModel
 
 # A batch of equal rows with no time or id that comes more often than this is no retry: its logger hangs.
 MOST_RETRIES = 3
 # With a time it is more likely a retry, and is taken for one for as long as no sensor could count as frozen.
 MOST_TIMED_RETRIES = SHORTEST_LIMIT - 2
-_REPEATED = Note("repeated_batch", "This batch equals the last, so it has the same answer and is not counted again.")
+
+# A stream is made for each request, and a model of many machines takes long to hash.
+_digests = WeakKeyDictionary[Parameters, str]()
 
 
-class Stream:
+class Stream(Generic[ModelT]):
     """Scores a series batch by batch, exactly as if it were one table. `Model.stream` makes one.
 
     Episodes carry on from one batch to the next. A batch that equals the last is taken for a retry.
@@ -43,8 +46,9 @@ class Stream:
     [0, 0, 0, 1]
     """
 
-    def __init__(self, model: "SeriesModel", state: bytes | None = None) -> None:
+    def __init__(self, model: ModelT, state: bytes | None = None) -> None:
         self._model = model
+        self._digest = _digest(model)
         self._branches = branches.read(state) if state else []
 
     @property
@@ -56,21 +60,19 @@ class Stream:
         self,
         data: Data,
         options: ScoreOptions | None = None,
-        most_work: float | None = None,
         /,
         **keywords: Unpack[ScoreKeywords],
-    ) -> Scores:
+    ) -> Scores[ModelT]:
         """As `Model.score`, for the rows that follow those before."""
         given = ScoreOptions.either(options, keywords).named_after(data)
-        rows = self._model.matched(data, given, most_work)
+        rows = match_for_scoring(self._model, data, given)
         last_row = np.nan_to_num(rows.values[-1:]).ravel().tolist()
         batch = Batch(self._fingerprint(rows), len(rows.values), last_row)
-        branch, others = branches.choose(self._branches, self._model, batch)
+        branch, others = branches.choose(self._branches, self._model, self._digest, batch)
         n_repeats = branch.n_repeats + 1 if batch.fingerprint == branch.fingerprint else 0
         most_retries = self._most_retries(rows)
         if 0 < n_repeats <= most_retries:
-            scores = self._advanced(branch.undone(), rows, given)[0]
-            scores.notes += (_REPEATED,)
+            scores = self._advanced(branch.undone(), rows, given, is_repeat=True)[0]
         else:
             # Once a batch has come too often to be retries, those count after all.
             for _ in range(n_repeats if n_repeats == most_retries + 1 else 1):
@@ -84,12 +86,13 @@ class Stream:
             warn_of(scores.notes)
         return scores
 
-    def _advanced(self, branch: Branch, rows: Matched, given: ScoreOptions) -> tuple[Scores, Branch]:
+    def _advanced(
+        self, branch: Branch, rows: Matched, given: ScoreOptions, is_repeat: bool = False
+    ) -> tuple[Scores[ModelT], Branch]:
         model = self._model
         keys = {at: key_of(model.groups.labels[at]) if model.groups else "" for at in rows.membership.rows}
         known = {at: branch.machine(key) for at, key in keys.items() if key in branch.machines}
-        scores, _, after = model.followed(rows, given, known, branch.n_rows)
-        scores.stream_row = branch.n_rows
+        scores, after = score_batch(model, rows, given, Past(known, branch.n_rows, is_repeat))
         return scores, branch.advanced({keys[at]: each for at, each in after.items()}, len(rows.values))
 
     def _fingerprint(self, rows: Matched) -> str:
@@ -108,12 +111,23 @@ class Stream:
         if not is_timed:
             if rows.ids is not None:
                 return np.inf
-            is_coarse = all(self._model.monitors[at].freezes.rows_may_repeat for at in rows.membership.rows)
+            is_coarse = all(monitor_of(self._model, at).freezes.rows_may_repeat for at in rows.membership.rows)
             if is_coarse and len(rows.values) < SHORTEST_LIMIT:
                 return 0
         if not all(_are_alike(rows.values[own]) for own in rows.membership.rows.values()):
             return np.inf
         return MOST_TIMED_RETRIES if is_timed else MOST_RETRIES
+
+
+def _digest(model: Parameters) -> str:
+    """Return a hash of what a series model has learnt, by which a stream tells one version from another."""
+    if model not in _digests:
+        digest = blake2b(np.float64(model.alpha).tobytes(), digest_size=8)
+        for number in range(len(model.populations)):
+            monitor = monitor_of(model, number)
+            digest.update(monitor.scaling.centre.tobytes() + monitor.forecast.moments.mean.tobytes())
+        _digests[model] = digest.hexdigest()
+    return _digests[model]
 
 
 def _are_alike(rows: Floats) -> bool:

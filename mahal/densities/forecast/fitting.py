@@ -1,89 +1,56 @@
-"""Table → SeriesModel."""
+"""Fit a forecast density to the rows of one machine."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from mahal import notes
-from mahal.arrays import Floats, Selection
-from mahal.columns.gathering import Features
+from mahal.covariance.distances import RowDistances
 from mahal.covariance.source import RowSource
+from mahal.densities.estimator import Estimator, Sample, Training
+from mahal.densities.forecast.density import ForecastDensity
 from mahal.densities.forecast.learning import learn
-from mahal.densities.forecast.monitor import Monitor
 from mahal.densities.forecast.moving import interpolated
 from mahal.densities.forecast.timeline import Clock, in_order
-from mahal.densities.gaussian.fitting import train
+from mahal.densities.gaussian.density import GaussianDensity
+from mahal.densities.gaussian.fitting import fit_source
+from mahal.densities.population import Population
 from mahal.errors import counted
-from mahal.limits import SERIES_COVARIANCES, require_modest_size
 from mahal.notes import Note
-from mahal.options import SERIES_ALPHA, FitOptions
-from mahal.populations.groups import UNGROUPED, Groups, Membership
-from mahal.populations.population import Population
-from mahal.series.model import SeriesModel
-from mahal.tables import Table, Times, read_times
+from mahal.options import FitOptions
 
 # With more of its rows at the time of the one before, a table probably mixes machines.
 MOST_SHARED_TIMES = 0.3
 
 
-class FittedSeries(NamedTuple):
-    model: SeriesModel
-    membership: Membership
-    times: Times | None
+class ForecastEstimator(Estimator):
+    density = ForecastDensity
 
-
-class _Machine(NamedTuple):
-    population: Population
-    monitor: Monitor
-    notes: tuple[Note, ...]
-
-
-def fit_series(table: Table, chosen: Features, options: FitOptions, is_history: bool) -> FittedSeries:
-    times = read_times(table, options.time) if options.time else None
-    groups = Groups.found_in(table, options.group_by) if options.group_by else None
-    require_modest_size(len(chosen.names), len(groups.labels) if groups else 1, SERIES_COVARIANCES)
-
-    def fit(own: Selection) -> _Machine:
-        return _fit_machine(chosen.values[own], Clock.of(times, own), chosen.names, is_history)
-
-    if groups:
-        groups, membership, machines = groups.fitted(table, fit)
-    else:
-        membership, machines = UNGROUPED, [fit(slice(None))]
-    labels = groups.labels if groups else [None]
-    on_machines = notes.across_groups(zip(labels, (each.notes for each in machines), strict=True))
-    model = SeriesModel(
-        chosen.names,
-        tuple(each.population for each in machines),
-        options.alpha or SERIES_ALPHA,
-        "empirical",
-        groups=groups,
-        notes=(*chosen.notes, *membership.notes, *on_machines),
-        time=options.time,
-        monitors=tuple(each.monitor for each in machines),
-        spelling=times.spelling if times else None,
-    )
-    return FittedSeries(model, membership, times)
-
-
-def _fit_machine(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_history: bool) -> _Machine:
-    monitor, null, normal, n_faulty = learn(rows, clock, features, is_history)
-    source = RowSource.of(interpolated(normal.T).T if np.isnan(normal).any() else normal, features)
-    levels = train(source, FitOptions(method="classical", series=True)).population
-    population = replace(
-        levels, nulls={**levels.nulls, "empirical": null}, cutoff="empirical", uses_gaps=True, flagged_share=None
-    )
-    return _Machine(population, monitor, (*_on_rows(clock, 0 if is_history else n_faulty), *monitor.notes(features)))
+    def fit(self, sample: Sample, options: FitOptions) -> Training:
+        """Fit it, and measure no row: those of a series are judged in time order afterwards, as new ones are."""
+        clock = Clock.of(sample.rows.times, sample.rows.positions)
+        monitor, null, normal, n_faulty = learn(sample.rows.values, clock, sample.features, sample.is_history)
+        if np.isnan(normal).any():
+            normal = interpolated(normal.T).T
+        of_levels = fit_source(RowSource.of(normal, sample.features), FitOptions(method="classical", series=True))
+        levels = of_levels.population.density
+        assert isinstance(levels, GaussianDensity)
+        density = ForecastDensity(
+            nulls={"empirical": null}, uses_gaps=True, monitor=monitor, levels=replace(levels, uses_gaps=True)
+        )
+        population = Population(density, "empirical", n_rows=of_levels.population.n_rows)
+        notes = *_on_rows(clock, 0 if sample.is_history else n_faulty), *population.notes(sample.features)
+        return Training(population, RowDistances(np.empty(0)), notes=notes)
 
 
 def _on_rows(clock: Clock | None, n_faulty: int) -> Iterator[Note]:
+    """Say how many rows were left out as faults, and whether several machines seem to be mixed."""
     if n_faulty:
-        yield Note("faults_left_out", f"{counted(n_faulty, 'row')} looked like a fault, and took no part in the fit.")
+        finding = f"{counted(n_faulty, 'row')} looked like a fault, and took no part in the fit."
+        yield Note("faults_left_out", finding, n_rows=n_faulty)
     if clock and np.mean(np.diff(clock.seconds[in_order(clock.seconds)]) == 0) > MOST_SHARED_TIMES:
         yield Note(
             "shared_times",
-            "Many rows have the same time, and are taken in their given order. "
-            "If they come from several machines, name that column with group_by.",
+            "Many rows have the same time, and are taken in their given order.",
+            remedy="If they come from several machines, name that column with {group_by}.",
         )

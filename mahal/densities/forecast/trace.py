@@ -11,6 +11,7 @@ from mahal.arrays import BLOCK_CELLS, Floats, Indices, Mask, small_buffers
 from mahal.covariance.em import completed
 from mahal.covariance.moments import Moments
 from mahal.covariance.relations import Relations
+from mahal.densities.density import Cells
 from mahal.densities.forecast import charts, forecast
 from mahal.densities.forecast.causes import contributions
 from mahal.densities.forecast.charts import EARLIER_ERRORS, LONG
@@ -146,8 +147,8 @@ class Trace:
         centre[own.wandering] += (np.nan_to_num(columns[:, RECENT + taken[-1]]) * spread)[own.wandering]
         return replace(self.monitor, scaling=Scaling(centre, spread), forecast=replace(own, moments=moments))
 
-    def explain(self, slots: Indices, values: Floats) -> Floats:
-        """As `Population.explain`, on the chart that is highest. A frozen sensor has no expected value."""
+    def explain(self, slots: Indices, values: Floats) -> Cells:
+        """Explain the (n, p) values in these slots by the highest chart. A frozen sensor has no expected value."""
         monitor, (falls, offsets, lasting) = self.monitor, np.empty((3, *values.shape))
         for start, stop in self.blocks():
             if len(own := np.flatnonzero((slots >= start) & (slots < stop))):
@@ -165,7 +166,7 @@ class Trace:
             is_stuck = np.isin(slots, stuck)
             falls[is_stuck, at], expected[is_stuck, at] = Relations.NEAREST_BREAK**2, np.nan
         falls[np.isnan(values)] = np.nan
-        return np.stack([falls, expected, usual, np.zeros(values.shape), np.ones(values.shape)], axis=1)
+        return Cells.of(falls, expected, usual)
 
 
 def _span(before: Floats, values: Floats, start: int, stop: int) -> Floats:

@@ -8,9 +8,11 @@ from mahal.arrays import Floats, Mask, representatives
 from mahal.covariance.screening import farthest_cells, typical_deviations
 from mahal.covariance.source import RowSource
 from mahal.cutoffs import fitted
+from mahal.densities.estimator import WILD_IN_SMALL_TABLES
 from mahal.densities.gaussian.bell_shape import is_bell_shaped
-from mahal.densities.gaussian.estimate import Estimate, Fit, estimator
-from mahal.densities.gaussian.mcd import Mcd
+from mahal.densities.gaussian.estimate import Estimate, Fit
+from mahal.densities.gaussian.mcd.estimate import Mcd
+from mahal.densities.gaussian.methods import METHODS
 from mahal.densities.gaussian.shrinkage import Shrinkage
 from mahal.densities.gaussian.student import Student, rough_squares
 from mahal.notes import Note
@@ -21,8 +23,6 @@ from mahal.steps.transforms import Transforms
 
 # Transforms are chosen without the farthest rows, or they would be chosen to hide them.
 NEAREST_SHARE = 0.95
-# In median deviations, of which a standard deviation has 1.5.
-WILD_IN_SMALL_TABLES = 9
 
 
 class Choice(NamedTuple):
@@ -39,7 +39,7 @@ def first_estimator(source: RowSource, options: FitOptions) -> type[Estimate]:
     With three features or fewer it does not, and shrinkage would flag twice alpha of the new rows.
     """
     if options.method not in (None, "auto"):
-        return estimator(options.method)
+        return METHODS[options.method]
     n, p = source.effective_rows, source.n_varying
     is_small = n < 2.5 * p + 2 and (n > Shrinkage.fewest_rows(p) or n < Mcd.fewest_rows(p)) and p > 3
     return Shrinkage if options.is_automatic and is_small and not options.asks_for_mcd else Mcd
@@ -73,7 +73,8 @@ def choose(kind: type[Estimate], source: RowSource, options: FitOptions) -> Choi
 _NOT_BELL_SHAPED = Note(
     "heavy_tails",
     "The rows are not bell-shaped, so the fit allows for heavy tails (method=student), and the cutoff comes from "
-    "the rows' own distances. method=mcd gives the textbook fit.",
+    "the rows' own distances.",
+    remedy="{method=mcd} gives the textbook fit.",
 )
 _FEW_ROWS = Note(
     "few_rows",

@@ -15,6 +15,7 @@ from mahal.options import FitOptions
 
 class Classical(Estimate):
     method = "classical"
+    description = "The plain mean and covariance (classical). Outliers among the fitted rows can hide by stretching it."
     update_refusal = ""
 
     @classmethod
@@ -41,6 +42,3 @@ class Classical(Estimate):
 
     def calibration(self, n: float) -> Calibration:
         return exact.calibration(n, self.gaussian.rank)
-
-
-ESTIMATOR = Classical

@@ -1,8 +1,7 @@
-"""What every method offers. Each has a module, named after it, whose `ESTIMATOR` is a subclass of `Estimate`."""
+"""Define what every method of estimating a mean and covariance offers. Each has a module, named after it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import compress
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -31,7 +30,7 @@ class Fit(NamedTuple):
     notes: tuple[Note, ...] = ()
 
     def for_table_of(self, source: RowSource) -> "Fit":
-        """A fit of the source's pilot, as one of the source itself."""
+        """Turn a fit of the source's pilot into one of the source itself."""
         if not source.has_gaps:
             return self
         return self._replace(used=source.is_fitted, distances=measure(self.estimate.gaussian, source.table))
@@ -51,6 +50,9 @@ class Estimate:
     """A mean and covariance. By itself, this class stands for parameters that are known."""
 
     method: ClassVar[str] = "known"
+    # What the report says of it, and why `method=auto` chooses it.
+    description: ClassVar[str] = "A mean and covariance that were given, not fitted."
+    why_chosen: ClassVar[str] = ""
     # Whether gross outliers leave the estimate alone. Updates and drift tests then keep them apart too.
     is_robust: ClassVar[bool] = False
     default_cutoff: ClassVar[Cutoff] = "chi2_corrected"
@@ -68,17 +70,17 @@ class Estimate:
 
     @classmethod
     def screen(cls, source: RowSource) -> RowSource:
-        """The source without any further rows that the method cannot use."""
+        """Return the source without any further rows that the method cannot use."""
         return source
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
-        """Of the source's usable rows."""
+        """Fit the source's usable rows, which have no gaps."""
         raise NotImplementedError
 
     @classmethod
     def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
-        """Of its partial rows too. `pilot` is the fit of the source's pilot, if that is at hand."""
+        """Fit the source's rows with gaps too. `pilot` is the fit of the source's pilot, if that is at hand."""
         return (pilot or cls.fit(source.pilot, options)).for_table_of(source)
 
     @classmethod
@@ -86,20 +88,20 @@ class Estimate:
         return cls.fit_with_gaps(source, options) if source.has_gaps else cls.fit(source, options)
 
     def left_out(self, squares: Floats, fit: Fit) -> Floats:
-        """About what the fit's own rows would have as new ones: stretched as its two null distributions differ."""
+        """Return about what the fit's own rows would have as new ones, by how its two null distributions differ."""
         new, own = (null.quantiles(np.array([0.5, 0.1, 0.01])) for null in fit.calibration)
         return np.asarray(squares * np.interp(squares, own, new / own))
 
     def calibration(self, n: float) -> Calibration | None:
-        """The null distributions after a fit of n rows, if n alone settles them."""
+        """Return the null distributions after a fit of n rows, if n alone settles them."""
         return None
 
     def taken(self, batch: Batch) -> tuple[int, Moments]:
-        """How many rows an update takes, and the moments that stand for them."""
+        """Return how many rows an update takes, and the moments that stand for them."""
         return len(batch.rows), Moments.of(batch.rows, None, batch.weights)
 
     def to_document(self) -> dict[str, Any]:
-        """The method's own fields."""
+        """Return the method's own fields in the model document."""
         return {}
 
     @classmethod
@@ -107,24 +109,18 @@ class Estimate:
         return cls(gaussian)
 
     def notes_on_relations(self, features: Sequence[str], is_rare: Mask) -> Iterator[Note]:
+        """Say which columns are constant, and which are bound by an exact relation."""
         if self.gaussian.is_full_rank:
             return
-        if constant := tuple(compress(features, self.gaussian.constant & ~is_rare)):
+        constant = tuple(compress(features, self.gaussian.constant & ~is_rare))
+        if constant:
             yield on_constants(constant)
-        if related := tuple(compress(features, self.gaussian.relations.columns)):
+        related = tuple(compress(features, self.gaussian.relations.columns))
+        if related:
             yield Note(
                 "exact_relation",
                 f"The columns {listed(related)} are bound by an exact relation, such as a total or a duplicate, "
-                "so a row that breaks it is flagged. If it need not hold, leave one of them out with exclude.",
+                "so a row that breaks it is flagged.",
                 related,
+                remedy="If it need not hold, leave one of them out with {exclude}.",
             )
-
-
-def estimator(method: str) -> type[Estimate]:
-    """`method` is one of `mahal.options.Method`, or "known"."""
-    kind: type[Estimate] = (
-        Estimate
-        if method == "known"
-        else import_module(f"mahal.{'covariance' if method == 'pca' else 'densities.gaussian'}.{method}").ESTIMATOR
-    )
-    return kind

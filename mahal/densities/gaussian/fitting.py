@@ -1,131 +1,166 @@
-"""From the rows of one population to its calibrated estimate."""
+"""Fit a Gaussian density to the rows of one population, with its null distributions."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
 
 from mahal import notes
 from mahal.arrays import Floats, Indices, Mask, evenly_spaced
-from mahal.covariance.distances import RowDistances, p_values
 from mahal.covariance.em import completed
 from mahal.covariance.moments import Moments
 from mahal.covariance.normality import normality_p_value
 from mahal.covariance.screening import SAMPLE_ROWS
 from mahal.covariance.source import RowSource
 from mahal.cutoffs import empirical, fitted
-from mahal.cutoffs.distribution import GROSS, Calibration, NullDistribution, TrainingRows
+from mahal.cutoffs.distribution import GROSS, Calibration, TrainingRows
+from mahal.densities.abilities import DriftTestable
+from mahal.densities.density import Nulls
+from mahal.densities.estimator import Estimator, Sample, Training, find_estimator
 from mahal.densities.gaussian.autocorrelation import autocorrelation
 from mahal.densities.gaussian.choice import choose, first_estimator
 from mahal.densities.gaussian.classical import Classical
-from mahal.densities.gaussian.estimate import Estimate, Fit, estimator
+from mahal.densities.gaussian.density import GaussianDensity
+from mahal.densities.gaussian.estimate import Estimate, Fit
 from mahal.densities.gaussian.memory import Memory, measured_rows
+from mahal.densities.gaussian.methods import METHODS
 from mahal.densities.gaussian.rare import RareValues, loosened_for_departures
+from mahal.densities.gaussian.state import SampleSize, nulls_with
 from mahal.densities.gaussian.student import Student
+from mahal.densities.population import Population
+from mahal.densities.ranges import Ranges
 from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
+from mahal.limits import FEWEST_CELLS
 from mahal.notes import Note
-from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions, Method
-from mahal.populations.population import Population, SampleSize, nulls_with
-from mahal.populations.ranges import Ranges
+from mahal.options import Cutoff, FitOptions, Method
 
 # The cutoffs that are made from the training rows, and only when they are used.
 CALIBRATIONS: dict[Cutoff, Callable[[TrainingRows], Calibration]] = {
     "empirical": empirical.calibration,
     "fitted": fitted.calibration,
 }
-# The fewest cells that give a column a mean and a spread.
-FEWEST_CELLS = 3
 
 
-@dataclass(frozen=True)
-class Training:
-    """A population, and how it sees the rows that it was given. Those that it `used` have `nulls` of their own."""
+class GaussianEstimator(Estimator):
+    density = GaussianDensity
 
-    population: Population
-    used: Mask
-    distances: RowDistances
-    nulls: Mapping[Cutoff, NullDistribution]
-    notes: tuple[Note, ...] = ()
-    n_flagged: int = 0
+    def fit(self, sample: Sample, options: FitOptions) -> Training:
+        if sample.source:
+            return fit_source(sample.source, options)
+        rows = sample.rows.values
+        lent = _lent_cells(rows, sample.table) if sample.table is not None and options.uses_gaps else rows[:0]
+        if not len(lent):
+            return fit_source(RowSource.of(rows, sample.features, options.uses_gaps), options)
+        training = fit_source(RowSource.of(np.vstack([rows, lent]), sample.features, True), options)
+        return _of_first_rows(training, len(rows))
 
-    def p_values(self, cutoff: Cutoff) -> Floats:
-        """Rows that took no part in the fit are judged as new rows."""
-        rank, others = self.population.rank, np.flatnonzero(~self.used)
-        values = p_values(self.distances, rank, self.nulls[cutoff])
-        values[others] = p_values(self.distances.among(others), rank, self.population.nulls[cutoff])
-        return values
+    def fewest_rows(self, method: str, p: int) -> int:
+        return METHODS[method].fewest_rows(p)
 
-    def of_first(self, n: int) -> "Training":
-        """Without the rows after the first n."""
-        population = replace(self.population, n_rows=(self.population.n_rows or 0) - (len(self.used) - n))
-        return replace(self, population=population, used=self.used[:n], distances=self.distances.among(np.arange(n)))
+    def is_robust(self, options: FitOptions) -> bool:
+        return options.method in (None, "auto") or METHODS[options.method].is_robust
 
-    def is_beyond(self, cutoff: Cutoff, alpha: float) -> Mask:
-        """Which rows have a p-value under alpha. For complete rows, a threshold takes less time."""
-        if len(self.distances.partial):
-            return self.p_values(cutoff) < alpha
-        own, new = (nulls[cutoff].threshold_squared(alpha) for nulls in (self.nulls, self.population.nulls))
-        return self.distances.squares > (own if self.used.all() else np.where(self.used, own, new))
+    def usable_rows(self, values: Floats, features: tuple[str, ...], options: FitOptions) -> Mask:
+        return RowSource.of(values, features, options.uses_gaps).is_fitted
 
 
-def train(given: RowSource, options: FitOptions) -> Training:
+def fit_source(given: RowSource, options: FitOptions) -> Training:
+    """Choose the steps and the estimate, calibrate it, and add what updates and drift tests will need."""
     kind = first_estimator(given, options)
-    source = given = given if options.is_automatic else kind.screen(given)
-    _require_enough(source, kind)
-    rare = _rare_values(source) if kind.is_robust or options.is_automatic else None
-    steps, source, fit = choose(kind, source.mapped(rare.apply) if rare else source, options)
+    if not options.is_automatic:
+        given = kind.screen(given)
+    _require_enough(given, kind)
+    rare = _rare_values(given) if kind.is_robust or options.is_automatic else None
+    steps, source, fit = choose(kind, given.mapped(rare.apply) if rare else given, options)
     if not fit.estimate.gaussian.rank:  # All but a few rows are one and the same.
         fit = Classical.fit_all(source, options)
     fit = loosened_for_departures(fit, given.table, source)
-    cutoff, alpha = options.cutoff or fit.estimate.default_cutoff, options.alpha or DEFAULT_ALPHA
-    for_new_rows, for_own_rows = (nulls_with(null, fit.estimate.gaussian.rank) for null in fit.calibration)
-    for name in CALIBRATIONS.keys() & {cutoff, fit.estimate.default_cutoff}:
-        for_new_rows[name], for_own_rows[name] = CALIBRATIONS[name](_training_rows(source, fit, options, name))
-    population = Population(fit.estimate, for_new_rows, cutoff, steps, rare, options.uses_gaps, given.n_fitted)
-    population.null(cutoff, alpha)
-    training = Training(population, fit.used, population.with_rare_values(fit.distances, given.table), for_own_rows)
-    is_flagged, is_counted = training.is_beyond(cutoff, alpha), source.is_complete | source.is_partial
+
+    cutoff = options.cutoff or fit.estimate.default_cutoff
+    nulls, own_nulls = _calibrate(source, fit, options, cutoff)
+    density = GaussianDensity(nulls=nulls, uses_gaps=options.uses_gaps, estimate=fit.estimate, rare=rare)
+    population = Population(density, cutoff, steps, given.n_fitted)
+    without_rare_values = Training(population, fit.distances, fit.used, own_nulls)
+    training = replace(without_rare_values, distances=density.with_rare_values(fit.distances, given.table))
+
     size = SampleSize(fit.sample_size, fit.sample_size)
     if fit.estimate.is_robust or options.is_automatic:
-        is_far = replace(training, distances=fit.distances).is_beyond("chi2_corrected", GROSS)
-        size = _sample_size(source, fit, source.is_fitted & ~is_far)
+        is_gross = without_rare_values.is_beyond("chi2_corrected", GROSS)
+        size = _sample_size(source, fit, source.is_fitted & ~is_gross)
+    density = replace(density, sample_size=size)
+    # A cluster's sample has no order.
+    correlation = 0 if source.total else autocorrelation(source.pilot.sample, density.gaussian)
+    if correlation and not density.obstacle(DriftTestable):
+        density = replace(density, memory=_memory(given, population.transformed, density))
     population = replace(
         population,
-        sample_size=size,
-        ranges=_ranges(given, training),
-        flagged_share=float(np.count_nonzero(is_flagged & is_counted) / np.count_nonzero(is_counted)),
+        density=density,
+        ranges=_ranges(given, training, keeps_ends=isinstance(fit.estimate, Student)),
         normality_p_value=None if options.is_series else normality_p_value(given.pilot),
     )
-    # A cluster's sample has no order.
-    correlation = 0 if source.total else autocorrelation(source.pilot.sample, population.gaussian)
-    if correlation and not population.drift_refusal:
-        population = replace(population, memory=_memory(given, population))
     all_notes = *_on_rows(given), *fit.notes, *population.notes(source.features), *notes.on_autocorrelation(correlation)
-    return replace(training, population=population, notes=all_notes, n_flagged=int(np.count_nonzero(is_flagged)))
+    return replace(training, population=population, notes=all_notes, counted=source.is_complete | source.is_partial)
 
 
-def _ranges(given: RowSource, training: Training) -> Ranges:
-    """Without gross outliers. A bell has no ends, so the range of its sample tells no more than its signs."""
-    population = training.population
-    is_ordinary = given.is_fitted & ~training.is_beyond(population.robust_cutoff, GROSS)
-    if isinstance(population.estimate, Student):
+def _calibrate(source: RowSource, fit: Fit, options: FitOptions, cutoff: Cutoff) -> tuple[Nulls, Nulls]:
+    """Return the null distributions of new rows, and those of the fit's own."""
+    rank = fit.estimate.gaussian.rank
+    for_new_rows = nulls_with(fit.calibration.new_rows, rank)
+    for_own_rows = nulls_with(fit.calibration.training_rows, rank)
+    for name in CALIBRATIONS.keys() & {cutoff, fit.estimate.default_cutoff}:
+        for_new_rows[name], for_own_rows[name] = CALIBRATIONS[name](_training_rows(source, fit, options, name))
+    return for_new_rows, for_own_rows
+
+
+def _lent_cells(rows: Floats, all_rows: Floats) -> Floats:
+    """Return a few rows with just the quantiles of each column that a group lacks, as a site may lack a sensor."""
+    is_lacking = np.count_nonzero(np.isfinite(rows), axis=0) < FEWEST_CELLS
+    if not is_lacking.any() or is_lacking.all() or not np.isfinite(all_rows[:, is_lacking]).any(axis=0).all():
+        return rows[:0]
+    lent = np.full((FEWEST_CELLS, rows.shape[1]), np.nan)
+    cells = np.where(np.isinf(all_rows[:, is_lacking]), np.nan, all_rows[:, is_lacking])
+    lent[:, is_lacking] = np.nanquantile(cells, np.linspace(0.1, 0.9, FEWEST_CELLS), axis=0)
+    return lent
+
+
+def _of_first_rows(training: Training, n: int) -> Training:
+    """Return the training without the rows after the first n."""
+    assert training.used is not None and training.counted is not None and training.population.n_rows
+    n_rows = training.population.n_rows - (len(training.used) - n)
+    return replace(
+        training,
+        population=replace(training.population, n_rows=n_rows),
+        distances=training.distances.subset(np.arange(n)),
+        used=training.used[:n],
+        counted=training.counted[:n],
+    )
+
+
+def _ranges(given: RowSource, training: Training, keeps_ends: bool) -> Ranges:
+    """Return the columns' ranges without gross outliers. A bell has no ends, so only its signs are kept."""
+    is_ordinary = given.is_fitted & ~training.is_beyond(training.population.density.robust_cutoff, GROSS)
+    if keeps_ends:
         return Ranges.of(given.table, is_ordinary)
     some = evenly_spaced(len(given.table), SAMPLE_ROWS)
     return Ranges.of(given.table[some], is_ordinary[some]).signs
 
 
-def _memory(given: RowSource, population: Population) -> Memory:
+def _memory(given: RowSource, step: Callable[[Floats], Floats], density: GaussianDensity) -> Memory:
+    """Measure how far stretches of these autocorrelated rows stray by chance."""
     some, longest = measured_rows(given.n_fitted, len(given.features))
-    table = given.table[np.flatnonzero(given.is_fitted)[some]]
-    rows = population.completed(table)
-    reach = population.gaussian.squared_distances(rows) / population.baseline_limit
-    departs = population.rare.departs(table) if population.rare else np.zeros((len(rows), 0), bool)
-    return Memory.of(rows, population.reference, reach, departs, longest)
+    table = step(given.table[np.flatnonzero(given.is_fitted)[some]])
+    rows = density.completed(table)
+    reach = density.gaussian.squared_distances(rows) / density.baseline_limit
+    departs = density.rare.departs(table) if density.rare else np.zeros((len(rows), 0), bool)
+    return Memory.of(rows, density.reference, reach, departs, longest)
 
 
 def _rare_values(source: RowSource) -> RareValues | None:
-    """Departures that a cluster's sample lacks show in the scatter of all rows, and one row then stands for them."""
+    """Find the columns that nearly always hold one value.
+
+    Departures that a cluster's sample lacks show in the scatter of all rows, and one row then stands for them.
+    """
     rows = source.fitted_rows
     if source.total:
         is_unseen = (np.fmax.reduce(rows) == np.fmin.reduce(rows)) & ~source.moments.constant
@@ -136,7 +171,7 @@ def _rare_values(source: RowSource) -> RareValues | None:
 
 
 def _sample_size(source: RowSource, fit: Fit, is_near: Mask) -> SampleSize:
-    """With the rows that are near as the baseline of drift tests."""
+    """Return the fit's sample size, with the rows that are near as the baseline of drift tests."""
     if source.has_gaps:
         baseline = Moments.of(completed(fit.estimate.gaussian, source.table[is_near]))
         # A drift test has one sample size, so it takes that of the sparsest column.
@@ -150,13 +185,20 @@ def _sample_size(source: RowSource, fit: Fit, is_near: Mask) -> SampleSize:
 
 
 def _training_rows(source: RowSource, fit: Fit, options: FitOptions, cutoff: Cutoff) -> TrainingRows:
-    """Broken relations do not count: a level that only a few rows have would push a cutoff out of all reach."""
-    estimate, gaussian, rows = fit.estimate, fit.estimate.gaussian, source.pilot.sample
+    """Gather the distances that a cutoff is made from.
+
+    Broken relations do not count: a level that only a few rows have would push a cutoff out of all reach.
+    """
+    estimate = fit.estimate
+    gaussian = estimate.gaussian
+    rows = source.pilot.sample
     if cutoff == "empirical":
-        squares, directions = gaussian.squared_distances_within(rows), np.full(len(rows), gaussian.rank)
+        squares = gaussian.squared_distances_within(rows)
+        directions = np.full(len(rows), gaussian.rank)
     else:
         counts = fit.used & ~fit.distances.breaks_relation
-        squares, directions = fit.distances.squares[counts], fit.distances.all_directions(gaussian.rank)[counts]
+        squares = fit.distances.squares[counts]
+        directions = fit.distances.all_directions(gaussian.rank)[counts]
 
     def held_out(block: Indices) -> Floats:
         rest = RowSource.of(np.delete(rows, block, axis=0), source.features)
@@ -168,46 +210,49 @@ def _training_rows(source: RowSource, fit: Fit, options: FitOptions, cutoff: Cut
 
 
 def _on_rows(source: RowSource) -> Iterator[Note]:
+    """Say which rows took no part, and which took part with gaps."""
     n_left_out = max(source.n_rows - source.n_complete - source.n_partial, 0)
-    columns = notes.columns_with_gaps(source.features, _gap_counts(source)) if source.n_rows > source.n_complete else ()
+    columns = _columns_with_gaps(source) if source.n_rows > source.n_complete else ()
     yield from notes.on_unusable_rows(n_left_out, source.n_complete - source.n_usable, columns, source.has_gaps)
     if source.has_gaps:
         yield notes.on_partial_rows(source.n_partial, columns)
 
 
-def _gap_counts(source: RowSource) -> list[int]:
-    counts: list[int] = np.count_nonzero(~np.isfinite(source.table), axis=0).tolist()
-    return counts
+def _columns_with_gaps(source: RowSource) -> tuple[str, ...]:
+    return notes.columns_with_gaps(source.features, np.count_nonzero(~np.isfinite(source.table), axis=0).tolist())
 
 
 def _require_enough(source: RowSource, kind: type[Estimate]) -> None:
     """Refuse rows that are too few or too much alike for the method."""
-    n, n_unusable = source.n_fitted, source.n_rows - source.n_fitted
-    p = source.n_varying if n > 1 else len(source.features)
+    p = source.n_varying if source.n_fitted > 1 else len(source.features)
     if not p:
         raise UnusableDataError(
-            f"Nothing varies: all {n:,} usable rows are the same. Send at least "
+            f"Nothing varies: all {source.n_fitted:,} usable rows are the same. Send at least "
             f"{kind.fewest_rows(len(source.features))} rows that differ, or PUT a known mean and covariance."
         )
-    if n < (needed := kind.fewest_rows(p)):
-        rows = "rows" if source.has_gaps else "complete rows"
-        message = f"method={kind.method} needs at least {needed:,} {rows} for {p:,} features, and the table has {n:,}"
-        if n_unusable:
-            message += (
-                f" ({n_unusable:,} more have a missing, infinite or fill value: exclude the columns that hold those)"
-            )
-        needs = {method: estimator(method).fewest_rows(p) for method in get_args(Method)}
-        most = min(max(n, min(needs.values())), needed - 1)
-        others = "".join(
-            f", or use method={name}, which needs {count}" for name, count in needs.items() if count <= most
-        )
-        message += f". Send more rows{others}."
+    if source.n_fitted < kind.fewest_rows(p):
+        message = _too_few_rows(source, kind, p)
     elif source.has_gaps and source.fewest_cells < FEWEST_CELLS:
         message = (
             f"Each feature needs at least {FEWEST_CELLS} values. Fill in the column, or leave it out with exclude."
         )
     else:
         return
-    if columns := notes.columns_with_gaps(source.features, _gap_counts(source)):
+    columns = _columns_with_gaps(source)
+    if columns:
         raise TooFewRowsError(f"{message} Column {quoted(columns[0])} has the most gaps.", [Place(column=columns[0])])
     raise TooFewRowsError(message)
+
+
+def _too_few_rows(source: RowSource, kind: type[Estimate], p: int) -> str:
+    """Word the refusal of too few rows for p varying features, with the methods that need fewer."""
+    n, needed = source.n_fitted, kind.fewest_rows(p)
+    rows = "rows" if source.has_gaps else "complete rows"
+    message = f"method={kind.method} needs at least {needed:,} {rows} for {p:,} features, and the table has {n:,}"
+    n_unusable = source.n_rows - n
+    if n_unusable:
+        message += f" ({n_unusable:,} more have a missing, infinite or fill value: exclude the columns that hold those)"
+    needs = {method: find_estimator(method).fewest_rows(method, p) for method in get_args(Method)}
+    most = min(max(n, min(needs.values())), needed - 1)
+    others = "".join(f", or use method={name}, which needs {count}" for name, count in needs.items() if count <= most)
+    return f"{message}. Send more rows{others}."

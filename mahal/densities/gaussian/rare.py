@@ -74,15 +74,9 @@ class RareValues:
         held[:, self.columns] = np.where(np.isnan(cells), cells, self.usual)
         return held
 
-    def to_original(self, rows: Floats) -> Floats:
-        return rows
-
-    def slopes(self, row: Floats) -> Floats:
-        return np.ones(len(row))
-
     @np.errstate(over="ignore")
-    def least_squares(self, rows: Floats, null: NullDistribution) -> Floats:
-        """(n, k): the squared distance that each of these cells gives its row at least."""
+    def min_squared_distances(self, rows: Floats, null: NullDistribution) -> Floats:
+        """Return the (n, k) squared distances that the cells of the k rare columns give their rows at least."""
         ratios = np.minimum(_departures(rows[:, self.columns], self.usual) / self.reach, FARTHEST_CELL)
         ordinary = self._ordinary_squares(null)
         wild = np.maximum(ordinary, null.threshold_squared(WILD_P_VALUE)) * ratios**2

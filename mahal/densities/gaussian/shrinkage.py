@@ -37,6 +37,8 @@ class Shrinkage(Estimate):
     """The Ledoit-Wolf estimate on scaled columns: the correlations are pulled towards zero by the `intensity`."""
 
     method = "shrinkage"
+    description = "A fit that trusts the correlations between columns only in part (shrinkage)."
+    why_chosen = "the rows are few for so many columns"
     has_rank_as_degrees = False
     update_refusal = "Its shrinkage depends on all the rows"
     drift_refusal = "A shrunk covariance differs from the data's on purpose"
@@ -71,9 +73,6 @@ class Shrinkage(Estimate):
     @classmethod
     def from_document(cls, gaussian: Gaussian, document: PopulationDocument) -> Self:
         return cls(gaussian, document.shrinkage)
-
-
-ESTIMATOR = Shrinkage
 
 
 def _is_clearly_tame(rows: Floats) -> bool:

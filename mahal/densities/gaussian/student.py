@@ -21,7 +21,7 @@ from mahal.cutoffs import exact
 from mahal.cutoffs.distribution import GROSS, Calibration
 from mahal.densities.gaussian.estimate import Batch, Estimate, Fit
 from mahal.densities.gaussian.far_clusters import GAP_RATIO, before_gap, first_past_gap
-from mahal.densities.gaussian.mcd import Mcd
+from mahal.densities.gaussian.mcd.estimate import Mcd
 from mahal.document.schema import PopulationDocument
 from mahal.notes import Note
 from mahal.options import FitOptions
@@ -44,6 +44,8 @@ class Student(Estimate):
     """
 
     method = "student"
+    description = "A fit that allows for heavy tails (student): far rows count for less."
+    why_chosen = "the rows are not bell-shaped"
     is_robust = True
     default_cutoff = "fitted"
     update_refusal = ""
@@ -123,9 +125,6 @@ class Student(Estimate):
         if not (stated := document.student):
             return cls(gaussian)
         return cls(gaussian, stated.widening, tuple(at for at in stated.tied if at < len(gaussian.mean)))
-
-
-ESTIMATOR = Student
 
 
 def rough_squares(rows: Floats, pilot_squares: Floats) -> tuple[Floats, Mask]:
@@ -225,6 +224,6 @@ def _on_cluster(share: float) -> Iterator[Note]:
     if share:
         yield Note(
             "separate_cluster",
-            f"About {share:.0%} of the rows lie far apart from the others, and took no part in the fit. "
-            "If those rows are normal too, fit each kind with group_by.",
+            f"About {share:.0%} of the rows lie far apart from the others, and took no part in the fit.",
+            remedy="If those rows are normal too, fit each kind with {group_by}.",
         )

@@ -1,143 +1,148 @@
-"""A population that is a subspace."""
+"""Measure and explain rows by their T² within a few principal components, and their Q off them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from mahal.arrays import Floats, blocks
 from mahal.covariance.distances import RowDistances
-from mahal.covariance.gaussian import Gaussian
-from mahal.covariance.pca import Pca
+from mahal.covariance.nearest import Nearest
 from mahal.cutoffs.distribution import NullDistribution
-from mahal.cutoffs.fitted import FittedTail
+from mahal.densities.abilities import Discriminating, DriftTestable, HasComponents, HasCovariance, Updatable, Whitenable
+from mahal.densities.density import Cells, Density, stated_nulls
+from mahal.densities.subspace.discriminants import UnderSubspace
 from mahal.densities.subspace.search import JOINING
-from mahal.densities.subspace.subspace import Balance, Distances, Split, Subspace
+from mahal.densities.subspace.subspace import Balance, Distances, Subspace
 from mahal.document.schema import PopulationDocument
-from mahal.errors import InvalidModelError, InvalidOptionError, UnusableDataError
-from mahal.notes import Note
+from mahal.errors import InvalidModelError, InvalidOptionError
 from mahal.options import Cutoff
-from mahal.populations.population import Population
-from mahal.steps.transforms import Transforms
 
-_NO_ROWS = np.empty(0, np.intp)
+_OBSTACLES: dict[type, str] = {
+    Updatable: "Its components depend on all the rows",
+    DriftTestable: "A pca model has no full covariance",
+    HasCovariance: "A pca model has none",
+}
 
 
-@dataclass(frozen=True, kw_only=True)
-class PcaPopulation(Population):
-    """A row's squared distance is its T², or if its Q is rarer, the T² that is as rare."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
+    """A row's squared distance is its T², or if its Q is rarer, the T² that is as rare. It was fitted on `n_rows`."""
+
+    column_names = "t2", "q"
+    remainder_name = "residual"
 
     subspace: Subspace
     balance: Balance
+    n_rows: int | None
 
     @property
-    def gaussian(self) -> Gaussian:
-        raise UnusableDataError(
-            "This needs a full covariance, which a pca model does not have. "
-            "Use the components that whiten gives, or fit with method=shrinkage."
+    def method(self) -> str:
+        return "pca"
+
+    @property
+    def description(self) -> str:
+        return (
+            "Principal components (pca): a row is judged by how extreme it is in the table's main patterns (T²), "
+            "and by what those patterns leave unexplained (Q)."
         )
+
+    @property
+    def why_chosen(self) -> str:
+        return "the table is too wide to relate every column to every other"
 
     @property
     def mean(self) -> Floats:
         return self.subspace.mean
+
+    @property
+    def rank(self) -> int:
+        return len(self.subspace.variances)
+
+    @property
+    def robust_cutoff(self) -> Cutoff:
+        return "fitted"
 
     def null(self, cutoff: Cutoff, alpha: float) -> NullDistribution:
         if cutoff in ("chi2", "chi2_corrected"):
             raise InvalidOptionError(f"A pca model's cutoff comes from held-out rows. Drop cutoff={cutoff}.")
         return super().null(cutoff, alpha)
 
-    def q_limit(self, threshold_squared: float) -> float:
-        return self.balance.q_limit(threshold_squared)
+    def thresholds(self, threshold_squared: float) -> dict[str, float]:
+        return {"q_threshold": self.stretch * self.balance.q_limit(threshold_squared / self.stretch)}
 
-    def prepare(self) -> None:
-        pass
+    def obstacle(self, ability: type) -> str:
+        return _OBSTACLES.get(ability) or super().obstacle(ability)
 
     def measure(self, rows: Floats) -> RowDistances:
-        parts = [self.subspace.distances(self._split(rows[block])) for block in blocks(rows, 64)]
-        return self.judged(Distances(*np.hstack([np.empty((3, 0)), *parts])))
+        subspace = self._stretched_subspace
+        parts = [subspace.distances(subspace.split(rows[block])) for block in blocks(rows, 64)]
+        return self.combined(Distances(*np.hstack([np.empty((3, 0)), *parts])))
 
-    def judged(self, distances: Distances) -> RowDistances:
-        n_gappy = int(np.count_nonzero(distances.shares < 1))
+    def combined(self, distances: Distances) -> RowDistances:
+        """Join each row's T² and Q into one squared distance."""
         return RowDistances(
-            self.balance.squares(distances), _NO_ROWS, _NO_ROWS, n_gappy, np.c_[distances.t2, distances.q]
+            self.stretch * self.balance.squares(distances),
+            n_gappy=int(np.count_nonzero(distances.shares < 1)),
+            columns={"t2": self.stretch * distances.t2, "q": self.stretch * distances.q},
         )
 
-    def explain(self, rows: Floats) -> Floats:
-        """By the residuals, unless T² alone sets the row apart. Contributions are shares of the squared distance."""
-        subspace, split, is_gap = self.subspace, self._split(rows), np.isnan(rows)
+    def cells(self, rows: Floats) -> Cells:
+        """Blame the residuals, unless T² alone sets the row apart. Contributions are shares of the squared distance."""
+        subspace, balance = self._stretched_subspace, self.balance
+        split = subspace.split(rows)
         distances = subspace.distances(split)
         # A foreign band raises T² too, but only its residual shows where it lies. A row that is far within the
         # components has a large Q merely because they are estimates.
-        own_q = self.balance.q_as_t2(
-            distances._replace(q=distances.q / (1 + distances.t2 / (self.n_rows or 1) / self.rank))
-        )
-        is_off = ((self.balance.q_as_t2(distances) > distances.t2) | (self.balance.deviates(own_q) > JOINING))[:, None]
+        estimation_factor = 1 + distances.t2 / (self.n_rows or 1) / self.rank
+        own_q = balance.q_as_t2(distances._replace(q=distances.q / estimation_factor))
+        is_off = ((balance.q_as_t2(distances) > distances.t2) | (balance.deviates(own_q) > JOINING))[:, None]
         within = split.scores @ subspace.loadings
         pulls = within * (split.scores / subspace.variances @ subspace.loadings)
+        is_gap = np.isnan(rows)
         sizes = np.where(is_off, split.residuals**2, pulls.clip(min=0)) * ~is_gap
-        sizes *= (self.balance.squares(distances) / np.maximum(sizes.sum(axis=1), 1e-300))[:, None]
-        usual = np.broadcast_to(self.to_original(subspace.mean[None]), rows.shape)
-        expected = np.where(is_off, self.to_original(subspace.fitted(split.scores)), usual)
+        sizes *= (self.stretch * balance.squares(distances) / np.maximum(sizes.sum(axis=1), 1e-300))[:, None]
+        expected = np.where(is_off, subspace.fitted(split.scores), subspace.mean)
         sizes[is_gap] = expected[is_gap] = np.nan
-        return np.stack([sizes, expected, usual, np.zeros(rows.shape), np.ones(rows.shape)], axis=1)
+        return Cells.of(sizes, expected, subspace.mean, has_neighbours=True)
 
     def whiten(self, rows: Floats) -> tuple[Floats, Floats]:
-        """The scores in their standard deviations, and the root of Q."""
-        split = self._split(rows)
+        """Return the scores in their standard deviations, and the root of Q."""
+        split = self.subspace.split(rows)
         return split.scores / np.sqrt(self.subspace.variances), np.sqrt(self.subspace.distances(split).q)
 
-    def notes(self, features: Sequence[str]) -> Iterator[Note]:
-        for step in self.steps:
-            yield from step.notes(features)
+    def usual_spread(self) -> Floats:
+        subspace = self.subspace
+        return np.asarray(subspace.scale * np.sqrt(subspace.variances @ subspace.loadings**2 + self._noise_variance))
 
-    def to_document(self, features: Sequence[str], alpha: float) -> dict[str, Any]:
-        subspace, squared = self.subspace, self.nulls[self.cutoff].threshold_squared(alpha)
-        own = {"scale": subspace.scale, "loadings": subspace.loadings, "variances": subspace.variances}
-        return {
-            "n_rows": self.n_rows,
-            "rank": self.rank,
-            "mean": subspace.mean,
-            "covariance": None,
-            "threshold": squared**0.5,
-            "threshold_squared": squared,
-            "pca": {
-                "components": self.rank,
-                "q_threshold": self.balance.q_limit(squared),
-                **own,
-                **self.balance._asdict(),
-            },
-            "transforms": [],
-            **{name: field for step in self.steps for name, field in step.to_document(features).items()},
-            "incomplete": "use" if self.uses_gaps else "drop",
-            "diagnostics": {"flagged_share": self.flagged_share},
-            "laws": self.nulls,
-        }
+    def reconstructed(self, rows: Floats) -> tuple[Floats, Floats]:
+        subspace = self.subspace
+        return subspace.fitted(subspace.split(rows).scores), subspace.scale * self._noise_variance**0.5
+
+    def discriminants(self, means: Floats) -> Nearest:
+        return UnderSubspace(means, self.subspace)
+
+    def to_document(self, features: Sequence[str], threshold_squared: float) -> dict[str, Any]:
+        subspace = self.subspace
+        arrays = {"scale": subspace.scale, "loadings": subspace.loadings, "variances": subspace.variances}
+        return {"pca": {"components": self.rank} | self.thresholds(threshold_squared) | arrays | self.balance._asdict()}
 
     @classmethod
-    def from_document(
-        cls, document: PopulationDocument, method: str | None, cutoff: Cutoff, features: Sequence[str]
-    ) -> Self:
+    def from_document(cls, document: PopulationDocument, method: str, features: Sequence[str]) -> Self:
         p, stated = len(features), document.pca
         if not (stated and document.mean and "fitted" in document.laws):
             raise InvalidModelError("A pca model needs its `mean`, `pca` and fitted cutoff. Export the model again.")
         lengths = {len(document.mean), len(stated.scale), *map(len, stated.loadings)}
         if lengths != {p} or not 0 < len(stated.variances) == len(stated.loadings) < p:
             raise InvalidModelError("The arrays in `pca` do not suit the features. Export the model again.")
-        subspace = Subspace(*map(np.array, (document.mean, stated.scale, stated.loadings, stated.variances)))
         return cls(
-            estimate_of(subspace),
-            {
-                name: (FittedTail if name == "fitted" else NullDistribution).from_document(null)
-                for name, null in document.laws.items()
-            },
-            cutoff,
-            (Transforms.from_document(document.transforms, features),) if document.transforms else (),
+            nulls=stated_nulls(document),
             uses_gaps=document.incomplete == "use",
-            n_rows=document.n_rows,
-            flagged_share=document.diagnostics.flagged_share if document.diagnostics else None,
-            subspace=subspace,
+            subspace=Subspace(*map(np.array, (document.mean, stated.scale, stated.loadings, stated.variances))),
             balance=Balance(stated.t2_centre, stated.t2_spread, stated.q_centre, stated.q_spread),
+            n_rows=document.n_rows,
         )
 
     def require_consistent(self) -> None:
@@ -145,9 +150,12 @@ class PcaPopulation(Population):
         if np.abs(loadings).max() > 1.001 or not np.allclose(loadings @ loadings.T, np.eye(self.rank), atol=1e-3):
             raise InvalidModelError("The loadings are not orthonormal. Export the model again.")
 
-    def _split(self, rows: Floats) -> Split:
-        return self.subspace.split(self.transformed(rows))
+    @cached_property
+    def _stretched_subspace(self) -> Subspace:
+        """Return the subspace in which stretched rows have their usual sizes, at which T² and Q are compared."""
+        return replace(self.subspace, scale=self.subspace.scale * self.stretch**0.5)
 
-
-def estimate_of(subspace: Subspace) -> Pca:
-    return Pca(Gaussian(np.zeros(len(subspace.variances)), np.diag(subspace.variances)))
+    @property
+    def _noise_variance(self) -> float:
+        """Return a typical Q, shared among the columns."""
+        return float(np.exp(self.balance.q_centre)) / len(self.mean)

@@ -1,6 +1,6 @@
-"""From the rows of a wide table to its calibrated subspace."""
+"""Fit a subspace to the rows of a wide table, and set its cutoff by those rows as if each were held out."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import compress
 from math import ceil
 
@@ -9,26 +9,23 @@ from scipy import special
 
 from mahal import notes
 from mahal.arrays import Floats, Indices, Mask, evenly_spaced
-from mahal.covariance.pca import Pca
 from mahal.covariance.screening import complete_rows
 from mahal.cutoffs import empirical, fitted
 from mahal.cutoffs.distribution import NullDistribution, TrainingRows
-from mahal.densities.gaussian.fitting import Training
+from mahal.densities.estimator import Estimator, Sample, Training
+from mahal.densities.population import Population
 from mahal.densities.subspace.columns import Columns
-from mahal.densities.subspace.density import PcaPopulation, estimate_of
+from mahal.densities.subspace.density import SubspaceDensity
 from mahal.densities.subspace.logarithms import steps_for
 from mahal.densities.subspace.relatives import distinct_rows, first_copies
 from mahal.densities.subspace.search import CORE_SHARE, Found, centred_at, search
 from mahal.densities.subspace.subspace import Balance
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
-from mahal.limits import MOST_FEATURES
 from mahal.notes import Note
-from mahal.options import DEFAULT_ALPHA, Cutoff, FitOptions
+from mahal.options import Cutoff, FitOptions
+from mahal.steps.step import Step
 
-# With fewer columns, a small table is not likely to be a few components and noise, and shrinkage serves it better.
-FEWEST_FEATURES = 20
-# With more, the MCD takes half a minute for 2,000 rows, and its cutoff is too wide to flag any.
-MANY_FEATURES = 500
+FEWEST_ROWS = 8
 # Fewer rows show no tail, and a fitted one would flag twice alpha.
 FEWEST_FITTED = 20
 # A row lies past a gap when it is this many times as far as the one before.
@@ -37,84 +34,95 @@ GAP = 1.3
 MOST_ROWS = 20_000
 
 
-def takes_pca(n: int, p: int, options: FitOptions) -> bool:
-    """By default, when the rows are too few for the MCD to be of use, or the covariance would be too large."""
-    if options.method == "pca" or options.components:
+class SubspaceEstimator(Estimator):
+    density = SubspaceDensity
+    pilot_method = "pca"
+
+    def fit(self, sample: Sample, options: FitOptions) -> Training:
+        if sample.source:
+            raise InvalidOptionError("method=pca needs its rows in one place. Fit it on a sample of them.")
+        return _fit(sample.rows.values, sample.features, options)
+
+    def fewest_rows(self, method: str, p: int) -> int:
+        return FEWEST_ROWS
+
+    def is_robust(self, options: FitOptions) -> bool:
         return True
-    has_few_rows = p >= FEWEST_FEATURES and n < 2.5 * p + 2
-    is_wide = p > MOST_FEATURES or (n >= Pca.fewest_rows(p) and (p > MANY_FEATURES or has_few_rows))
-    return is_wide and options.is_automatic and not options.asks_for_mcd
+
+    def logarithms(self, values: Floats, options: FitOptions) -> tuple[Step, ...]:
+        return steps_for(values, options)
+
+    def optimism(self, training: Training, values: Floats) -> float:
+        """Return it by Q, as the rows of a fit leave less off the components than held-out ones."""
+        held_out = training.distances.columns["q"]
+        own = training.population.measure(values).columns["q"]
+        return float(np.sqrt(np.nanmedian((held_out + 1e-300) / (own + 1e-300))))
 
 
-def train_pca(given: Floats, features: tuple[str, ...], options: FitOptions) -> Training:
-    is_complete, has_value = complete_rows(given), np.asarray(np.isfinite(given).any(axis=1))
+def _fit(given: Floats, features: tuple[str, ...], options: FitOptions) -> Training:
+    is_complete = complete_rows(given)
+    has_value = np.asarray(np.isfinite(given).any(axis=1))
     # In a wide table most rows may have a gap, and dropping them would leave nothing.
     uses_gaps = options.uses_gaps or (not options.incomplete and 2 * is_complete.sum() < has_value.sum())
-    fitted_at = np.flatnonzero(has_value if uses_gaps else is_complete)
-    n_fitted = min(len(fitted_at), MOST_ROWS)
-    # Copies of one row would fill the search's core, and leave no spread to judge the others by.
+    usable = np.flatnonzero(has_value if uses_gaps else is_complete)
     original_of = np.arange(len(given))
-    original_of[fitted_at] = fitted_at[first_copies(given[fitted_at])]
-    originals, n_copies = np.unique(original_of[fitted_at], return_counts=True)
-    is_majority = n_copies > len(fitted_at) / 2
-    if len(originals) >= Pca.fewest_rows(len(features)):
-        fitted_at = originals
-    fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)] if len(fitted_at) else fitted_at
+    original_of[usable] = usable[first_copies(given[usable])]
+    # Copies of one row would fill the search's core, and leave no spread to judge the others by.
+    originals, n_copies = np.unique(original_of[usable], return_counts=True)
+    fitted_at = originals if len(originals) >= FEWEST_ROWS else usable
+    if len(fitted_at) > MOST_ROWS:
+        fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)]
     rows = given if len(fitted_at) == len(given) else given[fitted_at]
     _require_enough(rows, options.components)
-    steps = steps_for(rows, options)
-    columns = Columns.of(rows := steps[0].apply(rows) if steps else rows)
-    searched, has_wild, found = _searched(rows, columns, options.components)
-    if is_majority.any():  # The row that most rows equal is the usual one, wherever it lies among the others.
-        majority = given[originals[is_majority]]
-        tame = np.where(columns.is_wild(rows), np.nan, rows)[searched]
-        found = centred_at(found, (steps[0].apply(majority) if steps else majority)[0], tame)
-    subspace, balance, held_out, is_used, _ = found
 
-    cutoff, alpha = options.cutoff or Pca.default_cutoff, options.alpha or DEFAULT_ALPHA
+    steps = steps_for(rows, options)
+    majority = given[originals[n_copies > len(usable) / 2]]
+    for step in steps:
+        rows, majority = step.apply(rows), step.apply(majority)
+    columns = Columns.of(rows)
+    searched, has_wild, found = _searched(rows, columns, options.components)
+    if len(majority):  # The row that most rows equal is the usual one, wherever it lies among the others.
+        found = centred_at(found, majority[0], np.where(columns.is_wild(rows), np.nan, rows)[searched])
+
+    subspace, balance, held_out, is_used, _ = found
+    cutoff = options.cutoff or "fitted"
+    n_rows = min(len(usable), MOST_ROWS)
     nulls = _nulls(_with_tail(balance.squares(held_out), is_used, balance), balance, len(subspace.variances), cutoff)
-    population = PcaPopulation(
-        estimate_of(subspace),
-        nulls,
-        cutoff,
-        steps,
-        uses_gaps=uses_gaps,
-        n_rows=n_fitted,
-        subspace=subspace,
-        balance=balance,
-    )
-    distances = population.judged(held_out)
+    density = SubspaceDensity(nulls=nulls, uses_gaps=uses_gaps, subspace=subspace, balance=balance, n_rows=n_rows)
+    population = Population(density, cutoff, steps, n_rows)
+    distances = density.combined(held_out)
     if len(searched) < len(given) or has_wild.any():
-        own, distances = distances.among(np.flatnonzero(~has_wild)), population.measure(given)
-        assert distances.t2_and_q is not None
-        distances.squares[at := fitted_at[searched[~has_wild]]], distances.t2_and_q[at] = own.squares, own.t2_and_q
-    assert distances.t2_and_q is not None
-    distances = distances._replace(squares=distances.squares[original_of], t2_and_q=distances.t2_and_q[original_of])
-    is_flagged = distances.squares > population.null(cutoff, alpha).threshold_squared(alpha)
-    population = replace(population, flagged_share=float(is_flagged[has_value].mean()))
+        # The rows that the search saw whole keep their held-out distances, and their copies share those.
+        own = distances.subset(np.flatnonzero(~has_wild))
+        distances = population.measure(given).replaced(fitted_at[searched[~has_wild]], own)
+        distances = distances.replaced(np.arange(len(given)), distances.subset(original_of))
+
     all_notes = *_on_rows(given, features, is_complete, has_value, uses_gaps), *population.notes(features)
     if columns.is_fixed.any():
         all_notes += (notes.on_constants(tuple(compress(features, columns.is_fixed))),)
-    chosen = () if options.method == "pca" or options.components else (_on_width(population.rank),)
-    # No row has a null of its own, since all are held out.
-    return Training(population, np.zeros(len(given), bool), distances, nulls, chosen + all_notes, int(is_flagged.sum()))
+    if not (options.method == "pca" or options.components):
+        all_notes = _on_width(density.rank), *all_notes
+    return Training(population, distances, notes=all_notes, counted=has_value)
 
 
 def _searched(rows: Floats, columns: Columns, n_components: int | None) -> tuple[Indices, Mask, Found]:
-    """The rows that take part, which of them have wild cells, and their subspace. Such cells count as gaps."""
-    is_wild, searched = columns.is_wild(rows), np.arange(len(rows))
+    """Return the rows that take part, which of them have wild cells, and their subspace. Such cells count as gaps."""
+    is_wild = columns.is_wild(rows)
+    searched = np.arange(len(rows))
     if is_wild.any():
         searched = np.flatnonzero(2 * is_wild.sum(axis=1) < np.count_nonzero(~np.isnan(rows), axis=1))
-        _require_enough(rows := np.where(is_wild, np.nan, rows)[searched], n_components)
+        rows = np.where(is_wild, np.nan, rows)[searched]
+        _require_enough(rows, n_components)
     found = search(rows, columns, n_components)
     distinct = distinct_rows(found.split, found.subspace.variances)
-    if distinct is not None and len(distinct) >= Pca.fewest_rows(rows.shape[1]):
-        searched, found = searched[distinct], search(rows[distinct], columns, n_components)
+    if distinct is not None and len(distinct) >= FEWEST_ROWS:
+        searched = searched[distinct]
+        found = search(rows[distinct], columns, n_components)
     return searched, np.asarray(is_wild.any(axis=1))[searched], found
 
 
 def _with_tail(squares: Floats, is_used: Mask, balance: Balance) -> Floats:
-    """Those of the rows that are used, and of the others up to the first gap: the tail of real rows is long."""
+    """Return the squared distances of the used rows, and of the others up to the first gap, as real tails are long."""
     others = np.sort(squares[~is_used])
     deviates = balance.deviates(np.r_[squares[is_used].max(), others])
     tail = others[np.logical_and.accumulate(deviates[1:] < GAP * deviates[:-1])]
@@ -123,7 +131,9 @@ def _with_tail(squares: Floats, is_used: Mask, balance: Balance) -> Floats:
 
 
 def _nulls(squares: Floats, balance: Balance, k: int, cutoff: Cutoff) -> dict[Cutoff, NullDistribution]:
-    if (n := len(squares)) >= FEWEST_FITTED:
+    """Return the null distributions that held-out squared distances give, for k components."""
+    n = len(squares)
+    if n >= FEWEST_FITTED:
         null = fitted.calibration(TrainingRows(squares, np.full(n, k), k, 0, squares.take, lambda: squares)).new_rows
     else:  # Either of two deviates that follow Student's t may be the larger.
         tails = np.geomspace(0.5, 1e-15, 50)
@@ -133,15 +143,18 @@ def _nulls(squares: Floats, balance: Balance, k: int, cutoff: Cutoff) -> dict[Cu
 
 
 def _require_enough(rows: Floats, n_components: int | None) -> None:
-    n, p = rows.shape
-    if n < Pca.fewest_rows(p):
+    """Refuse (n, p) rows that are too few or too much alike for a subspace."""
+    n = len(rows)
+    if n < FEWEST_ROWS:
         raise TooFewRowsError(
-            f"method=pca needs at least {Pca.fewest_rows(p)} usable rows, and the table has {n}. Send more rows."
+            f"method=pca needs at least {FEWEST_ROWS} usable rows, and the table has {n}. Send more rows."
         )
     finite = np.where(np.isinf(rows), np.nan, rows) if np.isinf(rows).any() else rows
-    if (n_varying := np.count_nonzero(np.fmax.reduce(finite) > np.fmin.reduce(finite))) < 2:
+    n_varying = int(np.count_nonzero(np.fmax.reduce(finite) > np.fmin.reduce(finite)))
+    if n_varying < 2:
         raise UnusableDataError("method=pca needs at least two features that vary. Send more, or drop the method.")
-    if n_components and n_components > (most := min(ceil(CORE_SHARE * n) - 3, int(n_varying) - 1)):
+    most = min(ceil(CORE_SHARE * n) - 3, n_varying - 1)
+    if n_components and n_components > most:
         raise InvalidOptionError(f"These rows and features allow at most {most:,} components. Ask for fewer.")
 
 
@@ -155,10 +168,12 @@ def _on_width(k: int) -> Note:
 
 def _on_rows(
     rows: Floats, features: tuple[str, ...], is_complete: Mask, has_value: Mask, uses_gaps: bool
-) -> list[Note]:
+) -> Iterator[Note]:
+    """Say which rows took no part, and which took part with gaps."""
     if is_complete.all():
-        return []
+        return
     columns = notes.columns_with_gaps(features, np.count_nonzero(~np.isfinite(rows), axis=0).tolist())
     n_partial = int(np.count_nonzero(has_value & ~is_complete)) if uses_gaps else 0
-    left_out = notes.on_unusable_rows(int(np.count_nonzero(~is_complete)) - n_partial, 0, columns, uses_gaps)
-    return [*left_out, *([notes.on_partial_rows(n_partial, columns)] if n_partial else [])]
+    yield from notes.on_unusable_rows(int(np.count_nonzero(~is_complete)) - n_partial, 0, columns, uses_gaps)
+    if n_partial:
+        yield notes.on_partial_rows(n_partial, columns)

@@ -50,6 +50,11 @@ class Mcd(Estimate):
     """`raw` is absent from a hand-written document."""
 
     method = "mcd"
+    description = (
+        "A robust fit (mcd): the usual values and their spread come from the central rows, "
+        "so that outliers cannot hide by stretching them."
+    )
+    why_chosen = "nothing in the rows speaks against a bell shape"
     is_robust = True
     update_refusal = ""
 
@@ -152,9 +157,9 @@ def _on_ties(solution: McdSolution, features: Sequence[str]) -> Iterator[Note]:
         yield Note(
             "tied_values",
             f"Many rows share their value of {what}, so the spread there comes from all rows, "
-            "and p-values are approximate. If such a value means 'no reading', leave those cells empty. "
-            "If it marks an operating mode, try group_by.",
+            "and p-values are approximate. If such a value means 'no reading', leave those cells empty.",
             tied,
+            remedy="If it marks an operating mode, try {group_by}.",
         )
 
 
@@ -162,6 +167,6 @@ def _on_cluster(share: float) -> Iterator[Note]:
     if share > 0.01:  # Anything less is the rounding of a sample's counts.
         yield Note(
             "separate_cluster",
-            f"About {share:.0%} of the rows lie apart from the majority, so the fit rests on the tightest half. "
-            "If those rows are normal too, fit each kind with group_by, or use method=classical.",
+            f"About {share:.0%} of the rows lie apart from the majority, so the fit rests on the tightest half.",
+            remedy="If those rows are normal too, fit each kind with {group_by}, or use {method=classical}.",
         )

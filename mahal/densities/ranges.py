@@ -1,4 +1,4 @@
-"""The values that each feature is known to take, so that no explanation expects an impossible one."""
+"""Keep the values that each feature is known to take, so that no explanation expects an impossible one."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,13 +12,14 @@ from mahal.errors import InvalidModelError
 
 @dataclass(frozen=True, eq=False)
 class Ranges:
-    """An end that is not known is infinite."""
+    """The (p,) lowest and highest values. An end that is not known is infinite."""
 
     low: Floats
     high: Floats
 
     @classmethod
     def of(cls, rows: Floats, chosen: Mask) -> Self:
+        """Return the ranges of the chosen ones of (n, p) rows."""
         low, high = np.full(rows.shape[1], np.inf), np.full(rows.shape[1], -np.inf)
         for block in blocks(rows):
             columns = rows[block].T.compress(chosen[block], axis=1)
@@ -29,10 +30,11 @@ class Ranges:
 
     @property
     def signs(self) -> Self:
-        """No more than whether the values were ever below or above zero."""
+        """Return ranges that tell no more than whether the values were ever below or above zero."""
         return type(self)(np.where(self.low >= 0, 0, -np.inf), np.where(self.high <= 0, 0, np.inf))
 
     def including(self, rows: Floats, chosen: Mask) -> Self:
+        """Return the ranges that also hold the chosen ones of (n, p) rows."""
         if not chosen.any():
             return self
         more = self.of(rows, chosen)

@@ -1,0 +1,95 @@
+"""Fit a model to a table: choose its features and groups, train the populations, and assemble them."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from mahal import notes
+from mahal.columns.gathering import Features
+from mahal.columns.kinds import TEXT
+from mahal.covariance.source import RowSource
+from mahal.densities.density import Rows
+from mahal.densities.estimator import Sample
+from mahal.document.origin import Origin
+from mahal.errors import listed, quoted
+from mahal.fitting.features import features_of
+from mahal.fitting.fitted import FittedPopulations
+from mahal.fitting.named_clusters import fit_named_clusters
+from mahal.fitting.pooled import fit_pooled
+from mahal.fitting.separate import fit_separate, fit_ungrouped
+from mahal.fitting.training import alpha_of
+from mahal.limits import require_modest_size
+from mahal.model import Model
+from mahal.notes import Note
+from mahal.options import FitOptions
+from mahal.populations.groups import Groups
+from mahal.populations.lazy import Populations
+from mahal.populations.parameters import TimeOrder, most_common
+from mahal.tables import Table, read_times
+
+
+class FittedTable(NamedTuple):
+    """A model, with the table's rows and how its populations see them."""
+
+    model: Model
+    rows: Rows
+    populations: FittedPopulations
+
+
+def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> FittedTable:
+    """Fit a model. With `is_history`, the rows are to be searched for their own faults."""
+    chosen, settings = features_of(table, options)
+    require_modest_size(len(chosen.names), 0)
+    times = read_times(table, options.time) if options.time else None
+    sample = Sample(Rows(chosen.values, slice(None), times), chosen.names, is_history=is_history)
+    if options.group_by:
+        fit_groups = fit_pooled if options.pooled else fit_separate
+        fitted = fit_groups(table, Groups.found_in(table, options.group_by), sample, options)
+    else:
+        fitted = fit_named_clusters(table, chosen, sample, options) or fit_ungrouped(sample, options)
+    model = replace(
+        _assemble(chosen.names, fitted, options, _on_table(chosen, fitted)),
+        positional=not table.named,
+        order=TimeOrder(options.time, times.spelling if times else None) if options.is_series else None,
+        read_settings=settings,
+    )
+    return FittedTable(model, sample.rows, fitted)
+
+
+def fit_source(source: RowSource, options: FitOptions) -> Model:
+    """Fit a model to rows that are spread over a cluster."""
+    sample = Sample.of(source.table, source.features)._replace(source=source)
+    return _assemble(source.features, fit_ungrouped(sample, options), options, ())
+
+
+def _assemble(
+    features: tuple[str, ...], fitted: FittedPopulations, options: FitOptions, on_table: tuple[Note, ...]
+) -> Model:
+    populations = Populations(each.population for each in fitted.trainings)
+    alpha = alpha_of(options)
+    return Model(
+        features,
+        populations,
+        alpha,
+        most_common(populations, lambda each: each.cutoff),
+        groups=fitted.groups,
+        pool=fitted.pool,
+        origin=Origin.of_fit(options),
+        notes=(*on_table, *fitted.notes, *notes.on_flagged_share(fitted.n_flagged, fitted.n_scored, alpha)),
+    )
+
+
+def _on_table(chosen: Features, fitted: FittedPopulations) -> tuple[Note, ...]:
+    """Return the notes on the table's columns and groups."""
+    groups = fitted.groups
+    if not (groups and groups.is_optional):
+        return chosen.notes + fitted.membership.notes
+    # Nobody asked for these groups, so rows that are in none go to the nearest, and need no note here.
+    found = Note(
+        "groups_found",
+        f"The groups in column {quoted(groups.column)} differ so much that each row is judged within its own: "
+        f"{listed(groups.labels)}.",
+        (groups.column,),
+        remedy="To judge all rows together, leave that column out with {exclude}.",
+    )
+    other_texts = [name for name in chosen.set_aside.get(TEXT, ()) if name != groups.column]
+    return found, *replace(chosen, set_aside={**chosen.set_aside, TEXT: other_texts}).notes

@@ -1,0 +1,39 @@
+"""Train one population, whatever its kind of density."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mahal.densities.estimator import Estimator, Sample, Training
+from mahal.fitting.choice import choose_estimator
+from mahal.options import DEFAULT_ALPHA, SERIES_ALPHA, FitOptions
+
+
+class Trained(NamedTuple):
+    """A training, and how many of its sample's rows got a score and a flag."""
+
+    training: Training
+    n_scored: int
+    n_flagged: int
+
+
+def alpha_of(options: FitOptions) -> float:
+    """Return the alpha of the model that these options make."""
+    return options.alpha or (SERIES_ALPHA if options.is_series else DEFAULT_ALPHA)
+
+
+def train(sample: Sample, options: FitOptions, estimator: Estimator | None = None) -> Trained:
+    """Fit a population, make sure that its cutoff can honour alpha, and record the share of its rows that it flags."""
+    n, p = sample.rows.values.shape
+    estimator = estimator or choose_estimator(n, p, options)
+    training = estimator.fit(sample, options)
+    population, alpha = training.population, alpha_of(options)
+    population.null(alpha)
+    is_scored = ~np.isnan(training.distances.squares)
+    is_flagged = training.is_beyond(population.cutoff, alpha)
+    counted = is_scored if training.counted is None else training.counted
+    if counted.any():
+        share = np.count_nonzero(is_flagged & counted) / np.count_nonzero(counted)
+        training = replace(training, population=replace(population, flagged_share=float(share)))
+    return Trained(training, int(np.count_nonzero(is_scored)), int(np.count_nonzero(is_flagged)))

@@ -1,0 +1,64 @@
+"""Fold new rows into a model, without its old rows."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from mahal import notes as all_notes
+from mahal.arrays import Floats
+from mahal.densities.abilities import Updatable, Update
+from mahal.densities.population import Population
+from mahal.errors import TooFewRowsError
+from mahal.monitoring.batches import split_batch
+from mahal.notes import Note
+from mahal.populations.groups import Membership
+from mahal.populations.lazy import Populations
+from mahal.populations.parameters import ParametersT
+from mahal.tables import Table
+
+# With a larger share of a batch flagged, the process has probably changed.
+MOST_FLAGGED_SHARE = 0.25
+
+
+def update(model: ParametersT, table: Table, half_life: float | None) -> ParametersT:
+    """Return a new model with the table's rows folded in, each into its own population."""
+    batch, shares, notes = split_batch(model, table, Updatable)
+    updates = {number: density.updated(rows, model.alpha, half_life) for number, (density, rows) in shares.items()}
+    on_rows = tuple(_on_rows_left_out(updates.values(), batch.membership))
+    populations = list(model.populations)
+    for number, each in updates.items():
+        populations[number] = _with_update(populations[number], each, batch.values[shares[number].rows.positions])
+    origin = model.origin.then("update", model.version, half_life)
+    updated = replace(model, populations=Populations(populations), origin=origin)
+    notes += (*all_notes.lasting(model.notes), *updated.notes_on_populations(), *on_rows)
+    return replace(updated, notes=notes, name=None, version=None, created_at=None)
+
+
+def _with_update(population: Population, update: Update, values: Floats) -> Population:
+    """Return the population with its updated density. `values` are the batch's, in the columns' own units."""
+    if update.density is population.density:
+        return population
+    ranges = population.ranges
+    if ranges and update.is_ordinary is not None:
+        ranges = ranges.including(values, update.is_ordinary)
+    n_rows = (population.n_rows or 0) + update.n_taken
+    return Population(update.density, population.cutoff, population.steps, n_rows, ranges)
+
+
+def _on_rows_left_out(updates: Collection[Update], membership: Membership) -> Iterator[Note]:
+    """Say which rows were not folded in. Refuse a batch that has no usable row at all."""
+    n_given = sum(each.n_given for each in updates)
+    n_complete = sum(each.n_complete for each in updates)
+    n_usable = sum(each.n_usable for each in updates)
+    n_flagged = n_usable - sum(each.n_taken for each in updates)
+    if not n_usable:
+        on_groups = "".join(f" {note.message}" for note in membership.notes)
+        raise TooFewRowsError(
+            "There is no row to fold in: each has a missing, infinite or fill value, or lacks its group or time. "
+            f"Send complete rows.{on_groups}"
+        )
+    yield from all_notes.on_unusable_rows(n_given - n_complete, n_complete - n_usable)
+    if n_flagged:
+        finding = f"{n_flagged:,} of {n_usable:,} rows were flagged, and so not folded in."
+        has_jumped = n_flagged > MOST_FLAGGED_SHARE * n_usable
+        remedy = "If the process has really changed, refit: updates cannot follow a jump." if has_jumped else ""
+        yield Note("flagged_rows", finding, remedy=remedy, n_rows=n_flagged)

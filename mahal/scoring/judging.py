@@ -1,0 +1,121 @@
+"""Judge matched rows by their populations, and assemble the judgements into `Scores`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mahal import notes as all_notes
+from mahal.arrays import Floats
+from mahal.covariance.distances import p_values
+from mahal.explain.scored_rows import Judgement, ScoredRows
+from mahal.notes import Note
+from mahal.options import ScoreOptions
+from mahal.populations.parameters import Parameters, ParametersT
+from mahal.report.formats import ENCODERS
+from mahal.scores import Scores
+from mahal.scoring.matching import Matched
+from mahal.tables import Kept, Times
+
+
+def judge(model: Parameters, rows: Matched, options: ScoreOptions) -> dict[int, Judgement]:
+    """Judge each row by itself, as a new row of its population."""
+    alpha = options.alpha or model.alpha
+
+    def of_population(number: int, values: Floats) -> Judgement:
+        population = model.populations[number]
+        null = population.null(alpha, options.cutoff)
+        distances = population.measure(values)
+        return Judgement(distances, p_values(distances, population.density.rank, null), null)
+
+    return rows.membership.map(of_population, rows.values)
+
+
+def assemble(
+    model: ParametersT,
+    rows: Matched,
+    judgements: Mapping[int, Judgement],
+    options: ScoreOptions,
+    *,
+    is_training: bool = False,
+    columns: Mapping[str, Floats] | None = None,
+    sections: Mapping[str, Any] | None = None,
+    times: Times | None = None,
+    is_repeat: bool = False,
+) -> Scores[ParametersT]:
+    """Put the populations' judgements in the table's order, beside any further `columns` and `sections`.
+
+    `is_training` says that the model was fitted on these very rows.
+    """
+    table, values, membership, ids, notes = rows
+    alpha = options.alpha or model.alpha
+    shape = (len(values),)
+    squares = membership.join({number: each.distances.squares for number, each in judgements.items()}, shape)
+    chances = membership.join({number: each.p_values for number, each in judgements.items()}, shape)
+    threshold_squared = None if model.groups else judgements[0].null.threshold_squared(alpha)
+
+    notes += _on_gaps(model, values, judgements, notes)
+    kept = Kept.of_scored(table, options.keep, model.features) if options.keep else None
+    if kept:
+        notes += kept.notes
+        table = model.read_settings.applied_to(table)
+    # A fit has told of its own rows, and the flags of a series come in runs, which chance does not bound.
+    if not (is_training or model.is_series):
+        notes += tuple(all_notes.on_flagged_share(int(np.count_nonzero(chances < alpha)), len(values), alpha))
+    if model.column_names:
+        columns = {**_density_columns(model, rows, judgements), **(columns or {})}
+        sections = {**_density_thresholds(model, threshold_squared), **(sections or {})}
+    return Scores(
+        squares,
+        chances,
+        alpha,
+        options.cutoff or model.cutoff,
+        threshold_squared,
+        model.features,
+        notes,
+        options,
+        ENCODERS,
+        columns or {},
+        sections or {},
+        model.name,
+        model.version,
+        model,
+        ids,
+        membership.labels,
+        table.frame_index,
+        table.source_rows,
+        table,
+        kept,
+        ScoredRows(model, values, membership, judgements, is_training),
+        times,
+        is_repeat,
+    )
+
+
+def _on_gaps(
+    model: Parameters, values: Floats, judgements: Mapping[int, Judgement], told: tuple[Note, ...]
+) -> tuple[Note, ...]:
+    """Say how many rows had gaps, unless the fit or the matching has."""
+    gappy = [each.distances for each in judgements.values() if each.distances.n_gappy]
+    if not gappy:
+        return ()
+    n_empty = sum(int(np.isnan(each.squares).sum()) for each in gappy)
+    n_partial = sum(each.n_gappy for each in gappy) - n_empty
+    columns = all_notes.columns_with_gaps(model.features, np.isnan(values).sum(axis=0).tolist())
+    return all_notes.unless_told(all_notes.on_gaps(n_partial, n_empty, columns), told)
+
+
+def _density_columns(model: Parameters, rows: Matched, judgements: Mapping[int, Judgement]) -> dict[str, Floats]:
+    """Join the densities' own columns, with NaN for the rows of a group whose density lacks one."""
+    columns = {}
+    for name in model.column_names:
+        parts = {at: each.distances.columns[name] for at, each in judgements.items() if name in each.distances.columns}
+        columns[name] = rows.membership.join(parts, (len(rows.values),))
+    return columns
+
+
+def _density_thresholds(model: Parameters, threshold_squared: float | None) -> Mapping[str, float | None]:
+    """Return the thresholds of the densities' own columns, which are None when each group has its own."""
+    if threshold_squared is not None:
+        return model.population.density.thresholds(threshold_squared)
+    return {name: None for each in model.populations.examples for name in each.density.thresholds(1)}

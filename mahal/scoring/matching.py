@@ -1,0 +1,83 @@
+"""Match a table's columns to a model's features, and its rows to the model's populations."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mahal.arrays import Floats
+from mahal.densities.density import Rows
+from mahal.errors import UnusableDataError, quoted
+from mahal.notes import Note
+from mahal.options import ScoreOptions
+from mahal.populations.groups import UNGROUPED, Membership
+from mahal.populations.parameters import Parameters
+from mahal.tables import Table, Times, read_times
+from mahal.tables.inputs import Data, as_scored_table, as_table
+
+
+class Matched(NamedTuple):
+    """A table, its (n, p) values of a model's features, and the population and the id of each row."""
+
+    table: Table
+    values: Floats
+    membership: Membership
+    ids: pa.Array | None
+    notes: tuple[Note, ...]
+
+    def rows_of(self, number: int, times: Times | None) -> Rows:
+        """Return the rows of the population with this number."""
+        positions = self.membership.rows[number]
+        return Rows(self.values[positions], positions, times)
+
+
+def match_for_scoring(model: Parameters, data: Data, options: ScoreOptions) -> Matched:
+    """Read and match the rows that are to be scored."""
+    read = as_scored_table if options.keep else as_table
+    return match_rows(model, read(data, options, model.expected), options.id)
+
+
+def match_rows(model: Parameters, table: Table, id_column: str | None = None) -> Matched:
+    """Match a table's rows. In a table that names no groups, each row goes to the nearest."""
+    ids = table.labels(id_column) if id_column else None
+    reserved = (id_column,) if id_column else ()
+    features = model.match(table, reserved)
+    if not model.groups or model.is_series:
+        membership = _own_groups(model, table)
+    elif model.has_groups(table):
+        membership = model.groups.own(table)
+        if model.groups.is_optional and membership.n_strays:
+            membership = model.groups.or_nearest(membership, model.nearest_finder, features.values)
+    else:
+        if len(table.names) > len(model.features):
+            model.groups.refuse_misnamed_column(table, (*model.features, *reserved))
+        membership = model.groups.nearest(model.nearest_finder, features.values)
+    return Matched(table, features.values, membership, ids, features.notes + membership.notes)
+
+
+def match_labelled_rows(model: Parameters, table: Table) -> Matched:
+    """Match the rows of an update or a drift test. The nearest group would cut overlapping groups in half."""
+    features = model.match(table)
+    membership = _own_groups(model, table)
+    return Matched(table, features.values, membership, None, features.notes + membership.notes)
+
+
+def match_times(model: Parameters, table: Table, latest: float = np.nan) -> Times | None:
+    """Read the rows' times if the model is a series and the table has them. A stream's rows follow its `latest`."""
+    if not (model.order and model.order.column):
+        return None
+    if model.time_columns(table):
+        return read_times(table, model.order.column, model.order.spelling, after=None if np.isnan(latest) else latest)
+    if table.n_rows and any(each.density.needs_times for each in model.populations):
+        raise UnusableDataError(
+            f"This model follows the time of day or week, and the table has no column {quoted(model.time)}. Add it."
+        )
+    return None
+
+
+def _own_groups(model: Parameters, table: Table) -> Membership:
+    if not model.groups:
+        return UNGROUPED
+    if not model.has_groups(table):
+        raise UnusableDataError(f"This model has groups, and the table has no column {quoted(model.group_by)}. Add it.")
+    return model.groups.own(table)

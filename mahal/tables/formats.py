@@ -1,4 +1,4 @@
-"""Which format an input has, and its reader."""
+"""Recognize the format of a file's bytes, and call its reader."""
 
 import re
 
@@ -11,7 +11,7 @@ from mahal.tables.npy import read_npy
 from mahal.tables.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, Limits, ReadOptions
 from mahal.tables.statistical import read_statistical
 from mahal.tables.table import Table
-from mahal.tables.text import as_utf8
+from mahal.tables.text import as_utf8, on_guessed_code_page
 
 MEDIA_TYPES = {
     "json": "application/json",
@@ -41,7 +41,8 @@ _MAGIC = {
     **{bytes([release, order, 1]): "dta" for release in (104, 105, 108, 110, 111, 113, 114, 115) for order in (1, 2)},
 }
 _BINARY = tuple(_MAGIC)
-_FOREIGN = re.compile(
+# The first bytes of files that are sent by mistake: old Office files, PDF, images, archives, pickles and HTML.
+_UNSUPPORTED = re.compile(
     rb"\xd0\xcf\x11\xe0|%PDF|\x89PNG|\x89HDF|\xff\xd8\xff|GIF8|BZh\d1|\xfd7zXZ|\x28\xb5\x2f\xfd|SQLite format"
     rb"|\x80[\x02-\x05]|\s*<(?i:\?xml|!doctype|html|table)"
 )
@@ -60,7 +61,10 @@ def read_table(
     options: ReadOptions = DEFAULT_OPTIONS,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Table:
-    """The bytes decide the format, as media types are often wrong. The type settles what they leave open."""
+    """Read a file in any supported format.
+
+    The bytes decide the format, as media types are often wrong. The type settles only what they leave open.
+    """
     limits.check_bytes(len(body))
     declared = _FORMATS.get(media_type or "") or _declared_format(media_type)
     if body.startswith(GZIP):
@@ -69,26 +73,28 @@ def read_table(
         return _read_binary(body, options, limits)
     if declared not in (None, "json", "jsonl", "csv"):
         raise UnreadableError(f"The input is not {declared}, as its media type says. Correct the type or omit it.")
-    if _FOREIGN.match(body):
+    if _UNSUPPORTED.match(body):
         raise UnsupportedFormatError(f"The input is in a format that is not read. Save it as {_CHOICES}.")
 
     charset = _CHARSET.search(media_type) if media_type else None
-    text, encoding, notes = as_utf8(body, options, charset[1] if charset else None, limits)
+    text, encoding, guessed_code_page = as_utf8(body, options, charset[1] if charset else None, limits)
     # Bounded, as a regex holds the GIL while it skips spaces. What skip_rows passes over may look like JSON.
     is_json = declared in ("json", "jsonl") or _JSON.match(text, 0, 2**20)
     if len(text) <= 4096 and not text.strip(b"\xef\xbb\xbf \t\r\n"):
         raise UnreadableError(f"The input is empty. Send a table as {_CHOICES}.")
-    if is_json and (options.skip_rows is None or declared in ("json", "jsonl") or _is_all_json(text)):
+    if is_json and (options.skip_rows is None or declared in ("json", "jsonl") or _ends_like_json(text)):
         _refuse_skip_rows(options, "JSON")
         table = read_json(text, options, limits)
     else:
         table = read_delimited(text, options, limits)
-    table.notes += notes
+    if guessed_code_page:
+        table.has_guessed_code_page = True
+        table.notes += (on_guessed_code_page(guessed_code_page),)
     table.encoding = encoding
     return table
 
 
-def _is_all_json(text: bytes) -> bool:
+def _ends_like_json(text: bytes) -> bool:
     return text[-4096:].rstrip().endswith((b"]", b"}", b"```"))
 
 
@@ -98,6 +104,7 @@ def _refuse_skip_rows(options: ReadOptions, name: str) -> None:
 
 
 def _declared_format(media_type: str | None) -> str | None:
+    """Return the format that a media type names, or None if it leaves that open. Raise for any other type."""
     essence = (media_type or "").partition(";")[0].strip().lower()
     if essence not in _FORMATS and not _OPEN_TYPE.fullmatch(essence):
         raise UnsupportedFormatError(f"The media type {quoted(essence)} is not read. Send {_CHOICES}.")
@@ -105,6 +112,7 @@ def _declared_format(media_type: str | None) -> str | None:
 
 
 def _read_binary(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    """Read a file that begins with the magic bytes of a binary format."""
     name = next(name for magic, name in _MAGIC.items() if body.startswith(magic))
     if name != "xlsx":
         _refuse_skip_rows(options, name)

@@ -1,5 +1,6 @@
 """What a caller may say about an input, and how large it may be."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -126,3 +127,5 @@ class ReadOptions:
 
 DEFAULT_OPTIONS = ReadOptions()
 DEFAULT_LIMITS = Limits()
+# In the library, a caller's own memory is the limit on rows and cells.
+NO_LIMITS = Limits(max_bytes=sys.maxsize, max_cells=sys.maxsize, max_rows=sys.maxsize)

@@ -1,10 +1,10 @@
-"""The one form that every input takes."""
+"""Define `Table`, the one form that every input takes."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,15 +20,26 @@ from mahal.tables.options import DecimalMark
 from mahal.tables.packed import unpacked
 from mahal.tables.periods import with_periods_as_dates
 
-if TYPE_CHECKING:
-    from mahal.tables.kept import Kept
+
+@dataclass(frozen=True, eq=False)
+class KeptColumns:
+    """Holds the columns that `keep` asks for, with their values as the input has them."""
+
+    names: list[str]
+    # Each column's position in the input.
+    positions: list[int]
+    columns: list[Column]
+    notes: tuple[Note, ...]
+    # The input itself, if it was a pandas frame.
+    frame: Any = None
 
 
 @dataclass(eq=False)
 class Table:
-    """Columns of equal length. Their cells become numbers only once they are wanted as features."""
+    """Holds columns of equal length. Their cells become numbers only once they are wanted as features."""
 
     names: tuple[str, ...]
+    # Whether the input named its columns. Otherwise they are x1, x2 and so on.
     named: bool
     n_rows: int
     # An all-numeric table stays one array, of shape (columns, rows).
@@ -37,38 +48,43 @@ class Table:
     index: frozenset[int] = frozenset()
     # The positions of columns that a header leaves blank.
     nameless: frozenset[int] = frozenset()
-    # A bare list of numbers, which may be a column or a row.
+    # Whether the input was a bare list of numbers, which may be a column or a row.
     flat: bool = False
-    # The columns come from the keys of JSON objects, so their order means nothing.
+    # Whether the columns come from the keys of JSON objects, so that their order means nothing.
     keyed: bool = False
     decimal: DecimalMark | None = None
     notes: tuple[Note, ...] = ()
     # The fields beside `data` in a JSON body.
     body_options: dict[str, Any] = field(default_factory=dict)
     # The columns that `keep` asks for, as the input has them.
-    kept: "Kept | None" = None
+    kept: KeptColumns | None = None
     # The index of the pandas frame that was read, which its results get too.
     frame_index: Any = None
     # How many of the last columns are levels of that index.
     n_levels: int = 0
     # Each row's number with the skipped empty rows counted, if any lay among the data.
     source_rows: NDArray[np.intp] | None = None
-    # From a row to its line or sheet row as an editor shows it, counted from 1, and which of those words it is.
+    # Maps a row to its line or sheet row as an editor shows it, counted from 1, and which of those words it is.
     line_of: Callable[[int], int] | None = None
     line_word: Literal["line", "sheet row"] = "line"
-    # Of a CSV file.
+    # The delimiter of a CSV file. It is None for any other input.
     delimiter: str | None = None
+    # The encoding of a text file, if the caller, the media type or the model named it.
     encoding: str | None = None
+    # Whether the text was not Unicode, and its code page had to be guessed.
+    has_guessed_code_page: bool = False
     # The cell values that the caller or the model says are missing.
     missing: tuple[str, ...] = ()
-    # From the table that a model was fitted on: its decimal mark, and the units that its columns had in their cells.
+    # The decimal mark of the model's baseline, and the units that the baseline's columns had in their cells.
     likely_decimal: DecimalMark | None = None
     units: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_columns(cls, columns: Sequence[Column] | NDArray[Any], names: Sequence[str] | None) -> Self:
+        """Make a table of columns. Leading columns with blank names are taken for a saved row index."""
         n_rows = len(columns[0]) if len(columns) else 0
-        table = cls(completed(names, len(columns)), bool(names) and any(names or ()), n_rows, columns)
+        named = any(names or ())
+        table = cls(completed(names, len(columns)), named, n_rows, columns)
         if names and table.named and not all(names):
             blanks = [at for at, name in enumerate(names) if not name]
             table.nameless = frozenset(blanks)
@@ -77,14 +93,14 @@ class Table:
 
     @classmethod
     def from_array(cls, matrix: NDArray[Any], names: Sequence[str] | None = None) -> Self:
-        """From numbers of shape (rows, columns), or from a flat list of them."""
+        """Make a table of numbers of shape (rows, columns) or (values,)."""
         return cls.from_columns(matrix.T, names) if matrix.ndim == 2 else cls.from_list(matrix, names)
 
     @classmethod
     def from_list(cls, values: Column, names: Sequence[str] | None) -> Self:
-        """A flat list is one row if it is given several names, and else one column."""
+        """Make a table of a flat list, which is one row if it is given several names, and else one column."""
         if names and len(names) > 1:
-            completed(names, len(values))
+            completed(names, len(values))  # Refuses a wrong number of names.
             row = values[:, None] if isinstance(values, np.ndarray) else [[cell] for cell in cells(values)]
             return cls.from_columns(row, names)
         table = cls.from_columns(values[None] if isinstance(values, np.ndarray) else [values], names)
@@ -93,6 +109,7 @@ class Table:
 
     @classmethod
     def from_arrow(cls, source: pa.Table, names: Sequence[str] | None = None) -> Self:
+        """Make a table of an Arrow table, with dictionaries unpacked and pandas' periods as dates."""
         columns = map(with_periods_as_dates, source.columns, source.schema)
         table = cls.from_columns(list(map(unpacked, columns)), names or source.column_names)
         index = _pandas_index(source.schema)
@@ -100,15 +117,19 @@ class Table:
         return table
 
     def with_levels(self, levels: Mapping[str, Column]) -> Self:
-        """With levels of the index that are wanted as labels. A column of the same name goes first."""
+        """Return the table with levels of a pandas index as its last columns, except those that a column names."""
         new = {name.strip(): level for name, level in levels.items() if self.find(name) is None}
         if not (new and self.names):
             return self
         return replace(self, names=(*self.names, *new), columns=[*self.columns, *new.values()], n_levels=len(new))
 
     def find(self, name: str) -> int | None:
-        """The position of the column with this name, or failing that of the only one that is like it."""
-        found = self._by_name.get(name) or self._by_name.get(name.strip()) or self._by_folded_name.get(folded(name), [])
+        """Return the position of the column with this name, or None. Raise if several columns have it.
+
+        If no name is the same, one that differs only in letter case, spacing or Unicode form is taken.
+        """
+        exact = self._by_name.get(name) or self._by_name.get(name.strip())
+        found = exact or self._by_folded_name.get(folded(name), [])
         if len(found) > 1:
             raise UnusableDataError(
                 f"{len(found)} columns are named {quoted(name)}. Rename them, or give every column "
@@ -118,9 +139,10 @@ class Table:
         return found[0] if found else None
 
     def require(self, names: Sequence[str]) -> list[int]:
-        """The positions of columns that must be there."""
+        """Return the positions of the named columns. Raise if any is absent."""
         found = list(map(self.find, names))
-        if absent := [name for name, at in zip(names, found, strict=True) if at is None]:
+        absent = [name for name, at in zip(names, found, strict=True) if at is None]
+        if absent:
             raise UnusableDataError(
                 f"The table has no column {listed(absent)}. Its columns are {listed(self.names) or 'none'}. "
                 "Correct the name, or name the columns with columns=.",
@@ -129,20 +151,21 @@ class Table:
         return [at for at in found if at is not None]
 
     def matching(self, patterns: Sequence[str]) -> list[str]:
-        """Names, with each pattern such as `Q1_*` that names no column replaced by the columns that it matches."""
+        """Return the names, with each pattern such as `Q1_*` replaced by the columns that it matches."""
         names: list[str] = []
         for pattern in patterns:
             is_pattern = "*" in pattern and self.find(pattern) is None
             literal = folded(pattern).replace("[", "[[]")
-            names += [name for name in self.names if is_pattern and fnmatchcase(folded(name), literal)] or [pattern]
+            matches = [name for name in self.names if is_pattern and fnmatchcase(folded(name), literal)]
+            names += matches or [pattern]
         return names
 
     def where(self, row: int) -> str:
-        """A row as a person would look it up."""
+        """Describe a row as a person would look it up, such as "line 12"."""
         return f"{self.line_word} {self.line_of(row)}" if self.line_of else f"row {row}"
 
     def labels(self, name: str) -> pa.Array:
-        """A column of ids or groups, which results will repeat."""
+        """Return a column of ids or groups. Raise if its name or a label is too long to repeat in results."""
         if not self.names:
             return arrow_array([])
         require_short_name(self.names[self.require([name])[0]])
@@ -151,7 +174,7 @@ class Table:
         return labels
 
     def verbatim(self, name: str) -> pa.Array:
-        """A column's values unchanged, provided that it was read as `verbatim`."""
+        """Return a column's values unchanged, provided that it was read as `verbatim`."""
         column = self.columns[self.require([name])[0]]
         return writable(arrow_array(unpacked(column) if is_categorical(column) else column), name)
 
@@ -161,9 +184,10 @@ class Table:
 
     @cached_property
     def usual_mark(self) -> DecimalMark | None:
-        """The decimal mark that a sample of all the text suggests."""
+        """Return the decimal mark that a sample of all the text suggests, or None if it suggests none."""
         samples = [sample_of(column) for column in self.columns if may_be_spelled(column)]
-        if mark := spelling.decimal_mark(cell for sample in samples for cell in sample):
+        mark = spelling.decimal_mark(cell for sample in samples for cell in sample)
+        if mark:
             return mark
         if self.likely_decimal:  # Whole numbers beside 1.170 are only a hint, and they may be the batch's faults.
             return None
@@ -179,6 +203,7 @@ class Table:
 
 
 def _positions(names: Iterable[str]) -> dict[str, list[int]]:
+    """Map each name to the positions at which it occurs."""
     positions: dict[str, list[int]] = {}
     for at, name in enumerate(names):
         positions.setdefault(name, []).append(at)
@@ -186,6 +211,7 @@ def _positions(names: Iterable[str]) -> dict[str, list[int]]:
 
 
 def _pandas_index(schema: pa.Schema) -> set[str]:
+    """Return the names of the columns that pandas saved as its index."""
     try:
         return {name for name in schema.pandas_metadata["index_columns"] if isinstance(name, str)}
     except (KeyError, TypeError, ValueError, RecursionError):

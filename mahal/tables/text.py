@@ -1,8 +1,9 @@
-"""Text in any encoding, as the UTF-8 that the parsers take."""
+"""Convert text in any encoding to the UTF-8 that the parsers take."""
 
 import codecs
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,24 +18,46 @@ _BINARY = re.compile(rb"(?s).{0,1000}?[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _PLAIN_BYTES = 2048
 
 
-def as_utf8(
-    body: bytes, options: ReadOptions, charset: str | None, limits: Limits
-) -> tuple[bytes, str | None, tuple[Note, ...]]:
-    """Also gives the encoding that was named and used.
+class Utf8Text(NamedTuple):
+    """Holds a body in UTF-8, and how the original was decoded."""
 
-    The option is the caller's word. `charset` is often a client's default, so it counts only if it fits.
+    body: bytes
+    # The encoding that was named and used.
+    encoding: str | None
+    # The code page that was guessed, if the text is not Unicode and no named encoding fits.
+    guessed_code_page: str | None = None
+
+
+def as_utf8(body: bytes, options: ReadOptions, charset: str | None, limits: Limits) -> Utf8Text:
+    """Convert a body to UTF-8.
+
+    The option `encoding` is always followed. `charset` is often a client's default, so it counts only if it fits.
     """
-    encoding = options.encoding
-    named = encoding or charset
+    named = options.encoding or charset
     if (not named or named.lower() == "utf-8") and _is_utf8(body):
-        return body, named, ()
+        return Utf8Text(body, named)
     limits.check_plain(len(body), _PLAIN_BYTES)
-    if encoding:
-        return _recoded(body, encoding), encoding, ()
+    if options.encoding:
+        return Utf8Text(_recoded(body, options.encoding), options.encoding)
     for likely in filter(None, (charset, options.likely_encoding)):
         with suppress(InvalidOptionError, UnreadableError):
-            if not _BINARY.match(recoded := _recoded(body, likely)):
-                return recoded, likely, ()
+            recoded = _recoded(body, likely)
+            if not _BINARY.match(recoded):
+                return Utf8Text(recoded, likely)
+    return _guess_encoding(body)
+
+
+def on_guessed_code_page(code_page: str) -> Note:
+    """Say which code page the text was taken to have."""
+    return Note(
+        "encoding",
+        f"The text is not UTF-8, and is read as {code_page}.",
+        remedy="Other code pages are not detected, and need {encoding=}, as in {encoding=cp1251}.",
+    )
+
+
+def _guess_encoding(body: bytes) -> Utf8Text:
+    """Decode text whose encoding nobody named. Raise if it is binary data."""
     from ftfy import guess_bytes  # Its import takes 45 ms, which UTF-8 is spared.
 
     try:
@@ -47,19 +70,17 @@ def as_utf8(
             "The input is neither text nor a known binary table. Send CSV, JSON, JSON Lines, Parquet, "
             "Arrow, npy, xlsx, sav or dta, or name the text's encoding with encoding=."
         )
-    message = (
-        f"The text is not UTF-8, and is read as {found.removeprefix('sloppy-')}. "
-        "Other code pages are not detected, and need encoding=, as in encoding=cp1251."
-    )
-    return recoded, None, () if found.startswith("utf") else (Note("encoding", message),)
+    code_page = None if found.startswith("utf") else found.removeprefix("sloppy-")
+    return Utf8Text(recoded, None, code_page)
 
 
 def text_start(body: bytes) -> int:
+    """Return the offset at which the text begins, after any byte order mark."""
     return len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
 
 
 def _is_utf8(body: bytes) -> bool:
-    """Arrow checks this without a copy or the GIL. NULs are valid, but mean UTF-16 or binary data."""
+    """Tell whether a body is UTF-8 text, without a copy or the GIL. NULs are valid, but mean UTF-16 or binary data."""
     if body.count(0, 0, 64) > 1:
         return False
     if len(body) < 2**18 and body.isascii():  # Spares a short body the microseconds of a call to Arrow.

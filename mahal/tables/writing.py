@@ -1,4 +1,4 @@
-"""Results as bytes."""
+"""Write results as CSV, Arrow, Parquet or JSON."""
 
 import codecs
 import io
@@ -31,7 +31,7 @@ _NO_FORMULA = rf"^(?:-+|(?:{'|'.join(spelling.PATTERNS.values())}) ?%?)$"
 
 
 def taken(column: Column, rows: NDArray[np.intp] | None) -> Column:
-    """These rows of a column, or with None all."""
+    """Return the given rows of a column, or with None all of them."""
     if rows is None:
         return column
     if isinstance(column, pa.Array | pa.ChunkedArray):
@@ -40,7 +40,7 @@ def taken(column: Column, rows: NDArray[np.intp] | None) -> Column:
 
 
 def text_array(texts: Sequence[str | None]) -> pa.Array:
-    """Text even when there is none, so that a result's schema does not depend on its rows."""
+    """Return an Arrow array of strings even if all are null, so that a result's schema does not depend on its rows."""
     return arrow_array(texts).cast(pa.string())
 
 
@@ -52,10 +52,11 @@ def to_arrow(columns: Mapping[str, Column], metadata: Mapping[str, str]) -> pa.T
 def write_table(
     columns: Mapping[str, Column], format: Literal["csv", "arrow", "parquet"], metadata: Mapping[str, str]
 ) -> bytes:
-    """CSV has no place for the metadata."""
-    table, file = to_arrow(columns, metadata), io.BytesIO()
+    """Write named columns in a format. CSV has no place for the metadata."""
+    table = to_arrow(columns, metadata)
+    file = io.BytesIO()
     if format == "csv":
-        csv.write_csv(_inert_table(table), file)
+        csv.write_csv(_with_formulas_escaped(table), file)
     elif format == "arrow":
         with pa.ipc.new_stream(file, table.schema) as writer:
             writer.write_table(table, max_chunksize=2**18)
@@ -68,40 +69,41 @@ def write_table(
 
 
 def decimal_mark_of(source: Table) -> DecimalMark | None:
-    """Of a CSV file as a whole. Where it does not show one, that of the model's own table."""
+    """Return the decimal mark of a CSV file as a whole, or that of the model's baseline if it shows none."""
     return source.decimal or source.usual_mark or (source.likely_decimal if source.delimiter != "," else None)
 
 
 def write_csv_like(source: Table, columns: Mapping[str, Column]) -> bytes:
-    """With the delimiter and the decimal mark of the CSV file that `source` was read from."""
-    table = _inert_table(to_arrow(columns, {}))
+    """Write CSV with the delimiter and the decimal mark of the file that `source` was read from."""
+    table = _with_formulas_escaped(to_arrow(columns, {}))
     if decimal_mark_of(source) == "comma":
         table = pa.Table.from_arrays(list(map(_with_decimal_comma, table.columns)), table.column_names)
     delimiter = source.delimiter if source.delimiter and source.delimiter in ";\t|" else ","
-    text = _delimited(table, delimiter)
-    # Without the mark, the Excel that saved a file in a code page would read this one in that too.
-    was_guessed = any(note.code == "encoding" for note in source.notes)
-    was_recoded = was_guessed or (source.encoding and codecs.lookup(source.encoding).name != "utf-8")
+    text = _csv_bytes(table, delimiter)
+    # Without a byte order mark, the Excel that saved a file in a code page would read this one in that too.
+    names_other_encoding = source.encoding and codecs.lookup(source.encoding).name != "utf-8"
+    was_recoded = source.has_guessed_code_page or names_other_encoding
     return codecs.BOM_UTF8 + text if was_recoded and not text.isascii() else text
 
 
 def write_json(value: Any, in_pieces: bool = False) -> bytes:
-    """NaN, infinity and masked cells become null.
+    """Write a value as JSON, in which NaN, infinity and masked cells become null.
 
     Arrow arrays hold labels, so whatever a JSON number would lose of them is written as text. orjson holds the GIL
     throughout a call, so `in_pieces` writes the same bytes in many calls, between which other threads can run.
     """
-    return b"".join(_pieces(value)) if in_pieces else orjson.dumps(value, default=_plain, option=_JSON)
+    return b"".join(_json_pieces(value)) if in_pieces else orjson.dumps(value, default=_serializable, option=_JSON)
 
 
 def is_safe_in_json(cell: object) -> bool:
-    """Whether a JSON reader would get the same value back."""
+    """Tell whether a JSON reader would get the same value back."""
     return abs(cell) <= _SAFE_INTEGER if isinstance(cell, int) else not (isinstance(cell, float) and math.isinf(cell))
 
 
-def _pieces(value: Any) -> Iterator[bytes]:
+def _json_pieces(value: Any) -> Iterator[bytes]:
+    """Yield a value's JSON in pieces that are each quick to write."""
     if isinstance(value, pa.Array):
-        value = _plain(value)  # The whole column decides how its labels are written.
+        value = _serializable(value)  # The whole column decides how its labels are written.
     if isinstance(value, list | np.ndarray) and len(value) > _N_PIECES:
         step = math.ceil(len(value) / _N_PIECES)
         for start in range(0, len(value), step):
@@ -109,23 +111,24 @@ def _pieces(value: Any) -> Iterator[bytes]:
         yield b"]"
     elif isinstance(value, list) and value:
         for at, member in enumerate(value):
-            yield from (b"," if at else b"[", *_pieces(member))
+            yield from (b"," if at else b"[", *_json_pieces(member))
         yield b"]"
     elif isinstance(value, dict) and value:
         for at, (key, member) in enumerate(value.items()):
-            yield from (b"," if at else b"{", write_json(key), b":", *_pieces(member))
+            yield from (b"," if at else b"{", write_json(key), b":", *_json_pieces(member))
         yield b"}"
     else:
         yield write_json(value)
 
 
-def _delimited(table: pa.Table, delimiter: str) -> bytes:
-    """Arrow quotes all text or none, and refuses the latter if a cell needs quotes."""
+def _csv_bytes(table: pa.Table, delimiter: str) -> bytes:
+    """Write CSV without quotes if no cell needs them, and else with quotes around all text, as Arrow has no mix."""
     with suppress(pa.ArrowInvalid):
-        bare = csv.WriteOptions(delimiter=delimiter, quoting_style="none", quoting_header="none")
-        csv.write_csv(table, file := io.BytesIO(), bare)
+        file = io.BytesIO()
+        csv.write_csv(table, file, csv.WriteOptions(delimiter=delimiter, quoting_style="none", quoting_header="none"))
         return file.getvalue()
-    csv.write_csv(table, file := io.BytesIO(), csv.WriteOptions(delimiter=delimiter))
+    file = io.BytesIO()
+    csv.write_csv(table, file, csv.WriteOptions(delimiter=delimiter))
     return file.getvalue()
 
 
@@ -133,11 +136,13 @@ def _with_decimal_comma(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring(column.cast(pa.string()), ".", ",") if pa.types.is_floating(column.type) else column
 
 
-def _inert_table(table: pa.Table) -> pa.Table:
-    return pa.Table.from_arrays(list(map(_inert, table.columns)), _inert(arrow_array(table.column_names)).to_pylist())
+def _with_formulas_escaped(table: pa.Table) -> pa.Table:
+    """Return the table with formulas escaped in its cells and in its names."""
+    names = _escape_formulas(arrow_array(table.column_names)).to_pylist()
+    return pa.Table.from_arrays(list(map(_escape_formulas, table.columns)), names)
 
 
-def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def _escape_formulas(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Put an apostrophe before text that a spreadsheet would run as a formula. '-5' is only a number."""
     if is_numeric(column.type) or pa.types.is_temporal(column.type):
         return column
@@ -156,15 +161,16 @@ def _text(value: object) -> str:
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
-def _plain(value: Any) -> Any:
-    """What orjson does not know, as something that it does."""
+def _serializable(value: Any) -> Any:
+    """Convert a value that orjson cannot write to one that it can."""
     if type(value) is np.ndarray and not value.flags.c_contiguous:
         return np.ascontiguousarray(value)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, pa.Array | pa.ChunkedArray):
         if value.type == pa.float64() and not pc.any(pc.is_inf(value)).as_py():
-            copy_numbers(pa.chunked_array([arrow_array(value)]), out := np.empty(len(value)))
+            out = np.empty(len(value))
+            copy_numbers(pa.chunked_array([arrow_array(value)]), out)
             return out  # orjson writes an array many times as fast as a list.
         if pa.types.is_floating(value.type):
             return [str(cell) if cell is not None and math.isinf(cell) else cell for cell in cells(value)]
@@ -175,7 +181,7 @@ def _plain(value: Any) -> Any:
 
 
 def _safe_from_rounding(labels: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """If one integer must be text then all are, so that a column has one type."""
+    """Return integer labels as text if JavaScript would round any of them, so that a column has one type."""
     if not pa.types.is_integer(labels.type):
         return labels
     extremes = pc.min_max(labels).as_py().values()

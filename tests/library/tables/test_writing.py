@@ -1,3 +1,4 @@
+import codecs
 import csv
 import datetime
 import io
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mahal.notes import Note
-from mahal.tables import write_json, write_table
+from mahal.tables import read_table, write_csv_like, write_json, write_table
 
 COLUMNS = {
     "id": pa.array([2**63 + 1, 7, None], pa.uint64()),
@@ -72,3 +73,10 @@ def test_json_of_nested_arrays_in_any_memory_order() -> None:
     value = {"a": {"data": matrix, "flags": flags}, "id": pa.array(range(30_000)), "many": many, "none": []}
     plain = {**value, "a": {"data": matrix.tolist(), "flags": flags.tolist()}, "id": list(range(30_000))}
     assert json.loads(write_json(value)) == plain
+
+
+@pytest.mark.parametrize(("encoding", "has_mark"), [("cp1252", True), ("utf-8", False)])
+def test_a_guessed_code_page_gives_a_byte_order_mark_whatever_the_notes_say(encoding, has_mark):
+    source = read_table("name,x\nMüller,1\nJosé,2\n".encode(encoding))
+    source.notes = ()
+    assert write_csv_like(source, {"name": ["Müller"]}).startswith(codecs.BOM_UTF8) == has_mark

@@ -1,1 +1,1 @@
-"""Means and covariances, with a module for each method. Throughout, n counts rows and p counts features."""
+"""Estimate means and covariances, and measure rows by them. Throughout, n counts rows and p counts features."""

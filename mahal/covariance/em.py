@@ -1,4 +1,4 @@
-"""A weighted mean and covariance of rows with gaps, by expectation-maximisation (Little 1988)."""
+"""Estimate a weighted mean and covariance of rows with gaps, by expectation-maximisation (EM; Little 1988)."""
 
 from collections.abc import Callable
 
@@ -11,14 +11,14 @@ from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments, symmetrised
 from mahal.covariance.relations import Relations
 
-# From rows' squared distances and the directions that each was measured in, to their weights.
+# Maps the rows' squared distances, and the number of directions that each was measured in, to their weights.
 Weigh = Callable[[Floats, Indices], Floats]
 Adjust = Callable[[Gaussian], Gaussian]
 
 MOST_ROWS = 20_000
 MOST_ROUNDS = 30
-# No variance or mean, in any direction, moves by more than this share in a step.
-SETTLED = 1e-4
+# EM has converged when a step moves no variance or mean, in any direction, by more than this share.
+TOLERANCE = 1e-4
 # Two columns seen together in fewer rows than this count as never seen together.
 FEWEST_SHARED_ROWS = 5
 BATCH_CELLS = 1 << 21
@@ -31,42 +31,57 @@ def equal_weights(squares: Floats, directions: Indices) -> Floats:
 def maximised(
     rows: Floats, start: Gaussian, weigh: Weigh = equal_weights, adjust: Adjust = lambda own: own
 ) -> Gaussian:
-    """The estimate from every cell of (n, p) rows. `adjust` may change it after each step."""
+    """Return the maximum-likelihood Gaussian of (n, p) rows with gaps, iterating from `start`.
+
+    `weigh` gives the rows' weights in each step, and `adjust` may change the estimate after it. A long table is solved
+    on representative rows, and then takes two steps on all of them.
+    """
     # Steps never leave a plane that they start in, and the start may lie in one that the rows do not.
     gaussian = Gaussian(start.mean, start.covariance + 1e-3 * np.diag(variances_of(rows)))
-    if len(rows) > MOST_ROWS:
-        squares = gaussian.squared_lengths(repair(gaussian, rows).centred)
-        gaussian = _Gaps(rows[representatives(squares, rows.shape[1], MOST_ROWS)], weigh, adjust).solve(gaussian)
-    gaps = _Gaps(rows, weigh, adjust)
-    return gaps.widened(gaps.step(gaps.step(gaussian)) if len(rows) > MOST_ROWS else gaps.solve(gaussian))
+    if len(rows) <= MOST_ROWS:
+        solver = _EmSolver(rows, weigh, adjust)
+        return solver.widen_sparse_columns(solver.solve(gaussian))
+    squares = gaussian.squared_lengths(repair(gaussian, rows).centred)
+    sample = rows[representatives(squares, rows.shape[1], MOST_ROWS)]
+    gaussian = _EmSolver(sample, weigh, adjust).solve(gaussian)
+    solver = _EmSolver(rows, weigh, adjust)
+    return solver.widen_sparse_columns(solver.step(solver.step(gaussian)))
 
 
 def variances_of(rows: Floats) -> Floats:
-    """Of the cells that each column has, and 0 for one that has none."""
+    """Return the (p,) variances of the cells that each column has, and 0 for an empty column."""
     return np.asarray(np.nanvar(np.where(np.isnan(rows).all(axis=0), 0, rows), axis=0))
 
 
 def effective_rows(rows: Floats) -> float:
-    """How many rows stand behind a typical covariance: its pair's count, with pairs weighed by how often they occur."""
+    """Return how many rows stand behind a typical entry of the covariance of (n, p) rows with gaps.
+
+    This is the mean number of rows that a pair of columns shares, with each pair weighted by that number.
+    """
     shared = _shared_rows(rows)
     return float((shared**2).sum() / shared.sum())
 
 
 def _shared_rows(rows: Floats) -> Floats:
-    """(p, p): in how many rows each two columns are both present."""
+    """Count, for each two columns, the rows in which both are present. The result is (p, p)."""
     is_seen = (~np.isnan(rows)).astype(float)
     return np.asarray(is_seen.T @ is_seen)
 
 
-class _Gaps:
-    """Which cells of (n, p) rows are missing, arranged for the E-step."""
+class _EmSolver:
+    """Runs EM on (n, p) rows, which it groups by their pattern of missing cells."""
 
     def __init__(self, rows: Floats, weigh: Weigh = equal_weights, adjust: Adjust = lambda own: own) -> None:
-        self.rows, self._weigh, self._adjust = rows, weigh, adjust
-        is_gap, p, self.shared = np.isnan(rows), rows.shape[1], _shared_rows(rows)
-        _, first, self._pattern_of = np.unique(
-            np.packbits(is_gap, axis=1, bitorder="big").copy(order="C").view(f"V{-(-p // 8)}").ravel(), True, True
-        )
+        self.rows = rows
+        self._weigh = weigh
+        self._adjust = adjust
+        self.shared = _shared_rows(rows)
+        p = rows.shape[1]
+        is_gap = np.isnan(rows)
+        # Each row's pattern is packed into one string of bytes, which is quicker to sort than a row.
+        packed = np.packbits(is_gap, axis=1, bitorder="big").copy(order="C")
+        keys = packed.view(f"V{packed.shape[1]}").ravel()
+        _, first, self._pattern_of = np.unique(keys, return_index=True, return_inverse=True)
         self._patterns: Mask = is_gap[first]
         # A column with hardly more values than there are columns could be fitted exactly from the others.
         counts = self.shared.diagonal()
@@ -77,30 +92,35 @@ class _Gaps:
         self._prior_rows = float(np.count_nonzero(~is_gap.any(axis=1)) < p + FEWEST_SHARED_ROWS)
 
     def step(self, gaussian: Gaussian) -> Gaussian:
+        """Take one EM step: fill the gaps with their expected values, and estimate the Gaussian again."""
         centred, _, directions = repair(gaussian, self.rows)
         weights = self._weigh(gaussian.squared_lengths(centred), np.maximum(directions, 1))
         moments = Moments.of(centred.T, None, weights)
-        scatter = moments.scatter + self._uncertainty(gaussian)
+        scatter = moments.scatter + self._conditional_scatter(gaussian)
         scatter += np.diag(scatter.diagonal()) * self._prior_rows / moments.weight
-        return self._adjust(
-            _without_noise(gaussian.mean + moments.mean, self._independent_where_apart(scatter / moments.weight))
-        )
+        covariance = self._independent_where_apart(scatter / moments.weight)
+        return self._adjust(_restore_relations(gaussian.mean + moments.mean, covariance))
 
     def solve(self, start: Gaussian) -> Gaussian:
-        """Steps crawl when a column is mostly empty, so each two are extrapolated (Varadhan and Roland 2008)."""
+        """Take EM steps until they converge.
+
+        Plain steps are slow when a column is mostly empty, so each two are extrapolated (Varadhan and Roland 2008).
+        """
         gaussian = self.step(start)
         for _ in range(MOST_ROUNDS):
-            second = self.step(first := self.step(gaussian))
-            if second.rank == first.rank and np.abs(_change(first, second)).max(initial=0) < SETTLED:
+            first = self.step(gaussian)
+            second = self.step(first)
+            if second.rank == first.rank and np.abs(_change(first, second)).max(initial=0) < TOLERANCE:
                 return second
             gaussian = self.step(_extrapolated(gaussian, first, second))
         return gaussian
 
-    def widened(self, gaussian: Gaussian) -> Gaussian:
-        """A sparse column's few rows fit it too well. Its own variance is raised to what new rows will show."""
+    def widen_sparse_columns(self, gaussian: Gaussian) -> Gaussian:
+        """Raise each sparse column's residual variance to what new rows will show, as its few rows are overfitted."""
 
         def optimism(n: Floats) -> Floats:
-            k = np.minimum(gaussian.rank, n - FEWEST_SHARED_ROWS).clip(min=0)
+            """Return the ratio of a regression's squared error on new rows to that on its own n rows."""
+            k = np.minimum(gaussian.rank, n - FEWEST_SHARED_ROWS).clip(min=0)  # The number of predictors.
             return np.asarray((n + 1) / np.maximum(n - k - 2, 1) * n / np.maximum(n - k, 1))
 
         counts, typical = self.shared.diagonal(), effective_rows(self.rows)
@@ -110,8 +130,8 @@ class _Gaps:
         extra = np.where(is_sparse, excess, 0) * gaussian.scale**2 / gaussian.precision.diagonal()
         return Gaussian(gaussian.mean, gaussian.covariance + np.diag(extra)) if is_sparse.any() else gaussian
 
-    def _uncertainty(self, gaussian: Gaussian) -> Floats:
-        """The sum, over the rows, of the covariance of their gaps given their cells."""
+    def _conditional_scatter(self, gaussian: Gaussian) -> Floats:
+        """Return the (p, p) sum, over the rows, of the covariance of their gaps given their other cells."""
         p, n_missing = len(gaussian.mean), self._patterns.sum(axis=1)
         n_rows, total = np.bincount(self._pattern_of), np.zeros(p * p)
         for count in np.unique(n_missing[n_missing > 0]).tolist():
@@ -125,7 +145,7 @@ class _Gaps:
         return total.reshape(p, p) * spread * spread[:, None]
 
     def _independent_where_apart(self, covariance: Floats) -> Floats:
-        """Columns that are never seen together get no partial correlation (Dempster 1972)."""
+        """Return the covariance with no partial correlation between columns never seen together (Dempster 1972)."""
         for is_apart in np.unique(self._is_apart[self._is_apart.any(axis=1)], axis=0):
             own = (self._is_apart == is_apart).all(axis=1)
             shared, implied = ~own & ~is_apart, 0.0
@@ -138,45 +158,49 @@ class _Gaps:
 
 
 def completed(gaussian: Gaussian, rows: Floats, seed: int = 0) -> Floats:
-    """Each gap is drawn from its distribution given the row's cells, so that the rows keep their spread.
+    """Return the (n, p) rows with each gap drawn from its distribution given the row's other cells.
 
-    The draws are fixed, and go to the rows in the order of their distances, so no order or unit changes them.
+    Draws keep the rows' spread, which expected values would shrink. They are fixed by `seed`, and go to the rows in the
+    order of their distances, so no order or unit changes them.
     """
     is_gappy = np.isnan(rows).any(axis=1)
     gappy = rows[is_gappy]
-    ranks = np.argsort(np.argsort(gaussian.squared_lengths(repair(gaussian, gappy).centred), kind="stable"))
+    squares = gaussian.squared_lengths(repair(gaussian, gappy).centred)
+    ranks = np.argsort(np.argsort(squares, kind="stable"))
     variances, vectors = np.linalg.eigh(gaussian.correlation)
     root = vectors * np.sqrt(variances.clip(min=0)) @ vectors.T
     noise = np.random.default_rng(seed).standard_normal(gappy.shape)[ranks] @ root * gaussian.scale
+    # The expected value given the cells less the noise, plus the noise, is a draw from the conditional distribution.
+    drawn = repair(gaussian, gappy - noise).centred.T + gaussian.mean + noise
     whole = rows.copy()
-    whole[is_gappy] = np.where(
-        np.isnan(gappy), repair(gaussian, gappy - noise).centred.T + gaussian.mean + noise, gappy
-    )
+    whole[is_gappy] = np.where(np.isnan(gappy), drawn, gappy)
     return whole
 
 
 def completed_by_ranks(rows: Floats) -> Floats:
-    """The same under a Gaussian copula, which needs no model: gaps get values that their columns have."""
+    """Return the (n, p) rows with gaps drawn under a Gaussian copula, from the values that each column has."""
     ordered, counts = np.sort(rows.T, axis=1), np.count_nonzero(~np.isnan(rows), axis=0)
     scores = np.empty(rows.shape)
     for at, (own, count) in enumerate(zip(ordered, counts, strict=True)):
         middle_ranks = sum(own[:count].searchsorted(rows[:, at], side) for side in ("left", "right")) / 2
         scores[:, at] = np.where(np.isnan(rows[:, at]), np.nan, special.ndtri((middle_ranks + 0.5) / (count + 1)))
-    gaps, p = _Gaps(scores), rows.shape[1]
+    solver, p = _EmSolver(scores), rows.shape[1]
     gaussian = Gaussian(np.zeros(p), np.eye(p))
     for _ in range(10):  # It only has to be a start.
-        gaussian = gaps.step(gaussian)
-    positions = (special.ndtr(completed(gaussian, scores)) * counts).astype(np.intp).clip(0, counts - 1)
+        gaussian = solver.step(gaussian)
+    levels = special.ndtr(completed(gaussian, scores))
+    positions = (levels * counts).astype(np.intp).clip(0, counts - 1)
     return np.where(np.isnan(rows), ordered[np.arange(p), positions], rows)
 
 
 def _change(before: Gaussian, after: Gaussian) -> Floats:
-    """In the coordinates that `before` whitens."""
+    """Return the change of covariance and mean as one vector, in the coordinates that `before` whitens."""
     covariance = before.axes @ (after.covariance - before.covariance) @ before.axes.T
     return np.append(covariance, before.axes @ (after.mean - before.mean))
 
 
 def _extrapolated(start: Gaussian, first: Gaussian, second: Gaussian) -> Gaussian:
+    """Extrapolate three successive estimates along a parabola, as far as the covariance stays positive."""
     step = _change(start, first)
     bend = _change(start, second) - 2 * step
     length = min(float(np.linalg.norm(step) / (np.linalg.norm(bend) + 1e-300)), 100)
@@ -185,15 +209,16 @@ def _extrapolated(start: Gaussian, first: Gaussian, second: Gaussian) -> Gaussia
         covariance = np.tensordot(shares, [each.covariance for each in (start, first, second)], 1)
         if (np.linalg.eigvalsh(second.axes @ covariance @ second.axes.T) > 1e-3).all():  # No variance all but vanishes.
             mean = start.mean + shares[1:] @ [first.mean - start.mean, second.mean - start.mean]
-            return _without_noise(mean, symmetrised(covariance))
+            return _restore_relations(mean, symmetrised(covariance))
         length = (length + 1) / 2 if length > 1.1 else 1
     return second
 
 
-def _without_noise(mean: Floats, covariance: Floats) -> Gaussian:
-    """Filling gaps blurs an exact relation by the variance that stands for it. That is taken away again."""
+def _restore_relations(mean: Floats, covariance: Floats) -> Gaussian:
+    """Return the Gaussian without the tiny variance that filling gaps adds across an exact relation."""
     gaussian = Gaussian(mean, covariance)
-    if (is_real := gaussian.variances > 10 * Relations.VARIANCE).all() and gaussian.least_variance > -1e-13:
+    is_real = gaussian.variances > 10 * Relations.VARIANCE
+    if is_real.all() and gaussian.least_variance > -1e-13:
         return gaussian
     loadings = (gaussian.axes * gaussian.scale**2 * gaussian.variances[:, None])[is_real]
     return Gaussian(mean, loadings.T @ loadings)

@@ -1,4 +1,4 @@
-"""A mean and covariance, factored for measuring distances in every direction."""
+"""Factor a mean and covariance, so that distances can be measured even if the covariance is singular."""
 
 from functools import cached_property
 from itertools import pairwise
@@ -23,15 +23,19 @@ BANDS = 4
 
 
 class _Spectrum(NamedTuple):
+    """Holds a correlation matrix's (p,) eigenvalues, (rank, p) whitening axes and (p − rank, p) null space."""
+
     variances: Floats
     axes: Floats
     flat_directions: Floats
 
 
 class Gaussian:
-    """`whitener`, (rank, p), whitens the directions that vary, and `relations` watch the others.
+    """Measures Mahalanobis distances from a (p,) mean under a (p, p) covariance of any rank.
 
-    `axes` whiten them too, along the eigenvectors of the correlation matrix, which are found only when needed.
+    `whitener`, (rank, p), maps deviations from the mean to uncorrelated coordinates of unit variance. `relations`
+    checks the other directions, in which nothing varies. `constant`, (p,), marks the columns that do not vary, and
+    `scale`, (p,), has the standard deviations, with a tiny positive stand-in for each constant.
     """
 
     def __init__(self, mean: Floats, covariance: Floats) -> None:
@@ -54,30 +58,33 @@ class Gaussian:
 
     @property
     def axes(self) -> Floats:
+        """Return the (rank, p) whitener along the correlation matrix's eigenvectors, which are found on first use."""
         return self._spectrum.axes
 
     @property
     def variances(self) -> Floats:
-        """Along the `axes`, widest first."""
+        """Return the (rank,) eigenvalues of the correlation matrix that belong to the `axes`, largest first."""
         return self._spectrum.variances[: self.rank]
 
     @property
     def least_variance(self) -> float:
+        """Return the correlation matrix's smallest eigenvalue, which rounding can make negative."""
         return float(self._eigenvalues[-1])
 
     @cached_property
     def relations(self) -> Relations:
+        """Return the constants and exact linear relations. At full rank there are none."""
         directions = np.empty((0, self.rank)) if self.is_full_rank else self._spectrum.flat_directions
         return Relations(directions, self.mean, self.scale, self.constant)
 
     @property
     def condition_number(self) -> float:
-        """Of the correlation matrix, over the directions that vary."""
+        """Return the condition number of the correlation matrix, over the directions that vary."""
         return float(self._eigenvalues[0] / self._eigenvalues[self.rank - 1]) if self.rank else 1.0
 
     @cached_property
     def log_determinant(self) -> float:
-        """Of a covariance of full rank."""
+        """Return the log-determinant of the covariance, which must have full rank."""
         if self._is_triangular:
             return float(-2 * np.log(self.whitener.diagonal()).sum())
         return float(np.log(self.variances).sum() + 2 * np.log(self.scale).sum())
@@ -88,23 +95,23 @@ class Gaussian:
 
     @cached_property
     def free_precision(self) -> Floats:
-        """The inverse of the correlation matrix, over the directions that vary."""
+        """Return the (p, p) inverse of the correlation matrix, over the directions that vary."""
         axes = self.whitener * self.scale
         return axes.T @ axes
 
     @cached_property
     def precision(self) -> Floats:
-        """The same, with the relations held stiff."""
+        """Return the (p, p) inverse of the correlation matrix, with a tiny variance across each exact relation."""
         if self.is_full_rank:
             return self.free_precision
         return self.free_precision + self.relations.projection / Relations.VARIANCE
 
     def whiten(self, rows: Floats) -> Floats:
-        """(n, rank) coordinates in which this Gaussian is standard."""
+        """Return the (n, rank) coordinates of (n, p) rows in which this Gaussian is standard."""
         return project(rows, self.mean, self.axes)
 
     def squared_distances(self, rows: Floats) -> Floats:
-        """Sums of squares, one for each row. A row with a cell that is not finite gets NaN or infinity."""
+        """Return the (n,) squared distances of (n, p) rows. A cell that is not finite gives NaN or infinity."""
         if len(rows) <= FEWEST_BLOCK_ROWS:
             return self.squared_lengths(deviations(rows, self.mean))
         squares = np.empty(len(rows))
@@ -113,7 +120,7 @@ class Gaussian:
         return squares
 
     def whitened(self, centred: Floats) -> Floats:
-        """The `whitener` times a (p, n) array."""
+        """Multiply (p, n) deviations from the mean by the `whitener`, which gives (rank, n)."""
         if not self._is_triangular:
             return self.whitener @ centred
         product = np.empty(centred.shape)
@@ -122,21 +129,22 @@ class Gaussian:
         return product
 
     def squared_lengths(self, centred: Floats) -> Floats:
-        """The squared distance of each column of a (p, n) array of deviations from the mean."""
+        """Return the squared distance of each column of a (p, n) array of deviations from the mean."""
         squares = column_squares(self.whitened(centred))
         return squares if self.is_full_rank else squares + self.relations.squared_breaks(centred)
 
     def squared_distances_within(self, rows: Floats) -> Floats:
-        """Over the directions that vary, whether or not the rows keep the relations."""
+        """Return the (n,) squared distances over the directions that vary, ignoring any broken relation."""
         return self.squared_distances(rows) if self.is_full_rank else column_squares(self.whiten(rows).T)
 
     def breaks_relation(self, rows: Floats) -> Mask:
+        """Mark which of the (n, p) rows depart from a constant or from an exact relation."""
         if self.is_full_rank:
             return np.zeros(len(rows), bool)
         return np.asarray(self.relations.squared_breaks(deviations(rows, self.mean)) != 0)
 
     def _varying_correlation(self) -> Floats:
-        """With zeros for the constants."""
+        """Return the (p, p) correlation matrix, with zeros in the rows and columns of constants."""
         return self.covariance * self._inverse_scale * self._inverse_scale[:, None]
 
     @cached_property
@@ -149,16 +157,17 @@ class Gaussian:
 
     @cached_property
     def _eigenvalues(self) -> Floats:
-        """Without their vectors, they take half the time."""
+        """Return the correlation matrix's eigenvalues, largest first. Without vectors they take half the time."""
         if self._is_triangular:
             return np.asarray(np.linalg.eigvalsh(self._varying_correlation())[::-1])
         return self._spectrum.variances
 
 
 def _inverse_factor(correlation: Floats) -> Floats | None:
-    """The sum of its squares is that of the eigenvalues' reciprocals."""
+    """Return the inverse of the lower Cholesky factor, or None if the matrix may be singular."""
     try:
         inverse: Floats = dtrtri(np.linalg.cholesky(correlation).T)[0].T
     except np.linalg.LinAlgError:
         return None
+    # The sum of its squares is that of the eigenvalues' reciprocals, so it bounds the smallest eigenvalue.
     return inverse if np.vdot(inverse, inverse) < 1 / CLEAR_VARIANCE else None

@@ -1,4 +1,4 @@
-"""The local outlier factor (Breunig et al. 2000) under a fitted metric."""
+"""Compute the local outlier factor (Breunig et al. 2000) under a fitted Mahalanobis metric."""
 
 import warnings
 
@@ -15,7 +15,10 @@ MOST_TREE_FEATURES = 6
 
 
 def local_outlier_factors(gaussian: Gaussian, rows: Floats, k: int) -> Floats:
-    """About 1 for a row as crowded as its k neighbours, and more for a lonelier one. NaN for an empty row."""
+    """Return the (n,) local outlier factors of (n, p) rows, with NaN for an empty row.
+
+    A factor is about 1 where rows are as dense as around their k nearest neighbours, and larger where they are sparser.
+    """
     from sklearn.neighbors import LocalOutlierFactor  # Slow to import, and most requests never need it.
 
     if len(rows) > MOST_ROWS or len(rows) * k > MOST_NEIGHBOURS:

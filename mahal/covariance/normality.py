@@ -1,4 +1,4 @@
-"""Mardia's (1970) test of multivariate normality."""
+"""Test rows for multivariate normality (Mardia 1970)."""
 
 import numpy as np
 from scipy import special
@@ -14,7 +14,7 @@ MOST_OPERATIONS = 3e8
 
 
 def normality_p_value(source: RowSource) -> float | None:
-    """The skewness and kurtosis tests of the usable rows, joined by Bonferroni's rule. None when they are too few."""
+    """Return the p-value of the usable rows' skewness and kurtosis together, or None if the rows are too few."""
     table, usable, p = source.table, source.is_usable, len(source.features)
     # The skewness takes n p³ operations or n² p, whichever is less.
     affordable = max(MOST_OPERATIONS / p**3, (MOST_OPERATIONS / p) ** 0.5, 2 * p)
@@ -25,23 +25,40 @@ def normality_p_value(source: RowSource) -> float | None:
         return None
     gaussian = source.gaussian if n == source.n_usable else Gaussian.of(Moments.of(rows))
     white = gaussian.whitened(deviations(rows, gaussian.mean)).T * (n / (n - 1)) ** 0.5
-    if not (p := white.shape[1]):
+    rank = white.shape[1]
+    if not rank:
         return None
+    # Bonferroni's rule joins the two tests.
+    return float(min(1, 2 * _skewness_p_value(white), 2 * _kurtosis_p_value(white)))
+
+
+def _skewness_p_value(white: Floats) -> float:
+    """Test the skewness of (n, p) whitened rows against a chi-square, with a correction for small samples."""
+    n, p = white.shape
     correction = (p + 1) * (n + 1) * (n + 3) / (6 * ((n + 1) * (p + 1) - 6))
-    skew = special.chdtrc(p * (p + 1) * (p + 2) / 6, _skewness(white) * correction)
+    degrees = p * (p + 1) * (p + 2) / 6
+    return float(special.chdtrc(degrees, _skewness(white) * correction))
+
+
+def _kurtosis_p_value(white: Floats) -> float:
+    """Test the kurtosis of (n, p) whitened rows on both sides, against a normal with its exact mean and variance."""
+    n, p = white.shape
     variance = 8 * p * (p + 2) * (n - 3) * (n - p - 1) * (n - p + 1) / ((n + 1) ** 2 * (n + 3) * (n + 5))
-    excess = np.mean(np.einsum("ij,ij->i", white, white) ** 2) - normal_kurtosis(n, p)
-    kurtosis = 2 * special.ndtr(-abs(excess) / variance**0.5)
-    return float(min(1, 2 * skew, 2 * kurtosis))
+    squares = np.einsum("ij,ij->i", white, white)
+    excess = np.mean(squares**2) - normal_kurtosis(n, p)
+    return float(2 * special.ndtr(-abs(excess) / variance**0.5))
 
 
 def normal_kurtosis(n: float, p: int) -> float:
-    """The expected value of Mardia's kurtosis for n Gaussian rows."""
+    """Return the expected value of Mardia's kurtosis for n Gaussian rows of p features."""
     return p * (p + 2) * (n - 1) / (n + 1)
 
 
 def _skewness(white: Floats) -> float:
-    """The mean cube of all inner products. For long tables it is the sum of the squared third moments."""
+    """Return Mardia's skewness of (n, p) whitened rows: the mean cube of all their inner products.
+
+    That equals the sum of the squared third moments, which is less work for a long table.
+    """
     n, p = white.shape
     if n < p**2:
         products = white @ white.T

@@ -1,4 +1,4 @@
-"""The directions in which rows do not vary at all: constants, totals and duplicates."""
+"""Check rows against the directions in which the training rows did not vary: constants, totals and duplicates."""
 
 from functools import cached_property
 
@@ -14,43 +14,46 @@ COARSE_ROUNDING = 4e-3
 
 
 class Relations:
-    """A row either keeps them or breaks them. `axes`, (k, p), give its misses in standard deviations.
+    """Holds k exact linear relations, which a row either keeps or breaks.
 
-    Results have one distance for each row, so a break is reported as a distance far past any cutoff.
+    `axes`, (k, p), map a row's deviations to how far it misses each relation, in standard deviations. Results have one
+    distance for each row, so a break is reported as a distance far past any cutoff.
     """
 
     NEAREST_BREAK = 1e4
     # What a squared miss adds to the squared distance.
     WEIGHT = (NEAREST_BREAK / ROUNDING) ** 2
-    # In a precision matrix, relations are directions with this variance: stiff, yet solvable.
+    # In a precision matrix, relations are directions with this variance: almost none, yet enough to invert.
     VARIANCE = 1e-10
 
     def __init__(self, directions: Floats, mean: Floats, scale: Floats, constant: Mask) -> None:
-        """`directions` are orthonormal in the columns divided by `scale`."""
-        self._directions, self._mean = np.where(np.abs(directions) > 1e-6, directions, 0), mean
+        """Take (k, p) `directions` that are orthonormal once the columns are divided by `scale`."""
+        self._directions = np.where(np.abs(directions) > 1e-6, directions, 0)
+        self._mean = mean
         self.axes: Floats = self._directions / scale
         # The varying columns that take part.
         self.columns: Mask = (np.abs(self._directions) > ROUNDING).any(axis=0) & ~constant
 
     @cached_property
     def projection(self) -> Floats:
-        """Onto these directions, in the scaled columns."""
+        """Return the (p, p) projection onto the relations' directions, in the scaled columns."""
         return self._directions.T @ self._directions
 
     def squared_breaks(self, centred: Floats) -> Floats:
-        """What is added to the squared distance of each column of a (p, n) array: 0 if it keeps the relations."""
+        """Return what breaks add to the (n,) squared distances of (p, n) deviations: 0 for a row that has none."""
         squares = column_squares(self.axes @ centred)
-        if len(slight := np.flatnonzero((squares > ROUNDING**2) & (squares <= COARSE_ROUNDING**2))):
+        slight = np.flatnonzero((squares > ROUNDING**2) & (squares <= COARSE_ROUNDING**2))
+        if len(slight):
             squares[slight[self._is_rounding(centred[:, slight])]] = 0
         return np.where(squares <= ROUNDING**2, 0, squares * self.WEIGHT)
 
     @classmethod
     def distances_of(cls, misses: Floats, allowed: float = ROUNDING) -> Floats:
-        """How far misses of these lengths are reported to be, if any up to `allowed` counts as keeping."""
+        """Convert the lengths of misses to reported distances. A miss of up to `allowed` gives 0."""
         return np.where(misses <= allowed, 0, misses * cls.WEIGHT**0.5)
 
     def _is_rounding(self, centred: Floats) -> Mask:
-        """Whether each row's miss is no more than the rounding of its own cells could cause."""
+        """Mark the rows, given as (p, n) deviations, whose misses the rounding of their own cells could cause."""
         mean = self._mean[self.columns, None]
         cells = centred[self.columns] + mean
         errors = rounding_of_cells(cells, 8 * EPSILON * (np.abs(cells) + np.abs(mean)))

@@ -1,4 +1,4 @@
-"""How far a value may be from the truth for the way that it was saved."""
+"""Estimate how much values were rounded when they were recorded or saved."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _STEPS = 10.0 ** np.arange(-9, 1)
 
 
 def rounding_of_constants(constants: Floats) -> Floats:
-    """How far a value may lie from a constant and still be that constant, saved in single precision."""
+    """Return how far a value may lie from each constant and still be that constant, saved in single precision."""
     size = np.abs(constants)
     single = np.minimum(SINGLE_EPSILON * size, MOST_CONSTANT_ROUNDING)
     # The rounding of a constant under 1e-250 would underflow, so it gets that of zero.
@@ -24,21 +24,27 @@ def rounding_of_constants(constants: Floats) -> Floats:
 
 @np.errstate(over="ignore", invalid="ignore")
 def rounding_of_cells(cells: Floats, noise: Floats) -> Floats:
-    """For (p, n) cells known to within `noise`: half a unit of the row's last decimal, or of single precision."""
+    """Return the largest rounding error of each of the (p, n) cells, which are known to within `noise`.
+
+    It is half a unit of the row's last decimal place, or of single precision if the cell fits that and it is coarser.
+    """
     step = np.zeros(cells.shape[1])
     for coarser in _STEPS:
-        step[(np.abs(cells - np.round(cells / coarser) * coarser) <= noise).all(axis=0)] = coarser
+        remainders = np.abs(cells - np.round(cells / coarser) * coarser)
+        step[(remainders <= noise).all(axis=0)] = coarser
     singles = cells.astype(np.float32)
-    return np.asarray(np.maximum(step, np.abs(np.spacing(singles)) * (np.abs(cells - singles) <= noise)) / 2)
+    is_single = np.abs(cells - singles) <= noise
+    single_step = np.abs(np.spacing(singles)) * is_single
+    return np.asarray(np.maximum(step, single_step) / 2)
 
 
 def column_steps(rows: Floats) -> Floats:
-    """The least difference between two values of each column: 1 for whole numbers, and 0 for a constant."""
+    """Return the least difference between two values of each column: 1 for whole numbers, and 0 for a constant."""
     rises = np.diff(np.sort(rows, axis=0), axis=0)
     least = rises.min(axis=0, where=rises > 1e-9 * rises.max(axis=0), initial=np.inf)
     return np.where(least < np.inf, least, 0)
 
 
 def count_levels(rows: Floats) -> Indices:
-    """How many different values each column has, gaps aside."""
+    """Count the different values in each column of (n, p) rows, gaps aside."""
     return np.asarray(np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0) > 0, axis=0) + 1)

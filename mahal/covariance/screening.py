@@ -1,4 +1,4 @@
-"""Rows that no fit can use: those with a missing or infinite cell, or with a fill value such as 1e30."""
+"""Find the rows that no fit can use: those with a missing or infinite cell, or a fill value such as 1e30."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -25,13 +25,16 @@ UNSQUARABLE = (
 
 
 def subsample(rows: Floats) -> Floats:
-    """Rows for a rough look at each column. A golden-ratio stride cannot fall in step with a cycle in the data."""
+    """Return at most `SAMPLE_ROWS` of the rows. A golden-ratio stride cannot fall in step with a cycle in them."""
     n = len(rows)
-    return rows if n <= SAMPLE_ROWS else rows[(np.arange(SAMPLE_ROWS) * 0.6180339887 % 1 * n).astype(np.intp)]
+    if n <= SAMPLE_ROWS:
+        return rows
+    fractions = np.arange(SAMPLE_ROWS) * 0.6180339887 % 1
+    return rows[(fractions * n).astype(np.intp)]
 
 
 def typical_deviations(rows: Floats) -> tuple[Floats, Floats]:
-    """Each column's median, and the median size of the departures from it (infinite if there are none)."""
+    """Return each column's median, and the median size of its nonzero departures (infinite if there are none)."""
     columns = np.sort(rows.T, axis=1)
     p, n = columns.shape
     centre = columns[:, n // 2]
@@ -42,12 +45,12 @@ def typical_deviations(rows: Floats) -> tuple[Floats, Floats]:
 
 
 def exact_typical_deviations(rows: Floats) -> Floats:
-    """(2, p): `typical_deviations` of all rows, a column at a time. Their order plays no part."""
+    """Return `typical_deviations` as a (2, p) array, working on one column at a time to save memory."""
     return np.hstack([typical_deviations(column[:, None]) for column in rows.T])
 
 
 def farthest_cells(rows: Floats, centre: Floats, scale: Floats) -> Floats:
-    """For each row, how many times `scale` its farthest cell lies from `centre`."""
+    """Return, for each of the (n, p) rows, how many times `scale` its farthest cell lies from `centre`."""
     farthest = np.empty(len(rows))
     with np.errstate(over="ignore", invalid="ignore"):
         for block in blocks(rows):
@@ -58,45 +61,56 @@ def farthest_cells(rows: Floats, centre: Floats, scale: Floats) -> Floats:
 
 
 def complete_rows(rows: Floats) -> Mask:
-    """Those with no missing or infinite cell. A product is the quickest sum, and its small factor cannot overflow."""
+    """Mark which of the (n, p) rows have no missing or infinite cell."""
+    # A product is the quickest sum, and its small factor keeps it from overflowing.
     with np.errstate(invalid="ignore"):
         return np.asarray(np.isfinite(rows @ np.full(rows.shape[1], 1e-30)))
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """The range of values that can be measurements."""
+    """Limits each column to the values within `reach` of `centre`, both (p,). Others are no measurements."""
 
     centre: Floats
     reach: Floats
 
     @classmethod
     def around(cls, rows: Floats) -> Self:
-        centre, scale = typical_deviations(sample := subsample(rows))
+        """Estimate the bounds from a subsample of (n, p) complete rows."""
+        sample = subsample(rows)
+        centre, scale = typical_deviations(sample)
         for column in np.flatnonzero(np.abs(centre) >= SUSPECT_CENTRE):
             cells = sample[:, column]
-            if len(measured := cells[np.abs(cells) < np.abs(centre[column]) * MEASURED_RATIO]) > 1:
+            measured = cells[np.abs(cells) < np.abs(centre[column]) * MEASURED_RATIO]
+            if len(measured) > 1:
                 (centre[column],), (scale[column],) = typical_deviations(measured[:, None])
         return cls.from_scale(centre, scale, is_idle=(sample != centre).mean(axis=0) < IDLE_SHARE)
 
     @classmethod
     def from_scale(cls, centre: Floats, scale: Floats, is_idle: Mask) -> Self:
+        """Return the bounds for columns with this centre and typical deviation. Idle columns have theirs capped."""
         ceiling = np.where(is_idle, MOST_IDLE_SCALE * np.clip(np.abs(centre), 1, 1e200), 1e300)
         return cls(centre, np.minimum(scale, ceiling) * FILL_DEVIATIONS)
 
     def contains_all(self, moments: Moments) -> bool:
-        """No row lies farther from the mean than the root of the scatter, so a look at each is seldom needed."""
+        """Return whether the moments alone prove that all their rows are in bounds.
+
+        No row lies farther from the mean than the root of the scatter, so a look at each is seldom needed.
+        """
         farthest = np.abs(moments.mean - self.centre) + np.sqrt(moments.scatter.diagonal())
         return not moments.weight or bool((farthest <= self.reach).all())
 
     @np.errstate(over="ignore", invalid="ignore")
     def screen(self, rows: Floats) -> tuple[Mask, Moments]:
-        """The rows that lie within the bounds, and their moments."""
-        if complete_rows(subsample(rows)).all() and self.contains_all(moments := Moments.of(rows)):
-            return np.ones(len(rows), bool), moments
-        return (held := self.contains(rows)), Moments.of(rows, held)
+        """Return a mask of the (n, p) rows that lie within the bounds, and the moments of those rows."""
+        if complete_rows(subsample(rows)).all():
+            moments = Moments.of(rows)
+            if self.contains_all(moments):
+                return np.ones(len(rows), bool), moments
+        is_within = self.contains(rows)
+        return is_within, Moments.of(rows, is_within)
 
     def contains(self, rows: Floats) -> Mask:
-        """The rows whose cells are all present and in range."""
+        """Mark which of the (n, p) rows have all their cells present and in range."""
         held: Mask = farthest_cells(rows, self.centre, self.reach) <= 1
         return held

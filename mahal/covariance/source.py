@@ -1,4 +1,4 @@
-"""The rows that a fit is made from, whether they are in memory or spread over a cluster."""
+"""Give a fit its rows, whether they are in memory or spread over a cluster."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -30,11 +30,13 @@ MOST_COMPLETED_ROWS = 50_000
 
 @dataclass(frozen=True)
 class RowSource:
-    """`table` holds the rows at hand: all of them, or with `total`, a uniform sample.
+    """Holds the screened rows of a fit.
 
-    Masks are over `table`. A row is complete if no cell is missing or infinite, and usable if none is a fill value
-    either. A partial row has gaps, and takes part with its other cells. The counts, and `moments`, which are those
-    of the usable rows, cover the rows that are not at hand too.
+    `table`, (n, p), has the rows at hand: all of them, or a uniform sample if `total` is given to sum over the rest.
+    Masks are over `table`.
+
+    A row is complete if no cell is missing or infinite, and usable if none is a fill value either. A partial row has
+    gaps, and takes part with its other cells. The counts and `moments` cover the rows that are not at hand too.
     """
 
     features: tuple[str, ...]
@@ -53,35 +55,56 @@ class RowSource:
 
     @classmethod
     def of(cls, table: Floats, features: tuple[str, ...], uses_gaps: bool = False) -> Self:
-        """All the rows, screened."""
+        """Screen an (n, p) table that is all in memory. With `uses_gaps`, rows with gaps take part too."""
         is_complete = complete_rows(table)
-        n_complete, is_partial = int(np.count_nonzero(is_complete)), np.zeros(len(table), bool)
+        n_complete = int(np.count_nonzero(is_complete))
         uses_gaps = uses_gaps and n_complete < len(table)
-        bounds = _bounds_by_column(table) if uses_gaps else _bounds(table if is_complete.all() else table[is_complete])
+        if uses_gaps:
+            bounds = _bounds_by_column(table)
+        elif n_complete < len(table):
+            bounds = _bounds(table[is_complete])
+        else:
+            bounds = _bounds(table)
         if max(np.abs(bounds.centre).max(), bounds.reach.max()) > 1e140 or bounds.reach.min() < 1e-130:
             raise UnusableDataError(UNSQUARABLE)
-        some, negligible = np.abs(subsample(table)), NEGLIGIBLE * bounds.reach
-        if ((some > 0) & (some < negligible)).any():
+        sizes = np.abs(subsample(table))
+        negligible = NEGLIGIBLE * bounds.reach
+        if ((sizes > 0) & (sizes < negligible)).any():
             table = np.where(np.abs(table) < negligible, 0, table)
         is_usable, moments = bounds.screen(table)
+        is_partial = np.zeros(len(table), bool)
         if uses_gaps:
-            is_gap = np.isnan(rows := table[~is_complete])
-            is_partial[~is_complete] = bounds.contains(np.where(is_gap, bounds.centre, rows)) & ~is_gap.all(axis=1)
-        counts = len(table), n_complete, int(moments.weight), int(np.count_nonzero(is_partial))
-        return cls(features, table, is_complete, is_usable, is_partial, bounds, *counts, moments)
+            incomplete = table[~is_complete]
+            is_gap = np.isnan(incomplete)
+            is_within = bounds.contains(np.where(is_gap, bounds.centre, incomplete))
+            is_partial[~is_complete] = is_within & ~is_gap.all(axis=1)
+        return cls(
+            features,
+            table,
+            is_complete,
+            is_usable,
+            is_partial,
+            bounds,
+            n_rows=len(table),
+            n_complete=n_complete,
+            n_usable=int(moments.weight),
+            n_partial=int(np.count_nonzero(is_partial)),
+            known_moments=moments,
+        )
 
     @cached_property
     def moments(self) -> Moments:
+        """Return the moments of all usable rows."""
         return self.known_moments or self.summed("Summing", lambda rows: [Moments.of(rows)])[0]
 
     @cached_property
     def gaussian(self) -> Gaussian:
-        """With the usable rows' own mean and covariance."""
+        """Return the Gaussian with the usable rows' mean and covariance."""
         return Gaussian.of(self.moments)
 
     @cached_property
     def sample(self) -> Floats:
-        """The usable rows at hand."""
+        """Return the usable rows at hand."""
         return self.table if self.is_usable.all() else self.table[self.is_usable]
 
     @cached_property
@@ -90,11 +113,12 @@ class RowSource:
 
     @cached_property
     def is_fitted(self) -> Mask:
+        """Mark the rows that take part in the fit: the usable and the partial ones."""
         return self.is_usable | self.is_partial
 
     @cached_property
     def fitted_rows(self) -> Floats:
-        """The usable and the partial rows at hand."""
+        """Return the usable and the partial rows at hand."""
         return self.table[self.is_fitted] if self.has_gaps else self.sample
 
     @property
@@ -103,39 +127,42 @@ class RowSource:
 
     @cached_property
     def effective_rows(self) -> float:
-        """How many complete rows would be about as informative. Gaps are filled from the rows at hand alone."""
+        """Return how many complete rows would be about as informative. With gaps, only the rows at hand count."""
         return effective_rows(self.fitted_rows) if self.has_gaps else self.n_usable
 
     @cached_property
     def fewest_cells(self) -> int:
-        """How many values the sparsest column has among the fitted rows at hand."""
+        """Count the values that the sparsest column has among the fitted rows at hand."""
         return int(np.count_nonzero(~np.isnan(self.fitted_rows), axis=0).min())
 
     @cached_property
     def n_varying(self) -> int:
+        """Count the columns that are not constant."""
         if self.has_gaps:
             return int(np.count_nonzero(np.fmax.reduce(self.fitted_rows) > np.fmin.reduce(self.fitted_rows)))
         return int(np.count_nonzero(~self.moments.constant))
 
     @cached_property
     def pilot(self) -> "RowSource":
-        """Complete rows that stand for all: the usable ones where those are typical, or else all with gaps filled."""
+        """Return complete rows for a first fit: the usable ones if they are typical, or else all with gaps filled."""
         if not self.has_gaps:
             return self
         if self.make_pilot:
             return self.make_pilot()
         rows, p = self.fitted_rows, len(self.features)
         is_scattered = self.fewest_cells >= FULL_SHARE * len(rows)
-        if len(self.sample) >= max(min(TYPICAL_SHARE * len(rows), 20 * p if is_scattered else np.inf), 3 * p + 5):
+        n_typical = min(TYPICAL_SHARE * len(rows), 20 * p if is_scattered else np.inf)
+        if len(self.sample) >= max(n_typical, 3 * p + 5):
             return RowSource.of(self.sample, self.features)
-        return RowSource.of(completed_by_ranks(rows[evenly_spaced(len(rows), MOST_COMPLETED_ROWS)]), self.features)
+        some = rows[evenly_spaced(len(rows), MOST_COMPLETED_ROWS)]
+        return RowSource.of(completed_by_ranks(some), self.features)
 
     def summed(self, name: str, summary: Summary) -> Sequence[Moments]:
-        """A summary of all usable rows. On a cluster it takes a pass."""
+        """Apply `summary` to all usable rows. On a cluster this takes a pass, which is reported under `name`."""
         return self.total(name, summary) if self.total else summary(self.sample)
 
     def mapped(self, apply: Callable[[Floats], Floats]) -> Self:
-        """The same rows after a step."""
+        """Return a source of the same rows after `apply`, which maps an (n, p) array to another."""
         total = self.total
 
         def mapped_total(name: str, summary: Summary) -> Sequence[Moments]:
@@ -151,11 +178,11 @@ class RowSource:
         )
 
     def narrowed(self, is_usable: Mask) -> Self:
-        """With fewer usable rows. All rows must be at hand."""
+        """Return a source in which only the marked rows are usable. All rows must be at hand."""
         return replace(self, is_usable=is_usable, n_usable=int(np.count_nonzero(is_usable)), known_moments=None)
 
     def in_table(self, chosen: Mask) -> Mask:
-        """A mask over `sample` as one over `table`."""
+        """Convert a mask over `sample` to one over `table`."""
         mask = self.is_usable.copy()
         mask[self.is_usable] = chosen
         return mask
@@ -166,5 +193,6 @@ def _bounds(rows: Floats) -> Bounds:
 
 
 def _bounds_by_column(table: Floats) -> Bounds:
+    """Estimate each column's bounds from the finite cells that it has."""
     each = [_bounds(column[np.isfinite(column), None]) for column in table.T]
     return Bounds(np.concatenate([own.centre for own in each]), np.concatenate([own.reach for own in each]))

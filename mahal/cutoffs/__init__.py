@@ -1,1 +1,1 @@
-"""How squared distances are distributed for normal rows, and so what p-value each has."""
+"""Describe how the squared distances of normal rows are distributed, and so what p-value each has."""

@@ -1,4 +1,4 @@
-"""How squared distances are distributed for normal rows: p-values and cutoffs."""
+"""Convert between squared distances and p-values, under the distribution that normal rows have."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,13 +18,15 @@ TINY = float(np.finfo(float).tiny)
 # For larger batches, interpolating the tail is much faster than the special functions, and good to about 8 digits.
 MOST_EXACT_ROWS = 600
 PIECES = 1024
-# The knots' lines are looked up in cells of the log p-value: so fine that few hold a knot, over nearly all rows' range.
+# The knots' correction is tabulated in cells of the log p-value, so narrow that few of them hold a knot.
 CELLS_PER_NAT, CELLS = 512, 4096
 
 
 @dataclass(frozen=True, eq=False)
 class NullDistribution:
-    """d² / scale follows χ²(df1), or a beta prime (a scaled F) or beta distribution with shapes df1/2 and df2/2.
+    """Describes the squared distances d² of normal rows.
+
+    d² / scale follows χ²(df1), or a beta prime (a scaled F) or beta distribution with shapes df1/2 and df2/2.
 
     The family `student` is a beta prime too, but that of a multivariate t, whose marginals keep df2.
 
@@ -44,33 +46,42 @@ class NullDistribution:
         )
 
     def interpolated(self, squares: Floats, tails: Floats) -> Self:
-        """This distribution, corrected to have the given falling p-values at the given rising squared distances."""
+        """Return this distribution with knots that give the rising `squares` the falling p-values `tails`."""
         own = np.log(self._tail(squares) + TINY)
         falls = own < np.minimum.accumulate(np.r_[0, own[:-1]])
         return replace(self, knots=tuple(zip(own[falls].tolist(), np.log(tails[falls]).tolist(), strict=True)))
 
     def p_values(self, squares: Floats) -> Floats:
+        """Return the chance that a normal row lies beyond each of the (n,) squared distances."""
         if len(squares) > MOST_EXACT_ROWS:
             return _tabulated(self.family, self.scale, self.df1, self.df2, self.knots).p_values(squares)
-        return np.exp(_between_knots(self._log_tail(squares), *self._knots)) if self.knots else self._tail(squares)
+        if not self.knots:
+            return self._tail(squares)
+        return np.exp(_between_knots(self._log_tail(squares), *self._knots))
 
     def threshold_squared(self, alpha: float) -> float:
+        """Return the squared distance that a share `alpha` of normal rows exceed."""
         return _threshold_squared(self, alpha)
 
     def quantiles(self, tails: Floats) -> Floats:
-        """The squared distances that have these p-values."""
-        return self._quantiles(np.exp(_between_knots(np.log(tails), *self._knots[::-1])) if self.knots else tails)
+        """Return the squared distances that have the p-values `tails`."""
+        if self.knots:
+            own, true = self._knots
+            tails = np.exp(_between_knots(np.log(tails), true, own))
+        return self._quantiles(tails)
 
     def marginal(self, kept: int, rank: int) -> "NullDistribution":
-        """The distribution of rows that were measured in only some of the directions."""
+        """Return the distribution of rows that were measured in only `kept` of the `rank` directions."""
         return _marginal(self, kept, rank)
 
     @cached_property
     def _knots(self) -> tuple[Floats, Floats]:
+        """Return the knots' log p-values under the family, and their true ones. Both rise, and end at 0."""
         own, true = np.array([(0, 0), *self.knots][::-1]).T
         return own.copy(), true.copy()
 
     def _tail(self, squares: Floats) -> Floats:
+        """Return the family's own p-values, without the knots' correction."""
         x = squares / self.scale
         if self.family == "chi2":
             return np.asarray(special.chdtrc(self.df1, x))
@@ -81,6 +92,7 @@ class NullDistribution:
         return np.asarray(special.xlogy(1, self._tail(squares)))  # Unlike np.log, it takes 0 without a warning.
 
     def _quantiles(self, tails: Floats) -> Floats:
+        """Return the family's own quantiles, without the knots' correction."""
         if self.family == "chi2":
             return np.asarray(self.scale * special.chdtri(self.df1, tails))
         rest = np.maximum(special.betaincinv(self.df2 / 2, self.df1 / 2, tails), 1e-150)
@@ -88,16 +100,18 @@ class NullDistribution:
 
 
 class Calibration(NamedTuple):
-    """The rows of a fit lie nearer to it than new rows do, so each kind has its own distribution."""
+    """Holds one null distribution for new rows, and one for a fit's own rows, which lie nearer to it."""
 
     new_rows: NullDistribution
     training_rows: NullDistribution
 
 
 class TrainingRows(NamedTuple):
-    """What a cutoff may be made from: the rows' squared distances, and the directions that each was measured in.
+    """Holds what a cutoff is estimated from.
 
-    `held_out` gives some rows' under a fit of the others. `left_out` approximates that for each row alone.
+    `squares`, (n,), are the rows' squared distances, and `directions`, (n,), count the directions that each was
+    measured in. `held_out` returns the squared distances of the rows at given positions under a fit of the others,
+    which needs `fewest_rows`. `left_out` approximates that for each row alone.
     """
 
     squares: Floats
@@ -113,15 +127,17 @@ class TrainingRows(NamedTuple):
 
 
 class _Tabulated:
-    """A family's log p-value as cubic pieces in the distance, over the range where nearly all rows lie."""
+    """Approximates a family's log p-value by cubic pieces in the distance, where nearly all rows lie."""
 
     def __init__(self, null: NullDistribution) -> None:
         self.null = null
         median, far = np.sqrt(null._quantiles(np.array([0.5, 1e-9])))
         reach = min(far, median + 8, 0.8 * null.scale**0.5 if null.family == "beta" else np.inf)
-        self.density = PIECES / reach
+        self.pieces_per_unit = PIECES / reach
         logs = np.log(null._tail(np.linspace(0, reach, 3 * PIECES + 1) ** 2) + TINY)
-        self.terms = np.linalg.inv(np.vander(np.linspace(0, 1, 4))) @ [logs[node::3][:PIECES] for node in range(4)]
+        # Each cubic goes through four evenly spaced nodes. `terms`, (4, PIECES), has the highest power first.
+        at_nodes = [logs[node::3][:PIECES] for node in range(4)]
+        self.terms = np.linalg.inv(np.vander(np.linspace(0, 1, 4))) @ at_nodes
 
     def p_values(self, squares: Floats) -> Floats:
         values = np.empty(len(squares))
@@ -131,20 +147,23 @@ class _Tabulated:
         return values
 
     def _log_tails(self, squares: Floats) -> Floats:
-        position = np.fmin(np.sqrt(squares) * self.density, PIECES)
+        """Evaluate the cubics by Horner's rule, and the exact tail for rows beyond the last piece."""
+        position = np.fmin(np.sqrt(squares) * self.pieces_per_unit, PIECES)
         piece = position.astype(np.intp)
         position -= piece
         logs: Floats = self.terms[0].take(piece, mode="clip")
         for term in self.terms[1:]:
             logs *= position
             logs += term.take(piece, mode="clip")
-        if len(beyond := np.flatnonzero(piece == PIECES)):
+        beyond = np.flatnonzero(piece == PIECES)
+        if len(beyond):
             logs[beyond] = self.null._log_tail(squares[beyond])
         return np.minimum(logs, 0, out=logs)
 
     def _corrected(self, logs: Floats) -> Floats:
-        """By the knots. A search among them for every row would take longer than all the rest."""
-        (slopes, intercepts), cells = self._lines, _cells(logs)
+        """Correct log p-values by the knots. It looks up cells, as a search would take longer than all the rest."""
+        slopes, intercepts = self._lines
+        cells = _cells(logs)
         corrected: Floats = slopes.take(cells, mode="clip") * logs + intercepts.take(cells, mode="clip")
         others = np.flatnonzero(np.isnan(corrected))
         corrected[others] = _between_knots(logs[others], *self.null._knots)
@@ -152,7 +171,7 @@ class _Tabulated:
 
     @cached_property
     def _lines(self) -> tuple[Floats, Floats]:
-        """Each cell's slope and intercept. They are NaN where it holds a knot, and in the last, which has no end."""
+        """Return each cell's slope and intercept, with NaN for a cell that holds a knot and for the endless last."""
         edges = -np.arange(CELLS + 2) / CELLS_PER_NAT
         heights = _between_knots(edges, *self.null._knots)
         slopes = np.diff(heights) * -CELLS_PER_NAT
@@ -162,7 +181,7 @@ class _Tabulated:
 
 @lru_cache(maxsize=256)
 def _tabulated(*fields: Any) -> _Tabulated:
-    """By value, so that groups of one size share a table."""
+    """Return the table for a distribution's fields. It is cached by value, so groups of one size share it."""
     return _Tabulated(NullDistribution(*fields))
 
 
@@ -179,9 +198,10 @@ def _marginal(null: NullDistribution, kept: int, rank: int) -> NullDistribution:
 
 
 def _cells(logs: Floats) -> Indices:
+    """Return the index of the cell that each log p-value falls in."""
     return np.fmin(logs * -CELLS_PER_NAT, CELLS).astype(np.intp)
 
 
 def _between_knots(logs: Floats, given: Floats, wanted: Floats) -> Floats:
-    """Straight between the knots, and parallel to the family's own tail beyond the last."""
+    """Map log p-values from the `given` knots to the `wanted`: linearly between them, and with slope 1 beyond."""
     return np.asarray(np.interp(logs, given, wanted) + np.minimum(logs - given[0], 0))

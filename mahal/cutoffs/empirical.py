@@ -1,6 +1,7 @@
-"""A cutoff from the ranks of the training rows' own distances."""
+"""Estimate a null distribution from the ranks of the training rows' own distances."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
@@ -17,8 +18,13 @@ KNOT_STEP = 0.125
 
 
 def calibration(training: TrainingRows) -> Calibration:
-    """New rows are ranked among held-out ones. The blocks are contiguous, so that slow wander counts too."""
-    n, needed = training.n, max(-(-training.fewest_rows * BLOCKS // (BLOCKS - 1)), 2 * BLOCKS)
+    """Return null distributions that rank new rows among held-out ones, and training rows among themselves.
+
+    The held-out blocks are contiguous, so that slow drift in the rows counts too.
+    """
+    n = training.n
+    # The rows outside any one block must be enough for a fit.
+    needed = max(ceil(training.fewest_rows * BLOCKS / (BLOCKS - 1)), 2 * BLOCKS)
     if n < needed:
         raise TooFewRowsError(
             f"cutoff=empirical needs at least {needed:,} complete rows here, and the table has {n:,}. "
@@ -29,7 +35,7 @@ def calibration(training: TrainingRows) -> Calibration:
 
 
 def ranked(squares: Floats, rank: int) -> NullDistribution:
-    """The k-th largest of n squared distances gets the p-value k / (n + 1)."""
+    """Return the distribution that gives the k-th largest of n squared distances the p-value k / (n + 1)."""
     n, ordered = len(squares), np.sort(squares)
     counts = np.unique(np.geomspace(1, n, MOST_KNOTS).round().astype(np.intp))[::-1]
     values = np.unique(ordered[n - counts])
@@ -40,19 +46,21 @@ def ranked(squares: Floats, rank: int) -> NullDistribution:
 
 
 def with_rows(null: NullDistribution, weight: float, squares: Floats, weights: Floats | None) -> NullDistribution:
-    """The null that stood for `weight` held-out rows, with the squared distances of new rows counted in.
+    """Add the (n,) squared distances of new rows to a ranked distribution that stands for `weight` rows.
 
     Rows are counted beyond knots that stay in place, so many small updates blur no more than one large one.
     Only the last knot moves: it marks the smallest possible alpha, which never rises.
     """
     if not null.knots:
         return null
-    family, (own, true) = replace(null, knots=()), np.array([(0, 0), *null.knots]).T
+    family = replace(null, knots=())
+    own, true = np.array([(0, 0), *null.knots]).T  # The knots' log p-values: the family's, and the corrected ones.
     # A row ten times rarer than the farthest one so far is a fault, if it is a gross outlier too.
     rarest = min(GROSS, np.exp(true[-1]) / 10)
     is_near = null.p_values(squares) > rarest
     weights = (np.ones(len(squares)) if weights is None else weights)[is_near]
-    logs, added = np.log(family.p_values(squares[is_near]) + TINY), weights.sum()
+    logs = np.log(family.p_values(squares[is_near]) + TINY)
+    added = weights.sum()
     if not added:
         return null
     smallest = min(true[-1], -np.log1p(weight + added))
@@ -61,13 +69,15 @@ def with_rows(null: NullDistribution, weight: float, squares: Floats, weights: F
     end = min(own[-1] + smallest - true[-1], logs.min()) - 2 * KNOT_STEP
     further = -KNOT_STEP * np.arange(np.floor(-own[-2] / KNOT_STEP) + 1, -end / KNOT_STEP)
     places = np.r_[own[:-1], further]
-    before = np.exp(np.interp(-places, -own, true) + np.minimum(places - own[-1], 0))
+    # For each place: its p-value so far, the weight of the new rows beyond it, and from both its new log p-value.
+    old_tails = np.exp(np.interp(-places, -own, true) + np.minimum(places - own[-1], 0))
     n_passed = np.searchsorted(-places, -logs * (1 + 1e-9), side="right")
-    beyond = np.bincount(n_passed, weights, len(places) + 1)[::-1].cumsum()[::-1][1:]
+    between = np.bincount(n_passed, weights, len(places) + 1)
+    beyond = between[::-1].cumsum()[::-1][1:]
     # A milder fault shows as far more rows than were expected: twice as many, and three Poisson deviations more.
-    beyond = np.minimum(beyond, 2 * added * before + 3 * np.sqrt(added * before) + 1)
-    after = np.minimum(np.log(((weight + 1) * before + beyond) / (weight + 1 + added)), 0)
-    is_kept = (places < 0) & (after > smallest)
-    last = np.interp(smallest, after[::-1], places[::-1]), smallest
-    knots = np.vstack([np.c_[places, after][is_kept], last])
+    beyond = np.minimum(beyond, 2 * added * old_tails + 3 * np.sqrt(added * old_tails) + 1)
+    new_logs = np.minimum(np.log(((weight + 1) * old_tails + beyond) / (weight + 1 + added)), 0)
+    is_kept = (places < 0) & (new_logs > smallest)
+    last = np.interp(smallest, new_logs[::-1], places[::-1]), smallest
+    knots = np.vstack([np.c_[places, new_logs][is_kept], last])
     return replace(null, knots=tuple(map(tuple, np.minimum.accumulate(knots).tolist())))

@@ -1,4 +1,4 @@
-"""A scaled chi-square that matches a sample of squared distances."""
+"""Match a scaled chi-square to a sample of squared distances."""
 
 import numpy as np
 
@@ -16,14 +16,15 @@ MOST_RELATIVE_VARIANCE = 0.2
 
 
 def matched_chi2(squares: Floats) -> NullDistribution:
-    """The scaled chi-square whose cube root has the sample's mean and spread (Wilson and Hilferty 1931)."""
+    """Return the scaled chi-square whose cube root has the sample's mean and spread (Wilson and Hilferty 1931)."""
     roots = np.cbrt(squares)
     low, high = np.interp([0.1, 0.9], np.linspace(0, 1, len(roots)), np.sort(roots))  # Quicker than np.quantile.
     if high > ALIKE_RATIO * low:
         roots = roots[roots <= high + FENCE_RANGES * (high - low)]
     n = max(len(roots), 4)
     # The mean and spread are estimates too, which widens the distribution as it does Student's t.
-    centre, variance = roots.mean(), roots.var() * (n + 1) / (n - 3)
+    centre = roots.mean()
+    variance = roots.var() * (n + 1) / (n - 3)
     relative_variance = float(min(max(variance / max(centre**2, 1e-300), 1e-8), MOST_RELATIVE_VARIANCE))
     degrees = 2 / (9 * relative_variance * (1 - relative_variance) ** 2)
     mean = (centre / (1 - 2 / (9 * degrees))) ** 3

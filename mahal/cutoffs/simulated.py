@@ -1,4 +1,4 @@
-"""The null distributions of an MCD fit, from simulated quantiles."""
+"""Build the null distributions of a minimum covariance determinant (MCD) fit from simulated quantiles."""
 
 from functools import lru_cache
 
@@ -24,22 +24,26 @@ _ANCHOR = 2
 
 
 def calibration(n: float, rank: int, search: str, support_share: float, support_size: float) -> Calibration:
+    """Return the null distributions of an MCD fit whose subset held `support_size` of n rows."""
     simulated = simulated_quantiles(search, n, rank, support_size)
     # The simulation is coarse for tiny tables, so their distributions are widened to err on the quiet side.
     margin = 1 + max(fewest_calibrated_rows(rank) - n, 0) / (rank + 3)
-    training_rows = _smooth(margin * simulated.training_quantiles, rank)
+    training_rows = _scaled_f(margin * simulated.training_quantiles, rank)
     if support_share > LITTLE_TRIMMING and margin == 1 and n < MOST_SPLIT_ROWS_PER_FEATURE * (rank + 1):
-        training_rows = _split(training_rows, simulated)
-    return Calibration(_smooth(margin * simulated.new_quantiles, rank), training_rows)
+        training_rows = _kept_and_rejected(training_rows, simulated)
+    return Calibration(_scaled_f(margin * simulated.new_quantiles, rank), training_rows)
 
 
 def fewest_calibrated_rows(rank: int) -> int:
-    """Below this the simulated quantiles alone can be too low: 4 rows of 2 features flag at 1.5 times alpha."""
+    """Return the number of rows below which the simulated quantiles can be too low, and need a margin.
+
+    Without one, 4 rows of 2 features are flagged at 1.5 times alpha.
+    """
     return 3 * rank + 5
 
 
-def _smooth(quantiles: Floats, rank: int) -> NullDistribution:
-    """A scaled F with the same tail (Hardin and Rocke 2005), interpolated through the other quantiles."""
+def _scaled_f(quantiles: Floats, rank: int) -> NullDistribution:
+    """Return a scaled F with the same tail (Hardin and Rocke 2005), corrected to pass through all the quantiles."""
     width = np.log(quantiles[-1] / quantiles[_ANCHOR])
     degrees = 1 / float(np.interp(width, _widths(rank)[::-1], 1 / _DEGREES[::-1]))
     scale = quantiles[_ANCHOR] / NullDistribution("beta_prime", 1, rank, degrees).threshold_squared(TAILS[_ANCHOR])
@@ -50,27 +54,29 @@ def _smooth(quantiles: Floats, rank: int) -> NullDistribution:
 
 @lru_cache(maxsize=64)
 def _widths(rank: int) -> Floats:
-    """For each of `_DEGREES`, the log-ratio of the F's quantiles at the two ends of the usual alphas."""
+    """Return, for each of `_DEGREES`, the log-ratio of the F's quantiles at the two ends of the usual alphas."""
     near, far = 1 / special.betaincinv(_DEGREES / 2, rank / 2, TAILS[[_ANCHOR, -1], None]) - 1
     return np.asarray(np.log(far / near))
 
 
-def _split(smooth: NullDistribution, simulated: SimulatedQuantiles) -> NullDistribution:
-    """The distribution of training rows when few are trimmed.
+def _kept_and_rejected(smooth: NullDistribution, simulated: SimulatedQuantiles) -> NullDistribution:
+    """Return the distribution of training rows as a mixture of those that reweighting keeps and rejects.
 
     A rejected row no longer pulls the estimate its way, so no row lies between the kept and the rejected.
     With little trimming that gap falls among the usual alphas, where a smooth one would miss it.
     """
     kept, rejected, share = simulated.kept_quantiles, simulated.rejected_quantiles, simulated.rejected_share
     squares = np.unique(np.r_[kept, rejected, np.geomspace(kept[1], rejected[-1], 12)])
-    tails = (1 - share) * _extended(squares, kept, KEPT_TAILS) + share * _extended(squares, rejected, REJECTED_TAILS)
+    tails = (1 - share) * _exponential_tails(squares, kept, KEPT_TAILS) + share * _exponential_tails(
+        squares, rejected, REJECTED_TAILS
+    )
     return smooth.interpolated(squares, tails)
 
 
-def _extended(squares: Floats, quantiles: Floats, tails: Floats) -> Floats:
-    """Tails that fall exponentially between the quantiles, and go on so past the last."""
+def _exponential_tails(squares: Floats, quantiles: Floats, tails: Floats) -> Floats:
+    """Return p-values at `squares` that fall exponentially between the quantiles, and go on so past the last."""
     quantiles, logs = np.sort(quantiles), np.log(tails)
     slope = (logs[-1] - logs[-2]) / max(quantiles[-1] - quantiles[-2], 1e-9)
-    return np.asarray(
-        np.exp(np.interp(squares, quantiles, logs, left=0) + slope * (squares - quantiles[-1]).clip(min=0))
-    )
+    within = np.interp(squares, quantiles, logs, left=0)
+    excess = (squares - quantiles[-1]).clip(min=0)
+    return np.asarray(np.exp(within + slope * excess))

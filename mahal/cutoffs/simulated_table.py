@@ -1,4 +1,4 @@
-"""The simulated behaviour of the MCD estimate on Gaussian rows. `benchmarks/simulate_mcd.py` makes the table."""
+"""Look up how the MCD estimate behaves on Gaussian rows, in the table that `benchmarks/simulate_mcd.py` makes."""
 
 from functools import cache
 from importlib.resources import files
@@ -28,7 +28,7 @@ ENDS = np.cumsum([len(TAILS), len(TAILS), 1, len(KEPT_TAILS), len(REJECTED_TAILS
 
 
 class SimulatedQuantiles(NamedTuple):
-    """Quantiles of the squared distance.
+    """Holds the quantiles of the squared distance at `TAILS`, for new rows and for training rows.
 
     The last three fields describe the training rows again, as those that reweighting keeps and those
     that it rejects. They are known only for supports of about 85% and more.
@@ -42,17 +42,19 @@ class SimulatedQuantiles(NamedTuple):
 
 
 def simulated_quantiles(search: str, n: float, p: int, size: float) -> SimulatedQuantiles:
+    """Interpolate the table linearly along each axis, for a subset of `size` among n rows of p features."""
     logs = _tables()[search]
     for axis, position in zip(AXES, coordinates(n, p, size), strict=True):
         index = float(np.interp(position, axis, np.arange(len(axis))))
         lower = min(int(index), len(axis) - 2)
         logs = logs[lower] + (index - lower) * (logs[lower + 1] - logs[lower])
-    new, training, share, *parts = np.split(np.exp(logs * unit(p, size)) * references(n, p, size), ENDS[:-1])
+    outputs = np.exp(logs * unit(p, size)) * references(n, p, size)
+    new, training, share, *parts = np.split(outputs, ENDS[:-1])
     return SimulatedQuantiles(new, training, share.item(), *parts)
 
 
 def coordinates(n: float, p: int, size: float) -> Floats:
-    """A fit's place in the table: features per row of the support, 1/√p, and the share of the possible trimming.
+    """Return a fit's place in the table: features per row of the support, 1/√p, and share of possible trimming.
 
     The powers only space the grid. They are part of the table's format, as are `references` and `unit`.
     """
@@ -61,25 +63,23 @@ def coordinates(n: float, p: int, size: float) -> Floats:
 
 
 def references(n: float, p: int, size: float) -> Floats:
-    """What the outputs tend to as n grows. The table holds log-ratios to these."""
+    """Return the values that the outputs tend to as n grows. The table holds log-ratios to these."""
     cut = 1 - KEPT_SHARE
     untrimmed = exact.calibration(n, p).training_rows.p_values(special.chdtri(p, [cut]) * (n - 1) / n)[0]
     rejected = untrimmed + (1 - size / n) * -np.expm1(-8 * (p + 1) / size) + 1e-4
-    whole, parts = (
-        special.chdtri(p, TAILS),
-        special.chdtri(p, np.r_[cut + KEPT_SHARE * KEPT_TAILS, cut * REJECTED_TAILS]),
-    )
+    whole = special.chdtri(p, TAILS)
+    parts = special.chdtri(p, np.r_[cut + KEPT_SHARE * KEPT_TAILS, cut * REJECTED_TAILS])
     return np.concatenate([whole, whole, [rejected], parts])
 
 
 def unit(p: int, size: float) -> float:
-    """The scale of the stored log-ratios. It is about p / size, so the correction fades as n grows."""
+    """Return the scale of the stored log-ratios. It is about p / size, so the correction fades as n grows."""
     return float(-np.log1p(-(p + 1) / (size + 2)))
 
 
 @cache
 def _tables() -> dict[str, Floats]:
-    """For each search, the log-ratios on the grid. They are stored in thousandths."""
+    """Load each search's log-ratios on the grid. They are stored in thousandths."""
     tables = orjson.loads(TABLE_FILE.read_bytes())
     del tables["fingerprint"]
     return {search: np.reshape(values, (*map(len, AXES), -1)) / 1000 for search, values in tables.items()}

@@ -1,4 +1,4 @@
-"""Which transform each column gets.
+"""Choose a root or logarithm for each skewed column.
 
 They are chosen together, by the Gaussian likelihood of the transformed rows with its Jacobian (Andrews, Gnanadesikan
 and Warner 1971). Chosen one by one, they would bend the linear relations that give an error away.
@@ -6,11 +6,11 @@ and Warner 1971). Chosen one by one, they would bend the linear relations that g
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices
+from mahal.arrays import Floats, Indices, Mask
 from mahal.covariance.rounding import FEWEST_LEVELS
 from mahal.steps.transforms import Transforms
 
-# In nats. One parameter gains this much by chance once in 2,000 (a chi-square of 12).
+# The log-likelihood that a transform must gain, in nats. Chance gives this once in 2,000 (a chi-square of 12).
 PENALTY = 6
 # The curve reaches this many times below a column's first percentile, so that a lost digit is still on it.
 REACH_BELOW = 30
@@ -41,98 +41,120 @@ def logarithms(rows: Floats) -> Transforms:
 
 
 class Candidates:
-    """k ways to transform each column of some (n, p) complete rows. The first leaves it as it is."""
+    """Holds k candidate transforms for each column of (n, p) complete rows. The first changes nothing."""
 
     def __init__(self, rows: Floats) -> None:
-        (n, p), ordered = rows.shape, np.sort(rows.T, axis=1)
-        low = ordered[:, n // 100]
+        n, p = rows.shape
+        ordered = np.sort(rows.T, axis=1)
+        low = ordered[:, n // 100]  # The first percentile.
         n_low = np.count_nonzero(ordered <= low[:, None], axis=1)
-        # The rises above the low end: a small one, and the median.
-        small, usual = (ordered[np.arange(p), np.minimum(n_low + (n - n_low) // part, n - 1)] - low for part in (50, 2))
-        is_skewable = (np.count_nonzero(np.diff(ordered), axis=1) >= FEWEST_LEVELS - 1) & (small > 0)
-        is_positive, reach = low > 0, np.maximum(low / REACH_BELOW, LEAST_KNOT * usual)
-        small = np.maximum(small, LEAST_KNOT * usual)
 
-        def way(power: float, rise: Floats, suits: Floats) -> Transforms:
-            shifts, knots = np.where(is_positive, 0, rise - low), np.where(is_positive, reach, low)
-            return Transforms(np.where(suits, power, 1), shifts, knots)
+        def rise_above_low(divisor: int) -> Floats:
+            """Return how far above `low` each column is, 1 / `divisor` of the way through its higher values."""
+            positions = np.minimum(n_low + (n - n_low) // divisor, n - 1)
+            return np.asarray(ordered[np.arange(p), positions] - low)
 
-        self.ways = [way(power, small, is_skewable) for power in (1, 0.5, 0.25, 0)]
+        small_rise = rise_above_low(50)
+        median_rise = rise_above_low(2)
+        n_levels = np.count_nonzero(np.diff(ordered), axis=1) + 1
+        is_skewable = (n_levels >= FEWEST_LEVELS) & (small_rise > 0)
+        is_positive = low > 0
+        small_rise = np.maximum(small_rise, LEAST_KNOT * median_rise)
+        knots = np.where(is_positive, np.maximum(low / REACH_BELOW, LEAST_KNOT * median_rise), low)
+
+        def candidate(power: float, rise: Floats, columns: Mask) -> Transforms:
+            """Return this power of the marked columns. One that is not positive is shifted to begin at `rise`."""
+            shifts = np.where(is_positive, 0, rise - low)
+            return Transforms(np.where(columns, power, 1), shifts, knots)
+
+        self.ways = [candidate(power, small_rise, is_skewable) for power in (1, 0.5, 0.25, 0)]
         if (is_skewable & ~is_positive).any():
-            self.ways.append(way(0, usual, is_skewable & ~is_positive))
+            self.ways.append(candidate(0, median_rise, is_skewable & ~is_positive))
         self._rows = rows
 
     def best(self, chosen: Indices) -> Transforms:
-        """For the rows at these positions, which should leave the outliers out."""
-        likelihood, p = _Likelihood(self.ways, self._rows[chosen]), self._rows.shape[1]
+        """Return the likeliest transforms for the rows at the `chosen` positions, which should hold no outliers."""
+        likelihood = _Likelihood(self.ways, self._rows[chosen])
+        p = self._rows.shape[1]
         # A power law between two columns is linear only once both are transformed, so one start is not enough.
         starts = np.zeros(p, np.intp), likelihood.alone.argmax(axis=0)
-        way_of = max(map(likelihood.climbed, starts), key=likelihood.total)
+        choice = max(map(likelihood.coordinate_ascent, starts), key=likelihood.total)
         parts = np.array([[way.powers, way.shifts, way.knots] for way in self.ways])
-        return Transforms(*parts[way_of, :, np.arange(p)].T)
+        return Transforms(*parts[choice, :, np.arange(p)].T)
 
     def largest_gain(self) -> float:
-        """In nats, less the penalty, of transforming any one column."""
+        """Return the most log-likelihood that transforming any one column gains, in nats and less the penalty."""
         likelihood = _Likelihood(self.ways[:2] + self.ways[3:], self._rows)
         given = likelihood.given_others(np.zeros(self._rows.shape[1], np.intp))
         return float((given[1:] - given[0]).max())
 
 
 class _Likelihood:
-    """Of any choice of a way for each column, from one (k, p, k, p) array of the candidates' correlations."""
+    """Scores any choice of a candidate for each column, from one (k, p, k, p) array of their correlations.
+
+    A choice, `choice`, is a (p,) array with the index of each column's candidate.
+    """
 
     def __init__(self, ways: list[Transforms], rows: Floats) -> None:
-        (self._n, p), k = rows.shape, len(ways)
-        candidates = [rows, *(way.apply(rows) for way in ways[1:])]
-        slopes = np.array(
-            [np.zeros(p), *(way.log_slopes(own) for way, own in zip(ways[1:], candidates[1:], strict=True))]
-        )
+        self._n, p = rows.shape
+        k = len(ways)
+        candidates = [rows]
+        log_jacobians = np.zeros((k, p))
+        for at, way in enumerate(ways[1:], start=1):
+            candidates.append(way.apply(rows))
+            log_jacobians[at] = way.log_slopes(candidates[at])
         centred = np.vstack([each.T for each in candidates])
         sizes = np.abs(centred[:, 0]) + 1e-150
         centred -= centred.mean(axis=1, keepdims=True)
         products = centred @ centred.T / self._n
-        varies = (spread := np.sqrt(products.diagonal())) > 1e-12 * sizes
+        spread = np.sqrt(products.diagonal())
+        varies = spread > 1e-12 * sizes
         scale = np.where(varies, spread, np.inf)
         correlations = products / scale / scale[:, None]
         np.fill_diagonal(correlations, 1 + RIDGE)
         self._correlations = correlations.reshape(k, p, k, p)
         is_real = np.array([way.columns for way in ways]) & varies.reshape(k, p)
         # (k, p): the log-likelihood of each candidate by itself.
-        self.alone: Floats = self._n * (slopes - np.log(np.where(varies, spread, 1)).reshape(k, p))
+        log_spreads = np.log(np.where(varies, spread, 1)).reshape(k, p)
+        self.alone: Floats = self._n * (log_jacobians - log_spreads)
         self.alone[1:] = np.where(is_real[1:], self.alone[1:] - PENALTY, -np.inf)
         self._columns = np.arange(p)
 
-    def total(self, way_of: Indices) -> float:
-        log_determinant = np.linalg.slogdet(self._with(way_of)[way_of, self._columns])[1]
-        return float(self.alone[way_of, self._columns].sum() - self._n / 2 * log_determinant)
+    def total(self, choice: Indices) -> float:
+        """Return the penalised log-likelihood of a choice."""
+        log_determinant = np.linalg.slogdet(self._correlations_with(choice)[choice, self._columns])[1]
+        return float(self.alone[choice, self._columns].sum() - self._n / 2 * log_determinant)
 
-    def given_others(self, way_of: Indices) -> Floats:
-        """(k, p): the log-likelihood of each candidate, given the other columns as they are chosen."""
-        across = self._with(way_of)
-        precision = np.linalg.inv(across[way_of, self._columns])
+    def given_others(self, choice: Indices) -> Floats:
+        """Return the (k, p) log-likelihoods of the candidates, each given the other columns as they are chosen."""
+        across = self._correlations_with(choice)
+        precision = np.linalg.inv(across[choice, self._columns])
         weights = across @ precision
         own = weights[:, self._columns, self._columns]
         unexplained = 1 + RIDGE - np.vecdot(weights, across) + own**2 / precision.diagonal()
         return np.asarray(self.alone - self._n / 2 * np.log(np.maximum(unexplained, RIDGE)))
 
-    def climbed(self, start: Indices) -> Indices:
-        """Coordinate ascent. Changing one column changes the precision matrix by two outer products."""
-        way_of = start.copy()
+    def coordinate_ascent(self, start: Indices) -> Indices:
+        """Improve a choice one column at a time. Each change updates the precision matrix by two outer products."""
+        choice = start.copy()
         for _ in range(MOST_SWEEPS):
-            if not len(unsettled := np.flatnonzero(self.given_others(way_of).argmax(axis=0) != way_of)):
+            unsettled = np.flatnonzero(self.given_others(choice).argmax(axis=0) != choice)
+            if not len(unsettled):
                 break
-            precision = np.linalg.inv(self._with(way_of)[way_of, self._columns])
+            precision = np.linalg.inv(self._correlations_with(choice)[choice, self._columns])
             for column in unsettled:
+                # Take the column out, regress its candidates on the others, and put the likeliest one back.
                 precision -= np.outer(precision[column], precision[column] / precision[column, column])
-                across = self._correlations[:, column, way_of, self._columns]
+                across = self._correlations[:, column, choice, self._columns]
                 across[:, column] = 0
                 slopes = across @ precision
                 unexplained = np.maximum(1 + RIDGE - np.vecdot(slopes, across), RIDGE)
-                way = way_of[column] = np.argmax(self.alone[:, column] - self._n / 2 * np.log(unexplained))
+                way = np.argmax(self.alone[:, column] - self._n / 2 * np.log(unexplained))
+                choice[column] = way
                 slopes[way, column] = -1
                 precision += np.outer(slopes[way], slopes[way] / unexplained[way])
-        return way_of
+        return choice
 
-    def _with(self, way_of: Indices) -> Floats:
-        """(k, p, p): each candidate's correlations with the chosen ones."""
-        return np.asarray(self._correlations[:, :, way_of, self._columns])
+    def _correlations_with(self, choice: Indices) -> Floats:
+        """Return the (k, p, p) correlations of each candidate with the chosen ones."""
+        return np.asarray(self._correlations[:, :, choice, self._columns])

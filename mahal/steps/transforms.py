@@ -1,4 +1,4 @@
-"""Roots and logarithms, which make skewed columns more like a bell."""
+"""Apply roots and logarithms, which make skewed columns more nearly Gaussian."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,10 +20,10 @@ _POWERS = {name: power for power, name in NAMES.items()}
 
 @dataclass(frozen=True, eq=False)
 class Transforms:
-    """Column j becomes (x + shifts[j]) ** powers[j]. A column with power 1 stays as it is.
+    """Maps column j to (x + shifts[j]) ** powers[j]. Power 0 is the logarithm, and power 1 changes nothing.
 
-    Below `knots[j]` the curve goes on along its tangent, so a zero or a negative value has a finite place, the
-    farther out the lower it is.
+    All three arrays are (p,). Below `knots[j]` the curve goes on along its tangent, so a zero or a negative value has a
+    finite place, the farther out the lower it is.
     """
 
     powers: Floats
@@ -32,21 +32,26 @@ class Transforms:
 
     @cached_property
     def columns(self) -> Mask:
+        """Mark the columns that are transformed."""
         return np.asarray(self.powers != 1)
 
     def apply(self, rows: Floats) -> Floats:
+        """Transform (n, p) rows."""
         if rows.size <= max(BLOCK_CELLS, FEWEST_BLOCK_ROWS * rows.shape[1]):
-            return self._of_columns(rows.T).T
+            return self._apply_transposed(rows.T).T
         columns = np.empty(rows.shape[::-1])
         for block in blocks(rows):
-            columns[:, block] = self._of_columns(rows[block].T)
+            columns[:, block] = self._apply_transposed(rows[block].T)
         return columns.T
 
     @np.errstate(over="ignore", invalid="ignore")
     def to_original(self, rows: Floats) -> Floats:
+        """Map (n, p) transformed rows back to the columns' own units."""
         at_knots = self.apply(self.knots[None])[0]
-        on_curve = np.where(self.powers == 0, np.exp(rows), rows ** (1 / np.where(self.powers, self.powers, 1)))
-        on_tangent = self.knots + (rows - at_knots) / self._curve[-1][:, 0]
+        inverse_powers = 1 / np.where(self.powers, self.powers, 1)
+        on_curve = np.where(self.powers == 0, np.exp(rows), rows**inverse_powers)
+        _, _, tangent_slopes = self._curve
+        on_tangent = self.knots + (rows - at_knots) / tangent_slopes[:, 0]
         return np.where(self.columns, np.where(rows > at_knots, on_curve - self.shifts, on_tangent), rows)
 
     def slopes(self, row: Floats) -> Floats:
@@ -54,8 +59,9 @@ class Transforms:
         return self._slopes_at(np.maximum(row, self.knots))
 
     def log_slopes(self, transformed: Floats) -> Floats:
-        """Each column's mean log-derivative at some rows, given after `apply`: its part of their likelihood."""
-        at_knots, is_root = self.apply(self.knots[None])[0], self.columns & (self.powers > 0)
+        """Return each column's mean log-derivative, the likelihood's Jacobian term, at (n, p) transformed rows."""
+        at_knots = self.apply(self.knots[None])[0]
+        is_root = self.columns & (self.powers > 0)
         logs = np.maximum(transformed, at_knots)
         logs[:, is_root] = np.log(logs[:, is_root]) / self.powers[is_root]
         return np.asarray(np.log(np.where(is_root, self.powers, 1)) + (self.powers - 1) * logs.mean(axis=0))
@@ -75,7 +81,8 @@ class Transforms:
         positions, p = {name: at for at, name in enumerate(features)}, len(features)
         powers, shifts, knots = np.ones(p), np.zeros(p), np.zeros(p)
         for each in stated:
-            if (at := positions.pop(each.feature, None)) is None or each.linear_below + each.shift < 1e-200:
+            at = positions.pop(each.feature, None)
+            if at is None or each.linear_below + each.shift < 1e-200:
                 raise InvalidModelError(
                     f"The transform of {quoted(each.feature)} is impossible. Give one for a feature at most, "
                     "with linear_below + shift above 0."
@@ -84,16 +91,17 @@ class Transforms:
         return cls(powers, shifts, knots)
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
+        """Yield a note that says which columns are transformed and how, if any are."""
         if not self.columns.any():
             return
         kinds = {name: list(compress(features, self.powers == power)) for power, name in NAMES.items()}
         parts = [f"the {kind.replace('_', ' ')} of {listed(names)}" for kind, names in kinds.items() if names]
-        message = f"Distances use {', and '.join(parts)}. Values and reasons are in the columns' own units."
-        yield Note("transformed", message, tuple(compress(features, self.columns)))
+        finding = f"Distances use {', and '.join(parts)}. Values and reasons are in the columns' own units."
+        yield Note("transformed", finding, tuple(compress(features, self.columns)))
 
     @cached_property
     def _curve(self) -> tuple[Floats, Floats, Floats]:
-        """(p, 1) arrays of the knots, the shifts and the tangents' slopes. A column that stays has no knot."""
+        """Return the knots, shifts and tangents' slopes as (p, 1) arrays. An unchanged column has no knot."""
         knots, shifts = np.where(self.columns, self.knots, -np.inf), np.where(self.columns, self.shifts, 0)
         return knots[:, None], shifts[:, None], self._slopes_at(self.knots)[:, None]
 
@@ -102,15 +110,17 @@ class Transforms:
 
     @cached_property
     def _functions(self) -> list[tuple[np.ufunc, Indices | slice]]:
-        """With the columns that take each. A fourth root is two square roots."""
+        """Return the functions to apply in turn, each with its columns. A fourth root is two square roots."""
         takers = (np.log, self.powers == 0), (np.sqrt, self.columns & (self.powers > 0)), (np.sqrt, self.powers == 0.25)
         return [(function, slice(None) if own.all() else np.flatnonzero(own)) for function, own in takers if own.any()]
 
-    def _of_columns(self, columns: Floats) -> Floats:
+    def _apply_transposed(self, columns: Floats) -> Floats:
+        """Transform a (p, n) array, which has a row for each column of the table."""
         knots, shifts, slopes = self._curve
         result: Floats = np.array(columns, order="C")
         is_below = result < knots
-        if any_below := np.count_nonzero(is_below):
+        any_below = np.count_nonzero(is_below)
+        if any_below:
             at, row = np.divmod(np.flatnonzero(is_below), result.shape[1])
             result[at, row] = knots[at, 0]
         result += shifts

@@ -1,4 +1,4 @@
-"""Is the majority of the rows bell-shaped? If so, the MCD's p-values hold, and whatever it flags is an outlier."""
+"""Test whether the majority of rows is Gaussian. If so, the MCD's p-values hold, and what it flags are outliers."""
 
 import numpy as np
 from scipy import special
@@ -14,14 +14,14 @@ from mahal.steps.skew import Candidates
 TOLERATED_SHARE = 0.035
 # Rows with a smaller p-value may be outliers, so they say nothing about the majority.
 EDGE = 0.001
-# Gaussian rows have 4.9% between the edge and p = 0.05.
+# The share of rows allowed in the shell between p = 0.05 and `EDGE`. Gaussian rows have 4.9% there.
 TOLERATED_SHELL = 0.06
 # In nats. With 100 rows of five features, about 5% of contaminated Gaussian tables reach these, and all t(3) ones.
 TAIL_GAIN, TRANSFORM_GAIN = 1.0, 2.0
 # More rows would only reveal departures too slight to matter.
 MOST_ROWS, MOST_TRANSFORMED_ROWS = 2000, 500
 # Before more rows than this are flagged, each column of the majority must look Gaussian too: what real tables have
-# at a few times the cutoff is a second kind of row, such as another pitch or species. Farther ones are outliers anyway.
+# at a few times the cutoff is a second kind of row. Farther ones are outliers anyway.
 MANY_SHARE, FAR_CUTOFFS = 0.1, 3
 # A small cluster's valley lies at about this share of its distance. The width is in standard deviations.
 VALLEY, VALLEY_WIDTH = 0.6, 1.5
@@ -29,8 +29,14 @@ _SCALES = np.geomspace(0.35, 2, 15)[:, None]
 
 
 def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: int) -> bool:
-    """`squares` are the rows' under an MCD fit, and `null` is what Gaussian rows would have."""
-    flagged = squares[squares > (cutoff := null.threshold_squared(0.025))]
+    """Return whether the (n, p) rows are Gaussian but for outliers.
+
+    `squares`, (n,), are their squared distances under an MCD fit, and `null` is what Gaussian rows would have. If too
+    many are flagged, the inner rows must show no crowded outer shell, no heavy tail and no skew.
+    """
+    cutoff = null.threshold_squared(0.025)
+    flagged = squares[squares > cutoff]
+    # bdtrc(k - 1, n, share) is the binomial chance of k or more among n.
     if special.bdtrc(len(flagged) - 1, len(rows), TOLERATED_SHARE) > 0.05:
         return True
     inside = np.flatnonzero(squares < null.threshold_squared(EDGE))
@@ -52,46 +58,48 @@ def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: 
 
 
 def _is_of_cluster(rows: Floats, squares: Floats, cutoff: float, inner: Floats) -> Mask:
-    """Which `inner` rows are the near edge of a cluster of flagged rows, and would pass for skew or a heavy tail.
+    """Mark the `inner` rows that are the near edge of a cluster of flagged rows, and would pass for a long tail.
 
     Towards a cluster, the rows thin out and then grow denser again. A tail only thins out.
     """
     majority = Gaussian.of(Moments.of(inner))
     flagged = np.flatnonzero(squares > cutoff)
     centre = np.median(majority.whiten(rows[flagged[evenly_spaced(len(flagged), MOST_ROWS)]]), axis=0)
-    if (distance := float(np.linalg.norm(centre))) < 2 * VALLEY_WIDTH:
+    distance = float(np.linalg.norm(centre))
+    if distance < 2 * VALLEY_WIDTH:
         return np.zeros(len(inner), bool)
-    direction, valley = centre / distance @ majority.axes, VALLEY * distance
+    direction = centre / distance @ majority.axes
+    valley = VALLEY * distance
     along = project(rows[evenly_spaced(len(rows), 10 * MOST_ROWS)], majority.mean, direction[None])
     in_valley, on_peak = (np.count_nonzero(np.abs(along - at) < VALLEY_WIDTH / 2) for at in (valley, distance))
     return np.asarray(((inner - majority.mean) @ direction > valley) & (in_valley <= on_peak))
 
 
 def _has_gaussian_columns(rows: Floats) -> bool:
-    """By their skewness and kurtosis (Jarque and Bera 1987). Flags and codes are exempt while they are the fewer."""
+    """Test each column's skewness and kurtosis (Jarque and Bera 1987). A minority of flags and codes is exempt."""
     is_measured = count_levels(rows) >= FEWEST_LEVELS
     if is_measured.mean() <= 0.5:
         return False
     rows = rows[:, is_measured]
     centred = rows - rows.mean(axis=0)
-    squares = (scores := centred / centred.std(axis=0)) ** 2
-    skewness, kurtosis = (squares * scores).mean(axis=0), (squares**2).mean(axis=0) - 3
+    scores = centred / centred.std(axis=0)
+    squares = scores**2
+    skewness = (squares * scores).mean(axis=0)
+    kurtosis = (squares**2).mean(axis=0) - 3
     statistics = len(rows) / 6 * (skewness**2 + kurtosis**2 / 4)
     return bool((special.chdtrc(2, statistics) * len(statistics) > 0.01).all())
 
 
 def _tail_gain(p_values: Floats, rank: int) -> float:
-    """For each row, by how much a t is likelier than a Gaussian. Both are cut off at the edge, and may be rescaled."""
-    squares, edge = (
-        special.chdtri(rank, p_values.clip(EDGE, 1 - 1e-9)) / _SCALES,
-        special.chdtri(rank, EDGE) / _SCALES[:, 0],
-    )
+    """Return the log-likelihood per row that a t gains over a Gaussian, both cut at `EDGE` and at their best scale."""
+    squares = special.chdtri(rank, p_values.clip(EDGE, 1 - 1e-9)) / _SCALES
+    edge = special.chdtri(rank, EDGE) / _SCALES[:, 0]
     half = rank / 2
-    shared = -half * np.log(_SCALES[:, 0])
-    gaussian = shared - squares.mean(axis=1) / 2 - half * np.log(2) - np.log(special.chdtr(rank, edge))
+    log_jacobian = -half * np.log(_SCALES[:, 0])
+    gaussian = log_jacobian - squares.mean(axis=1) / 2 - half * np.log(2) - np.log(special.chdtr(rank, edge))
     best = -np.inf
     for degrees in 4, 10:
         constant = special.gammaln(half + degrees / 2) - special.gammaln(degrees / 2) - half * np.log(degrees)
         density = constant - (half + degrees / 2) * np.log1p(squares / degrees).mean(axis=1)
-        best = max(best, (shared + density - np.log(special.fdtr(rank, degrees, edge / rank))).max())
+        best = max(best, (log_jacobian + density - np.log(special.fdtr(rank, degrees, edge / rank))).max())
     return float(best - gaussian.max())

@@ -1,4 +1,4 @@
-"""Tests of whether two samples come from one population."""
+"""Test whether two samples come from one population."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +20,7 @@ KURTOSIS_ROWS_PER_FEATURE, KURTOSIS_SPARE_ROWS = 5, 10
 
 
 class Sample(NamedTuple):
-    """A mean and covariance, and the effective number of rows behind them."""
+    """Holds a mean and covariance, and the effective number of rows behind them."""
 
     gaussian: Gaussian
     n: float
@@ -28,23 +28,25 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """A batch in the coordinates in which the reference is standard."""
+    """Expresses a batch in the coordinates in which the reference is a standard Gaussian."""
 
     batch: Sample
     reference: Sample
 
     @cached_property
     def step(self) -> Floats:
+        """Return the (rank,) whitened difference of the two means."""
         return self.reference.gaussian.whitener @ (self.batch.gaussian.mean - self.reference.gaussian.mean)
 
     @cached_property
     def covariance(self) -> Floats:
+        """Return the batch's (rank, rank) whitened covariance."""
         whitened = self.reference.gaussian.whitened
         return whitened(whitened(self.batch.gaussian.covariance).T)
 
     @cached_property
     def log_volume(self) -> float:
-        """Of that covariance. It is −∞ unless both vary in the same directions."""
+        """Return the log-determinant of the whitened covariance, or −∞ unless both vary in the same directions."""
         batch, reference = self.batch.gaussian, self.reference.gaussian
         if batch.is_full_rank and reference.is_full_rank:  # Whitening would spread one far cell over every column.
             return batch.log_determinant - reference.log_determinant
@@ -53,11 +55,11 @@ class Comparison:
 
     @property
     def weight(self) -> float:
-        """The batch's degrees of freedom over the reference's."""
+        """Return the batch's degrees of freedom over the reference's."""
         return (self.batch.n - 1) / (self.reference.n - 1)
 
     def log_ratios(self, most: int) -> tuple[int, float, float]:
-        """Of the largest positive eigenvalues r of the scatters' ratio: how many, Σ log r and Σ log(1 + r)."""
+        """Return the count, Σ log r and Σ log(1 + r) of up to `most` positive eigenvalues r of the scatters' ratio."""
         ratio = self.covariance * self.weight
         if most == len(ratio) and self.log_volume > -np.inf:  # Determinants take less time than eigenvalues.
             return most, self.log_volume + most * np.log(self.weight), np.linalg.slogdet(ratio + np.eye(most))[1]
@@ -66,14 +68,14 @@ class Comparison:
         return len(ratios), np.log(ratios).sum(), np.log1p(ratios).sum()
 
     def divergence(self) -> float:
-        """KL(batch ‖ reference) in nats."""
+        """Return the Kullback-Leibler divergence KL(batch ‖ reference), in nats."""
         gaussian = self.reference.gaussian
         shift = gaussian.squared_distances(self.batch.gaussian.mean[None])[0]
         return float(shift + np.trace(self.covariance) - gaussian.rank - self.log_volume) / 2
 
 
 def mean_p_value(samples: Comparison) -> float:
-    """Hotelling's T²."""
+    """Return the p-value of Hotelling's T² test for equal means."""
     batch, reference = samples.batch, samples.reference
     p, degrees = reference.gaussian.rank, reference.n - 1
     ratio, step = samples.covariance * samples.weight, samples.step
@@ -83,12 +85,16 @@ def mean_p_value(samples: Comparison) -> float:
 
 
 def covariance_p_value(samples: Comparison, some_rows: Floats) -> float:
-    """Box's M, against the scaled chi-square with its exact mean and variance. `some_rows` are of the batch."""
+    """Return the p-value of Box's M test for equal covariances. `some_rows` of the batch give its kurtosis.
+
+    The statistic is compared with the scaled chi-square that has its exact mean and variance.
+    """
     batch, reference = samples.batch, samples.reference
     n, p = batch.n, reference.gaussian.rank
     # With fewer rows than features, the nonzero ratios have the same distribution with the two sizes exchanged.
     # The statistic compares Wishart matrices with a and b degrees of freedom.
-    possible, a = int(min(n - 1, p)), max(n - 1, p)
+    possible = int(min(n - 1, p))
+    a = max(n - 1, p)
     count, logs, pooled_logs = samples.log_ratios(min(possible, batch.gaussian.rank))
     # Box's test calls any flat direction impossible. In a small batch it may be a rare flag, or a repeated row.
     flat_p = (1 - RARE_LEVEL) ** n if count < possible else 1.0
@@ -96,30 +102,38 @@ def covariance_p_value(samples: Comparison, some_rows: Floats) -> float:
         return flat_p
     b = n + reference.n - 2 - a
     statistic = (a + b) * (pooled_logs - count * np.log1p(a / b)) - a * (logs + count * np.log(b / a))
-    sizes, signs = np.array([a, b, a + b]), np.array([1, 1, -1])
-    shapes = (sizes[:, None] - np.arange(count)) / 2
-    mean = signs * sizes @ (np.log(sizes / 2)[:, None] - special.digamma(shapes)).sum(axis=1)
-    variance = signs * sizes**2.0 @ special.polygamma(1, shapes).sum(axis=1)
+    mean, variance = _box_m_moments(a, b, count)
     scaled = max(statistic, 0) / _tail_weight(batch, some_rows) * 2 * mean / variance
     return min(float(special.chdtrc(2 * mean**2 / variance, scaled)), flat_p)
 
 
+def _box_m_moments(a: float, b: float, p: int) -> tuple[float, float]:
+    """Return the mean and variance of Box's M for two (p, p) Wishart matrices with a and b degrees of freedom."""
+    sizes = np.array([a, b, a + b])
+    signs = np.array([1, 1, -1])
+    # A Wishart matrix's determinant is a product of gamma variables with these shapes.
+    shapes = (sizes[:, None] - np.arange(p)) / 2
+    mean = signs * sizes @ (np.log(sizes / 2)[:, None] - special.digamma(shapes)).sum(axis=1)
+    variance = signs * sizes**2.0 @ special.polygamma(1, shapes).sum(axis=1)
+    return mean, variance
+
+
 def excess_p_value(count: int, n: int, reference_share: float, reference_n: float, run: float) -> float:
-    """The chance that so many of both samples' rare rows fall in the batch, if they come `run` at a time."""
-    return (
-        float(special.betainc(count / run, reference_share * reference_n / run + 1, n / (n + reference_n)))
-        if count
-        else 1.0
-    )
+    """Return the chance that `count` or more of both samples' rare rows fall in a batch of n, `run` at a time."""
+    if not count:
+        return 1.0
+    batch_runs = count / run
+    reference_runs = reference_share * reference_n / run
+    return float(special.betainc(batch_runs, reference_runs + 1, n / (n + reference_n)))
 
 
 def least_of(p_value: float, n_tests: int) -> float:
-    """The p-value of the smallest of several independent ones (Šidák 1967)."""
+    """Correct the smallest of `n_tests` independent p-values for their number (Šidák 1967)."""
     return float(-special.expm1(n_tests * special.log1p(-p_value)))
 
 
 def _tail_weight(batch: Sample, some_rows: Floats) -> float:
-    """How much more two covariances differ by chance for these rows' heavy tails (Muirhead and Waternaux 1980)."""
+    """Return the factor by which heavy tails inflate Box's M (Muirhead and Waternaux 1980)."""
     gaussian, n = batch
     if n <= KURTOSIS_ROWS_PER_FEATURE * gaussian.rank + KURTOSIS_SPARE_ROWS:
         return 1

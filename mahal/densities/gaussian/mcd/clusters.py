@@ -1,4 +1,4 @@
-"""Tests of whether the 75% subset, `wide`, has taken in rows that lie apart from the majority.
+"""Test whether the 75% subset, `wide`, has taken in rows that lie apart from the majority.
 
 Each test asks for two things. The split must be significant after Bonferroni's correction for all the
 ways of splitting the rows, which protects small tables. It must also leave a gap between the two parts,
@@ -38,7 +38,7 @@ SPLIT_DIRECTIONS, SPLIT_STEPS = 4, 3
 
 
 def majority_beside_cluster(sample: LiftedRows, wide: Mask, halves: Mask) -> Mask | None:
-    """The rows outside a compact cluster that `wide` took in, if there is one.
+    """Mark the rows outside a compact cluster that `wide` took in, or return None if there is none.
 
     The candidate splits start from the means of the (k, n) `halves`, and from projection pursuit.
     """
@@ -55,7 +55,8 @@ def majority_beside_cluster(sample: LiftedRows, wide: Mask, halves: Mask) -> Mas
     for _ in range(SPLIT_STEPS):
         upper = _two_groups(directions @ white.T)
         directions = upper @ white
-    projections, sizes = directions @ white.T, upper.sum(axis=1)
+    projections = directions @ white.T
+    sizes = upper.sum(axis=1)
     # The share of a direction's variance that lies between two groups is Beta for a fixed split of Gaussian rows.
     explained = (directions**2).sum(axis=1) * n / ((n - 1) * sizes * (n - sizes))
     chance = special.betainc((n - p - 1) / 2, p / 2, np.clip(1 - explained, 0, 1))
@@ -79,7 +80,10 @@ def majority_beside_cluster(sample: LiftedRows, wide: Mask, halves: Mask) -> Mas
 
 
 def majority_before_gap(sample: LiftedRows, wide: Mask, half: Mask) -> Mask | None:
-    """The rows around `half`, if they are n_minority than `wide` holds and all others lie far off in any direction."""
+    """Mark the rows around `half`, if they are fewer than `wide` holds and all others lie far off.
+
+    The others may lie in any direction. It returns None if there is no such gap.
+    """
     smallest, largest = int(half.sum()), int(wide.sum())
     if largest <= smallest:
         return None
@@ -90,31 +94,36 @@ def majority_before_gap(sample: LiftedRows, wide: Mask, half: Mask) -> Mask | No
     squares = _left_out_squares(sample, majority)
     if majority.all() or squares[~majority].min() < GAP_RATIO**2 * squares[majority].max():
         return None
-    # Wilks' (1963) test for several outliers, in Bartlett's approximation.
-    n, p, kept = sample.n, sample.p, int(majority.sum())
+    return majority if _are_others_outliers(sample, majority) else None
+
+
+def _are_others_outliers(sample: LiftedRows, majority: Mask) -> bool:
+    """Apply Wilks' (1963) test for several outliers, in Bartlett's approximation, to the rows outside `majority`."""
+    n, p = sample.n, sample.p
+    kept = int(majority.sum())
     inner, whole = sample.objectives(np.array([majority, np.ones(n, bool)]))
-    statistic = (n - 1 - (p + n - kept + 1) / 2) * (whole - inner + p * np.log(n / kept))
-    chance = special.chdtrc(p * (n - kept), statistic)
-    is_significant = chance == 0 or np.log(chance) + _log_choices(n, kept) < LOG_LEVEL
-    return majority if is_significant else None
+    log_scatter_ratio = whole - inner + p * np.log(n / kept)
+    bartlett_factor = n - 1 - (p + n - kept + 1) / 2
+    chance = special.chdtrc(p * (n - kept), bartlett_factor * log_scatter_ratio)
+    return bool(chance == 0 or np.log(chance) + _log_choices(n, kept) < LOG_LEVEL)
 
 
 def _near_subset(sample: LiftedRows, subset: Mask) -> Mask:
-    """The subset, and the rows that lie little farther out than its own."""
+    """Mark the subset, and the rows that lie little farther out than its own."""
     squares = _left_out_squares(sample, subset)
     is_near: Mask = squares <= NEAR_SQUARES_RATIO * squares[subset].max()
     return is_near
 
 
 def _left_out_squares(sample: LiftedRows, subset: Mask) -> Floats:
-    """Squared distances from the subset, each member's with that member left out."""
+    """Return the (n,) squared distances from the subset, each member's with that member left out."""
     squares = sample.squared_distances(subset[None])[0].clip(min=0)
     left_out: Floats = squares / np.maximum(1 - subset * (squares + 1) / subset.sum(), 1e-6)
     return left_out
 
 
 def _two_groups(projections: Floats) -> Mask:
-    """Cut each row of centred (k, n) values where most variance lies between the parts. Marks the upper part."""
+    """Cut each row of centred (k, n) values where most variance lies between the parts, and mark the upper part."""
     n = projections.shape[1]
     ordered, below = np.sort(projections, axis=1), np.arange(1, n)
     cuts = np.argmax(ordered.cumsum(axis=1)[:, :-1] ** 2 / (below * (n - below)), axis=1)
@@ -124,13 +133,13 @@ def _two_groups(projections: Floats) -> Mask:
 
 
 def _mean_and_spread(values: Floats, chosen: Mask) -> tuple[Floats, Floats]:
-    """The mean and standard deviation of the chosen values in each row."""
+    """Return the mean and standard deviation of the chosen values in each row of a (k, n) array."""
     shares = chosen / chosen.sum(axis=1, keepdims=True)
     means = np.vecdot(values, shares)
     return means, np.sqrt(np.vecdot((values - means[:, None]) ** 2, shares))
 
 
 def _log_choices(n: int, k: Floats | int) -> Floats:
-    """The logarithm of the binomial coefficient."""
+    """Return the logarithm of the binomial coefficient, n choose k."""
     logs: Floats = -np.log(n + 1) - special.betaln(n - k + 1, k + 1)
     return logs

@@ -1,4 +1,8 @@
-"""The MCD estimate of any table, degenerate or not."""
+"""Fit the minimum covariance determinant (MCD) to any table, even one with ties or exact relations.
+
+A fit searches for the subset with the smallest determinant, and then reweights: it estimates again from all rows near
+that subset. Directions in which the subset would not vary are left out of the search.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -39,13 +43,19 @@ FAR_DEVIATIONS = 100
 
 
 class Search(NamedTuple):
+    """Holds the options of the subset search."""
+
     name: SearchName = "fast"
     support_fraction: float | None = None
     seed: int = 0
 
 
 class McdSolution(NamedTuple):
-    """Masks are over all rows. `used` lie within the space's fences, and `kept` survived the reweighting."""
+    """Holds the reweighted estimate, `gaussian`, and how it was reached.
+
+    `raw` has the moments of the tightest subset. Masks are over all rows: `used` marks those within the space's fences,
+    and `kept` those that survived the reweighting.
+    """
 
     gaussian: Gaussian
     space: SearchSpace
@@ -56,7 +66,7 @@ class McdSolution(NamedTuple):
 
 
 class _Trimmed(NamedTuple):
-    """A search and its reweighting. `raw` is the subset's moments, if the search saw the columns as they are."""
+    """Holds a search and its reweighting. `raw` has the subset's moments, if it saw the columns as they are."""
 
     space: SearchSpace
     support: Support
@@ -65,27 +75,29 @@ class _Trimmed(NamedTuple):
 
 
 def fit_mcd(rows: Floats, search: Search, all_moments: Moments | None = None) -> McdSolution:
-    """`rows` are finite, and `all_moments` saves a pass over them."""
+    """Fit the MCD to (n, p) finite rows. Passing their moments as `all_moments` saves a pass over them."""
     all_moments = all_moments or Moments.of(rows)
     solution = _fit_as_given(rows, search, all_moments)
     if search.support_fraction is None and solution.kept.mean() < 1 - RARE_IN_RELATION:
-        return _allowing_for_rounding(rows, solution, search, all_moments)
+        return _refit_if_rounded(rows, solution, search, all_moments)
     return solution
 
 
-def _allowing_for_rounding(rows: Floats, solution: McdSolution, search: Search, all_moments: Moments) -> McdSolution:
-    """Coarse readings of one quantity often agree, so that the tightest subset lies in a plane by mere chance.
+def _refit_if_rounded(rows: Floats, solution: McdSolution, search: Search, all_moments: Moments) -> McdSolution:
+    """Fit again without a search if many rows are outliers by no more than the rounding of their cells.
 
-    That shows in many rows being outliers by no more than the rounding of their cells.
+    Coarse readings of one quantity often agree, so that the tightest subset lies in a plane by mere chance.
     """
     some = subsample(rows)
+    # Rounding to a step adds an error with the variance of a uniform distribution, step² / 12.
     variances = np.diag(column_steps(some) ** 2 / 12 * ~tied_columns(some, also_nearly=False))
 
     def widened(gaussian: Gaussian) -> Gaussian:
         return Gaussian(gaussian.mean, gaussian.covariance + variances)
 
     def flagged_share(gaussian: Gaussian) -> float:
-        return float(np.mean(gaussian.squared_distances(some) > special.chdtri(max(gaussian.rank, 1), 1 - KEPT_SHARE)))
+        limit = special.chdtri(max(gaussian.rank, 1), 1 - KEPT_SHARE)
+        return float(np.mean(gaussian.squared_distances(some) > limit))
 
     if flagged_share(solution.gaussian) - flagged_share(widened(solution.gaussian)) > RARE_IN_RELATION:
         for _ in range(2):  # The first fence is still too tight, as it stands around the plane.
@@ -94,11 +106,12 @@ def _allowing_for_rounding(rows: Floats, solution: McdSolution, search: Search, 
 
 
 def _fit_as_given(rows: Floats, search: Search, all_moments: Moments) -> McdSolution:
+    """Fit along the columns that are not tied, and again if the subset turns out to lie in a plane."""
     # A caller who sets the support wants the textbook estimate, wherever it exists.
     is_textbook = search.support_fraction is not None
     space = around_tied_columns(rows, also_nearly=not is_textbook)
     estimate = _fit_within(rows, space, search, all_moments)
-    if _without_flat_directions(rows, estimate) is None:
+    if _space_for_refit(rows, estimate) is None:
         return estimate
     # Several planes may fit exactly, and rounding picks one. In a fixed order of the rows it picks the same.
     order = np.lexsort(rows.T)
@@ -110,11 +123,12 @@ def _fit_as_given(rows: Floats, search: Search, all_moments: Moments) -> McdSolu
 
 
 def _fit_around_planes(rows: Floats, space: SearchSpace, search: Search) -> McdSolution:
-    """An exact fit: the directions in which the subset is flat count as tied, and the others are searched again."""
+    """Handle an exact fit: treat the directions in which the subset is flat as tied, and search the others."""
     all_moments = Moments.of(rows)
     for _ in range(MOST_REFITS + 1):
         estimate = _fit_within(rows, space, search, all_moments)
-        if (flattened := _without_flat_directions(rows, estimate)) is None:
+        flattened = _space_for_refit(rows, estimate)
+        if flattened is None:
             return estimate
         space = flattened
     all_tied = replace(space, searched=space.searched[:0], tied=np.vstack([space.tied, space.searched]))
@@ -122,13 +136,15 @@ def _fit_around_planes(rows: Floats, space: SearchSpace, search: Search) -> McdS
 
 
 def _fit_within(table: Floats, space: SearchSpace, search: Search, all_moments: Moments) -> McdSolution:
+    """Search and reweight among the rows that `space` admits, and once more if that rejects a tied level."""
     used = space.admits(table)
     rows = table if used.all() else table[used]
     if rows is not table:
         all_moments = Moments.of(rows)
     trimmed = _trim(rows, space, search, all_moments)
     kept_moments = Moments.of(rows, trimmed.kept)
-    if (adjusted := given_tied_values(rows, trimmed.space, kept_moments, all_moments)) is not None:
+    adjusted = given_tied_values(rows, trimmed.space, kept_moments, all_moments)
+    if adjusted is not None:
         trimmed = _trim(rows, adjusted, search, all_moments)
         kept_moments = Moments.of(rows, trimmed.kept)
     subset, kept = used.copy(), used.copy()
@@ -155,11 +171,12 @@ def _trim(rows: Floats, space: SearchSpace, search: Search, all_moments: Moments
             size = int(find_support(coordinates, whitener, None).subset.sum())
         support = Support(sklearn_support(coordinates, size, search.seed), n)
     raw = Moments.of(coordinates, support.subset)
-    return _Trimmed(space, support, inliers(coordinates, raw, raw.weight / n), raw if coordinates is rows else None)
+    kept = inliers(coordinates, raw, raw.weight / n)
+    return _Trimmed(space, support, kept, raw if coordinates is rows else None)
 
 
 def _stable_whitener(rows: Floats, all_moments: Moments) -> Gaussian:
-    """The classical estimate, without the rows that are so far out that they would cost it its precision."""
+    """Return the classical estimate, without any rows so far out that they would cost it its precision."""
     whitener = Gaussian.of(all_moments)
     is_fragile = not whitener.is_full_rank or whitener.condition_number > MOST_CONDITION_NUMBER
     # A subsample settles the clear cases, with a factor of two to spare.
@@ -173,7 +190,8 @@ def _stable_whitener(rows: Floats, all_moments: Moments) -> Gaussian:
     return whitener if is_near.sum() < rows.shape[1] + 2 else Gaussian.of(Moments.of(rows, is_near))
 
 
-def _without_flat_directions(rows: Floats, estimate: McdSolution) -> SearchSpace | None:
+def _space_for_refit(rows: Floats, estimate: McdSolution) -> SearchSpace | None:
+    """Return the space for another search if the subset or the inliers lie in a plane, and otherwise None."""
     space = estimate.space
     is_plain = estimate.gaussian.is_full_rank and Gaussian.of(estimate.raw).is_full_rank and not len(space.tied)
     if is_plain or not len(space.searched):

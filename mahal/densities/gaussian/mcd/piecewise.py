@@ -1,4 +1,4 @@
-"""The MCD of rows held in pieces: the search runs on a uniform sample, and the last steps on sums over all pieces."""
+"""Fit the MCD to rows held in pieces: search a uniform sample, and take the last steps on sums over all pieces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,13 +18,13 @@ C_STEPS = 2
 
 
 def fit_in_pieces(sample: Floats, search: Search, total: Total) -> McdSolution:
-    """The sample's solution, concentrated and reweighted over all rows. Its masks are still those of the sample."""
+    """Return the sample's solution, concentrated and reweighted over all rows. Its masks are over the sample."""
     found = fit_mcd(sample, search)
     if not found.gaussian.rank:  # Fences around a sample of equal rows would shut out the only rows that vary.
         found = found._replace(space=replace(found.space, fences=()))
     space = found.space
     if len(space.searched):
-        used, raw, kept = _trimmed(found, sample, total)
+        used, raw, kept = _concentrate_and_reweight(found, sample, total)
     else:
         used = raw = kept = total("Fitting", lambda rows: [Moments.of(rows, space.admits(rows))])[0]
     n_candidates = max(round(found.support.n_candidates / found.used.sum() * used.weight), int(raw.weight))
@@ -33,8 +33,8 @@ def fit_in_pieces(sample: Floats, search: Search, total: Total) -> McdSolution:
 
 
 @dataclass(frozen=True)
-class _Cut:
-    """An MCD subset as a rule that each piece can apply alone: the rows within `limit` of `nearest`."""
+class _SubsetRule:
+    """Defines an MCD subset by a rule that each piece can apply alone: the rows within `limit` of `nearest`."""
 
     space: SearchSpace
     pilot: Gaussian
@@ -42,7 +42,7 @@ class _Cut:
     limit: float
 
     def apply(self, rows: Floats) -> tuple[Mask, Floats, Mask]:
-        """The admitted rows, the coordinates of all rows, and the subset."""
+        """Return a mask of the admitted rows, the search coordinates of all rows, and a mask of the subset."""
         admitted, coordinates = self.space.admits(rows), self.space.coordinates(rows)
         # A relation that the whole sample keeps has no fence, and its rare breaks are outliers.
         admitted &= ~self.pilot.breaks_relation(rows)
@@ -53,19 +53,21 @@ class _Cut:
         return [Moments.of(coordinates, subset)]
 
 
-def _trimmed(found: McdSolution, sample: Floats, total: Total) -> Sequence[Moments]:
-    """The moments of the admitted rows, of the raw subset, and of the inliers."""
-    seen, subset = found.space.coordinates(sample[found.used]), found.support.subset[found.used]
-    share, raw = float(subset.mean()), Moments.of(seen, subset)
+def _concentrate_and_reweight(found: McdSolution, sample: Floats, total: Total) -> Sequence[Moments]:
+    """Take C-steps over all pieces. Return the moments of the admitted rows, the raw subset and the inliers."""
+    seen = found.space.coordinates(sample[found.used])
+    subset = found.support.subset[found.used]
+    share = float(subset.mean())
+    raw = Moments.of(seen, subset)
     for step in range(C_STEPS):
         nearest = Gaussian.of(raw)
         # The sample's quantile stands in for that of all rows, which would take passes of its own.
         limit = np.quantile(nearest.squared_distances(seen), share, method="lower") if share < 1 else np.inf
-        cut = _Cut(found.space, found.gaussian, nearest, float(limit))
-        (raw,) = total(f"Concentrating, {step + 1} of {C_STEPS}", cut.moments)
+        rule = _SubsetRule(found.space, found.gaussian, nearest, float(limit))
+        (raw,) = total(f"Concentrating, {step + 1} of {C_STEPS}", rule.moments)
 
     def reweighted(rows: Floats) -> list[Moments]:
-        admitted, coordinates, subset = cut.apply(rows)
+        admitted, coordinates, subset = rule.apply(rows)
         return [Moments.of(rows, each) for each in (admitted, subset, admitted & inliers(coordinates, raw, share))]
 
     return total("Reweighting", reweighted)

@@ -1,4 +1,4 @@
-"""From the tightest subset to an efficient estimate, with the same steps as scikit-learn's MinCovDet."""
+"""Turn the tightest subset into an efficient estimate, with the same steps as scikit-learn's MinCovDet."""
 
 from scipy import special
 
@@ -9,12 +9,15 @@ from mahal.cutoffs.simulated_table import KEPT_SHARE
 
 
 def consistency_factor(p: int, share: float) -> float:
-    """Undoes the narrowing of a Gaussian cut to its nearest `share` (Croux and Haesbroeck 1999)."""
+    """Return the factor that restores the covariance of a Gaussian cut to its nearest `share` of rows.
+
+    It is that of Croux and Haesbroeck (1999), for p features.
+    """
     return float(share / special.chdtr(p + 2, special.chdtri(p, 1 - share)))
 
 
 def inliers(rows: Floats, raw: Moments, support_share: float) -> Mask:
-    """The rows within the 97.5% ellipsoid of the raw estimate."""
+    """Mark which of the (n, p) rows lie within the 97.5% ellipsoid of the raw estimate."""
     gaussian = Gaussian(raw.mean, raw.scatter / raw.weight)
     p = max(gaussian.rank, 1)
     limit = special.chdtri(p, 1 - KEPT_SHARE) * consistency_factor(p, support_share)
@@ -23,5 +26,5 @@ def inliers(rows: Floats, raw: Moments, support_share: float) -> Mask:
 
 
 def reweighted_covariance(kept: Moments, p: int) -> Floats:
-    """The covariance of the inliers, which were cut in p directions."""
+    """Return the covariance of the inliers, corrected for their having been cut in p directions."""
     return kept.scatter * (consistency_factor(p, KEPT_SHARE) / kept.weight)

@@ -1,4 +1,8 @@
-"""The subset search: many starts on a small sample, the best few on a larger one, the winner on all rows."""
+"""Search for the tightest subset: the one whose covariance has the smallest determinant.
+
+Many starts are tried on a small sample, the best few on a larger one, and the winner on all rows. Each is improved by
+C-steps (concentration steps), which replace a subset by the rows that lie nearest to it.
+"""
 
 from math import comb
 from typing import NamedTuple
@@ -24,31 +28,32 @@ MOST_CLUSTERS = 5
 # The simulated quantiles describe the search as it is, so a change calls for a run of benchmarks/simulate_mcd.py.
 MOST_STEPS = 50
 # Steps over all rows end when the log-determinant falls by less than this.
-SETTLED = 2e-4
+TOLERANCE = 2e-4
 # Within both limits, every subset is tried.
 MOST_LISTED_ROWS, MOST_LISTED_SUBSETS = 20, 7000
 KEPT_CANDIDATES = 10
 
 
 class Support(NamedTuple):
-    """`n_candidates` counts the rows that the subset was chosen from: all but those of separate clusters."""
+    """Holds the (n,) mask of the subset, and counts the rows it was chosen from: all but separate clusters."""
 
     subset: Mask
     n_candidates: int
 
 
 def half_size(n: int, p: int) -> int:
-    """The support with the highest breakdown point."""
+    """Return the size of subset that has the highest breakdown point."""
     return (n + p + 1) // 2
 
 
 def support_size(n: int, p: int, fraction: float | None) -> int:
+    """Return the size of a subset with `fraction` of n rows, by default three quarters and at least half."""
     wanted = np.ceil(WIDE_SUPPORT * n) if fraction is None else fraction * n + 1e-9
     return min(n, max(half_size(n, p), int(wanted)))
 
 
 def find_support(rows: Floats, whitener: Gaussian, fraction: float | None) -> Support:
-    """The tightest subset of (n, p) rows, which `whitener` whitens.
+    """Find the tightest subset of (n, p) rows, which `whitener` whitens.
 
     With no `fraction` it holds three quarters of the rows, or half when more would take in a cluster.
     """
@@ -67,9 +72,11 @@ def find_support(rows: Floats, whitener: Gaussian, fraction: float | None) -> Su
     if majority.all():
         starts = candidates
     elif fraction is None:
-        starts, fraction = around_majority, 0.5
+        starts = around_majority
+        fraction = 0.5
     else:
-        starts, majority = np.vstack([candidates, around_majority]), np.ones(small.n, bool)
+        starts = np.vstack([candidates, around_majority])
+        majority = np.ones(small.n, bool)
 
     in_large = np.zeros((len(starts), large.n), bool)
     in_large[:, picks] = starts
@@ -81,13 +88,13 @@ def find_support(rows: Floats, whitener: Gaussian, fraction: float | None) -> Su
 
 
 def concentrate(rows: Floats, subset: Mask, size: int) -> Mask:
-    """C-steps over all rows. Few rows change sides in a step, so the moments are only amended."""
+    """Take C-steps over all rows until they converge. Few rows change sides, so the moments are only amended."""
     subset = smallest(Gaussian.of(Moments.of(rows[subset])).squared_distances(rows), size)
     moments, previous = Moments.of(rows, subset), np.inf
     for _ in range(MOST_STEPS - 1):
         gaussian = Gaussian.of(moments)
         objective = np.linalg.slogdet(gaussian.covariance)[1]
-        if not gaussian.is_full_rank or objective > previous - SETTLED:
+        if not gaussian.is_full_rank or objective > previous - TOLERANCE:
             break
         nearest = smallest(gaussian.squared_distances(rows), size)
         moments = moments + Moments.of(rows[nearest & ~subset]) - Moments.of(rows[subset & ~nearest])
@@ -104,13 +111,16 @@ def _large_sample_size(p: int) -> int:
 
 
 def _elemental_count(n: int, p: int, *, thorough: bool) -> int:
-    """Long tables have few local optima, and wide ones few clean draws: in both, the directed starts do the work."""
+    """Return how many random starts to try.
+
+    Long tables have few local optima, and wide ones few clean draws: in both, the directed starts do the work.
+    """
     affordable = (6e5 if thorough else 4e5) / (n * (p + 1) ** 1.5)
     return int(np.clip(affordable, 4, min(200, 16_000 / n)))
 
 
 def _representatives(rows: Floats, whitener: Gaussian, count: int) -> Indices:
-    """Rows spread evenly over the ranks of the classical distance, which no order or unit changes."""
+    """Pick up to `count` rows evenly over the ranks of the classical distance, which no order or unit changes."""
     squares = whitener.squared_distances(rows)
     if len(rows) > count:
         return np.argsort(squares)[evenly_spaced(len(rows), count)]
@@ -120,21 +130,26 @@ def _representatives(rows: Floats, whitener: Gaussian, count: int) -> Indices:
 
 
 def _explore(sample: LiftedRows, size: int, *, thorough: bool) -> tuple[Mask, Mask]:
-    """The most promising subsets of the given size, and some tight halves."""
+    """Return the most promising subsets of `size` rows, and some tight halves, as two (k, n) masks."""
     n, p = sample.n, sample.p
     half = min(half_size(n, p), size)
-    directed = sample.anneal(directed_starts(sample, half, 3 if p <= 100 else 1), half, (1,))
+    n_directions = 3 if p <= 100 else 1
+    directed = sample.anneal(directed_starts(sample, half, n_directions), half, (1,))
     if n <= MOST_LISTED_ROWS and comb(n, size) <= MOST_LISTED_SUBSETS:
         return sample.best(all_subsets(n, size), KEPT_CANDIDATES), directed
-    elemental = sample.concentrate(elemental_starts(n, p, _elemental_count(n, p, thorough=thorough)), size)
-    return sample.best(sample.anneal(np.vstack([elemental, directed]), size, (1, 1)), KEPT_CANDIDATES), directed
+    n_draws = _elemental_count(n, p, thorough=thorough)
+    elemental = sample.concentrate(elemental_starts(n, p, n_draws), size)
+    improved = sample.anneal(np.vstack([elemental, directed]), size, (1, 1))
+    return sample.best(improved, KEPT_CANDIDATES), directed
 
 
 def _avoid_clusters(sample: LiftedRows, rows: Floats, subset: Mask, halves: Mask) -> tuple[Mask, Mask]:
-    """Set aside each cluster that the subset takes in. Gives the rows that remain, and their tightest halves."""
+    """Set aside each cluster that the subset takes in. Return the (n,) rows left and their (k, n) best halves."""
     half = half_size(sample.n, sample.p)
     halves = np.vstack([halves, sample.concentrate(coordinate_starts(sample, rows, half), half, 2)])
-    remaining, found, rest = np.ones(sample.n, bool), subset[None], sample
+    remaining = np.ones(sample.n, bool)
+    found = subset[None]
+    rest = sample
     for _ in range(MOST_CLUSTERS):
         majority = majority_beside_cluster(rest, subset, halves)
         if majority is None or majority.sum() < half:
@@ -146,7 +161,8 @@ def _avoid_clusters(sample: LiftedRows, rows: Floats, subset: Mask, halves: Mask
         if rest.p < sample.p:  # The majority lies in a plane, so no subset is tighter.
             return remaining, remaining[None]
         candidates, halves = _explore(rest, half, thorough=False)
-        subset, found = candidates[0], np.zeros((len(candidates), sample.n), bool)
+        subset = candidates[0]
+        found = np.zeros((len(candidates), sample.n), bool)
         found[:, remaining] = candidates
     return remaining, found
 

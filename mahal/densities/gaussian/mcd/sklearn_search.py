@@ -1,4 +1,4 @@
-"""scikit-learn's own subset search."""
+"""Find the MCD subset with scikit-learn's own search."""
 
 import warnings
 
@@ -9,7 +9,7 @@ from mahal.covariance.screening import typical_deviations
 
 
 def sklearn_support(rows: Floats, size: int, seed: int) -> Mask:
-    """The subset that `MinCovDet(random_state=seed)` finds on centred and scaled columns."""
+    """Mark the `size` rows that `MinCovDet(random_state=seed)` chooses from the centred and scaled columns."""
     from sklearn.covariance import fast_mcd  # Slow to import, and most fits never need it.
 
     centre, scale = typical_deviations(rows)
@@ -25,6 +25,6 @@ def sklearn_support(rows: Floats, size: int, seed: int) -> Mask:
 
 
 def _covariance(rows: Floats) -> Floats:
-    """scikit-learn's default, without the input checks that take a good part of its time."""
+    """Compute scikit-learn's default covariance, without the input checks that take a good part of its time."""
     centred: Floats = rows - rows.mean(axis=0)
     return centred.T @ centred / len(rows)

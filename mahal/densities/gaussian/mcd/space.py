@@ -1,4 +1,4 @@
-"""Which directions the subset search sees, and which rows it may choose from."""
+"""Decide which directions the subset search sees, and which rows it may choose from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -31,9 +31,10 @@ FENCE_DEVIATIONS = 4
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """The search sees the rows along `searched`, (r, p). The spread along `tied`, (k, p), comes from all rows.
+    """Divides the directions into those that are searched and those in which many rows are tied.
 
-    Rows outside any of the `fences` take no part in either.
+    The search sees the rows along `searched`, (r, p). The spread along `tied`, (k, p), comes from all rows. Rows
+    outside any of the `fences` take no part in either.
     """
 
     origin: Floats
@@ -42,16 +43,19 @@ class SearchSpace:
     fences: tuple[Fence, ...] = ()
 
     def admits(self, rows: Floats) -> Mask:
+        """Mark which of the (n, p) rows lie within all fences."""
         admitted = np.ones(len(rows), bool)
         for fence in self.fences:
             admitted &= fence.holds(rows)
         return admitted
 
     def coordinates(self, rows: Floats) -> Floats:
+        """Return the (n, r) coordinates of (n, p) rows along the searched directions."""
         is_plain = np.array_equal(self.searched, np.eye(rows.shape[1]))
         return rows if is_plain else project(rows, self.origin, self.searched)
 
     def estimate(self, kept: Moments, all_moments: Moments) -> Gaussian:
+        """Return the Gaussian that follows the `kept` rows in the searched directions, and all rows in the tied."""
         if not len(self.searched):
             return Gaussian.of(all_moments)
         if len(self.tied):
@@ -60,21 +64,24 @@ class SearchSpace:
 
 
 def around_tied_columns(rows: Floats, *, also_nearly: bool) -> SearchSpace:
-    """The space to start from: it searches the columns that are not tied."""
+    """Return the space to start from, which searches the columns that are not tied."""
     p = rows.shape[1]
-    tied, columns = tied_columns(rows, also_nearly=also_nearly), np.eye(p)
+    tied = tied_columns(rows, also_nearly=also_nearly)
+    columns = np.eye(p)
     space = SearchSpace(rows[0].copy(), columns[~tied], columns[tied])
     if tied.any():
         values = rows[:, tied]
-        bounds = plausible_bounds(values, 8 * EPSILON * np.abs(np.median(values, axis=0)) + 1e-300, rare_share=0)
-        space = _fenced(space, Fence(np.zeros(p), columns[tied], bounds), rows)
+        noise = 8 * EPSILON * np.abs(np.median(values, axis=0)) + 1e-300
+        bounds = plausible_bounds(values, noise, rare_share=0)
+        space = _add_fence(space, Fence(np.zeros(p), columns[tied], bounds), rows)
     return space
 
 
 def given_tied_values(rows: Floats, space: SearchSpace, inner: Moments, all_moments: Moments) -> SearchSpace | None:
-    """The searched directions as residuals of a regression on the tied ones, if the search rejected a tied level.
+    """Return a space that searches the residuals of a regression on the tied directions, or None if not needed.
 
-    That happens when a flag moves the other columns, as switching a machine on does.
+    It is needed if the inliers, whose moments are `inner`, have lost a tied level. That happens when a flag moves the
+    other columns, as switching a machine on does.
     """
     if not (len(space.tied) and len(space.searched)):
         return None
@@ -87,38 +94,47 @@ def given_tied_values(rows: Floats, space: SearchSpace, inner: Moments, all_mome
 
 
 def without_flat_directions(rows: Floats, space: SearchSpace, used: Mask, cores: Sequence[Mask]) -> SearchSpace | None:
-    """A space for another try, if one of the cores lies in a plane that other used rows leave."""
+    """Return a space for another search if a mask in `cores` lies in a plane that other used rows leave.
+
+    The directions across that plane are no longer searched, and get a fence. With no such plane, it returns None.
+    """
     all_moments = Moments.of(rows, used)
-    white, whole = whitening(space.searched, all_moments), Gaussian.of(all_moments)
+    white = whitening(space.searched, all_moments)
+    whole = Gaussian.of(all_moments)
     for members in cores:
         inner = Moments.of(rows, members)
-        variances, turn = np.linalg.eigh(white @ inner.covariance @ white.T)
+        variances, rotation = np.linalg.eigh(white @ inner.covariance @ white.T)
         # Whitening magnifies the rounding of a zero variance by the condition number.
         n_flat = int(np.count_nonzero(variances < 1e-8 + 1e-13 * whole.condition_number))
-        if (count := min(whole.rank - Gaussian.of(inner).rank, n_flat)) > 0:
+        count = min(whole.rank - Gaussian.of(inner).rank, n_flat)
+        if count > 0:
             break
     else:
         return None
-    flat, rest = np.split(turn.T @ white, [count])
+    flat, rest = np.split(rotation.T @ white, [count])
     values = project(rows[used], inner.mean, flat)
     # Any basis of the flat directions would do, and rounding would pick one. Fourth moments pick it instead.
-    turn = np.linalg.eigh(values.T * (values**2).sum(axis=1) @ values)[1]
-    flat, values = turn.T @ flat, values @ turn
+    rotation = np.linalg.eigh(values.T * (values**2).sum(axis=1) @ values)[1]
+    flat, values = rotation.T @ flat, values @ rotation
     noise = np.full(count, min(max(ROUNDING**2, 20 * values[members[used]].std()), ROUNDING))
     bounds = plausible_bounds(values, noise, RARE_IN_RELATION)
     spread = replace(space, searched=rest, tied=np.vstack([space.tied, flat]))
-    fenced = _fenced(spread, Fence(inner.mean, flat, bounds), rows)
-    return fenced if fenced is spread else replace(fenced, tied=np.vstack([space.tied, flat[bounds.reach > noise]]))
+    fenced = _add_fence(spread, Fence(inner.mean, flat, bounds), rows)
+    if fenced is spread:
+        return spread
+    # Where the fence admits only rounding noise, the direction is an exact relation and has no spread to estimate.
+    return replace(fenced, tied=np.vstack([space.tied, flat[bounds.reach > noise]]))
 
 
 def without_search(gaussian: Gaussian) -> SearchSpace:
-    """All directions are tied, within a fence around the Gaussian."""
-    p, bounds = len(gaussian.mean), Bounds(np.zeros(gaussian.rank), np.full(gaussian.rank, FENCE_DEVIATIONS))
+    """Return a space in which all directions are tied, within a fence around the Gaussian."""
+    p = len(gaussian.mean)
+    bounds = Bounds(np.zeros(gaussian.rank), np.full(gaussian.rank, FENCE_DEVIATIONS))
     return SearchSpace(gaussian.mean, np.empty((0, p)), np.eye(p), (Fence(gaussian.mean, gaussian.axes, bounds),))
 
 
-def _fenced(space: SearchSpace, fence: Fence, rows: Floats) -> SearchSpace:
-    """The space with one more fence, unless that would shut out the majority, or leave too few rows for a fit."""
+def _add_fence(space: SearchSpace, fence: Fence, rows: Floats) -> SearchSpace:
+    """Add a fence to the space, unless that would shut out the majority or leave too few rows for a fit."""
     fenced = replace(space, fences=(*space.fences, fence))
     admitted = fenced.admits(rows)
     if admitted.all():

@@ -1,4 +1,4 @@
-"""Subsets to start from. The rows are sorted by distance and the draws are fixed, so nothing here is random."""
+"""Make the subsets that the search starts from. Rows are sorted and draws are fixed, so results never vary."""
 
 from functools import lru_cache
 from itertools import combinations
@@ -18,7 +18,7 @@ MOST_SQUARED_PROJECTION = 6
 
 @lru_cache(maxsize=16)
 def elemental_starts(n: int, p: int, count: int) -> Mask:
-    """Subsets of just over p rows, small enough that some hold no outlier."""
+    """Draw a (count, n) mask of subsets of just over p rows, small enough that some hold no outlier."""
     draws = np.random.default_rng(0).random((count, n))
     size = min(p + 2, n)
     subsets: Mask = draws <= np.partition(draws, size - 1, axis=1)[:, size - 1 : size]
@@ -27,6 +27,7 @@ def elemental_starts(n: int, p: int, count: int) -> Mask:
 
 @lru_cache(maxsize=16)
 def all_subsets(n: int, size: int) -> Mask:
+    """Return every subset of `size` among n rows, as a (k, n) mask."""
     left_out = np.array(list(combinations(range(n), n - size)), np.intp)
     subsets = np.ones((len(left_out), n), bool)
     np.put_along_axis(subsets, left_out, False, axis=1)
@@ -34,7 +35,7 @@ def all_subsets(n: int, size: int) -> Mask:
 
 
 def split_directions(white: Floats, count: int) -> Floats:
-    """(k, p) unit vectors along which whitened rows are skewed or bimodal, as a cluster makes them.
+    """Find (k, p) unit vectors along which (n, p) whitened rows are skewed or bimodal, as a cluster makes them.
 
     These are the fixed-point steps of Hyvärinen (1999), begun at the rows' own directions.
     """
@@ -54,14 +55,14 @@ def split_directions(white: Floats, count: int) -> Floats:
 
 
 def directed_starts(sample: LiftedRows, size: int, count: int) -> Mask:
-    """The rows nearest to the mean, and the rows at either end of the most promising directions."""
+    """Return (k, n) subsets: the rows nearest to the mean, and those at either end of each `split_directions`."""
     projections = split_directions(sample.white, count) @ sample.white.T
     radii = np.einsum("ij,ij->i", sample.white, sample.white)
     return sample.nearest(np.vstack([radii, projections, -projections]), size)
 
 
 def coordinate_starts(sample: LiftedRows, rows: Floats, size: int) -> Mask:
-    """The rows nearest to the columns' medians, and those at either end of the spatial signs' main axis.
+    """Return (4, n) subsets: rows nearest to the medians, and at either end of the spatial signs' main axis.
 
     Whitening hides how far a cluster lies, and the original columns show it. These starts change when
     columns are mixed, unlike all others, so they serve only as candidates in the tests for a cluster.
@@ -81,11 +82,12 @@ def coordinate_starts(sample: LiftedRows, rows: Floats, size: int) -> Mask:
 
 
 def _medians(rows: Floats) -> Floats:
-    """np.median spends longer on its checks than a sample takes to sort."""
+    """Return each column's median. np.median spends longer on its checks than a sample takes to sort."""
     ordered, n = np.sort(rows, axis=0), len(rows)
     return np.asarray((ordered[(n - 1) // 2] + ordered[n // 2]) / 2)
 
 
 def _unit(vectors: Floats) -> Floats:
+    """Scale each row to length 1."""
     lengths: Floats = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     return vectors / (lengths[:, None] + 1e-300)

@@ -1,4 +1,4 @@
-"""Many subsets of a small sample, improved side by side."""
+"""Improve many subsets of a small sample side by side."""
 
 from functools import cached_property
 
@@ -15,7 +15,7 @@ EXCHANGE_WINDOW = 32
 
 
 class LiftedRows:
-    """Whitened rows z, held as y = (1, z). A batch of k subsets is a (k, n) mask.
+    """Holds (n, p) whitened rows z as y = (1, z). A batch of k subsets is a (k, n) mask.
 
     With M the mean of y yᵀ over a subset, det M is the determinant of the subset's covariance
     and yᵀ M⁻¹ y is one plus a row's squared distance, so one small matrix stands for both estimates.
@@ -30,6 +30,7 @@ class LiftedRows:
 
     @cached_property
     def _pairs(self) -> Floats:
+        """Return the ((p + 1)², n) products of each two entries of y."""
         columns = np.ascontiguousarray(self._lifted.T)
         return np.reshape(columns[:, None] * columns, (-1, self.n))
 
@@ -37,23 +38,25 @@ class LiftedRows:
         return self.p <= MOST_TABULATED_FEATURES and count > 4
 
     def moments(self, subsets: Mask) -> Floats:
+        """Return each subset's matrix M, as a (k, p + 1, p + 1) array."""
         side = self.p + 1
         if self._is_tabulated(len(subsets)):
             sums = (subsets.astype(float) @ self._pairs.T).reshape(-1, side, side)
         else:
-            sums = np.array([(rows := self._lifted[subset]).T @ rows for subset in subsets])
+            members = (self._lifted[subset] for subset in subsets)
+            sums = np.array([rows.T @ rows for rows in members])
         means: Floats = sums / sums[:, :1, :1]
         diagonals = np.einsum("kii->ki", means)
         diagonals += RIDGE * diagonals.sum(axis=1, keepdims=True)
         return means
 
     def objectives(self, subsets: Mask) -> Floats:
-        """The log-determinant of each subset's covariance."""
+        """Return the (k,) log-determinants of the subsets' covariances."""
         logs: Floats = np.linalg.slogdet(self.moments(subsets))[1]
         return logs
 
     def squared_distances(self, subsets: Mask) -> Floats:
-        """(k, n): from each subset to every row."""
+        """Return the (k, n) squared distances from each subset to every row."""
         inverses = np.linalg.inv(self.moments(subsets))
         if self._is_tabulated(len(subsets)):
             forms = inverses.reshape(len(subsets), -1) @ self._pairs
@@ -63,7 +66,7 @@ class LiftedRows:
         return forms
 
     def nearest(self, scores: Floats, size: int) -> Mask:
-        """For each row of (k, n) scores, the `size` lowest."""
+        """Mark the `size` lowest scores in each row of a (k, n) array."""
         scores = scores * self._tie_breaker
         subsets: Mask = scores <= np.partition(scores, size - 1, axis=1)[:, size - 1 : size]
         for tied in np.flatnonzero(subsets.sum(axis=1) != size):
@@ -71,15 +74,16 @@ class LiftedRows:
         return subsets
 
     def concentrate(self, subsets: Mask, size: int, steps: int = 1) -> Mask:
-        """C-steps (Rousseeuw and Van Driessen 1999): each one moves to the `size` nearest rows."""
+        """Take C-steps (Rousseeuw and Van Driessen 1999), each of which moves a subset to its `size` nearest rows."""
         for _ in range(steps):
-            previous, subsets = subsets, self.nearest(self.squared_distances(subsets), size)
+            previous = subsets
+            subsets = self.nearest(self.squared_distances(previous), size)
             if np.array_equal(previous, subsets):
                 break
         return subsets
 
     def anneal(self, subsets: Mask, size: int, strengths: tuple[float, ...]) -> Mask:
-        """One C-step for each strength. At 1 a member has its leave-one-out distance, and at 0 its plain one.
+        """Take one C-step for each strength. At 1 a member has its leave-one-out distance, and at 0 its plain one.
 
         A member pulls the covariance towards itself and so looks nearer than it is. With few rows for
         each feature, that freezes plain C-steps at once, in whatever subset they started from.
@@ -91,7 +95,7 @@ class LiftedRows:
         return subsets
 
     def best(self, subsets: Mask, count: int) -> Mask:
-        """The `count` tightest different subsets, tightest first."""
+        """Return the `count` tightest different subsets, tightest first."""
         objectives = self.objectives(subsets)
         order = np.argsort(objectives)
         is_new = np.diff(objectives[order], prepend=-np.inf) > 1e-9
@@ -112,7 +116,8 @@ class LiftedRows:
             order = np.argsort(np.where(current, leverages - 2, leverages), axis=1)
             leaving, entering = order[:, size - inner : size], order[:, size : size + outer]
             cross = projected[each[:, None], leaving] @ self._lifted[entering].transpose(0, 2, 1)
-            shrink, grow = 1 - leverages[each[:, None], leaving], 1 + leverages[each[:, None], entering]
+            shrink = 1 - leverages[each[:, None], leaving]
+            grow = 1 + leverages[each[:, None], entering]
             # The factor by which each swap multiplies the determinant.
             ratios = (shrink[:, :, None] * grow[:, None, :] + cross**2).reshape(len(active), -1)
             leaver, entrant = np.divmod(ratios.argmin(axis=1), outer)

@@ -1,7 +1,7 @@
-"""Directions in which most rows share a value: flags, idle zeros, coarse rounding.
+"""Handle the directions in which most rows share a value: flags, idle zeros, coarse rounding.
 
 The tightest subset would be flat there and flag every other value, so the search leaves these
-directions out. Their spread comes from all rows but the wild ones.
+directions out. Their spread comes from all rows but the wild ones, whose values are implausibly far from the median.
 """
 
 from dataclasses import dataclass
@@ -48,31 +48,34 @@ SLOPE_STEPS, LEAST_RESIDUAL = 20, 0.5
 
 @dataclass(frozen=True)
 class Fence:
-    """Limits on the rows' coordinates along some (k, p) directions."""
+    """Limits the rows' coordinates along (k, p) directions, measured from a (p,) origin."""
 
     origin: Floats
     directions: Floats
     bounds: Bounds
 
     def holds(self, rows: Floats) -> Mask:
+        """Mark which of the (n, p) rows lie within the limits."""
         return self.bounds.contains(project(rows, self.origin, self.directions))
 
 
 @dataclass(frozen=True)
 class Ties:
-    """(k, p) tied directions, and the range that the training rows had along each."""
+    """Holds (k, p) tied directions, and the (k,) range that the training rows had along them."""
 
     directions: Floats
     low: Floats
     high: Floats
 
     def contains(self, rows: Floats) -> Mask:
-        values, slack = rows @ self.directions.T, RANGE_SLACK * (self.high - self.low)
+        """Mark which of the (n, p) rows lie within that range in every tied direction."""
+        values = rows @ self.directions.T
+        slack = RANGE_SLACK * (self.high - self.low)
         return np.asarray(((values >= self.low - slack) & (values <= self.high + slack)).all(axis=1))
 
 
 def tied_columns(rows: Floats, *, also_nearly: bool) -> Mask:
-    """The columns in which many rows share a value. `also_nearly` adds those that would only distort the subset."""
+    """Mark the columns in which many rows share a value. `also_nearly` adds those that only distort the subset."""
     chances = _collision_chances(subsample(rows))
     runners_up, modes = np.zeros((2, len(chances)))
     # A spike alone gives a chance of its share squared. Columns with half of that in the subsample are counted in full.
@@ -89,7 +92,7 @@ def tied_columns(rows: Floats, *, also_nearly: bool) -> Mask:
 
 
 def plausible_bounds(values: Floats, noise: Floats, rare_share: float) -> Bounds:
-    """For (n, k) tied values, the range that leaves out the wild ones."""
+    """Return bounds on (n, k) tied values that leave out the wild ones. Departures within `noise` count as none."""
     centre = np.median(values, axis=0)
     departures = values - centre
     reach = np.array([_reach(*each, rare_share) for each in zip(departures.T, noise, strict=True)])
@@ -102,12 +105,13 @@ def plausible_bounds(values: Floats, noise: Floats, rare_share: float) -> Bounds
 
 
 def _reach(departures: Floats, noise: float, rare_share: float) -> float:
-    """The largest departure from the median that is not wild. If hardly any rows depart, all that do are wild."""
+    """Return the largest departure from the median that is not wild. If hardly any rows depart, all those are."""
     n = len(departures)
     levels, counts = np.unique(departures[np.abs(departures) > noise], return_counts=True)
     if counts.sum() <= max(rare_share * n, 1) and counts.sum() < n / 5:
         return noise
-    sizes, is_common = np.abs(levels), counts >= max(COMMON_SHARE * n, 2)
+    sizes = np.abs(levels)
+    is_common = counts >= max(COMMON_SHARE * n, 2)
     # The mode says nothing about how far the other rows range, also when the median is not the mode.
     is_mode = (counts == counts.max()) & (counts > n - counts.sum())
     others = np.repeat(sizes, np.where(is_mode, 1, counts))
@@ -117,29 +121,38 @@ def _reach(departures: Floats, noise: float, rare_share: float) -> float:
 
 
 def with_tied_spread(kept: Moments, all_moments: Moments, tied: Floats, searched: int) -> Gaussian:
-    """The marginal distribution of the (k, p) `tied` directions from all rows, and the conditional one from `kept`.
+    """Join the marginal Gaussian of all rows along the (k, p) `tied` directions with the conditional one of `kept`.
 
     Where the kept rows have a single tied value they give no slope, and that of all rows is used.
     """
-    white, inner = whitening(tied, all_moments), kept.scatter / kept.weight
-    shares, turn = np.linalg.eigh(white @ inner @ white.T)
-    white, is_seen = turn.T @ white, shares > 1e-8
-    slopes = np.where(is_seen, inner @ white.T / np.where(is_seen, shares, 1), all_moments.covariance @ white.T)
-    residual = Moments(kept.weight, kept.squared_weight, kept.mean, (inner - slopes * shares @ slopes.T) * kept.weight)
+    white = whitening(tied, all_moments)
+    inner = kept.scatter / kept.weight
+    # `shares` say how much of all rows' variance the kept rows have, along each rotated tied direction.
+    shares, rotation = np.linalg.eigh(white @ inner @ white.T)
+    white = rotation.T @ white
+    is_seen = shares > 1e-8
+    kept_slopes = inner @ white.T / np.where(is_seen, shares, 1)
+    slopes = np.where(is_seen, kept_slopes, all_moments.covariance @ white.T)
+    unexplained = inner - slopes * shares @ slopes.T
+    residual = Moments(kept.weight, kept.squared_weight, kept.mean, unexplained * kept.weight)
     covariance = symmetrised(slopes @ slopes.T + reweighted_covariance(residual, searched))
     return Gaussian(kept.mean + slopes @ (white @ (all_moments.mean - kept.mean)), covariance)
 
 
 def whitening(directions: Floats, moments: Moments | Gaussian) -> Floats:
-    """Directions with the same span along which the rows are uncorrelated, with unit variance."""
+    """Return directions that span the (k, p) given ones, and along which rows are uncorrelated with variance 1."""
     covariance = directions @ moments.covariance @ directions.T
     np.fill_diagonal(covariance, covariance.diagonal().clip(min=0))
     return Gaussian(directions @ moments.mean, covariance).axes @ directions
 
 
 def median_slopes(responses: Floats, predictors: Floats) -> Floats:
-    """(r, k) slopes that minimize the sum of the residuals' lengths, so that outliers barely move them."""
-    design, weights = np.column_stack([predictors, np.ones(len(predictors))]), np.ones(len(predictors))
+    """Return the (r, k) slopes of (n, r) responses on (n, k) predictors, which outliers barely move.
+
+    They minimise the sum of the residuals' lengths, by Weiszfeld's iteration.
+    """
+    design = np.column_stack([predictors, np.ones(len(predictors))])
+    weights = np.ones(len(predictors))
     for _ in range(SLOPE_STEPS):
         weighted = design.T * weights
         coefficients: Floats = np.linalg.lstsq(weighted @ design, weighted @ responses)[0]
@@ -148,7 +161,7 @@ def median_slopes(responses: Floats, predictors: Floats) -> Floats:
 
 
 def _collision_chances(rows: Floats) -> Floats:
-    """For each column, the chance that two different rows have the same value."""
+    """Return, for each column, the chance that two different rows have the same value."""
     columns, n = np.sort(rows.T, axis=1), len(rows)
     is_new = np.ones(columns.shape, bool)
     is_new[:, 1:] = np.diff(columns, axis=1) > 1e-15 * np.abs(columns[:, 1:])

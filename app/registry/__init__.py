@@ -1,7 +1,7 @@
-"""Model versions, served from memory and written through to SQLite or PostgreSQL, and the states of streams."""
+"""Keep model versions and the states of streams in SQLite or PostgreSQL, and serve the models from memory."""
 
+from app.registry.cache import Stored
 from app.registry.conditions import Expected, Unless, Versions, check_expected, is_among
-from app.registry.memory import Stored
 from app.registry.pages import Page
 from app.registry.registry import Registry
 from app.registry.streams import StreamLimits

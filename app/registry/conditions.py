@@ -1,4 +1,4 @@
-"""What must hold for a write to go ahead."""
+"""Check the conditions that a write puts on the present version, as HTTP's If-Match and If-None-Match do."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Literal
 
 from mahal.errors import StaleVersionError, quoted
 
-# Some versions, or any.
+# A set of version numbers, or "*" for any version.
 Versions = Collection[int] | Literal["*"]
 
 
@@ -22,10 +22,12 @@ Expected = Versions | Unless | None
 
 
 def is_among(version: int | None, versions: Versions) -> bool:
+    """Return whether the version exists and is one of `versions`."""
     return version is not None and (versions == "*" or version in versions)
 
 
 def check_expected(name: str, present: int | None, expected: Expected, kind: str = "Model") -> None:
+    """Raise unless the `present` version meets the condition. It is None if the model or alias does not exist."""
     subject = f"{kind} {quoted(name)}"
     if isinstance(expected, Unless):
         if is_among(present, expected.unwanted):

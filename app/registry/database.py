@@ -1,4 +1,4 @@
-"""From a URL to transactions, with the drivers' failures turned into ours."""
+"""Open the database that a URL names, run transactions on it, and turn the drivers' failures into `StorageError`."""
 
 import sqlite3
 import threading
@@ -27,7 +27,11 @@ _BAD_URL = (
 
 
 class Database:
-    """`watch` is there for an SQLite file alone."""
+    """An SQLite file, an SQLite database in memory, or a PostgreSQL database.
+
+    `location` names it without its password. `watch` notices other processes' commits, and is None except for an SQLite
+    file.
+    """
 
     def __init__(self, url: str, timing: Timing = DEFAULT_TIMING) -> None:
         self._timing = timing
@@ -82,7 +86,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """A transaction that sees one state of the database."""
+        """Run a transaction that sees one state of the database."""
         with self._turn(self._readers):
             # Once a wait has failed, those queueing behind it need not repeat it.
             wait = self._timing.read_seconds if self.readable else 0.01
@@ -96,7 +100,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """A transaction with no other writer in any process. It is durable once the block is left."""
+        """Run a transaction with no other writer in any process. It is durable once the block is left."""
         with self._turn(self._writers), self._transaction(write=True, wait=self._timing.write_seconds) as connection:
             yield connection
 
@@ -107,6 +111,7 @@ class Database:
 
     @contextmanager
     def _turn(self, queue: _Queue) -> Iterator[None]:
+        """Wait for a turn among this process's readers or writers, and raise if that takes too long."""
         if not queue.acquire(timeout=_QUEUE_SECONDS):
             raise self._unusable("too many requests are waiting for it")
         try:
@@ -133,6 +138,7 @@ class Database:
 
 
 def _cause(error: SQLAlchemyError | sqlite3.Error) -> str:
+    """Return the reason for a driver's error, without the SQL."""
     # A driver's first line is the reason; later lines quote the statement and its values.
     original = error.orig if isinstance(error, DBAPIError) else error
     return str(original).partition("\n")[0].rstrip(".")

@@ -1,4 +1,4 @@
-"""What is particular to PostgreSQL: its URLs, its locks, and never waiting long for the server."""
+"""Handle what is particular to PostgreSQL: its URLs, its locks, and a server that stops answering."""
 
 import re
 import time
@@ -23,7 +23,7 @@ _BEGIN_WRITE = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advis
 
 
 def parse(text: str) -> URL:
-    """Raises ValueError for a malformed URL."""
+    """Parse a PostgreSQL URL. Raise ValueError if it is malformed."""
     url = _with_one_host(text) or _with_many_hosts(text)
     # An unescaped @ leaves the rest of the password in parts of the URL that get printed.
     if url.password and "@" in f"{url.host}{url.database}{url.query}":
@@ -32,7 +32,10 @@ def parse(text: str) -> URL:
 
 
 def _with_one_host(text: str) -> URL | None:
-    """SQLAlchemy reads no list of hosts, but unlike libpq takes a password with a bare / or %."""
+    """Parse a URL with SQLAlchemy, or return None if that fails or the URL lists several hosts.
+
+    Unlike libpq, SQLAlchemy takes a password with a bare / or %.
+    """
     with suppress(ValueError):
         url = make_url(text)
         if "," not in (url.host or ""):
@@ -41,6 +44,7 @@ def _with_one_host(text: str) -> URL | None:
 
 
 def _with_many_hosts(text: str) -> URL:
+    """Parse a URL with libpq, which reads a list of hosts."""
     try:
         parts = conninfo_to_dict(f"postgresql://{text.partition('://')[2]}")
     except psycopg.ProgrammingError:
@@ -53,6 +57,7 @@ def _with_many_hosts(text: str) -> URL:
 
 
 def engine(url: URL, silence_seconds: float) -> Engine:
+    """Create a pool of connections that give up on a server after `silence_seconds` with no answer."""
     url = url.set(drivername="postgresql+psycopg", query={**_DEFAULTS, **url.query})
     pooled = create_engine(url, pool_pre_ping=True, pool_size=CONNECTIONS)
     event.listen(pooled, "do_connect", partial(_connect, silence_seconds))
@@ -73,9 +78,10 @@ def begin(connection: Connection, *, write: bool, wait: float) -> None:
 def _connect(
     silence_seconds: float, _dialect: object, _record: object, args: list[Any], options: dict[str, Any]
 ) -> object:
+    """Open one connection for the pool. The arguments after the first are those of SQLAlchemy's `do_connect`."""
     try:
         # Prepared statements would not survive a connection pooler.
-        connection = _ImpatientConnection.connect(*args, **options, prepare_threshold=None)
+        connection = _TimeoutConnection.connect(*args, **options, prepare_threshold=None)
     except psycopg.OperationalError as error:
         # Only the first line is shown, and psycopg's has the last host's reason alone.
         reasons = re.findall(r"^- (host: .*)", str(error), re.MULTILINE)
@@ -84,8 +90,11 @@ def _connect(
     return connection
 
 
-class _ImpatientConnection(psycopg.Connection[Any]):
-    """Hangs up on a silent server. TCP timeouts miss one that is frozen, since its kernel still answers."""
+class _TimeoutConnection(psycopg.Connection[Any]):
+    """A connection that closes when the server is silent.
+
+    TCP timeouts miss a frozen server, as its kernel still answers.
+    """
 
     silence_seconds: float
 
@@ -93,14 +102,15 @@ class _ImpatientConnection(psycopg.Connection[Any]):
         return super().wait(self._until_silence(gen), *args, **kwargs)
 
     def _until_silence(self, exchange: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-        heard = time.monotonic()
+        """Pass on each step of psycopg's exchange with the server, and raise once it is silent for too long."""
+        last_heard = time.monotonic()
         try:
             wanted = next(exchange)
             while True:
                 ready = yield wanted  # psycopg also wakes us ten times a second with nothing ready
                 if ready:
-                    heard = time.monotonic()
-                elif time.monotonic() - heard > self.silence_seconds:
+                    last_heard = time.monotonic()
+                elif time.monotonic() - last_heard > self.silence_seconds:
                     self.close()
                     raise psycopg.OperationalError(f"no answer for {self.silence_seconds:.0f} seconds")
                 wanted = exchange.send(ready)

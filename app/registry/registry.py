@@ -1,4 +1,4 @@
-"""The registry: keeps memory in step with the database, and answers from whichever can."""
+"""Keep the cache of models in step with the database, and answer from whichever of the two can."""
 
 import logging
 import threading
@@ -10,13 +10,13 @@ from sqlalchemy import Connection
 
 from app.registry import aliases, changes, pages, rows, schema, sqlite
 from app.registry.budget import Budget
+from app.registry.cache import M, ModelCache, Stored
 from app.registry.changes import Changes, Position
 from app.registry.conditions import Expected
 from app.registry.database import Database
-from app.registry.memory import M, Memory, Stored
 from app.registry.pages import Page
 from app.registry.rows import Build
-from app.registry.sqlite import Mark
+from app.registry.sqlite import FileState
 from app.registry.streams import NO_LIMITS, StreamLimits, Streams
 from app.registry.timing import DEFAULT_TIMING, Timing
 from mahal.errors import StorageError
@@ -28,9 +28,9 @@ _log = logging.getLogger(__name__)
 
 
 class Registry(Generic[M]):
-    """Versions of named models. Documents are opaque bytes, which `load` turns into models.
+    """A store of the versions of named models. Documents are opaque bytes, which `load` turns into models.
 
-    Thread-safe. `peek`, `newest` and `healthy` suit an event loop; the other methods may block.
+    It is thread-safe. `peek`, `newest` and `healthy` suit an event loop; the other methods may block.
     """
 
     def __init__(
@@ -43,12 +43,12 @@ class Registry(Generic[M]):
     ) -> None:
         self._timing = timing
         self._budget = Budget(cache_bytes)
-        self._memory = Memory(load, self._budget)
+        self._cache = ModelCache(load, self._budget)
         self._database = Database(url, timing)
         self.streams = Streams(self._database, stream_limits)
-        # The states of an SQLite file for which memory is up to date.
-        self._seen: tuple[Mark, ...] = ()
-        self._replacing_memory = threading.Lock()
+        # The states of an SQLite file for which the cache is up to date.
+        self._current_states: tuple[FileState, ...] = ()
+        self._replacing_cache = threading.Lock()
         self._closed = threading.Event()
         try:
             self._upgrade()
@@ -61,44 +61,50 @@ class Registry(Generic[M]):
 
     @property
     def location(self) -> str:
-        """Where the models are kept, fit to print."""
+        """Return where the models are kept, without any password."""
         return self._database.location
 
     @property
     def healthy(self) -> bool:
-        """Whether the last contact with the database worked."""
+        """Return whether the last contact with the database worked."""
         return self._database.healthy
 
     def close(self) -> None:
+        """Stop polling the database, and close it."""
         self._closed.set()
         self._poller.join()
         self._database.close()
 
     def peek(self, name: str, version: int | str | None = None) -> Stored[M] | None:
-        """The version if memory has it and is up to date. None means: call `get`, in a thread."""
+        """Return the version if the cache has it and is up to date. On None, call `get` in a thread."""
         watch = self._database.watch
-        # Once catching up has failed, memory is all there is.
-        if watch and watch.mark() not in self._seen and self._database.readable:
+        # Once catching up has failed, the cache is all there is.
+        if watch and watch.state() not in self._current_states and self._database.readable:
             return None
-        return self._memory.find(name, version)
+        return self._cache.find(name, version)
 
     def get(self, name: str, version: int | str | None = None, *, fresh: bool = False) -> Stored[M]:
-        """A version, by default the newest. `fresh` asks the database first, however recent memory is."""
-        if not fresh and (stored := self.peek(name, version)):
+        """Return a version, by default the newest.
+
+        With `fresh`, ask the database first, however recent the cache is.
+        """
+        stored = None if fresh else self.peek(name, version)
+        if stored:
             return stored
         try:
             self._catch_up()
         except StorageError:
-            if stored := self._memory.find(name, version):
+            stored = self._cache.find(name, version)
+            if stored:
                 return stored
             raise
-        return self._memory.find(name, version) or self._fetch(name, version)
+        return self._cache.find(name, version) or self._fetch(name, version)
 
     def add(self, name: str, build: Build, *, expected: Expected = None, updates_kept: int | None = None) -> Stored[M]:
         """Store the next version durably. `build(version)` gives its document and its summary.
 
-        `build` runs while all other writers wait, so it should only put the finishing touches. With `updates_kept`,
-        older versions go in the same transaction, if their summaries say that an update made them.
+        `build` runs while all other writers wait, so it should do as little work as it can. With `updates_kept`,
+        the same transaction deletes all but that many of the versions that updates made.
         """
 
         def add_and_prune(connection: Connection) -> tuple[int, bytes]:
@@ -107,52 +113,57 @@ class Registry(Generic[M]):
                 rows.prune_updates(connection, name, updates_kept)
             return added
 
-        (version, document), memory, position = self._write(add_and_prune)
+        (version, document), cache, position = self._write(add_and_prune)
         if updates_kept:
-            self._give_space_back()
-        return memory.keep(name, version, document, position)
+            self._compact()
+        return cache.keep(name, version, document, position)
 
     def delete(
         self, name: str, version: int | str | range | None = None, *, expected: Expected = None, force: bool = False
     ) -> None:
         """Delete a version or a range of them, by default the whole model, which needs `force` if it has an alias."""
-        self._write(lambda to: rows.remove(to, name, version, expected, force))
-        self._give_space_back()
+        self._write(lambda connection: rows.remove(connection, name, version, expected, force))
+        self._compact()
 
     def move_alias(self, name: str, alias: str, version: int | str, *, expected: Expected = None) -> int:
-        """`expected` is of the version that the alias has now."""
-        return self._write(lambda to: aliases.move(to, name, alias, version, expected))[0]
+        """Point an alias at a version, and return its number. `expected` applies to the alias's present version."""
+        number, _, _ = self._write(lambda connection: aliases.move(connection, name, alias, version, expected))
+        return number
 
     def delete_alias(self, name: str, alias: str, *, expected: Expected = None) -> None:
-        self._write(lambda to: aliases.remove(to, name, alias, expected))
+        """Delete an alias. `expected` applies to the version that it points at."""
+        self._write(lambda connection: aliases.remove(connection, name, alias, expected))
 
     def aliases(self, name: str) -> dict[str, int]:
+        """Return a model's aliases, each with the version that it points at."""
         with self._database.reading() as connection:
             return aliases.of_model(connection, name)
 
     def list_models(self, limit: int, cursor: str | None = None) -> Page:
-        """The summary of each model's newest version, in the byte order of the names."""
+        """List the summary of each model's newest version, in the byte order of the names."""
         with self._database.reading() as connection:
             return pages.of_models(connection, limit, cursor)
 
     def list_versions(self, name: str, limit: int, cursor: str | None = None) -> Page:
-        """The summaries of a model's versions, oldest first."""
+        """List the summaries of a model's versions, oldest first."""
         with self._database.reading() as connection:
-            rows.newest(connection, name)
+            rows.newest(connection, name)  # Raises if there is no such model.
             return pages.of_versions(connection, name, limit, cursor)
 
     def versions(self, name: str) -> list[int]:
+        """Return the numbers of a model's versions, oldest first."""
         with self._database.reading() as connection:
             return rows.numbers(connection, name)
 
     def newest(self, *, fresh: bool = False) -> dict[str, int]:
-        """Every model's newest version, as of the last catch-up. `fresh` tries one first, and may block."""
+        """Return each model's newest version number from the cache. `fresh` tries the database first, and may block."""
         if fresh:
             with suppress(StorageError):
                 self._catch_up()
-        return self._memory.newest()
+        return self._cache.newest()
 
-    def _give_space_back(self) -> None:
+    def _compact(self) -> None:
+        """Shrink an SQLite file, if deletes have left much of it free."""
         if self._database.watch:
             sqlite.compact(self._database.location)
 
@@ -161,82 +172,97 @@ class Registry(Generic[M]):
             schema.upgrade(connection)
 
     def _tidy(self) -> None:
+        """Upgrade a database that was restored in an older format, and delete the expired streams."""
         with self._database.reading() as connection:
             is_old = schema.format_of(connection) < schema.FORMAT  # An earlier release's backup was restored.
         if is_old:
             self._upgrade()
         self.streams.delete_expired()
 
-    def _write(self, change: Callable[[Connection], T]) -> tuple[T, Memory[M], Position]:
-        """Make a change and take it into memory. Readers go on meanwhile, as it is not yet acknowledged."""
+    def _write(self, change: Callable[[Connection], T]) -> tuple[T, ModelCache[M], Position]:
+        """Make a change in one transaction, and then apply it to the cache.
+
+        Return the change's result, the cache, and the write's position in the log. Readers go on using the cache
+        meanwhile, as the write is not yet acknowledged.
+        """
         try:
             with self._database.writing() as connection:
-                # Also where this process cannot watch the file, as others may.
+                # Stamp the file even if this process cannot read its state, as others may.
                 stamp = sqlite.stamp(connection) if self._database.watch else 0
-                if before := self._mark():
-                    if before not in self._seen:
+                before = self._file_state()
+                if before:
+                    if before not in self._current_states:
                         self._apply(*self._read_changes(connection))
-                    self._seen = before, before._replace(stamp=stamp)
+                    # The cache counts as current both before and after the commit, so readers need not wait for it.
+                    self._current_states = before, before._replace(stamp=stamp)
                 result = change(connection)
-                memory, latest = self._read_changes(connection)
+                cache, latest = self._read_changes(connection)
                 changes.forget_up_to(connection, latest.position.revision - self._timing.logged_writes)
         except BaseException:
-            self._seen = self._seen[:1]  # If it was committed after all, memory lacks it.
+            self._current_states = self._current_states[:1]  # If it was committed after all, the cache lacks it.
             raise
-        return result, self._apply(memory, latest), latest.position
+        return result, self._apply(cache, latest), latest.position
 
-    def _mark(self) -> Mark | None:
-        """Exact within a transaction, when nobody else can commit."""
-        if not (watch := self._database.watch):
+    def _file_state(self) -> FileState | None:
+        """Return the state of the SQLite file, if there is one.
+
+        It is exact within a transaction, when nobody else commits.
+        """
+        watch = self._database.watch
+        if not watch:
             return None
         watch.follow()
-        return watch.mark()
+        return watch.state()
 
     def _fetch(self, name: str, version: int | str | None) -> Stored[M]:
+        """Read a version that the cache lacks from the database, and cache it."""
         with self._database.reading() as connection:
-            memory, latest = self._read_changes(connection)
+            cache, latest = self._read_changes(connection)
             number, document = rows.find(connection, name, version)
-        return self._apply(memory, latest).keep(name, number, document, latest.position)
+        return self._apply(cache, latest).keep(name, number, document, latest.position)
 
     def _poll(self) -> None:
-        cut_off = False
+        """Catch up with the database at intervals until the registry is closed, and log each outage once."""
+        is_unreachable = False
         while not self._closed.wait(self._timing.poll_seconds):
             try:
                 self._catch_up()
                 self._tidy()
             except StorageError as error:
-                if not cut_off:
+                if not is_unreachable:
                     _log.warning("Serving models from memory alone. %s", error)
-                cut_off = True
+                is_unreachable = True
             else:
-                if cut_off:
+                if is_unreachable:
                     _log.info("The database at %s is back.", self.location)
-                cut_off = False
+                is_unreachable = False
 
     def _catch_up(self) -> None:
-        before = self._mark()
+        """Read the writes that the cache has missed, and apply them."""
+        before = self._file_state()
         with self._database.reading() as connection:
-            mark = self._mark()
-            memory, latest = self._read_changes(connection)
-        self._apply(memory, latest)
+            state = self._file_state()
+            cache, latest = self._read_changes(connection)
+        self._apply(cache, latest)
         # If another file was moved into place meanwhile, it is not known which of them was read.
-        if mark and before and mark.inode == before.inode and mark not in self._seen:
-            self._seen = (mark,)
+        if state and before and state.inode == before.inode and state not in self._current_states:
+            self._current_states = (state,)
 
-    def _read_changes(self, connection: Connection) -> tuple[Memory[M], Changes]:
-        """The changes, and the memory that they continue. Absorb them only once the transaction has ended."""
-        memory = self._memory
-        return memory, changes.read(connection, memory.position, self._budget)
+    def _read_changes(self, connection: Connection) -> tuple[ModelCache[M], Changes]:
+        """Return the cache and the changes that it lacks. Apply them only once the transaction has ended."""
+        cache = self._cache
+        return cache, changes.read(connection, cache.position, self._budget)
 
-    def _apply(self, memory: Memory[M], latest: Changes) -> Memory[M]:
+    def _apply(self, cache: ModelCache[M], latest: Changes) -> ModelCache[M]:
+        """Apply the changes to the cache, or for a reload to a new one, and return the cache that has them."""
         if not latest.is_reload:
-            memory.apply(latest)
-            return memory
-        fresh = Memory(memory.load, self._budget)
+            cache.apply(latest)
+            return cache
+        fresh = ModelCache(cache.load, self._budget)
         fresh.apply(latest)
-        with self._replacing_memory:
+        with self._replacing_cache:
             # Several threads may reload at once; the one that read last wins.
-            current = self._memory
-            if current is memory or (current.position and current.position < latest.position):
-                self._memory = fresh
+            current = self._cache
+            if current is cache or (current.position and current.position < latest.position):
+                self._cache = fresh
         return fresh

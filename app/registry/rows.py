@@ -1,4 +1,4 @@
-"""Finding, adding and deleting versions inside a transaction."""
+"""Find, add and delete the versions of models. Each function runs inside a transaction."""
 
 import json
 from collections.abc import Callable
@@ -11,12 +11,14 @@ from app.registry.conditions import Expected, check_expected
 from app.registry.schema import MAX_NAME_LENGTH, MAX_VERSION, aliases, is_storable, models, streams, versions
 from mahal.errors import InUseError, InvalidOptionError, NotFoundError, quoted
 
+# Takes a new version's number, and returns its document and its summary.
 Build = Callable[[int], tuple[bytes, dict[str, Any]]]
 # As `json.dumps` writes it in a summary. Within a user's text, the quotes would be escaped.
 _MADE_BY_UPDATE = '"action": "update"'
 
 
 def newest(connection: Connection, name: str) -> int:
+    """Return the number of a model's newest version. Raise if there is no such model."""
     query = select(models.c.newest).where(models.c.name == name)
     version: int | None = connection.scalar(query) if is_storable(name) else None
     if version is None:
@@ -25,19 +27,22 @@ def newest(connection: Connection, name: str) -> int:
 
 
 def numbers(connection: Connection, name: str) -> list[int]:
+    """Return the numbers of a model's versions, oldest first."""
     newest(connection, name)
     query = select(versions.c.version).where(versions.c.name == name).order_by(versions.c.version)
     return list(connection.scalars(query))
 
 
 def resolve(connection: Connection, name: str, version: int | str | None) -> int:
-    """The number of a version that exists: by default the newest, or that of an alias."""
-    latest, query = newest(connection, name), select(versions.c.version).where(versions.c.name == name)
+    """Return the version number that a number, an alias or None (the newest) stands for. Raise if there is none."""
+    latest = newest(connection, name)
+    query = select(versions.c.version).where(versions.c.name == name)
     if version is None:
         return latest
     if isinstance(version, str):
         target = select(aliases.c.version).where(aliases.c.name == name, aliases.c.alias == version)
-        if number := connection.scalar(query.where(versions.c.version.in_(target))):
+        number = connection.scalar(query.where(versions.c.version.in_(target)))
+        if number:
             return int(number)
         raise NotFoundError(
             f"Model {quoted(name)} has no alias {quoted(version)}. PUT one, or give the version's number."
@@ -52,12 +57,14 @@ def resolve(connection: Connection, name: str, version: int | str | None) -> int
 
 
 def find(connection: Connection, name: str, version: int | str | None) -> tuple[int, bytes]:
+    """Return a version's number and its document."""
     number = resolve(connection, name, version)
     query = select(versions.c.document).where(versions.c.name == name, versions.c.version == number)
     return number, connection.execute(query).scalar_one()
 
 
 def add(connection: Connection, name: str, build: Build, expected: Expected) -> tuple[int, bytes]:
+    """Insert the model's next version, and return its number and its document."""
     if not is_storable(name):
         raise InvalidOptionError(
             f"The name {quoted(name)} cannot be stored. Use 1 to {MAX_NAME_LENGTH} printable characters."
@@ -71,7 +78,8 @@ def add(connection: Connection, name: str, build: Build, expected: Expected) -> 
         {"name": name, "version": version, "summary": json.dumps(summary), "document": document},
     )
     save = update(models).where(models.c.name == name) if model else insert(models).values(name=name)
-    connection.execute(save.values(last_version=version, newest=version, revision=changes.record(connection)))
+    revision = changes.record(connection)
+    connection.execute(save.values(last_version=version, newest=version, revision=revision))
     return version, document
 
 
@@ -84,15 +92,13 @@ def remove(
     """
     chosen: ColumnElement[bool] = true()
     if version is not None:
-        span = version if isinstance(version, range) else range(at := resolve(connection, name, version), at + 1)
-        first, last = min(span.start, MAX_VERSION), min(span.stop - 1, MAX_VERSION)
+        if isinstance(version, range):
+            first = min(version.start, MAX_VERSION)
+            last = min(version.stop - 1, MAX_VERSION)
+        else:
+            first = last = resolve(connection, name, version)
         chosen = versions.c.version.between(first, last)
-        query = select(aliases).where(aliases.c.name == name, aliases.c.version.between(first, last))
-        if held := connection.execute(query.order_by(aliases.c.alias)).first():
-            raise InUseError(
-                f"Version {held.version} of {quoted(name)} has the alias {quoted(held.alias)}. "
-                "Move or delete the alias first, or leave that version out."
-            )
+        _require_no_alias_between(connection, name, first, last)
     elif not force:
         _require_no_alias(connection, name)
     check_expected(name, newest(connection, name), expected)
@@ -103,12 +109,24 @@ def remove(
 
 
 def prune_updates(connection: Connection, name: str, n_kept: int) -> None:
-    """Of the versions that updates made, delete all but the newest few and those with an alias."""
+    """Delete the versions that updates made, except for the newest `n_kept` and those with an alias."""
     is_update = versions.c.summary.contains(_MADE_BY_UPDATE)
     updates = select(versions.c.version).where(versions.c.name == name, is_update).order_by(versions.c.version.desc())
-    if last := connection.scalar(updates.offset(n_kept).limit(1)):
+    last = connection.scalar(updates.offset(n_kept).limit(1))
+    if last:
         has_alias = versions.c.version.in_(select(aliases.c.version).where(aliases.c.name == name))
         _delete(connection, name, and_(is_update, versions.c.version <= last, ~has_alias))
+
+
+def _require_no_alias_between(connection: Connection, name: str, first: int, last: int) -> None:
+    """Raise if one of the versions from `first` to `last` has an alias."""
+    query = select(aliases).where(aliases.c.name == name, aliases.c.version.between(first, last))
+    found = connection.execute(query.order_by(aliases.c.alias)).first()
+    if found:
+        raise InUseError(
+            f"Version {found.version} of {quoted(name)} has the alias {quoted(found.alias)}. "
+            "Move or delete the alias first, or leave that version out."
+        )
 
 
 def _require_no_alias(connection: Connection, name: str) -> None:
@@ -124,14 +142,16 @@ def _require_no_alias(connection: Connection, name: str) -> None:
 
 
 def _delete(connection: Connection, name: str, chosen: ColumnElement[bool]) -> None:
-    """The model's streams and aliases go with its last version."""
+    """Delete the chosen versions, and log the write. The model's streams and aliases go with its last version."""
     own = versions.c.name == name
-    if not (doomed := connection.scalars(select(versions.c.version).where(own, chosen).limit(2)).all()):
+    # The log only needs to know whether one version goes or several.
+    first_two = connection.scalars(select(versions.c.version).where(own, chosen).limit(2)).all()
+    if not first_two:
         return
     connection.execute(delete(versions).where(own, chosen))
     remaining = connection.scalar(select(func.max(versions.c.version)).where(own))
     if remaining is None:
         connection.execute(delete(streams).where(streams.c.model == name))
         connection.execute(delete(aliases).where(aliases.c.name == name))
-    revision = changes.record(connection, deleted=(name, doomed[0] if len(doomed) == 1 else None))
+    revision = changes.record(connection, deleted=(name, first_two[0] if len(first_two) == 1 else None))
     connection.execute(update(models).where(models.c.name == name).values(newest=remaining, revision=revision))

@@ -1,4 +1,4 @@
-"""The tables, and the number of their format."""
+"""Define the database's tables, and upgrade a database to the present format."""
 
 from sqlalchemy import (
     BigInteger,
@@ -82,7 +82,7 @@ writes = Table(
 
 
 def is_storable(name: str) -> bool:
-    """Whether both databases can hold this name. NUL and lone surrogates are not printable."""
+    """Return whether both databases can hold this name. NUL and lone surrogates are not printable."""
     return 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()
 
 
@@ -103,11 +103,14 @@ def upgrade(connection: Connection) -> None:
 
 
 def format_of(connection: Connection) -> int:
+    """Return the number of the database's format."""
     return int(connection.execute(select(formats.c.format)).scalar_one())
 
 
 def check_format(connection: Connection) -> None:
-    if (found := format_of(connection)) > FORMAT:
+    """Raise if a later release has upgraded the database."""
+    found = format_of(connection)
+    if found > FORMAT:
         raise StorageError(
             f"The database has format {found}, and this release knows only formats up to {FORMAT}. "
             "Upgrade mahalanobis-service, or use another database."

@@ -1,4 +1,4 @@
-"""What is particular to SQLite: its locks, and a cheap way to see other processes' writes of models."""
+"""Handle what is particular to SQLite: its locks, and a cheap way to see other processes' writes of models."""
 
 import io
 import os
@@ -32,22 +32,25 @@ _BEGIN_WRITE = (
 _HEADER = struct.Struct(">18xB41xI")
 _ROLLBACK_JOURNAL = 1
 # A rewrite copies what is in use, so it waits until it frees as much. Until then, later writes fill the free pages.
-_FREE_SHARE, _FREE_BYTES = 0.5, 2**18
+_FREE_SHARE = 0.5
+_FREE_BYTES = 2**18
 _SIZE_PRAGMAS = "freelist_count", "page_count", "page_size"
 
 
-class Mark(NamedTuple):
-    """One state of the models in one file."""
+class FileState(NamedTuple):
+    """A state of the models in a file: which file it is, and the stamp that the last write of a model left."""
 
     inode: int
     stamp: int
 
 
 def memory_engine() -> Engine:
+    """Create an engine for a database in memory, which lives in its one connection."""
     return create_engine("sqlite://", creator=partial(_connect, ":memory:"), poolclass=StaticPool)
 
 
 def file_engine(path: Path) -> Engine:
+    """Create an engine that opens the file anew for each transaction."""
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise StorageError(
             f"The database's folder {path.parent} is missing or not writable. "
@@ -81,9 +84,10 @@ def begin(connection: Connection, *, write: bool, wait: float) -> None:
 
 
 def stamp(connection: Connection) -> int:
-    """Make this transaction's commit show in the file's header. Streams do not, so they disturb no other score.
+    """Write a new stamp to the file's header, so that other processes notice this commit, and return it.
 
-    The stamp is random, as a restored file would count the same numbers again.
+    Writes of streams leave no stamp, so they disturb no other score. The stamp is random, as a restored file would
+    count the same numbers again.
     """
     number = secrets.randbits(31)
     connection.exec_driver_sql(f"PRAGMA user_version = {number}")
@@ -94,8 +98,8 @@ def compact(path: str) -> None:
     """Rewrite the file once much of it is free. If it is busy or the disk is full, a later delete tries again."""
     with suppress(sqlite3.Error), closing(_connect(path)) as driver:
         driver.execute("PRAGMA busy_timeout = 2000")
-        free, total, size = (driver.execute(f"PRAGMA {each}").fetchone()[0] for each in _SIZE_PRAGMAS)
-        if free > max(_FREE_SHARE * total, _FREE_BYTES / size):
+        n_free, n_pages, page_size = (driver.execute(f"PRAGMA {each}").fetchone()[0] for each in _SIZE_PRAGMAS)
+        if n_free > max(_FREE_SHARE * n_pages, _FREE_BYTES / page_size):
             driver.execute("VACUUM")
 
 
@@ -107,7 +111,7 @@ def _header_of(file: io.FileIO) -> bytes:
 
 
 class CommitWatch:
-    """Tells in a microsecond, and with none of SQLite's locks, whether anyone has committed a new `stamp`."""
+    """A reader of the file's header, which sees a new `stamp` in a microsecond and takes none of SQLite's locks."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -115,16 +119,17 @@ class CommitWatch:
         self._file: io.FileIO | None = None
         self._inode = 0
 
-    def mark(self) -> Mark | None:
-        """None when it cannot be had."""
+    def state(self) -> FileState | None:
+        """Return the file's state, or None if it is not open, is still empty, or uses a write-ahead log."""
         with self._lock:
             if self._file is None:
                 return None
-            header, inode = _header_of(self._file), self._inode
+            header = _header_of(self._file)
+            inode = self._inode
         if len(header) < _HEADER.size:
             return None
         write_version, number = _HEADER.unpack(header)
-        return Mark(inode, number) if write_version == _ROLLBACK_JOURNAL else None
+        return FileState(inode, number) if write_version == _ROLLBACK_JOURNAL else None
 
     def follow(self) -> None:
         """Watch the file that is at the path now, as a restore may have moved another there.
@@ -132,8 +137,11 @@ class CommitWatch:
         Closing a file drops all of this process's locks on it, so one that is still in place stays open.
         """
         with suppress(OSError), self._lock:
-            if (inode := self._path.stat().st_ino) != self._inode:
-                old, self._file, self._inode = self._file, io.FileIO(self._path), inode
+            inode = self._path.stat().st_ino
+            if inode != self._inode:
+                old = self._file
+                self._file = io.FileIO(self._path)
+                self._inode = inode
                 if old:
                     old.close()
 

@@ -1,4 +1,4 @@
-"""The states of streams, which are opaque bytes. They are never cached, as any process may advance one."""
+"""Store the states of streams, which are opaque bytes. They are never cached, as any process may advance one."""
 
 import math
 import time
@@ -15,6 +15,8 @@ from mahal.errors import InvalidOptionError, TooLargeError, quoted
 
 @dataclass(frozen=True)
 class StreamLimits:
+    """Limits on the number of streams, on the `size` of a state in bytes, and on how long one may go unused."""
+
     in_all: float = math.inf
     per_model: float = math.inf
     size: float = math.inf
@@ -25,13 +27,14 @@ NO_LIMITS = StreamLimits()
 
 
 class Streams:
-    """Thread-safe. Every method may block."""
+    """A store of each stream's state, by model and name. It is thread-safe, and every method may block."""
 
     def __init__(self, database: Database, limits: StreamLimits) -> None:
-        self._database, self._limits = database, limits
+        self._database = database
+        self._limits = limits
 
     def read(self, model: str, name: str) -> bytes | None:
-        """None for a stream that has not begun, or has expired."""
+        """Return a stream's state, or None if it has not begun or has expired."""
         with self._database.reading() as connection:
             state: bytes | None = connection.scalar(
                 select(streams.c.state).where(_named(model, name), ~self._expired())
@@ -39,14 +42,18 @@ class Streams:
         return state
 
     def swap(self, model: str, version: int, name: str, old: bytes | None, new: bytes) -> bool:
-        """Store `new` durably, unless the state is no longer `old`, or the version that made it has been deleted."""
+        """Replace the state `old` with `new` durably, and return whether that was done.
+
+        It is not done if the state is no longer `old`, or if the `version` that made the new one has been deleted.
+        """
         if len(new) > self._limits.size:
             raise TooLargeError(
                 f"Stream {quoted(name)} would hold {len(new):,} bytes, over the limit of {self._limits.size:,}. "
                 "Spread the groups over several streams, try other versions under another stream's name, "
                 "or raise MAHAL_MAX_STREAM_BYTES."
             )
-        which, values = _named(model, name), {"state": new, "used_at": time.time()}
+        which = _named(model, name)
+        values = {"state": new, "used_at": time.time()}
         with self._database.writing() as connection:
             schema.check_format(connection)
             # Numbers are never reused, so this also keeps a deleted model's rows from a new one of its name.
@@ -63,18 +70,19 @@ class Streams:
             return True
 
     def reset(self, model: str, name: str) -> None:
+        """Delete a stream's state. Raise if there is no such model."""
         with self._database.writing() as connection:
             rows.newest(connection, model)
             connection.execute(delete(streams).where(_named(model, name)))
 
     def list(self, model: str, limit: int, cursor: str | None = None) -> Page:
-        """Each stream's name, last use and size, in the byte order of the names."""
+        """List each stream's name, last use and size, in the byte order of the names."""
         with self._database.reading() as connection:
             rows.newest(connection, model)
             return pages.of_streams(connection, and_(streams.c.model == model, ~self._expired()), limit, cursor)
 
     def delete_expired(self) -> None:
-        """Looks first, so that an idle service takes no write lock."""
+        """Delete the expired streams. It looks for them first, so that an idle service takes no write lock."""
         with self._database.reading() as connection:
             has_expired = connection.scalar(select(exists().where(self._expired())))
         if has_expired:
@@ -85,6 +93,7 @@ class Streams:
         return streams.c.used_at < time.time() - self._limits.expiry_seconds
 
     def _require_room(self, connection: Connection, model: str) -> None:
+        """Raise if one more stream would pass the model's limit or the service's."""
         counts = select(func.count().filter(streams.c.model == model), func.count()).select_from(streams)
         own, in_all = connection.execute(counts).one()
         for count, most, holder, setting in (
@@ -99,6 +108,7 @@ class Streams:
 
 
 def _named(model: str, name: str) -> ColumnElement[bool]:
+    """Return the SQL condition that selects one stream. Raise if its names cannot be stored."""
     if not (is_storable(model) and is_storable(name)):
         raise InvalidOptionError(
             f"The stream {quoted(name)} of {quoted(model)} cannot be stored. "

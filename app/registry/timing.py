@@ -1,18 +1,18 @@
-"""How long the registry waits for its database, and how far behind it may fall."""
+"""Set how long the registry waits for its database, and how far behind it may fall."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Timing:
-    """docs/storage.md states what follows from these."""
+    """The registry's intervals and timeouts. docs/storage.md states what follows from them."""
 
-    # Between looks for other processes' writes.
+    # The time between looks for other processes' writes.
     poll_seconds: float = 0.25
-    # For a lock on the database.
+    # The longest waits for a lock on the database.
     read_seconds: float = 1.0
     write_seconds: float = 5.0
-    # For any answer from PostgreSQL.
+    # The longest wait for any answer from PostgreSQL.
     silence_seconds: float = 4.0
     # A process that has missed more writes than this reloads its models.
     logged_writes: int = 10_000

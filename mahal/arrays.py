@@ -1,4 +1,4 @@
-"""Array types, and passes over rows that stay in the processor's cache."""
+"""Define the array types, and helpers that pass over rows in blocks small enough for the processor's cache."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +18,7 @@ FEWEST_BLOCK_ROWS = 512
 
 
 def blocks(rows: Floats, fewest: int = FEWEST_BLOCK_ROWS) -> Iterator[slice]:
+    """Return slices that split (n, p) rows into blocks of about `BLOCK_CELLS` cells, and of `fewest` rows or more."""
     n, p = rows.shape
     step = max(fewest, BLOCK_CELLS // max(p, 1))
     return (slice(start, start + step) for start in range(0, n, step))
@@ -25,19 +26,22 @@ def blocks(rows: Floats, fewest: int = FEWEST_BLOCK_ROWS) -> Iterator[slice]:
 
 @contextmanager
 def small_buffers() -> Iterator[None]:
-    """NumPy copies short rows through its buffer to broadcast over them, which adds a fifth to a pass over blocks."""
+    """Shrink NumPy's ufunc buffer for the length of the block.
+
+    NumPy copies short rows through that buffer to broadcast over them, which adds a fifth to a pass over blocks.
+    """
     with np.errstate():  # It restores the size.
         np.setbufsize(FEWEST_BLOCK_ROWS)
         yield
 
 
 def deviations(rows: Floats, centre: Floats) -> Floats:
-    """Centred rows as a (p, n) array, the layout in which NumPy is fastest when p is small."""
+    """Subtract a (p,) centre from (n, p) rows, and return them as (p, n), which is fastest when p is small."""
     return np.subtract(rows.T, centre[:, None], order="C" if len(centre) <= 32 else "K")
 
 
 def project(rows: Floats, centre: Floats, directions: Floats) -> Floats:
-    """(n, k) coordinates of the centred rows along (k, p) directions."""
+    """Return the (n, k) coordinates of (n, p) rows along (k, p) directions, measured from the (p,) centre."""
     coordinates = np.empty((len(directions), len(rows)))
     for block in blocks(rows):
         coordinates[:, block] = directions @ deviations(rows[block], centre)
@@ -45,6 +49,7 @@ def project(rows: Floats, centre: Floats, directions: Floats) -> Floats:
 
 
 def column_squares(columns: Floats) -> Floats:
+    """Return the (n,) sums of squares of the columns of a (p, n) array."""
     squares: Floats = (
         np.vecdot(columns.T, columns.T) if columns.shape[1] < 16 else np.einsum("ij,ij->j", columns, columns)
     )
@@ -52,28 +57,37 @@ def column_squares(columns: Floats) -> Floats:
 
 
 def evenly_spaced(n: int, count: int) -> Indices:
-    """`count` positions among n (all of them when n is smaller), each in the middle of its share."""
+    """Return `count` positions among n, each in the middle of an equal stretch, or all if n is smaller."""
     count = min(n, count)
     return (2 * np.arange(count) + 1) * n // (2 * count)
 
 
 def smallest(values: Floats, count: int) -> Mask:
-    """Marks exactly `count` of the smallest values."""
+    """Return an (n,) mask of exactly `count` of the smallest among (n,) values. Of tied ones, the last are kept."""
     limit = np.partition(values, count - 1)[count - 1]
     chosen: Mask = values <= limit
-    if surplus := np.count_nonzero(chosen) - count:
+    surplus = np.count_nonzero(chosen) - count
+    if surplus:
         chosen[np.flatnonzero(values == limit)[:surplus]] = False
     return chosen
 
 
 def representatives(squares: Floats, p: int, most: int = 5000) -> Indices:
-    """Enough rows for a covariance, spread evenly over the ranks of their distances, which no order or unit changes."""
-    return np.argsort(squares)[evenly_spaced(len(squares), max(most, 20 * p))]
+    """Return the positions of enough rows for a covariance of p features.
+
+    They are spread evenly over the ranks of the (n,) squared distances, which no order of rows or unit changes.
+    """
+    ranks = evenly_spaced(len(squares), max(most, 20 * p))
+    return np.argsort(squares)[ranks]
 
 
 def shortest_intervals(values: Floats, size: int) -> tuple[Floats, Floats]:
-    """The centre and the radius, each (k, 1), of the shortest interval that holds `size` of a line's (k, n) values."""
+    """Find the shortest interval that holds `size` values, in each row of a (k, n) array.
+
+    Return the intervals' centres and radii, each of shape (k, 1).
+    """
     ordered = np.sort(values)
     widths = ordered[:, size - 1 :] - ordered[:, : values.shape[1] - size + 1]
     radius = widths.min(axis=1, keepdims=True) / 2
-    return np.take_along_axis(ordered, widths.argmin(axis=1, keepdims=True), axis=1) + radius, radius
+    start = np.take_along_axis(ordered, widths.argmin(axis=1, keepdims=True), axis=1)
+    return start + radius, radius

@@ -1,4 +1,7 @@
-"""The options as Python keywords, for type checkers and editors. `mahal.options` validates and describes them."""
+"""Declare the options as Python keywords, for type checkers and editors.
+
+`mahal.options` validates and describes them.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict

@@ -1,4 +1,4 @@
-"""The options of each use case. The query string, the OpenAPI document and the command line all come from these.
+"""Define the options of each use case, for the query string, the OpenAPI document and the command line alike.
 
 This module loads no numerical library, so that `mahal --help` stays quick.
 """
@@ -16,12 +16,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from mahal.errors import InvalidOptionError, listed, quoted
 
-# Each method is the module of that name in `mahal.covariance`.
 Method = Literal["mcd", "classical", "shrinkage", "student", "pca"]
 SearchName = Literal["fast", "sklearn"]
 Cutoff = Literal["chi2_corrected", "chi2", "empirical", "fitted"]
 Metric = Literal["mahalanobis", "euclidean", "manhattan", "standardized", "cosine", "hamming", "kl"]
-DEFAULT_ALPHA, SERIES_ALPHA = 0.025, 0.001
+DEFAULT_ALPHA = 0.025
+SERIES_ALPHA = 0.001
 MOST_COMPONENTS = 200
 DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
 TableFormat = Literal["json", "csv", "arrow", "parquet"]
@@ -31,7 +31,7 @@ Chart = Literal["ellipse", "distance", "qq", "dd", "contributions", "timeline", 
 
 
 def split_list(value: object) -> object:
-    """Text is a comma-separated list, with double quotes around an item that holds a comma."""
+    """Split text at its commas, except within double quotes. Return any other value as it is."""
     if not isinstance(value, str):
         return value
     try:
@@ -41,22 +41,27 @@ def split_list(value: object) -> object:
 
 
 def joined(items: Iterable[str], separator: str = ",") -> str:
-    """With double quotes around an item that holds one or the separator, so that different items never join alike."""
+    """Join the items, quoting each that holds the separator or a double quote, so that no two lists join alike."""
     mark = separator.strip()
-    return separator.join(
-        '"' + each.replace('"', '""') + '"' if mark in each or '"' in each else each for each in items
-    )
+
+    def escape(item: str) -> str:
+        return '"' + item.replace('"', '""') + '"' if mark in item or '"' in item else item
+
+    return separator.join(map(escape, items))
 
 
 def _as_list_text(value: object) -> object:
-    """Text may be one name that holds a comma, which only the table can tell. So a list becomes text too."""
+    """Turn a list of names into comma-separated text.
+
+    Text is not split instead, as it may be one name that holds a comma, which only the table can tell.
+    """
     if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
         return value[0] if len(value) == 1 else joined(value) or None
     return value
 
 
 def _as_texts(value: object) -> object:
-    """Codes may be given as numbers."""
+    """Turn numbers into text, as missing codes may be given either way."""
     if isinstance(value, list | tuple):
         return [_as_texts(each) for each in value]
     return str(value) if isinstance(value, int | float) else value
@@ -78,33 +83,37 @@ class Options(BaseModel):
         fields: Mapping[str, Any] | None = None,
         defaults: Iterable[tuple[str, Any]] = (),
     ) -> Self:
-        """From name and text pairs, as in a query string, and from the typed fields of a JSON body.
+        """Validate options given as pairs of a name and its text, as in a query string, or as typed JSON `fields`.
 
-        `defaults` take the place of the usual ones.
+        `defaults` take the place of the usual ones. An option that is given twice must have the same value both times,
+        except that a repeated list in `raw_options` is extended.
         """
         given: dict[str, Any] = {}
         for name, text in raw_options:
             if name in given and cls.is_list(name):
                 text = f"{given[name]},{text}"
             elif given.get(name, text) != text:
-                raise _twice(name)
+                raise _given_twice_error(name)
             given[name] = text
         fields = {name: value for name, value in (fields or {}).items() if value is not None}
         options = cls._validated(dict(defaults) | given | fields)
-        if twice := given.keys() & fields.keys():
+        twice = given.keys() & fields.keys()
+        if twice:
+            # Text and typed values can be compared only once both are validated.
             other = cls._validated(dict(defaults) | fields | given)
             for name in twice:
                 if getattr(options, name) != getattr(other, name):
-                    raise _twice(name)
+                    raise _given_twice_error(name)
         return options
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
-        """From a Python caller's keywords, where None stands for the default."""
+        """Validate a Python caller's keywords, where None stands for the default."""
         return cls.parse(fields=keywords) if keywords else _defaults(cls)
 
     @classmethod
     def either(cls, options: Self | None, keywords: Mapping[str, Any]) -> Self:
+        """Return the options object, or else the options in the keywords. Raise if both are given."""
         if options and keywords:
             raise InvalidOptionError(
                 f"Options are given both as an object and as {listed(keywords)}. Give them one way."
@@ -113,10 +122,12 @@ class Options(BaseModel):
 
     @classmethod
     def is_list(cls, name: str) -> bool:
+        """Return whether the option with this name takes a list."""
         return name in cls.model_fields and get_origin(cls.model_fields[name].annotation) is tuple
 
     @classmethod
     def _validated(cls, values: Mapping[str, Any]) -> Self:
+        """Build the options, and raise `InvalidOptionError` for an unknown name or a bad value."""
         for name in values:
             if name not in cls.model_fields:
                 guesses = get_close_matches(name[:60], cls.model_fields, 1)
@@ -129,7 +140,7 @@ class Options(BaseModel):
 
 
 def refusal_of(problem: Mapping[str, Any]) -> InvalidOptionError:
-    """From one of pydantic's errors."""
+    """Turn one of pydantic's validation errors into an error that names the option."""
     if not problem["loc"]:
         return InvalidOptionError(problem["msg"].removeprefix("Value error, "))
     if problem["type"] == "extra_forbidden":
@@ -139,18 +150,20 @@ def refusal_of(problem: Mapping[str, Any]) -> InvalidOptionError:
 
 
 def require_once(raw_options: Iterable[tuple[str, str]]) -> None:
+    """Raise if an option is given twice with different values."""
     given: dict[str, str] = {}
     for name, text in raw_options:
         if given.setdefault(name, text) != text:
-            raise _twice(name)
+            raise _given_twice_error(name)
 
 
 @cache
 def _defaults(kind: type[Options]) -> Any:
+    """Return the one shared instance of an options class that has all its defaults."""
     return kind()
 
 
-def _twice(name: str) -> InvalidOptionError:
+def _given_twice_error(name: str) -> InvalidOptionError:
     return InvalidOptionError(f"The option {quoted(name)} is given twice, with different values. Give it once.")
 
 
@@ -172,8 +185,9 @@ class TableOptions(Options):
 
     @property
     def label_columns(self) -> tuple[str, ...]:
-        """The columns that name rows, groups or times, and so are never features."""
-        return tuple(filter(None, map(self.__dict__.get, ("id", "group_by", "time"))))
+        """Return the columns that name rows, groups or times, and so are never features."""
+        given = self.__dict__  # Only some subclasses have these options.
+        return tuple(filter(None, (given.get("id"), given.get("group_by"), given.get("time"))))
 
 
 class CutoffOptions(Options):
@@ -214,7 +228,7 @@ class EstimateOptions(Options):
     seed: int = Field(0, ge=0, lt=2**32, description="The seed of search=sklearn. Default: 0.")
 
     @model_validator(mode="after")
-    def _suit_the_method(self) -> Self:
+    def _check_method_options(self) -> Self:
         if self.method not in (None, "auto", "mcd") and (self.support_fraction or self.search == "sklearn"):
             raise ValueError(f"support_fraction and search belong to method=mcd, not {self.method}. Drop them.")
         if self.components and (self.method not in (None, "auto", "pca") or self.support_fraction or self.search):
@@ -249,14 +263,14 @@ class ResultOptions(Options):
     )
 
     def named_after(self, data: object) -> Self:
-        """With the name of the file, if the data is a path and no source is given."""
+        """Return the options with the file's name as `source`, if the data is a path and no source is given."""
         if self.source is not None or not isinstance(data, str | os.PathLike):
             return self
         name = os.fsencode(Path(data).name).decode(errors="replace")  # A file's name need not be UTF-8.
         return self.model_copy(update={"source": name})
 
     @model_validator(mode="after")
-    def _suit_the_format(self) -> Self:
+    def _check_format_options(self) -> Self:
         if self.chart and self.format not in (None, "svg", "png"):
             raise ValueError(f"A chart cannot be drawn as {self.format}. Use format=svg or format=png.")
         if (self.keep or self.rows != "all") and (self.chart or self.format in ("html", "svg", "png")):
@@ -264,14 +278,28 @@ class ResultOptions(Options):
         return self
 
 
+# The only values, besides the default, that these options may have in the fit of a series.
+_ALLOWED_IN_A_SERIES = {
+    "method": ("auto", "classical"),
+    "cutoff": ("empirical",),
+    "transform": ("auto", "none"),
+    "incomplete": ("use",),
+    "components": (),
+    "support_fraction": (),
+    "search": (),
+    "lof": (),
+}
+
+
 # pydantic lists the fields of the last base first.
 class FitOptions(TableOptions, CutoffOptions, EstimateOptions):
     @model_validator(mode="after")
-    def _suit_a_series(self) -> Self:
-        allowed = {"method": ("auto", "classical"), "cutoff": ("empirical",), "transform": ("auto", "none")}
-        allowed |= {"incomplete": ("use",), "components": (), "support_fraction": (), "search": (), "lof": ()}
-        for name, values in allowed.items() if self.is_series else ():
-            if (value := self.__dict__.get(name)) not in (None, *values):
+    def _check_series_options(self) -> Self:
+        if not self.is_series:
+            return self
+        for name, allowed in _ALLOWED_IN_A_SERIES.items():
+            value = self.__dict__.get(name)
+            if value not in (None, *allowed):
                 raise ValueError(f"A series has one method and cutoff, so {name}={value} does not apply. Drop it.")
         return self
 
@@ -281,21 +309,27 @@ class FitOptions(TableOptions, CutoffOptions, EstimateOptions):
 
     @property
     def asks_for_mcd(self) -> bool:
+        """Return whether an option is given that only the minimum covariance determinant (MCD) has."""
         return bool(self.support_fraction or self.search)
 
     @property
     def is_automatic(self) -> bool:
-        """Naming a method, or with none a part of the textbook MCD, asks for the textbook."""
+        """Return whether the fit may choose its own method.
+
+        It may not if a method is named, or if an MCD option or a cutoff other than `fitted` implies the plain MCD.
+        """
         if self.method:
             return self.method == "auto"
         return not self.asks_for_mcd and self.cutoff in (None, "fitted")
 
     @property
     def chooses_transforms(self) -> bool:
+        """Return whether the fit decides for itself which columns to transform."""
         return self.transform == "auto" if self.transform else self.is_automatic
 
     @property
     def uses_gaps(self) -> bool:
+        """Return whether rows with missing cells take part in the fit."""
         return self.incomplete == "use" if self.incomplete else self.is_automatic
 
 
@@ -348,7 +382,7 @@ class MetricOptions(TableOptions):
     format: TableFormat | None = Field(None, description="The format of the result.")
 
     @model_validator(mode="after")
-    def _agree(self) -> Self:
+    def _check_combination(self) -> Self:
         given = {name for name, value in self if value is not None and not (isinstance(value, tuple) and not value)}
         for pair in ("to", "to_rows"), ("model", "covariance"), ("model", "features"), ("model", "exclude"):
             if given.issuperset(pair):

@@ -1,4 +1,4 @@
-"""What all results share: they have a JSON form and a table form."""
+"""Define what all results share: a JSON form, a table form, and the ways to write them."""
 
 import os
 import secrets
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class Result(ABC):
-    """`index` is that of the pandas frame that it came from, if any. `noun` names its file."""
+    """The base class of results, which can be written as JSON or as a table.
+
+    `index` is that of the pandas frame that the input came from, if any. `noun` names the result's file.
+    """
 
     formats: ClassVar[tuple[str, ...]] = get_args(TableFormat)
     noun: ClassVar[str] = "result"
@@ -30,22 +33,22 @@ class Result(ABC):
 
     @abstractmethod
     def to_document(self) -> dict[str, Any]:
-        """The JSON form, with arrays for its lists."""
+        """Return the JSON form as a dictionary, with NumPy arrays in place of lists."""
 
     @abstractmethod
     def to_columns(self) -> dict[str, Any]:
-        """The table form."""
+        """Return the table form, as a dictionary of columns."""
 
     @abstractmethod
     def metadata(self) -> dict[str, Any]:
-        """What the table form has no column for."""
+        """Return the values that the table form has no column for."""
 
     def to_arrow(self) -> pa.Table:
-        """The table form, with the rest in its schema's metadata."""
+        """Return the table form as an Arrow table, with the other values in its schema's metadata."""
         return to_arrow(self.to_columns(), self._metadata_texts())
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The table form, with the index of the input."""
+        """Return the table form as a pandas frame, with the index of the input."""
         table = to_arrow(self.to_columns(), {})
         frame: pd.DataFrame = table.to_pandas()
         for name, column in zip(table.column_names, table.columns, strict=True):
@@ -54,7 +57,7 @@ class Result(ABC):
         return frame if self.index is None else frame.set_axis(self._frame_index())
 
     def encode(self, form: str) -> bytes:
-        """The bytes that the service answers with, in one of `formats`."""
+        """Return the result in one of `formats`, as the bytes that the service would answer with."""
         if form == "json":
             return write_json(self.to_document())
         if form in get_args(TableFormat):
@@ -69,7 +72,7 @@ class Result(ABC):
         return self.index
 
     def _metadata_texts(self) -> dict[str, str]:
-        """Text stands as it is, and every other value as JSON."""
+        """Return the metadata as strings: text as it is, and every other value as JSON."""
         present = {name: value for name, value in self.metadata().items() if value is not None}
         return {
             name: value if isinstance(value, str) else write_json(value).decode() for name, value in present.items()
@@ -78,7 +81,10 @@ class Result(ABC):
 
 @dataclass(eq=False)
 class Whitened(Result):
-    """Rows in a model's own coordinates, where a row's length is its distance. NumPy takes it as its `data`."""
+    """Rows in a model's own coordinates, where a row's length is its distance.
+
+    `data` has shape (rows, columns), and is what `numpy.asarray` gives.
+    """
 
     noun = "whitened"
 
@@ -101,7 +107,7 @@ class Whitened(Result):
 
 
 def write_file(path: str | os.PathLike[str], content: bytes) -> None:
-    """A failed write does not cost the file that was there."""
+    """Write a file through a temporary one beside it, so that a failure leaves any earlier file intact."""
     target = Path(path)
     if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
         target.write_bytes(content)

@@ -1,4 +1,4 @@
-"""Names and numbers as people read them."""
+"""Format names and numbers for people to read."""
 
 import unicodedata
 
@@ -15,31 +15,35 @@ _SPELLINGS = ("e+0", "e"), ("e+", "e"), ("e-0", "e-"), ("-", "−"), ("nan", "n/
 
 
 def legible(value: object, room: int = 80) -> str:
-    """Users' text on one line, no wider than `room` letters. Long names often differ at the end, so that stays."""
+    """Return users' text on one line, no wider than `room` letters. A cut keeps the end, where names often differ."""
     text = str(value)
     if width(text[: room + 1]) > room or len(text) > room:
-        keep = max(int(room * min(len(text), room) / max(width(text[:room]), room)) - 1, 3)
-        text = f"{text[: keep - keep // 3]}…{text[-(keep // 3) :]}"
-    return "".join(" " if each.isspace() else "\ufffd" if _is_unprintable(each) else each for each in text)
+        n_fitting = int(room * min(len(text), room) / max(width(text[:room]), room))
+        n_kept = max(n_fitting - 1, 3)  # The ellipsis takes one place.
+        n_at_end = n_kept // 3
+        text = f"{text[: n_kept - n_at_end]}…{text[-n_at_end:]}"
+    return "".join(map(_printable, text))
 
 
 def width(text: str) -> float:
-    """Roughly, in letters of average width."""
-    return sum(
-        2 if unicodedata.east_asian_width(each) in "WF" else 1.6 if each in "MWmw@%" else 1.2 if each.isupper() else 1
-        for each in text
-    )
+    """Estimate the width of a text, in letters of average width."""
+    return sum(map(_character_width, text))
 
 
 def number(value: float, step: float = 0) -> str:
+    """Format one number, with enough digits to show a difference of `step`."""
     return numbers(np.array([value], float), np.array([step], float))[0]
 
 
 def numbers(values: Floats, steps: Floats) -> list[str]:
-    """Three digits or all whole ones, and more if it takes them to show a difference of a step."""
-    sizes = _magnitudes(values)
-    digits = np.minimum(np.maximum((sizes - _magnitudes(steps) + 1) * ((steps > 0) & (steps < np.inf)), 3), 16)
-    digits = np.where(sizes < 7, np.maximum(digits, sizes + 1), digits)
+    """Format (n,) values with three digits or all their whole ones, or more to show differences of the (n,) steps."""
+    exponents = _magnitudes(values)
+    has_step = (steps > 0) & (steps < np.inf)
+    digits_for_step = (exponents - _magnitudes(steps) + 1) * has_step
+    digits = np.minimum(np.maximum(digits_for_step, 3), 16)
+    # Below ten million, every whole digit is shown.
+    digits = np.where(exponents < 7, np.maximum(digits, exponents + 1), digits)
+    # Adding zero turns -0 into 0. One joined text is quicker to respell than many short ones.
     text = "\n".join(map(format, (values + 0.0).tolist(), _FORMATS[digits].tolist()))
     for old, new in _SPELLINGS:
         text = text.replace(old, new)
@@ -47,12 +51,13 @@ def numbers(values: Floats, steps: Floats) -> list[str]:
 
 
 def against(value: float, expected: float) -> str:
+    """Format a value beside its expected value, as in "12.3, expected 10.1"."""
     (own,), (other,) = told_apart(np.array([value], float), np.array([expected], float))
     return f"{own}, expected {other}"
 
 
 def told_apart(values: Floats, others: Floats) -> tuple[list[str], list[str]]:
-    """Pairs of numbers, each with the digits that show how the two differ."""
+    """Format two (n,) arrays, each pair of numbers with the digits that show how the two differ."""
     with np.errstate(invalid="ignore", over="ignore"):
         steps = np.abs(values - others) / 10
     steps[steps <= 1e-12 * np.abs(values)] = 0
@@ -61,10 +66,23 @@ def told_apart(values: Floats, others: Floats) -> tuple[list[str], list[str]]:
 
 
 def _magnitudes(values: Floats) -> Indices:
-    """The power of ten of each one's first digit, or 0 if it has none."""
+    """Return the power of ten of each value's first digit, or 0 for a value that is zero or not finite."""
     sizes = np.where(np.isfinite(values) & (values != 0), np.abs(values), 1)
     return np.floor(np.log10(sizes)).astype(np.intp)
 
 
-def _is_unprintable(character: str) -> bool:
-    return unicodedata.category(character) in _UNPRINTABLE or character in _DIRECTIONS
+def _character_width(character: str) -> float:
+    if unicodedata.east_asian_width(character) in "WF":  # Wide or full-width.
+        return 2
+    if character in "MWmw@%":
+        return 1.6
+    return 1.2 if character.isupper() else 1
+
+
+def _printable(character: str) -> str:
+    """Return a space for any white space, the replacement character for an unprintable one, or else the character."""
+    if character.isspace():
+        return " "
+    if unicodedata.category(character) in _UNPRINTABLE or character in _DIRECTIONS:
+        return "\ufffd"
+    return character

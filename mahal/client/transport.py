@@ -1,4 +1,4 @@
-"""Requests to a running service: retries, and its problems as the library's errors."""
+"""Send requests to a running service, retry them where that is safe, and raise its problems as the library's errors."""
 
 import re
 import time
@@ -16,6 +16,8 @@ _UNSENDABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
 
 class Transport:
+    """An HTTP connection to the service, which sends the key with every request."""
+
     def __init__(self, url: str, key: str | None, timeout: float | None, retries: int) -> None:
         self._key = _checked_key(key or "")
         headers = {b"authorization": f"Bearer {self._key}".encode()} if self._key else {}
@@ -32,9 +34,10 @@ class Transport:
         is_write: bool = False,
         **content: Any,
     ) -> httpx.Response:
-        """A 503 is tried again, but for a write only if the service says that it was too busy to begin.
+        """Send a request, and return the successful response or raise the service's error.
 
-        After any other failure, the write may have been stored.
+        A 503 is tried again, but for a write only if the service says that it was too busy to begin. After any other
+        failure, the write may have been stored.
         """
         for retries_left in range(self._retries, -1, -1):
             try:
@@ -44,13 +47,16 @@ class Transport:
                     f"The options do not fit in a URL: {failure}. Send only the columns to use, and name fewer."
                 ) from None
             except httpx.HTTPError as failure:
-                unsure = is_write and not isinstance(failure, httpx.ConnectError | httpx.ConnectTimeout)
-                remedy = "Check whether it was stored before you repeat it" if unsure else "Check that it is running"
+                may_be_stored = is_write and not isinstance(failure, httpx.ConnectError | httpx.ConnectTimeout)
+                remedy = (
+                    "Check whether it was stored before you repeat it" if may_be_stored else "Check that it is running"
+                )
                 raise ServiceError(f"The service gave no answer: {quoted(failure, 160)}. {remedy}.") from failure
             if response.is_success:
                 return response
             error = _error_of(response, self._key)
-            if not (retries_left and response.status_code == 503 and (isinstance(error, BusyError) or not is_write)):
+            is_safe_to_repeat = isinstance(error, BusyError) or not is_write
+            if not (retries_left and response.status_code == 503 and is_safe_to_repeat):
                 break
             wait = response.headers.get("retry-after", "")
             time.sleep(min(int(wait) if wait.isdecimal() else 1, LONGEST_WAIT_SECONDS))

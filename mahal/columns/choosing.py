@@ -1,15 +1,14 @@
-"""Which columns are features: chosen for a fit, or matched to a model's for scoring."""
+"""Choose a table's features for a fit, or match its columns to a model's features for scoring."""
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from mahal.arrays import Floats
 from mahal.columns.calendar import date_parts, may_be_part
-from mahal.columns.gathering import Features, copyable, gather, on_readings, refuse_bad_cells, without_named
+from mahal.columns.gathering import Features, blank_named_codes, copyable, gather, on_readings, refuse_bad_cells
 from mahal.columns.kinds import DATE_PART, EMPTY, Reason, reason_by_kind, reason_by_values, words_of
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError, listed
 from mahal.notes import Note
@@ -22,19 +21,26 @@ from mahal.tables.table import Table
 def choose_features(
     table: Table, *, features: Sequence[str] = (), exclude: Sequence[str] = (), reserved: Sequence[str] = ()
 ) -> Features:
-    """The columns to fit on: those in `features`, or else all that hold measurements."""
+    """Read the columns to fit on: those in `features`, or else all that hold measurements.
+
+    `features` and `exclude` hold names or patterns. `reserved` names the columns that label rows, groups or times.
+    """
     if not table.n_rows:
         raise TooFewRowsError("The table has no rows. Send the rows to fit on.")
     left_out = {*table.require(table.matching(exclude)), *map(table.find, reserved)}
     if not features:
         return _measurements(table, [at for at in range(len(table.names)) if at not in left_out])
-    # A pattern may well match a column that is left out.
-    wanted = [
-        at for each in features for at in table.require(table.matching([each])) if at not in left_out or "*" not in each
-    ]
-    if not (positions := list(dict.fromkeys(wanted))):
+    wanted: list[int] = []
+    for name in features:
+        matches = table.require(table.matching([name]))
+        if "*" in name:  # A pattern may well match a column that is left out.
+            matches = [at for at in matches if at not in left_out]
+        wanted += matches
+    positions = list(dict.fromkeys(wanted))
+    if not positions:
         raise InvalidOptionError(f"Every column of {listed(features)} is left out. Exclude fewer.")
-    if both := [table.names[at] for at in positions if at in left_out]:
+    both = [table.names[at] for at in positions if at in left_out]
+    if both:
         raise InvalidOptionError(
             f"{listed(both)} cannot be in `features` and also in `exclude`, `id` or `group_by`. Choose one."
         )
@@ -44,27 +50,36 @@ def choose_features(
 def match_features(
     table: Table, names: Sequence[str], *, reserved: Sequence[str] = (), positional: bool = False
 ) -> Features:
-    """A model's features, in its order. `positional` says that it was fitted without names."""
+    """Read a model's features from a table, in the model's order: by name if possible, or else by position.
+
+    `positional` says that the model was fitted without names. `reserved` names the columns that label rows, groups or
+    times.
+    """
     names = tuple(names)
     if not table.n_rows and (positional or not table.named):
         return Features(names, np.empty((0, len(names))), table.notes)
-    if table.flat and len(names) > 1:
+    if table.flat and len(names) > 1:  # A bare list of numbers is one row.
         if table.n_rows != len(names):
-            raise _miscount(table.n_rows, names)
+            raise _count_error(table.n_rows, names)
         row = Table.from_list(table.columns[0], names)
-        return gather(_spelled_as(table, row), range(len(names)), names)
+        return gather(_copy_read_settings(table, row), range(len(names)), names)
     if table.names == names and not reserved:
         return gather(table, range(len(names)), names)
     if table.named and not (positional and any(table.find(name) is None for name in names)):
         table = _with_absent_keys(table, names) if table.keyed else table
-        return gather(table, _distinct(table, names), names)
+        return gather(table, _distinct_positions(table, names), names)
+    return _match_by_position(table, names, reserved)
 
+
+def _match_by_position(table: Table, names: tuple[str, ...], reserved: Sequence[str]) -> Features:
+    """Take the columns that are not reserved for the features, in order. Raise if their number does not fit."""
     left_out = set(map(table.find, reserved))
     positions = [at for at in range(len(table.names)) if at not in left_out]
     if table.keyed:
-        if in_order := _numbered_keys(table, positions):
+        in_order = _numbered_keys(table, positions)
+        if in_order:
             unnamed = Table.from_columns([table.columns[at] for at in in_order], None)
-            return match_features(_spelled_as(table, unnamed), names, positional=True)
+            return match_features(_copy_read_settings(table, unnamed), names, positional=True)
         if len(names) > 1:
             raise UnusableDataError(
                 f"The model was fitted without column names, and JSON keys such as {listed(table.names, 3)} have no "
@@ -77,7 +92,7 @@ def match_features(
         # The fit left some unnamed columns out, and these rows have them too.
         return gather(table, table.require(names), names)
     if not table.named and isinstance(table.columns, np.ndarray):
-        raise _miscount(len(positions), names)
+        raise _count_error(len(positions), names)
     # Labels take no feature's place. Nor do empty columns, unless the count says they are missing values.
     empty = []
     if len(positions) > len(names):
@@ -87,18 +102,25 @@ def match_features(
             return Features(names, usable.values, usable.notes)
         positions = sorted(table.require([*usable.names, *empty]))
     if len(positions) != len(names) or not empty:
-        raise _miscount(len(set(positions) - set(table.index)), names)
+        raise _count_error(len(set(positions) - set(table.index)), names)
     return gather(table, positions, names)
 
 
-def _spelled_as(source: Table, table: Table) -> Table:
-    table.decimal, table.likely_decimal, table.units = source.decimal, source.likely_decimal, source.units
-    table.missing, table.notes = source.missing, source.notes
+def _copy_read_settings(source: Table, table: Table) -> Table:
+    """Give `table` the decimal mark, units, missing values and notes of the `source` that it was made from."""
+    table.decimal = source.decimal
+    table.likely_decimal = source.likely_decimal
+    table.units = source.units
+    table.missing = source.missing
+    table.notes = source.notes
     return table
 
 
 def _with_absent_keys(table: Table, names: Sequence[str]) -> Table:
-    """Many writers of JSON leave a null out. A table that lacks half of the features is rather another model's."""
+    """Add an empty column for each feature that no JSON row has, as many writers leave a null out.
+
+    A table that lacks half of the features is more likely another model's, and stays as it is.
+    """
     absent = tuple(name for name in names if table.find(name) is None)
     if not 0 < len(absent) < len(names) / 2:
         return table
@@ -108,7 +130,10 @@ def _with_absent_keys(table: Table, names: Sequence[str]) -> Table:
 
 
 def _numbered_keys(table: Table, positions: Sequence[int]) -> list[int]:
-    """Those of the columns that are named 0, 1, 2 and so on, as pandas writes unnamed ones, in that order."""
+    """Return those of the positions whose columns are named 0, 1, 2 and so on, in that order.
+
+    pandas writes unnamed columns so. The result is empty unless the numbers run from 0 with no gap.
+    """
     numbers = {name: at for at, name in enumerate(table.names) if name.isdecimal()}
     expected = list(map(str, range(len(numbers))))
     if numbers.keys() != set(expected):
@@ -117,15 +142,16 @@ def _numbered_keys(table: Table, positions: Sequence[int]) -> list[int]:
     return [numbers[name] for name in expected if numbers[name] in wanted]
 
 
-def _miscount(count: int, names: Sequence[str]) -> UnusableDataError:
+def _count_error(count: int, names: Sequence[str]) -> UnusableDataError:
+    """Return the error for rows that have `count` values, when the model has another number of features."""
     return UnusableDataError(
         f"Each row has {count:,} values, but the model has {len(names):,} features: {listed(names)}. "
         "Send one value for each, in that order, or name the columns."
     )
 
 
-def _distinct(table: Table, names: Sequence[str]) -> list[int]:
-    """A column `a` must not stand in for both of the features `a` and `A`."""
+def _distinct_positions(table: Table, names: Sequence[str]) -> list[int]:
+    """Return each feature's position. Raise if one column, such as `a`, matches two features, such as `a` and `A`."""
     positions = table.require(names)
     if len(set(positions)) < len(positions):
         uses = Counter(positions)
@@ -135,19 +161,23 @@ def _distinct(table: Table, names: Sequence[str]) -> list[int]:
 
 
 def _measurements(table: Table, positions: Sequence[int]) -> Features:
-    """Those of the columns that hold measurements, with a note on the others."""
-    whole = table.columns if isinstance(table.columns, np.ndarray) else None
-    values = np.empty((len(positions), table.n_rows if whole is None else 0))
+    """Read those of the columns that hold measurements, and record why each of the others is set aside."""
+    # A table that is one array already needs no reading. Otherwise each kept column is read into a row of `values`.
+    matrix = table.columns if isinstance(table.columns, np.ndarray) else None
+    values = np.empty((len(positions), table.n_rows if matrix is None else 0))
     kept: dict[int, Reading] = {}
     set_aside: dict[Reason, list[str]] = {}
     parts = date_part_positions(table)
     for position in positions:
-        name, reading = table.names[position], Reading()
-        out = values[len(kept)] if whole is None else whole[position].astype(np.float64, copy=False)
+        name = table.names[position]
+        reading = Reading()
+        column = values[len(kept)] if matrix is None else matrix[position].astype(np.float64, copy=False)
         reason = DATE_PART if position in parts else reason_by_kind(table, position)
-        if reason is None and whole is None:
-            reading = read_numbers(table, position, out)
-        if reason := reason or reason_by_values(table, position, without_named(out, table), len(reading.bad_rows)):
+        if reason is None:
+            if matrix is None:
+                reading = read_numbers(table, position, column)
+            reason = reason_by_values(table, position, blank_named_codes(column, table), len(reading.bad_rows))
+        if reason:
             set_aside.setdefault(reason, []).append(name)
         else:
             require_short_name(name)
@@ -155,27 +185,44 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
             kept[position] = reading
 
     if not kept:
-        reasons = [reason.note(names) for reason, names in set_aside.items()]
-        raise UnusableDataError(
-            " ".join(["The table has no column of measurements.", *(note.message for note in reasons)])
-            + " Send at least one column of numbers, or choose columns with features=."
-            + (f" {SKIP_ROWS}" if table.line_of else "")
-        )
+        raise _no_measurements_error(table, set_aside)
     names = tuple(table.names[at] for at in kept)
     table.require(names)  # Refuses duplicates.
-    chosen = without_named(values[: len(kept)].T, table) if whole is None else gather(table, list(kept), names).values
+    chosen = (
+        blank_named_codes(values[: len(kept)].T, table) if matrix is None else gather(table, list(kept), names).values
+    )
     readings = dict(zip(names, kept.values(), strict=True))
     return Features(names, chosen, (*table.notes, *on_readings(readings)), readings, set_aside)
 
 
+def _no_measurements_error(table: Table, set_aside: dict[Reason, list[str]]) -> UnusableDataError:
+    sentences = [
+        "The table has no column of measurements.",
+        *(reason.note(names).message for reason, names in set_aside.items()),
+        "Send at least one column of numbers, or choose columns with features=.",
+    ]
+    if table.line_of:
+        sentences.append(SKIP_ROWS)
+    return UnusableDataError(" ".join(sentences))
+
+
 def date_part_positions(table: Table) -> set[int]:
-    """Columns that are left out still count as neighbours."""
-    named = {at: words for at, name in enumerate(table.names) if table.named and may_be_part(words := words_of(name))}
-    columns: dict[int, tuple[str, Floats | None]] = {}
-    for at, words in named.items() if len(named) > 1 else ():
-        columns[at] = words, None
-        if reason_by_kind(table, at) is None:
-            with suppress(UnusableDataError):  # It is refused later, if it is used.
-                read_numbers(table, at, out := np.empty(table.n_rows))
-                columns[at] = words, out
-    return date_parts(columns)
+    """Return the positions of the columns that are parts of a date or a time. Excluded ones count as neighbours too."""
+    if not table.named:
+        return set()
+    candidates = {at: words for at, words in enumerate(map(words_of, table.names)) if may_be_part(words)}
+    if len(candidates) < 2:
+        return set()
+    return date_parts({at: (words, _numbers_in(table, at)) for at, words in candidates.items()})
+
+
+def _numbers_in(table: Table, position: int) -> Floats | None:
+    """Return a column's (n,) values, or None if it does not hold numbers."""
+    if reason_by_kind(table, position):
+        return None
+    values = np.empty(table.n_rows)
+    try:
+        read_numbers(table, position, values)
+    except UnusableDataError:  # It is refused later, if it is used.
+        return None
+    return values

@@ -1,4 +1,4 @@
-"""Chosen columns as one matrix of numbers, with what their cells had to say."""
+"""Read chosen columns into one matrix of numbers, and report units, detection limits and bad cells."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -41,41 +41,43 @@ class Features:
 
 
 def gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Features:
-    """These columns as numbers, or an error about the first cell that is none."""
+    """Read the columns at these positions as the features `names`. Raise for the first cell that is not a number."""
     for position in positions:
         require_short_name(table.names[position])
     if isinstance(table.columns, np.ndarray):
-        whole = isinstance(positions, range) or positions == list(range(len(table.names)))
-        chosen = table.columns if whole else table.columns[positions]
-        return Features(names, without_named(chosen.T.astype(np.float64, copy=False), table), table.notes)
+        is_every_column = isinstance(positions, range) or positions == list(range(len(table.names)))
+        chosen = table.columns if is_every_column else table.columns[positions]
+        return Features(names, blank_named_codes(chosen.T.astype(np.float64, copy=False), table), table.notes)
     values = np.empty((len(positions), table.n_rows))
     if table.units:  # They come under the features' names, which the columns may lack.
-        own = {
-            table.names[at]: unit for at, name in zip(positions, names, strict=True) if (unit := table.units.get(name))
-        }
-        table = replace(table, units=own)
+        pairs = zip(positions, names, strict=True)
+        units = {table.names[at]: table.units[name] for at, name in pairs if table.units.get(name)}
+        table = replace(table, units=units)
     readings = [read_numbers(table, position, out) for position, out in zip(positions, values, strict=True)]
     for position, reading in zip(positions, readings, strict=True):
         refuse_bad_cells(table, position, reading, "leave it empty")
     by_name = dict(zip(names, readings, strict=True))
-    return Features(names, without_named(values.T, table), (*table.notes, *on_readings(by_name)), by_name)
+    return Features(names, blank_named_codes(values.T, table), (*table.notes, *on_readings(by_name)), by_name)
 
 
-def without_named(values: Floats, table: Table) -> Floats:
-    if table.missing and (codes := named_codes(table)):
-        return np.where(np.isin(values, codes), np.nan, values)
-    return values
+def blank_named_codes(values: Floats, table: Table) -> Floats:
+    """Return the values, of any shape, with NaN in place of the numbers that the option `missing` names."""
+    codes = named_codes(table) if table.missing else None
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
 def copyable(text: str) -> str:
-    """A remedy is there to be copied, so only text that could command a terminal is quoted."""
+    """Return users' text for a remedy. It is there to be copied, so it is quoted only if it has control characters."""
     return text[:60] if text.isprintable() else quoted(text)
 
 
 def refuse_bad_cells(table: Table, position: int, reading: Reading, remedy: str) -> None:
-    if not (rows := reading.bad_rows):
+    """Raise if a column has cells that are not numbers. `remedy` ends the sentence "Correct the cell, or …"."""
+    rows = reading.bad_rows
+    if not rows:
         return
-    name, cell = table.names[position], next(cells(table.columns[position][rows[0] : rows[0] + 1]))
+    name = table.names[position]
+    cell = next(cells(table.columns[position][rows[0] : rows[0] + 1]))
     if len(rows) == table.n_rows > FIRST_ROWS:
         raise UnusableDataError(
             f"Column {quoted(name)} holds no numbers, only cells such as {quoted(cell)}, and a feature must. "
@@ -85,7 +87,7 @@ def refuse_bad_cells(table: Table, position: int, reading: Reading, remedy: str)
     what = f"the text {quoted(cell)}" if isinstance(cell, str) else "a list or an object"
     others = f", and {len(rows) - 1:,} more cells that are not numbers" if len(rows) > 1 else ""
     hints = f" If it means no value, say missing={copyable(cell.strip())}." if isinstance(cell, str) else ""
-    if not (rows[0] or table.named):
+    if rows[0] == 0 and not table.named:
         hints += " If that row holds the names, say header=true."
     elif rows[0] < FIRST_ROWS and table.line_of:
         hints += f" {SKIP_ROWS}"
@@ -95,15 +97,23 @@ def refuse_bad_cells(table: Table, position: int, reading: Reading, remedy: str)
     )
 
 
+def on_unit(name: str, unit: str) -> Note:
+    """Say that a column's cells were written with a unit."""
+    finding = f"Column {quoted(name)} is read as numbers, without the unit {quoted(unit)}."
+    return Note("unit_in_cells", finding, (name,))
+
+
 def on_readings(readings: Mapping[str, Reading]) -> Iterator[Note]:
+    """Say which columns had units or detection limits in their cells."""
     for name, reading in readings.items():
         if reading.unit:
-            message = f"Column {quoted(name)} is read as numbers, without the unit {quoted(reading.unit)}."
-            yield Note("unit_in_cells", message, (name,))
-    if limited := tuple(name for name, reading in readings.items() if reading.n_limits):
+            yield on_unit(name, reading.unit)
+    limited = tuple(name for name, reading in readings.items() if reading.n_limits)
+    if limited:
+        n_cells = sum(reading.n_limits for reading in readings.values())
         yield Note(
             "detection_limits",
-            f"{counted(sum(each.n_limits for each in readings.values()), 'cell')} of {listed(limited)} gave a limit. "
+            f"{counted(n_cells, 'cell')} of {listed(limited)} gave a limit. "
             "One such as <0.05 is read as half the limit, and one such as >100 as the limit.",
             limited,
         )

@@ -1,4 +1,4 @@
-"""A first look at a table: how its columns were read, and which of them are likely to name and to date the rows."""
+"""Preview a table: show how its columns were read, and guess which of them name and date the rows."""
 
 import io
 import zipfile
@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from mahal.columns.choosing import date_part_positions
-from mahal.columns.gathering import without_named
+from mahal.columns.gathering import blank_named_codes
 from mahal.columns.kinds import DATE_PART, Reason, reason_by_kind, reason_by_values
 from mahal.errors import UnusableDataError
 from mahal.tables import Table, cells, read_times
@@ -26,7 +26,10 @@ LONGEST_ID = 64
 
 @dataclass(frozen=True)
 class ColumnPreview:
-    """`kind` is measurement, text, time, index or empty. A fit uses measurements, and on request any `usable` one."""
+    """One column's kind and its first cells.
+
+    `kind` is measurement, text, time, index or empty. A fit uses measurements, and on request any `usable` column.
+    """
 
     name: str
     kind: str
@@ -36,6 +39,8 @@ class ColumnPreview:
 
 @dataclass(frozen=True)
 class Preview:
+    """A table's columns, its workbook's sheets, and the likely values of the options `id` and `time`."""
+
     n_rows: int
     columns: list[ColumnPreview]
     sheets: list[str]
@@ -44,7 +49,7 @@ class Preview:
 
 
 def preview(table: Table, file: bytes) -> Preview:
-    """`table` has been read from `file`, which is therefore within the limits."""
+    """Describe a table. It has been read from `file`, which is therefore within the size limits."""
     parts = date_part_positions(table)
     columns = [_column(table, at, DATE_PART if at in parts else None) for at in range(len(table.names))]
     labels = {
@@ -55,20 +60,24 @@ def preview(table: Table, file: bytes) -> Preview:
     candidates = list(islice(labels.items(), N_CANDIDATES))
     times = [each.name for _, each in candidates if each.kind != "index" and _holds_times(table, each.name)]
     columns = [replace(each, kind="time") if each.name in times else each for each in columns]
-    distinct = [each.name for at, each in candidates if _names_rows(table, at)]
-    likely_id = min(distinct, key=times.__contains__, default=None)
+    distinct = [each.name for at, each in candidates if _looks_like_id(table, at)]
+    # A time serves as the id only if nothing else does.
+    likely_id = min(distinct, key=lambda name: name in times, default=None)
     sheets = _sheets(file) if table.line_word == "sheet row" else []
     return Preview(table.n_rows, columns, sheets, likely_id, _likely_time(table, times, distinct))
 
 
 def _column(table: Table, position: int, reason: Reason | None) -> ColumnPreview:
+    """Describe one column. `reason` is why it is no feature, if that is known already."""
     shown = ["" if cell is None else shortened(str(cell)) for cell in cells(table.columns[position][:N_SHOWN])]
     reason = reason or reason_by_kind(table, position)
     if reason is None and table.n_rows:
         with suppress(UnusableDataError):  # The cells are shown as they stand, and a fit says what is wrong.
-            bad_rows = read_numbers(table, position, values := np.empty(table.n_rows)).bad_rows
-            values = without_named(values, table)
-            if not (reason := reason_by_values(table, position, values, len(bad_rows))):
+            values = np.empty(table.n_rows)
+            bad_rows = read_numbers(table, position, values).bad_rows
+            values = blank_named_codes(values, table)
+            reason = reason_by_values(table, position, values, len(bad_rows))
+            if reason is None:
                 shown = [text if row in bad_rows else _number(values[row]) for row, text in enumerate(shown)]
     kind = reason.code.removesuffix("_column") if reason else "measurement"
     return ColumnPreview(table.names[position], kind, not reason or reason.usable, shown)
@@ -78,7 +87,8 @@ def _number(value: float) -> str:
     return "" if np.isnan(value) else f"{value:.10g}"
 
 
-def _names_rows(table: Table, position: int) -> bool:
+def _looks_like_id(table: Table, position: int) -> bool:
+    """Return whether a column's cells are short and nearly all different, as ids are."""
     sample = sample_of(table.columns[position])
     texts = {str(cell) for cell in sample if cell is not None and not isinstance(cell, list | dict | bytes)}
     # Real ids have the odd repeat or gap, and a category has many.
@@ -94,13 +104,14 @@ def _holds_times(table: Table, name: str) -> bool:
 
 
 def _likely_time(table: Table, times: list[str], distinct: list[str]) -> str | None:
-    """A date that repeats may have its time of day in the next column."""
+    """Guess the option `time`. A date that repeats may have its time of day in the next column of times."""
     pair = ",".join(times[:2])
     is_split = len(times) > 1 and times[0] not in distinct and _holds_times(table, pair)
     return pair if is_split else next(iter(times), None)
 
 
 def _sheets(file: bytes) -> list[str]:
+    """Return the names of an xlsx file's sheets, or an empty list if they cannot be read."""
     try:
         with zipfile.ZipFile(io.BytesIO(file)) as archive:
             book = ElementTree.fromstring(archive.read("xl/workbook.xml"))

@@ -1,9 +1,9 @@
-"""How a model's own table was read, for later tables that cannot settle it by themselves."""
+"""Remember how a model's training table was read, so that later tables are read the same way."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from mahal.columns.codes import Codes, blanked, codes_in
+from mahal.columns.codes import Codes, blank_codes, codes_in
 from mahal.columns.gathering import Features
 from mahal.document.schema import ReadingDocument
 from mahal.tables.options import DecimalMark
@@ -12,7 +12,11 @@ from mahal.tables.table import Table
 
 @dataclass(frozen=True)
 class ReadSettings:
-    """`missing` are the values that the caller named, and `codes` those that were recognised."""
+    """How the training table wrote its numbers and its missing values.
+
+    `missing` are the values that the caller named, and `codes` those that were recognised. `units` has the unit in each
+    feature's cells, if any.
+    """
 
     decimal: DecimalMark | None = None
     encoding: str | None = None
@@ -22,25 +26,28 @@ class ReadSettings:
 
     @classmethod
     def of(cls, table: Table, chosen: Features) -> Self:
+        """Collect the settings from a training table and the features that were read from it."""
         marks = {table.decimal, *(each.mark for each in chosen.readings.values())} - {None}
         units = {name: each.unit for name, each in chosen.readings.items() if each.unit}
-        codes = {} if _is_off(table) else _codes_of(chosen)
-        return cls(marks.pop() if len(marks) == 1 else None, table.encoding, table.missing, codes, units)
+        codes = {} if _codes_are_off(table) else _codes_of(chosen)
+        decimal = marks.pop() if len(marks) == 1 else None
+        return cls(decimal, table.encoding, table.missing, codes, units)
 
     def without_codes(self, features: Features, table: Table | None = None) -> Features:
         """Blank the cells that hold the fit's missing codes, unless the `table` was sent with missing=none.
 
         A scored batch adds no codes of its own, or a stuck sensor would hide itself by repeating its value.
         """
-        if not self.codes or (table and _is_off(table)):
+        if not self.codes or (table and _codes_are_off(table)):
             return features
-        values, notes = blanked(features.values, features.names, self.codes)
+        values, notes = blank_codes(features.values, features.names, self.codes)
         return replace(features, values=values, reading_notes=features.reading_notes + notes)
 
     def applied_to(self, table: Table) -> Table:
-        """Plain numbers have no spelling, so most tables stay as they are."""
+        """Return the table with these settings. One that they cannot affect, as most, is returned as it is."""
         missing = (*self.missing, *table.missing)
-        if missing == table.missing and not ((self.decimal or self.units) and table.has_text):
+        affects_text = (self.decimal or self.units) and table.has_text
+        if missing == table.missing and not affects_text:
             return table
         return replace(table, missing=missing, likely_decimal=self.decimal, units=self.units)
 
@@ -53,11 +60,12 @@ class ReadSettings:
         return cls(stated.decimal, stated.encoding, tuple(stated.missing), codes, stated.units)
 
 
-def _is_off(table: Table) -> bool:
+def _codes_are_off(table: Table) -> bool:
+    """Return whether the table was sent with missing=none."""
     return bool(table.missing) and "none" in map(str.lower, table.missing)
 
 
 def _codes_of(features: Features) -> Codes:
-    """A 99 that was written as >99 is a limit."""
+    """Find the features' missing codes. Columns with detection limits have none, as their 99 may have been >99."""
     limited = {name for name, reading in features.readings.items() if reading.n_limits}
     return {name: own for name, own in codes_in(features.values, features.names).items() if name not in limited}

@@ -1,4 +1,4 @@
-"""The `mahal` command. Each subcommand imports what it needs, so that `--help` answers at once."""
+"""Run the `mahal` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ from mahal.errors import MahalError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that the arguments name, and return its exit status."""
     arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
         if arguments.command == "serve":
@@ -33,6 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str) -> int:
+    """Print the message as one line on standard error, and return the exit status of a failure."""
     line = " ".join(message.splitlines())
     print("mahal:", "".join(each if each.isprintable() else repr(each)[1:-1] for each in line), file=sys.stderr)
     return 1

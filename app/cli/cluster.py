@@ -1,4 +1,4 @@
-"""`mahal fit` and `mahal score` with `--cluster`."""
+"""Run `mahal fit` and `mahal score` on a Dask cluster, when `--cluster` is given."""
 
 import logging
 from argparse import Namespace
@@ -26,13 +26,15 @@ except ModuleNotFoundError as error:
 
 
 def fit_on_cluster(arguments: Namespace) -> Model:
+    """Fit a model to a folder of Parquet files."""
     options = FitOptions.parse(arguments.raw_options)
     require_supported(options)
-    with _opened(arguments) as (dataset, workers):
+    with _open_dataset(arguments) as (dataset, workers):
         return fitting.fit(dataset, options, workers, Settings.from_environment().cluster_sample_rows)
 
 
 def score_on_cluster(arguments: Namespace, model: Model) -> None:
+    """Score a folder of Parquet files into another folder, and print the summary."""
     options = ScoreOptions.parse(arguments.raw_options)
     require_supported(options)
     if model.is_series or arguments.stream is not None:
@@ -42,14 +44,15 @@ def score_on_cluster(arguments: Namespace, model: Model) -> None:
     output = Output(Path(arguments.output).resolve(), arguments.overwrite)
     output.require_apart_from(Path(arguments.file))
     output.require_free()
-    with _opened(arguments) as (dataset, workers):
+    with _open_dataset(arguments) as (dataset, workers):
         summary = scoring.score(model, dataset, options, output, workers)
     print("{n_outliers:,} of {n_rows:,} rows flagged at alpha {alpha:g} ({cutoff}).".format_map(summary))
     terminal.show_notes(summary["notes"])
 
 
 @contextmanager
-def _opened(arguments: Namespace) -> Iterator[tuple[Dataset, Workers]]:
+def _open_dataset(arguments: Namespace) -> Iterator[tuple[Dataset, Workers]]:
+    """Connect to the cluster, and yield the input as a dataset with the workers that can read it."""
     if arguments.file == "-":
         raise InvalidOptionError("Workers cannot read standard input. Name a folder of Parquet files.")
     files = parquet_files(Path(arguments.file))  # A mistyped path should not wait for a cluster to start.

@@ -1,4 +1,4 @@
-"""`mahal detect`, `fit` and `score`: the service layer, between files."""
+"""Run `mahal detect`, `fit` and `score`, which read one file and write another."""
 
 import sys
 from argparse import Namespace
@@ -22,30 +22,37 @@ if TYPE_CHECKING:
 
 
 def run(arguments: Namespace) -> None:
+    """Check that the outputs can be written, and then run the command."""
     inputs = [Path(each) for each in (arguments.file, getattr(arguments, "model", "-")) if each != "-"]
     output = None if arguments.output in (None, "-") else Path(arguments.output)
     if getattr(arguments, "stream", None) is not None:
-        _require_writable(state_file := Path(arguments.stream), inputs)
+        state_file = Path(arguments.stream)
+        _require_writable(state_file, inputs)
         inputs.append(state_file)
     if output:
         _require_writable(output, inputs)
     if arguments.command == "fit":
         _fit(arguments, output)
     else:
-        _judge(arguments, output)
+        _detect_or_score(arguments, output)
 
 
 def _require_writable(output: Path, inputs: list[Path]) -> None:
-    is_present = output.exists()
-    if any(
-        output.samefile(each) if is_present and each.exists() else output.resolve() == each.resolve() for each in inputs
-    ):
+    """Raise if the output is one of the inputs, or if its folder does not exist."""
+    if any(_is_same_file(output, each) for each in inputs):
         raise InvalidOptionError(f"The output {quoted(output)} is also an input. Write to another path.")
     if not output.parent.is_dir():
         raise InvalidOptionError(f"There is no folder {quoted(output.parent)} to write to. Create it first.")
 
 
+def _is_same_file(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return one.resolve() == other.resolve()
+
+
 def _fit(arguments: Namespace, output: Path | None) -> None:
+    """Fit a model, write its document, and print its notes."""
     if output and output.suffix.lower() in {f".{name}" for name in get_args(ScoresFormat)} - {".json"}:
         raise InvalidOptionError("A model document is JSON. Give the output the extension .json.")
     if arguments.cluster:
@@ -54,25 +61,28 @@ def _fit(arguments: Namespace, output: Path | None) -> None:
         model = fit_on_cluster(arguments)
     else:
         with terminal.progress(["Reading", "Fitting"]) as advance:
-            table, options = _table(arguments, FitOptions)
+            table, options = _read_table(arguments, FitOptions)
             advance()
             model = mahal.fit(table, options)
     _write(model.to_json() + b"\n", output)
     terminal.show_notes(model.notes)
 
 
-def _judge(arguments: Namespace, output: Path | None) -> None:
-    model = mahal.load(_bytes(arguments.model)) if arguments.command == "score" else None
+def _detect_or_score(arguments: Namespace, output: Path | None) -> None:
+    """Score the input, and write the scores or show them on the terminal."""
+    model = mahal.load(_read_bytes(arguments.model)) if arguments.command == "score" else None
     if model and arguments.cluster:
         from app.cli.cluster import score_on_cluster
 
         score_on_cluster(arguments, model)
         return
-    stream = model.stream(_state_in(Path(arguments.stream))) if model and arguments.stream is not None else None
+    stream = None
+    if model and arguments.stream is not None:
+        stream = model.stream(_read_stream_state(Path(arguments.stream)))
     with terminal.progress(["Reading", "Scoring" if model else "Fitting", "Writing"]) as advance:
         scores = _scores(arguments, model, stream, advance)
         advance()
-        form = _format(scores.options, output)
+        form = _choose_format(scores.options, output)
         result = form and scores.encode(form)
     if stream is not None:  # If the scores are now lost, the same command gives them again.
         write_file(arguments.stream, stream.state)
@@ -83,25 +93,29 @@ def _judge(arguments: Namespace, output: Path | None) -> None:
         terminal.show_notes(scores.notes)
 
 
-def _state_in(file: Path) -> bytes | None:
+def _read_stream_state(file: Path) -> bytes | None:
+    """Return the state in a stream's file, or None if the stream has not begun."""
     if file.exists() and not file.is_file():
         raise InvalidOptionError(f"The stream {quoted(file)} is no file. Name one, which need not exist yet.")
-    return file.read_bytes() or None if file.exists() else None
+    if not file.exists():
+        return None
+    return file.read_bytes() or None
 
 
 def _scores(arguments: Namespace, model: Model | None, stream: "Stream | None", advance: terminal.Advance) -> Scores:
+    """Read the input, and score it with the stream or the model. With neither, fit a model to the input itself."""
     path = None if arguments.file == "-" else arguments.file
     if model:
-        table, options = _table(arguments, ScoreOptions, model.expected)
+        table, options = _read_table(arguments, ScoreOptions, model.expected)
         advance()
         return (model if stream is None else stream).score(table, options.named_after(path))
-    table, detect_options = _table(arguments, DetectOptions)
+    table, detect_options = _read_table(arguments, DetectOptions)
     advance()
     return mahal.detect(table, detect_options.named_after(path))
 
 
-def _format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:
-    """None is the table for people."""
+def _choose_format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:
+    """Choose the format from the options or the output's extension. Return None to show a table on the terminal."""
     form = options.format
     if output and not form:
         form = cast(ScoresFormat, output.suffix.lower().removeprefix("."))
@@ -119,13 +133,15 @@ def _format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:
     return form
 
 
-def _table(arguments: Namespace, kind: type[OptionsT], expected: Expected = ANY_TABLE) -> tuple[Table, OptionsT]:
+def _read_table(arguments: Namespace, kind: type[OptionsT], expected: Expected = ANY_TABLE) -> tuple[Table, OptionsT]:
+    """Read the input file and the command's options."""
     kind.parse(arguments.raw_options)  # A mistyped option should not wait for a large file.
     limits = limits_of(Settings.from_environment())
-    return read(_bytes(arguments.file), None, kind, arguments.raw_options, limits, expected)
+    return read(_read_bytes(arguments.file), None, kind, arguments.raw_options, limits, expected)
 
 
-def _bytes(path: str) -> bytes:
+def _read_bytes(path: str) -> bytes:
+    """Read a file, or standard input for `-`. Raise if it is over the size limit."""
     most = Settings.from_environment().max_body_bytes
     if Path(path).is_dir():
         raise InvalidOptionError(
@@ -141,6 +157,7 @@ def _bytes(path: str) -> bytes:
 
 
 def _write(content: bytes, output: Path | None) -> None:
+    """Write to the output, which may be a pipe or a device, or with None to standard output."""
     if output is None:
         _send(content, sys.stdout.buffer)
     elif output.exists() and not output.is_file():
@@ -151,5 +168,6 @@ def _write(content: bytes, output: Path | None) -> None:
 
 
 def _send(content: bytes, stream: BinaryIO) -> None:
-    stream.write(terminal.harmless(content.decode(errors="replace")).encode() if stream.isatty() else content)
+    """Write to an open stream, with control characters escaped if it is a terminal."""
+    stream.write(terminal.escape_controls(content.decode(errors="replace")).encode() if stream.isatty() else content)
     stream.flush()

@@ -1,4 +1,4 @@
-"""`mahal serve`."""
+"""Run `mahal serve`."""
 
 import os
 import signal
@@ -24,6 +24,7 @@ _LOGGING = {
 
 
 def serve(arguments: Namespace) -> None:
+    """Check the arguments and the database, and then run the service under uvicorn until it is stopped."""
     if arguments.database:
         os.environ["MAHAL_DATABASE"] = arguments.database  # Workers are new processes, and read it from there.
     database = Settings.from_environment().database.get_secret_value()

@@ -1,4 +1,4 @@
-"""Output for people: the flagged rows or the episodes and why, notes, and progress."""
+"""Print results for people: the flagged rows or the episodes with their reasons, notes, and progress."""
 
 import json
 import sys
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from app.cli.arguments import as_flag
 from mahal import Scores
 from mahal.notes import Note
 from mahal.report.episodes import chance, headline, worst
@@ -13,12 +14,16 @@ from mahal.report.findings import explained_in_turn
 from mahal.tables import cells
 
 Advance = Callable[[], None]
-SHOWN_ROWS, SHOWN_EPISODES = 20, 10
+SHOWN_ROWS = 20
+SHOWN_EPISODES = 10
 
 
 @contextmanager
 def progress(steps: Sequence[str]) -> Iterator[Advance]:
-    """A bar on a terminal's standard error, which goes when the work is done. Call the result after each step."""
+    """Show a progress bar while the block runs, if standard error is a terminal.
+
+    Yield a function to call after each of the `steps`.
+    """
     if not sys.stderr.isatty():
         yield lambda: None
         return
@@ -27,17 +32,24 @@ def progress(steps: Sequence[str]) -> Iterator[Advance]:
 
     columns = SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task, remaining = bar.add_task(steps[0], total=len(steps)), iter(steps[1:])
+        task = bar.add_task(steps[0], total=len(steps))
+        remaining = iter(steps[1:])
         yield lambda: bar.update(task, advance=1, description=next(remaining, steps[-1]))
 
 
 def show_notes(notes: Iterable[Note]) -> None:
+    """Print the notes on standard error, with the options in their remedies spelled as flags."""
     for note in notes:
-        print("Note:", _printable(note.message), file=sys.stderr)
+        message = note.with_remedy(note.spelled_remedy(as_flag))
+        print("Note:", _printable(message), file=sys.stderr)
 
 
 def show_scores(scores: Scores) -> None:
-    (_show_rows if scores.episodes is None else _show_episodes)(scores)
+    """Print the farthest rows, or the worst episodes of a series, and then the notes."""
+    if scores.episodes is None:
+        _show_rows(scores)
+    else:
+        _show_episodes(scores)
     show_notes(scores.notes)
 
 
@@ -52,21 +64,22 @@ def _show_episodes(scores: Scores) -> None:
 
 
 def _show_rows(scores: Scores) -> None:
-    n_flagged, top = scores.n_outliers, scores.options.top
+    n_flagged = scores.n_outliers
+    top = scores.options.top
     rows = scores.farthest(SHOWN_ROWS if top is None else top)
     print(f"{n_flagged:,} of {scores.n_rows:,} rows flagged at alpha {scores.alpha:g} ({scores.cutoff}).")
     if len(rows):
-        labels: dict[str, Any] = {
-            name: each for name, each in (("id", scores.id), ("group", scores.group)) if each is not None
-        }
-        own = scores.row_word, *labels, "distance", "p-value", "why"
-        labels |= scores.kept_columns(own, None, "text")
+        given_labels = {"id": scores.id, "group": scores.group}
+        labels: dict[str, Any] = {name: column for name, column in given_labels.items() if column is not None}
+        result_names = "distance", "p-value", "why"
+        taken_names = scores.row_word, *labels, *result_names
+        labels |= scores.kept_columns(taken_names, None, "text")
         lines = []
         for row, explained, at in explained_in_turn(scores, rows):
             numbers = f"{scores.distance_squared[row] ** 0.5:.4g}", f"{scores.p_value[row]:.2g}"
-            own_labels = [next(cells(each[row : row + 1])) for each in labels.values()]
-            lines.append((scores.row_number(row), *own_labels, *numbers, explained.reason(at)))
-        _show_table((own[0], *labels, *own[-3:]), lines)
+            row_labels = [next(cells(each[row : row + 1])) for each in labels.values()]
+            lines.append((scores.row_number(row), *row_labels, *numbers, explained.reason(at)))
+        _show_table((scores.row_word, *labels, *result_names), lines)
     if len(rows) < n_flagged:
         print(f"These are the farthest {len(rows):,}. See more with --top, or write every row with -o scores.csv.")
 
@@ -83,11 +96,11 @@ def _show_table(names: Iterable[str], lines: Iterable[Iterable[object]]) -> None
     Console().print(table)
 
 
-def harmless(document: str) -> str:
-    """Its lines with control characters escaped. The escapes are JSON's, so that JSON keeps its meaning."""
+def escape_controls(document: str) -> str:
+    """Escape every control character but the line feed. The escapes are JSON's, so JSON keeps its meaning."""
     return "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in document)
 
 
 def _printable(text: str) -> str:
-    """Control characters in users' text would otherwise command the terminal."""
+    """Escape the control characters in users' text, which would otherwise command the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

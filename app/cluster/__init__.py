@@ -1,1 +1,1 @@
-"""The same fit and score, over a folder of Parquet files on a Dask cluster. Only this package imports Dask."""
+"""Fit and score a folder of Parquet files on a Dask cluster. Only this package imports Dask."""

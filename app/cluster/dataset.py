@@ -1,4 +1,4 @@
-"""A folder of Parquet files as one table, though their columns differ in order and type."""
+"""Treat a folder of Parquet files as one table, though their columns differ in order and type."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -14,26 +14,35 @@ from mahal.tables import Table, is_numeric, write_json
 
 @dataclass(frozen=True)
 class Dataset:
-    """`kinds` has the types that each column is stored in. `index` and `keys` name the columns that label rows."""
+    """The partitions of all files, and what is known of their columns.
+
+    `types` maps each column to the Arrow types that the files store it in. `index` names the columns that pandas saved
+    as a row index, and `keys` those that come from the names of folders.
+    """
 
     partitions: list[Partition]
-    kinds: dict[str, set[pa.DataType]]
+    types: dict[str, set[pa.DataType]]
     index: set[str]
     keys: set[str]
 
     @classmethod
     def open(cls, files: Sequence[File], workers: Workers) -> Self:
-        split = workers.map("Opening", lambda file: partitions_of(*file), files)
-        filled = [each for file in split for each in file if each.rows] or split[0][:1]
-        partitions = [replace(each, number=number) for number, each in enumerate(filled)]
-        dataset = cls(partitions, {}, set(), {name for each in partitions for name in each.keys})
-        for partition in dataset._varieties():
-            known, header = dataset.header(), partition.header()
-            for at, (own, column) in enumerate(zip(header.names, header.columns, strict=True)):
-                with partition.blamed():
-                    found = known.find(own)
-                name = own if found is None else known.names[found]
-                dataset.kinds.setdefault(name, set()).add(column.type)  # type: ignore[union-attr]
+        """Read the files' footers on the workers, split the files into partitions, and match their columns."""
+        by_file = workers.map("Opening", lambda file: partitions_of(*file), files)
+        partitions = [each for of_file in by_file for each in of_file if each.rows]
+        if not partitions:
+            partitions = by_file[0][:1]  # An empty partition still has the columns.
+        partitions = [replace(each, number=number) for number, each in enumerate(partitions)]
+        keys = {name for each in partitions for name in each.keys}
+        dataset = cls(partitions, types={}, index=set(), keys=keys)
+        for partition in dataset._one_per_schema():
+            known = dataset.header()
+            header = partition.header()
+            for at, (name_in_file, column) in enumerate(zip(header.names, header.columns, strict=True)):
+                with partition.locate_errors():
+                    found = known.find(name_in_file)
+                name = name_in_file if found is None else known.names[found]
+                dataset.types.setdefault(name, set()).add(column.type)  # type: ignore[union-attr]
                 if at in header.index:
                     dataset.index.add(name)
         return dataset
@@ -43,43 +52,44 @@ class Dataset:
         return sum(len(each.rows) for each in self.partitions)
 
     def header(self) -> Table:
-        """The columns, with no rows."""
-        return Table.from_columns([()] * len(self.kinds), list(self.kinds))
+        """Return a table with all the columns and no rows."""
+        return Table.from_columns([()] * len(self.types), list(self.types))
 
     def named(self, names: Sequence[str]) -> list[str]:
-        """The columns that a user means by these names."""
+        """Return the names of the columns that a user's names or patterns match."""
         header = self.header()
         return [header.names[at] for at in header.require(header.matching(names))]
 
     def require(self, names: Sequence[str]) -> None:
         """Refuse a file that lacks one of these columns."""
-        for partition in self._varieties():
-            with partition.blamed():
+        for partition in self._one_per_schema():
+            with partition.locate_errors():
                 partition.header().require(names)
 
     def schema(self, names: Sequence[str], *, labels: Collection[str] = ()) -> pa.Schema:
-        """One type for each of these columns, which holds the cells of every file. `labels` lose no digit."""
-        fields = {name: _common_type(self.kinds[name], is_label=name in labels) for name in names}
+        """Choose for each column one type that holds the cells of every file. The `labels` lose no digit."""
+        fields = {name: _common_type(self.types[name], is_label=name in labels) for name in names}
         return pa.schema(fields, {"pandas": write_json({"index_columns": sorted(self.index)})})
 
-    def _varieties(self) -> list[Partition]:
-        """The first partition with each set of columns."""
+    def _one_per_schema(self) -> list[Partition]:
+        """Return the first partition with each distinct set of columns."""
         first: dict[object, Partition] = {}
         for each in self.partitions:
             first.setdefault((tuple(each.stored), tuple(each.keys)), each)
         return list(first.values())
 
 
-def _common_type(kinds: set[pa.DataType], *, is_label: bool) -> pa.DataType:
-    kinds = kinds - {pa.null()} or kinds
-    if len(kinds) == 1:
-        return next(iter(kinds))
-    if all(map(pa.types.is_integer, kinds)) and pa.uint64() not in kinds:
+def _common_type(types: set[pa.DataType], *, is_label: bool) -> pa.DataType:
+    """Return a type that all these can be cast to. Labels of mixed numeric types become text, not floats."""
+    types = (types - {pa.null()}) or types
+    if len(types) == 1:
+        return next(iter(types))
+    if all(map(pa.types.is_integer, types)) and pa.uint64() not in types:
         return pa.int64()
-    if all(map(is_numeric, kinds)):
+    if all(map(is_numeric, types)):
         return pa.large_string() if is_label else pa.float64()
     try:
-        schemas = [pa.schema({"": kind}) for kind in sorted(kinds, key=str)]
+        schemas = [pa.schema({"": each}) for each in sorted(types, key=str)]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
     except pa.ArrowException:
         return pa.large_string()

@@ -1,4 +1,4 @@
-"""Dataset → Model."""
+"""Fit a model to a dataset that may be too large for one machine."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ import pyarrow as pa
 import mahal
 from app.cluster.dataset import Dataset
 from app.cluster.passes import Passes
-from app.cluster.sampling import sample_size, traced
+from app.cluster.sampling import locate_sample_errors, sample_size
 from app.cluster.survey import Survey, survey
 from app.cluster.workers import Workers
 from mahal import Model
@@ -22,17 +22,24 @@ _FOLDER_KEY = Reason("index_column", "comes from the names of folders", usable=T
 
 
 def fit(dataset: Dataset, options: FitOptions, workers: Workers, sample_rows: int) -> Model:
-    listed, excluded = dataset.named(options.features), dataset.named(options.exclude)
-    keys = [] if listed else sorted(dataset.keys.intersection(dataset.kinds).difference(excluded))
+    """Draw a sample of about `sample_rows` rows, choose the features from it, and fit a model to all rows.
+
+    A dataset that is no larger than the sample is fitted in this process, like any other table.
+    """
+    listed = dataset.named(options.features)
+    excluded = dataset.named(options.exclude)
+    # Columns that come from the names of folders are features only on request.
+    keys = [] if listed else sorted(dataset.keys.intersection(dataset.types).difference(excluded))
     options = options.model_copy(update={"exclude": (*options.exclude, *keys)})
-    candidates = set(listed) or dataset.kinds.keys() - {*excluded, *keys}
+    candidates = set(listed) or dataset.types.keys() - {*excluded, *keys}
     size = sample_size(len(candidates), sample_rows)
 
-    task = partial(survey, schema=_schema(dataset, candidates), options=options, share=size / max(dataset.n_rows, 1))
+    share = size / max(dataset.n_rows, 1)
+    task = partial(survey, schema=_schema(dataset, candidates), options=options, share=share)
     surveys = workers.map("Reading", task, dataset.partitions)
-    sample = Table.from_arrow(pa.concat_tables(each.drawn.table for each in surveys))
+    sample = Table.from_arrow(pa.concat_tables(each.sample.table for each in surveys))
     sample.missing = options.missing
-    with traced([each.drawn for each in surveys]):
+    with locate_sample_errors([each.sample for each in surveys]):
         chosen = choose_features(sample, features=options.features, exclude=options.exclude)
     dataset.require(chosen.names)
     if dataset.n_rows <= size:
@@ -43,8 +50,11 @@ def fit(dataset: Dataset, options: FitOptions, workers: Workers, sample_rows: in
 
 
 def _schema(dataset: Dataset, candidates: set[str]) -> pa.Schema:
-    """Every column keeps its place, so that the options mean what they do elsewhere. Null ones are not read."""
-    whole = dataset.schema(list(dataset.kinds))
+    """Return the schema to read, in which all but the candidate features have the null type and so are skipped.
+
+    Every column keeps its place, so that the options mean what they do elsewhere.
+    """
+    whole = dataset.schema(list(dataset.types))
     return pa.schema([each if each.name in candidates else each.with_type(pa.null()) for each in whole], whole.metadata)
 
 
@@ -57,16 +67,17 @@ def _fit_all(
     workers: Workers,
     sample_rows: int,
 ) -> Model:
+    """Fit a model whose moments are summed over all partitions. Everything else is estimated from the sample."""
     require_modest_size(len(chosen.names), 1)
     passes = Passes(workers, dataset.partitions, dataset.schema(chosen.names), read_settings)
-    chosen, has_codes = (
-        read_settings.without_codes(chosen),
-        read_settings.codes or read_settings.missing,
-    )  # The survey knew of none.
+    chosen = read_settings.without_codes(chosen)
+    # The first pass took missing codes for numbers, so its moments are of no use if there are any.
+    has_codes = read_settings.codes or read_settings.missing
     complete = passes.complete([None if has_codes else each.complete.get(chosen.names) for each in surveys])
     n_complete = int(sum(each.weight for each in complete))
 
     sample = chosen.values
+    # If gaps leave little of the sample, draw another from the complete rows alone.
     if not options.uses_gaps and complete_rows(sample).sum() < min(len(sample) / 4, n_complete):
         sample = passes.sample(sample_size(len(chosen.names), sample_rows) / n_complete)
     source = RowSource.of(sample, chosen.names, options.uses_gaps)

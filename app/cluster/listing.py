@@ -1,4 +1,4 @@
-"""Which files make up a folder's table, and what their paths add to it."""
+"""List the files that make up a folder's table, and the columns that their paths add to it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,30 +14,34 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 class File(NamedTuple):
-    """`keys` are the columns that Hive-style folders such as site=north give to every row below them."""
+    """A Parquet file, with the `keys` that Hive-style folders such as site=north add to its rows as columns."""
 
     path: Path
     keys: dict[str, str | None]
 
 
 def parquet_files(source: Path) -> list[File]:
-    """In the order of their rows: by name, with part.2 before part.10."""
+    """List a folder's Parquet files in the order of their rows: by name, with part.2 before part.10."""
     if not source.exists():
         raise UnreadableError(
             f"There is no {quoted(source, 200)}. Name a folder of Parquet files that every worker has mounted."
         )
     source = source.resolve()  # Workers have working directories of their own.
-    if paths := list(_walk(source, set())) if source.is_dir() else [source]:
-        return [File(path, _keys(path, source)) for path in paths]
-    raise UnreadableError(f"The folder {quoted(source, 200)} has no Parquet files. Name one that has.")
+    paths = list(_walk(source, set())) if source.is_dir() else [source]
+    if not paths:
+        raise UnreadableError(f"The folder {quoted(source, 200)} has no Parquet files. Name one that has.")
+    return [File(path, _keys(path, source)) for path in paths]
 
 
 def _keys(file: Path, source: Path) -> dict[str, str | None]:
-    pairs = (folder.split("=", 1) for folder in file.relative_to(source).parts[:-1] if "=" in folder[1:])
+    """Return the names and values in the `name=value` folders between the source and the file."""
+    folders = file.relative_to(source).parts[:-1]
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
     return {unquote(name): None if value == _NO_VALUE else unquote(value) for name, value in pairs}
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Yield the Parquet files below a folder, passing over names that begin with a dot or an underscore."""
     seen.add(folder.resolve())  # A link back to a folder must not repeat its rows.
     for entry in sorted(folder.iterdir(), key=lambda each: (natural_sort_key(each.name), each.name)):
         if entry.name.startswith((".", "_")):
@@ -50,7 +54,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _is_parquet(file: Path) -> bool:
-    """Hive gives its files no extension."""
+    """Recognise a Parquet file by its extension, or by its first bytes if it has none, as Hive's files do."""
     if file.suffix or not file.is_file():
         return file.suffix.lower() in _SUFFIXES
     with file.open("rb") as content:

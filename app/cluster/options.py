@@ -1,4 +1,4 @@
-"""The options that have no meaning over partitions."""
+"""Refuse the options that a fit or a score over partitions cannot honour."""
 
 from mahal.errors import InvalidOptionError
 from mahal.options import FitOptions, TableOptions
@@ -29,8 +29,10 @@ _REFUSED_IN_FITS = [("cutoff", {"empirical"}, "Use the default cutoff, or fit a 
 
 
 def require_supported(options: TableOptions) -> None:
+    """Raise if one of the given options cannot be used with --cluster."""
     given = options.model_dump(exclude_unset=True)
-    for name, values, remedy in [*_REFUSED, *(_REFUSED_IN_FITS if isinstance(options, FitOptions) else [])]:
+    refused = [*_REFUSED, *_REFUSED_IN_FITS] if isinstance(options, FitOptions) else _REFUSED
+    for name, values, remedy in refused:
         if name in given and (values is None or given[name] in values):
             option = f"{name}={str(given[name]).lower()}" if values else name
             raise InvalidOptionError(f"The option {option} is not supported with --cluster. {remedy}.")

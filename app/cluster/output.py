@@ -1,4 +1,4 @@
-"""A folder of scores, which appears whole or not at all."""
+"""Write a folder of scores so that it appears whole or not at all."""
 
 import os
 import shutil
@@ -18,17 +18,19 @@ SUMMARY = "_SUCCESS"
 
 @dataclass(frozen=True)
 class Output:
-    """`folder` is a resolved path, so it means the same to every worker."""
+    """The folder that the scores go to. Its path is resolved, so it means the same to every worker."""
 
     folder: Path
     overwrite: bool = False
 
     def require_apart_from(self, source: Path) -> None:
+        """Raise if the folder lies inside the input, or the input inside it."""
         source = source.resolve()
         if self.folder.is_relative_to(source) or source.is_relative_to(self.folder):
             raise self._refusal("overlaps the input, so scores would be read as data. Write to a folder beside it")
 
     def require_free(self) -> None:
+        """Raise unless the folder is absent, is empty, or holds only earlier scores that may be overwritten."""
         if not self.folder.exists():
             return
         if not self.folder.is_dir():
@@ -43,8 +45,9 @@ class Output:
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        """A hidden folder, which takes the output's place if the block succeeds."""
-        draft, old = (self.folder.with_name(f".mahal-{uuid.uuid4().hex}") for _ in range(2))
+        """Yield a hidden folder to write to, which takes the output's place if the block succeeds."""
+        draft = self._new_hidden_path()
+        trash = self._new_hidden_path()
         try:
             draft.mkdir()
         except OSError as error:
@@ -53,20 +56,25 @@ class Output:
             yield draft
             self.require_free()  # Hours may have passed.
             if self.folder.exists():
-                self.folder.rename(old)
+                self.folder.rename(trash)
             draft.rename(self.folder)
         except BaseException:
-            if old.exists():
-                old.rename(self.folder)
-            draft.rename(old)  # Tasks that still run can then add no file while it is being removed.
+            if trash.exists():
+                trash.rename(self.folder)
+            draft.rename(trash)  # Tasks that still run can then add no file while it is being removed.
             raise
         finally:
             if not draft.exists():
-                shutil.rmtree(old, ignore_errors=True)
+                shutil.rmtree(trash, ignore_errors=True)
+
+    def _new_hidden_path(self) -> Path:
+        return self.folder.with_name(f".mahal-{uuid.uuid4().hex}")
 
     def _earlier_scores(self) -> set[str]:
+        """Return the names of the files that an earlier run wrote here, according to its summary."""
         try:
-            return {SUMMARY, *(each["scores"] for each in orjson.loads((self.folder / SUMMARY).read_bytes())["files"])}
+            summary = orjson.loads((self.folder / SUMMARY).read_bytes())
+            return {SUMMARY, *(each["scores"] for each in summary["files"])}
         except (OSError, ValueError, LookupError, TypeError):
             return set()
 

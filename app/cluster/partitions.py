@@ -1,4 +1,4 @@
-"""The unit of work: some row groups of one Parquet file, read a batch at a time."""
+"""Split Parquet files into partitions, the units of work, and read each a batch at a time."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +17,11 @@ BATCH_CELLS = 1_000_000
 
 @dataclass(frozen=True)
 class Partition:
-    """`rows` count within the file. `stored` is the file's schema, and `keys` are the columns of its folders."""
+    """Consecutive row groups of one Parquet file.
+
+    `stored` is the file's schema, and `keys` are the columns that its folders add. `groups` are the numbers of the row
+    groups, and `rows` those of their rows, both counted within the file.
+    """
 
     path: Path
     stored: pa.Schema
@@ -28,22 +32,23 @@ class Partition:
     number: int = 0
 
     def header(self) -> Table:
-        """The columns, with no rows."""
+        """Return a table with the partition's columns and no rows."""
         return Table.from_arrow(self._with_keys(pa.Table.from_batches([], self.stored)))
 
     def batches(self, schema: pa.Schema, cells: int = BATCH_CELLS) -> Iterator[tuple[int, pa.Table]]:
-        """Tables with just this schema, each after the number of its first row. Absent and null fields are not read."""
-        header, row = self.header(), self.rows.start
-        own_names = [*self.stored.names, *self.keys]
-        with self.blamed():
-            found = {field.name: header.find(field.name) for field in schema if field.type != pa.null()}
-        sources = {name: own_names[at] for name, at in found.items() if at is not None}
+        """Yield the number of each batch's first row, and the batch as a table with just this schema.
+
+        A field that the file lacks, or that has the null type, is not read and comes back as nulls.
+        """
+        sources = self._source_columns(schema)
+        row = self.rows.start
         if not self.rows:
             yield row, pa.Table.from_batches([], schema)
             return
-        with _reading(self.path, lambda: f" from row {row} on"), _open(self.path) as file:
-            size, wanted = max(cells // len(schema), 1), [n for n in sources.values() if n not in self.keys]
-            for batch in file.iter_batches(size, self.groups, wanted, use_threads=False):
+        with _explain_read_errors(self.path, lambda: f" from row {row} on"), _open(self.path) as file:
+            batch_rows = max(cells // len(schema), 1)
+            wanted = [name for name in sources.values() if name not in self.keys]
+            for batch in file.iter_batches(batch_rows, self.groups, wanted, use_threads=False):
                 batch.validate(full=True)
                 table = self._with_keys(pa.Table.from_batches([batch]))
                 columns = [
@@ -56,32 +61,45 @@ class Partition:
                 row += len(table)
 
     @contextmanager
-    def blamed(self, first_row: int = 0) -> Iterator[None]:
-        """Make errors about a table whose rows start at `first_row` name this file, and its own row."""
+    def locate_errors(self, first_row: int = 0) -> Iterator[None]:
+        """Make errors in the block name this file, and count their rows from `first_row` rather than from 0."""
         try:
             yield
         except MahalError as error:
             message = str(error)
-            if (row := row_of(error)) is not None:
+            row = row_of(error)
+            if row is not None:
                 message = message.replace(f" in row {row}", f" in row {first_row + row}", 1)
             raise type(error)(f"In {quoted(self.path, 200)}: {message}") from error
 
+    def _source_columns(self, schema: pa.Schema) -> dict[str, str]:
+        """Map each field that is to be read to the name that its column has in this file."""
+        header = self.header()
+        names_in_file = [*self.stored.names, *self.keys]
+        with self.locate_errors():
+            positions = {field.name: header.find(field.name) for field in schema if field.type != pa.null()}
+        return {name: names_in_file[at] for name, at in positions.items() if at is not None}
+
     def _with_keys(self, table: pa.Table) -> pa.Table:
+        """Append a constant column for each of the folders' keys."""
         for name, value in self.keys.items():
             table = table.append_column(name, pa.repeat(arrow_array([value])[0], len(table)))
         return table
 
 
 def row_of(error: MahalError) -> int | None:
+    """Return the row that an error is about, if it names one."""
     return error.places[0].row if error.places else None
 
 
 def partitions_of(path: Path, keys: dict[str, str | None], cells: int = PARTITION_CELLS) -> list[Partition]:
-    """At least one, also for a file with no rows."""
-    with _reading(path), _open(path) as file:
-        stored, metadata = file.schema_arrow, file.metadata
+    """Split a file into partitions of about `cells` cells. A file with no rows gives one empty partition."""
+    with _explain_read_errors(path), _open(path) as file:
+        stored = file.schema_arrow
+        metadata = file.metadata
         keys = {name: value for name, value in keys.items() if name not in stored.names}
-    partitions, first_group, first_row, row = [], 0, 0, 0
+    partitions = []
+    first_group = first_row = row = 0
     for group in range(1, metadata.num_row_groups + 1):
         row += metadata.row_group(group - 1).num_rows
         if group == metadata.num_row_groups or (row - first_row) * len(stored) >= cells:
@@ -96,7 +114,8 @@ def _open(path: Path) -> pq.ParquetFile:
 
 
 @contextmanager
-def _reading(path: Path, where: Callable[[], str] = str) -> Iterator[None]:
+def _explain_read_errors(path: Path, where: Callable[[], str] = str) -> Iterator[None]:
+    """Turn a failure to read the file into an error with a remedy. `where` words how far the reading got."""
     try:
         yield
     except (FileNotFoundError, PermissionError) as error:

@@ -1,4 +1,4 @@
-"""A sample in which every row has the same chance, whichever partition it is in."""
+"""Draw a sample in which every row has the same chance, whichever partition it is in."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,14 +11,14 @@ from app.cluster.partitions import Partition, row_of
 from mahal.errors import MahalError
 from mahal.fitting.sources import Indices
 
-MOST_CELLS = 4_000_000
+MOST_SAMPLE_CELLS = 4_000_000
 FEWEST_ROWS_PER_COLUMN = 10
 # Rows are drawn with their neighbours, as only those show that a column counts the rows.
-RUN = 4
+RUN_LENGTH = 4
 
 
-class Drawn(NamedTuple):
-    """Part of the sample, and the numbers of its rows in their file."""
+class PartitionSample(NamedTuple):
+    """The rows that were drawn from one partition: their numbers in the file, and their cells."""
 
     partition: Partition
     rows: Indices
@@ -26,26 +26,33 @@ class Drawn(NamedTuple):
 
 
 def sample_size(n_columns: int, most_rows: int) -> int:
-    return max(min(most_rows, MOST_CELLS // max(n_columns, 1)), FEWEST_ROWS_PER_COLUMN * n_columns)
+    """Return how many rows to draw: at most `most_rows` and fewer of a wide table, but enough for a covariance."""
+    return max(min(most_rows, MOST_SAMPLE_CELLS // max(n_columns, 1)), FEWEST_ROWS_PER_COLUMN * n_columns)
 
 
 def draw(count: int, share: float, partition: Partition, first_row: int) -> Indices:
-    """Rising positions among the `count` rows of a batch. They depend on its place alone, so a retry draws the same."""
+    """Draw about `share` of a batch's `count` rows, and return their positions in rising order.
+
+    The seed is the batch's place in the dataset, so a task that is run again draws the same rows.
+    """
     rng = np.random.default_rng([partition.number, first_row])
-    n_runs = -(-count // RUN)
-    runs = np.sort(rng.choice(n_runs, rng.binomial(n_runs, min(share, 1)), replace=False))
-    positions = (RUN * runs[:, None] + np.arange(RUN)).ravel()
+    n_runs = (count + RUN_LENGTH - 1) // RUN_LENGTH
+    n_drawn = rng.binomial(n_runs, min(share, 1))
+    runs = np.sort(rng.choice(n_runs, n_drawn, replace=False))
+    positions = (RUN_LENGTH * runs[:, None] + np.arange(RUN_LENGTH)).ravel()
     return positions[positions < count]
 
 
 @contextmanager
-def traced(sample: Sequence[Drawn]) -> Iterator[None]:
+def locate_sample_errors(sample: Sequence[PartitionSample]) -> Iterator[None]:
     """Make an error about a row of the sample name the file and the row that it came from."""
     try:
         yield
     except MahalError as error:
-        if (row := row_of(error)) is None:
+        row = row_of(error)
+        if row is None:
             raise
-        partition, own_row = [(part.partition, each) for part in sample for each in part.rows.tolist()][row]
-        with partition.blamed(own_row - row):
+        origins = [(part.partition, each) for part in sample for each in part.rows.tolist()]
+        partition, row_in_file = origins[row]
+        with partition.locate_errors(row_in_file - row):
             raise

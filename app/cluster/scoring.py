@@ -1,7 +1,7 @@
-"""Dataset → a folder of scores, with a file for each partition."""
+"""Score a dataset into a folder, with one Parquet file for each partition and a summary."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,81 +17,91 @@ from app.cluster.output import SUMMARY, Output
 from app.cluster.partitions import Partition
 from app.cluster.workers import Workers
 from mahal import Model, Scores, notes
+from mahal.columns.choosing import match_features
+from mahal.columns.gathering import on_unit
 from mahal.errors import ClusterError, quoted
-from mahal.notes import Note
 from mahal.options import ScoreOptions
 from mahal.tables import Table, is_text, write_json
 
 # What differs from batch to batch is in the folder's summary alone, so that all files have one schema.
-_VARYING = {b"n_rows", b"n_outliers", b"notes"}
+_BATCH_METADATA = {b"n_rows", b"n_outliers", b"notes"}
 
 
 @dataclass
 class _Tally:
-    """What the summary needs to know of a partition's scores."""
+    """What the summary needs to know of a partition's scores.
+
+    `counts` has the numbers of rows that are flagged, partly missing, empty, or in none of the model's groups.
+    `units` has pairs of a feature and a unit that its cells were written with.
+    """
 
     metadata: dict[str, Any] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
-    units: list[Note] = field(default_factory=list)
+    units: list[tuple[str, str]] = field(default_factory=list)
 
     def add(self, scores: Scores) -> None:
+        """Count the rows of one batch."""
         self.metadata = scores.metadata()
-        self.units += [note for note in scores.notes if note.code == "unit_in_cells"]
-        gaps, unscored = np.isnan(scores.require_rows().values), ~scores.is_scored
-        empty = gaps.all(axis=1)
-        masks = {"partial": gaps.any(axis=1) & ~unscored, "empty": empty, "stray": unscored & ~empty}
-        self.counts.update({name: int(mask.sum()) for name, mask in masks.items()}, flagged=scores.n_outliers)
+        gaps = np.isnan(scores.require_rows().values)
+        is_empty = gaps.all(axis=1)
+        self.counts["flagged"] += scores.n_outliers
+        self.counts["partial"] += int(np.count_nonzero(gaps.any(axis=1) & scores.is_scored))
+        self.counts["empty"] += int(np.count_nonzero(is_empty))
+        self.counts["stray"] += int(np.count_nonzero(~scores.is_scored & ~is_empty))
 
 
 def score(model: Model, dataset: Dataset, options: ScoreOptions, output: Output, workers: Workers) -> dict[str, Any]:
-    """Writes the scores, and returns their summary."""
-    schema = _schema(model, dataset, options)
+    """Write the scores of every partition to the output, and return their summary."""
+    group_columns = model.group_columns if model.has_groups(dataset.header()) else []
+    labels = dataset.named([*options.label_columns, *group_columns])
+    schema = _schema(model, dataset, labels)
+    task = partial(_score_partition, schema=schema, labels=labels, model=model, options=options)
     digits = max(5, len(str(len(dataset.partitions))))
     files = {f"scores-{each.number:0{digits}}.parquet": each for each in dataset.partitions}
     with output.draft() as draft:
         jobs = [(partition, draft / name) for name, partition in files.items()]
-        tallies = workers.map("Scoring", partial(_write, schema=schema, model=model, options=options), jobs)
-        counts, metadata = sum((each.counts for each in tallies), Counter[str]()), tallies[0].metadata
-        units = dict.fromkeys(note for each in tallies for note in each.units)
-        summary = metadata | {
-            "n_rows": dataset.n_rows,
-            "n_outliers": counts["flagged"],
-            "notes": (*units, *_notes(counts, dataset.n_rows, metadata["alpha"], model)),
-            "files": [
-                {"scores": name, "source": str(each.path), "first_row": each.rows.start, "n_rows": len(each.rows)}
-                for name, each in files.items()
-            ],
-        }
+        tallies = workers.map("Scoring", task, jobs)
+        summary = _summary(tallies, dataset.n_rows, model)
+        summary["files"] = [
+            {"scores": name, "source": str(each.path), "first_row": each.rows.start, "n_rows": len(each.rows)}
+            for name, each in files.items()
+        ]
         (draft / SUMMARY).write_bytes(write_json(summary))
     return summary
 
 
-def _schema(model: Model, dataset: Dataset, options: ScoreOptions) -> pa.Schema:
-    """The columns to read."""
+def _schema(model: Model, dataset: Dataset, labels: Sequence[str]) -> pa.Schema:
+    """Return the columns to read: the features, and the `labels` that name rows or groups."""
     header = dataset.header()
-    labels = dataset.named([*options.label_columns, *(model.group_columns if model.has_groups(header) else [])])
     if model.positional and any(header.find(name) is None for name in model.features):
-        return dataset.schema(
-            [name for name in dataset.kinds if name in labels or name not in dataset.keys], labels=labels
-        )
-    names = [*dataset.named(model.features), *labels]
-    dataset.require(names)
+        # The model was fitted without names, so any column of the files may be a feature.
+        names = [name for name in dataset.types if name in labels or name not in dataset.keys]
+    else:
+        names = [*dataset.named(model.features), *labels]
+        dataset.require(names)
     return dataset.schema(names, labels=labels)
 
 
-def _write(job: tuple[Partition, Path], schema: pa.Schema, model: Model, options: ScoreOptions) -> _Tally:
-    (partition, path), tally, writer = job, _Tally(), None
+def _score_partition(
+    job: tuple[Partition, Path], schema: pa.Schema, labels: Sequence[str], model: Model, options: ScoreOptions
+) -> _Tally:
+    """Score a partition batch by batch, and write the scores to the job's path. This runs on a worker."""
+    partition, path = job
+    tally = _Tally()
+    writer = None
+    has_text_features = any(is_text(each.type) and each.name not in labels for each in schema)
     try:
         with ExitStack() as stack:
             for first_row, batch in partition.batches(schema):
-                with partition.blamed(first_row):
+                with partition.locate_errors(first_row):
                     scores = model.score(Table.from_arrow(batch), options)
+                    if has_text_features:
+                        tally.units += _units_in(batch, labels, model)
                 tally.add(scores)
-                table = scores.to_arrow()
-                metadata = table.schema.metadata.items()
-                table = table.replace_schema_metadata({name: text for name, text in metadata if name not in _VARYING})
-                texts = [each.name for each in table.schema if is_text(each.type)]
-                writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema, use_dictionary=texts))
+                table = _without_batch_metadata(scores.to_arrow())
+                if writer is None:
+                    texts = [each.name for each in table.schema if is_text(each.type)]
+                    writer = stack.enter_context(pq.ParquetWriter(path, table.schema, use_dictionary=texts))
                 writer.write_table(table)
     except OSError as error:
         raise ClusterError(
@@ -101,7 +111,27 @@ def _write(job: tuple[Partition, Path], schema: pa.Schema, model: Model, options
     return tally
 
 
-def _notes(counts: Counter[str], n_rows: int, alpha: float, model: Model) -> Iterator[Note]:
-    yield from notes.on_stray_rows(counts["stray"], model.group_by or "")
-    yield from notes.on_gaps(counts["partial"], counts["empty"])
-    yield from notes.on_flagged_share(counts["flagged"], n_rows, alpha)
+def _units_in(batch: pa.Table, labels: Sequence[str], model: Model) -> list[tuple[str, str]]:
+    """Return the name and the unit of each feature whose cells are written with one, such as `12 kg`."""
+    table = model.read_settings.applied_to(Table.from_arrow(batch))
+    features = match_features(table, model.features, reserved=labels, positional=model.positional)
+    return [(name, reading.unit) for name, reading in features.readings.items() if reading.unit]
+
+
+def _without_batch_metadata(table: pa.Table) -> pa.Table:
+    metadata = {name: text for name, text in table.schema.metadata.items() if name not in _BATCH_METADATA}
+    return table.replace_schema_metadata(metadata)
+
+
+def _summary(tallies: Sequence[_Tally], n_rows: int, model: Model) -> dict[str, Any]:
+    """Add the partitions' tallies up, into the metadata and the notes of the whole dataset."""
+    metadata = tallies[0].metadata
+    counts = sum((each.counts for each in tallies), Counter[str]())
+    units = dict.fromkeys(pair for each in tallies for pair in each.units)
+    all_notes = (
+        *(on_unit(name, unit) for name, unit in units),
+        *notes.on_stray_rows(counts["stray"], model.group_by or ""),
+        *notes.on_gaps(counts["partial"], counts["empty"]),
+        *notes.on_flagged_share(counts["flagged"], n_rows, metadata["alpha"]),
+    )
+    return metadata | {"n_rows": n_rows, "n_outliers": counts["flagged"], "notes": all_notes}

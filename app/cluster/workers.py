@@ -1,4 +1,4 @@
-"""A Dask cluster, as something that runs one task for each item."""
+"""Connect to a Dask cluster, and run one task on it for each item of a list."""
 
 import logging
 import pickle
@@ -34,24 +34,36 @@ _LOCAL_CONFIG = {
 
 
 def no_progress(steps: Sequence[str]) -> AbstractContextManager[Callable[[], None]]:
+    """Show no progress."""
     return nullcontext(lambda: None)
 
 
 @dataclass(frozen=True)
 class Workers:
+    """A connection to a cluster, which reports progress and turns Dask's failures into errors with a remedy."""
+
     client: Client
     progress: Progress = no_progress
     # How long the cluster may have no worker.
     patience_seconds: float = 30
 
     def map(self, name: str, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Results come in the order of the items, so sums of them do not depend on the scheduling."""
+        """Run the task for each item, with `name` as the progress bar's label.
+
+        The results come in the order of the items, so sums of them do not depend on the scheduling.
+        """
         if not items:
             return []
         # Dask shuts down a worker that cannot unpickle a task. Unpickled inside the task, that is an ordinary error.
-        code, parcels, results = dumps(task), list(map(dumps, items)), []
-        with _explained(), self.progress([name] * len(items)) as advance:
-            futures = self.client.map(lambda parcel: pickle.loads(code)(pickle.loads(parcel)), parcels, pure=False)
+        pickled_task = dumps(task)
+        pickled_items = [dumps(item) for item in items]
+
+        def run(pickled_item: bytes) -> Any:
+            return pickle.loads(pickled_task)(pickle.loads(pickled_item))
+
+        results = []
+        with _explain_failures(), self.progress([name] * len(items)) as advance:
+            futures = self.client.map(run, pickled_items, pure=False)
             try:
                 for future in futures:
                     results.append(self._result(future))
@@ -63,13 +75,14 @@ class Workers:
         return results
 
     def require_one(self) -> None:
-        """Dask itself would wait for a worker for ever."""
+        """Raise if no worker joins in time. Dask itself would wait for ever."""
         try:
             self.client.wait_for_workers(1, timeout=self.patience_seconds)
         except TimeoutError as error:
             raise ClusterError("The cluster has no workers. Start some with: dask worker ADDRESS.") from error
 
     def _result(self, future: "Future[Any]") -> Any:
+        """Wait for a task's result for as long as the cluster has a worker."""
         while not future.done():
             try:
                 future.exception(timeout=self.patience_seconds)
@@ -80,7 +93,7 @@ class Workers:
 
 @contextmanager
 def connect(address: str, progress: Progress = no_progress) -> Iterator[Workers]:
-    """`address` is that of a scheduler, or `local` for a cluster that lasts as long as the block."""
+    """Connect to the scheduler at `address`, or for `local` start a cluster that lasts as long as the block."""
     with ExitStack() as stack:
         target = stack.enter_context(local_cluster()) if address == "local" else address
         try:
@@ -99,7 +112,7 @@ def connect(address: str, progress: Progress = no_progress) -> Iterator[Workers]
 
 @contextmanager
 def local_cluster(**settings: Any) -> Iterator[LocalCluster]:
-    """One process for each core, on loopback."""
+    """Start a cluster on loopback, with one process for each core."""
     with (
         dask.config.set(_LOCAL_CONFIG),
         LocalCluster(
@@ -114,7 +127,8 @@ def local_cluster(**settings: Any) -> Iterator[LocalCluster]:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explain_failures() -> Iterator[None]:
+    """Turn Dask's failures into errors that name the likely cause and the remedy."""
     try:
         yield
     except (KilledWorker, MemoryError) as error:

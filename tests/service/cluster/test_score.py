@@ -135,3 +135,11 @@ def test_nothing_else_is_ever_replaced(run):
     }.items():
         assert words in run(*SCORE[:-1], output, "--overwrite")
     assert contents() == before
+
+
+def test_a_unit_in_the_cells_is_noted_once(run):
+    for number in 1, 2:
+        save(f"data/part.{number}.parquet", {"a": ["1 kg", "2 kg"], "b": [0.5, 0.1]})
+    assert run(*SCORE) is None
+    notes = orjson.loads(Path("out/_SUCCESS").read_bytes())["notes"]
+    assert [note["message"] for note in notes] == ["Column 'a' is read as numbers, without the unit 'kg'."]

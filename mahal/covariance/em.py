@@ -123,7 +123,8 @@ class _EmSolver:
             k = np.minimum(gaussian.rank, n - FEWEST_SHARED_ROWS).clip(min=0)  # The number of predictors.
             return np.asarray((n + 1) / np.maximum(n - k - 2, 1) * n / np.maximum(n - k, 1))
 
-        counts, typical = self.shared.diagonal(), effective_rows(self.rows)
+        counts = self.shared.diagonal()
+        typical = effective_rows(self.rows)
         excess = optimism(counts) / optimism(np.full(len(counts), typical)) - 1
         is_sparse = (counts < typical / 2) & ~gaussian.constant & ~gaussian.relations.columns
         excess = np.where(self._is_apart.sum(axis=1) < len(counts) - 1, excess, 3 / counts)
@@ -132,8 +133,10 @@ class _EmSolver:
 
     def _conditional_scatter(self, gaussian: Gaussian) -> Floats:
         """Return the (p, p) sum, over the rows, of the covariance of their gaps given their other cells."""
-        p, n_missing = len(gaussian.mean), self._patterns.sum(axis=1)
-        n_rows, total = np.bincount(self._pattern_of), np.zeros(p * p)
+        p = len(gaussian.mean)
+        n_missing = self._patterns.sum(axis=1)
+        n_rows = np.bincount(self._pattern_of)
+        total = np.zeros(p * p)
         for count in np.unique(n_missing[n_missing > 0]).tolist():
             alike = np.flatnonzero(n_missing == count)
             for batch in np.array_split(alike, len(alike) * count**2 // BATCH_CELLS + 1):
@@ -148,7 +151,8 @@ class _EmSolver:
         """Return the covariance with no partial correlation between columns never seen together (Dempster 1972)."""
         for is_apart in np.unique(self._is_apart[self._is_apart.any(axis=1)], axis=0):
             own = (self._is_apart == is_apart).all(axis=1)
-            shared, implied = ~own & ~is_apart, 0.0
+            shared = ~own & ~is_apart
+            implied = 0.0
             if shared.any():
                 axes = Gaussian(np.zeros(shared.sum()), covariance[np.ix_(shared, shared)]).axes
                 implied = (covariance[np.ix_(own, shared)] @ axes.T) @ (axes @ covariance[np.ix_(shared, is_apart)])
@@ -179,12 +183,14 @@ def completed(gaussian: Gaussian, rows: Floats, seed: int = 0) -> Floats:
 
 def completed_by_ranks(rows: Floats) -> Floats:
     """Return the (n, p) rows with gaps drawn under a Gaussian copula, from the values that each column has."""
-    ordered, counts = np.sort(rows.T, axis=1), np.count_nonzero(~np.isnan(rows), axis=0)
+    ordered = np.sort(rows.T, axis=1)
+    counts = np.count_nonzero(~np.isnan(rows), axis=0)
     scores = np.empty(rows.shape)
     for at, (own, count) in enumerate(zip(ordered, counts, strict=True)):
         middle_ranks = sum(own[:count].searchsorted(rows[:, at], side) for side in ("left", "right")) / 2
         scores[:, at] = np.where(np.isnan(rows[:, at]), np.nan, special.ndtri((middle_ranks + 0.5) / (count + 1)))
-    solver, p = _EmSolver(scores), rows.shape[1]
+    solver = _EmSolver(scores)
+    p = rows.shape[1]
     gaussian = Gaussian(np.zeros(p), np.eye(p))
     for _ in range(10):  # It only has to be a start.
         gaussian = solver.step(gaussian)

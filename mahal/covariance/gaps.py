@@ -32,7 +32,8 @@ class Repaired(NamedTuple):
 
 def repair(gaussian: Gaussian, rows: Floats) -> Repaired:
     """Return the deviations of (n, p) rows from the mean, with gaps at their expected values and far cells capped."""
-    centred, scale = deviations(rows, gaussian.mean), gaussian.scale
+    centred = deviations(rows, gaussian.mean)
+    scale = gaussian.scale
     row_of, column_of = np.divmod(np.flatnonzero(np.isnan(rows)), len(scale))
     centred[column_of, row_of] = 0
     reach = scale[:, None] * FARTHEST_CELL
@@ -68,7 +69,8 @@ def _expected_from_few(gaussian: Gaussian, offsets: Floats, gaps: Indices) -> Fl
     is_present = np.ones(offsets.shape, bool)
     np.put_along_axis(is_present, gaps, False, axis=1)
     present = is_present.nonzero()[1].reshape(len(gaps), -1)
-    cells, weights = np.take_along_axis(offsets, present, axis=1), np.zeros(offsets.shape)
+    cells = np.take_along_axis(offsets, present, axis=1)
+    weights = np.zeros(offsets.shape)
     weights[is_present] = np.linalg.solve(_submatrices(gaussian.correlation, present), cells[:, :, None]).ravel()
     return np.take_along_axis(weights @ gaussian.correlation, gaps, axis=1)
 
@@ -77,7 +79,8 @@ def _batches_by_gap_count(counts: Indices) -> Iterator[tuple[Indices, Indices]]:
     """Yield batches of k rows that each miss m cells, with the (k, m) positions of their gaps among all gaps."""
     firsts = counts.cumsum() - counts
     for count in (np.flatnonzero(np.bincount(counts)[1:]) + 1).tolist():
-        alike, step = np.flatnonzero(counts == count), max(BATCH_CELLS // count**2, 1)
+        alike = np.flatnonzero(counts == count)
+        step = max(BATCH_CELLS // count**2, 1)
         for start in range(0, len(alike), step):
             batch = alike[start : start + step]
             yield batch, firsts[batch, None] + np.arange(count)

@@ -150,7 +150,8 @@ class Gaussian:
     @cached_property
     def _spectrum(self) -> _Spectrum:
         variances, vectors = np.linalg.eigh(self._varying_correlation())
-        variances, directions = variances[::-1], vectors.T[::-1]
+        variances = variances[::-1]
+        directions = vectors.T[::-1]
         rank = np.count_nonzero(variances > max(FLAT_VARIANCE, 20 * EPSILON * variances[0]))
         axes = directions[:rank] / np.sqrt(variances[:rank])[:, None] * self._inverse_scale
         return _Spectrum(variances, axes, directions[rank:].copy())

@@ -39,7 +39,9 @@ class Moments:
         """Compute the moments of (n, p) rows, or of those that the (n,) mask `chosen` marks."""
         p = rows.shape[1]
         weight = squared_weight = 0.0
-        origin, total, products = np.zeros(p), np.zeros(p), np.zeros((p, p))
+        origin = np.zeros(p)
+        total = np.zeros(p)
+        products = np.zeros((p, p))
         for block in blocks(rows):
             keep = slice(None) if chosen is None or chosen[block].all() else chosen[block]
             part = rows[block][keep]
@@ -84,7 +86,8 @@ class Moments:
         """Return the moments of both sets of rows together (Chan, Golub and LeVeque 1979)."""
         if not (self.weight and other.weight):
             return self if self.weight else other
-        weight, step = self.weight + other.weight, other.mean - self.mean
+        weight = self.weight + other.weight
+        step = other.mean - self.mean
         between = np.outer(step, step) * (self.weight * other.weight / weight)
         return type(self)(
             weight,

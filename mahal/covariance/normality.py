@@ -15,7 +15,9 @@ MOST_OPERATIONS = 3e8
 
 def normality_p_value(source: RowSource) -> float | None:
     """Return the p-value of the usable rows' skewness and kurtosis together, or None if the rows are too few."""
-    table, usable, p = source.table, source.is_usable, len(source.features)
+    table = source.table
+    usable = source.is_usable
+    p = len(source.features)
     # The skewness takes n p³ operations or n² p, whichever is less.
     affordable = max(MOST_OPERATIONS / p**3, (MOST_OPERATIONS / p) ** 0.5, 2 * p)
     picks = evenly_spaced(len(table), int(min(MOST_ROWS, affordable) / usable.mean()))

@@ -45,7 +45,7 @@ def typical_deviations(rows: Floats) -> tuple[Floats, Floats]:
 
 
 def exact_typical_deviations(rows: Floats) -> Floats:
-    """Return `typical_deviations` as a (2, p) array, working on one column at a time to save memory."""
+    """Return `typical_deviations` of all rows as a (2, p) array, a column at a time. Row order plays no part."""
     return np.hstack([typical_deviations(column[:, None]) for column in rows.T])
 
 

@@ -149,7 +149,8 @@ class RowSource:
             return self
         if self.make_pilot:
             return self.make_pilot()
-        rows, p = self.fitted_rows, len(self.features)
+        rows = self.fitted_rows
+        p = len(self.features)
         is_scattered = self.fewest_cells >= FULL_SHARE * len(rows)
         n_typical = min(TYPICAL_SHARE * len(rows), 20 * p if is_scattered else np.inf)
         if len(self.sample) >= max(n_typical, 3 * p + 5):

@@ -17,7 +17,8 @@ def principal_coordinates(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Flo
     # An axis has no sign of its own, so its largest loading is made positive.
     signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(gaussian.rank)])
     axes = signs[:, None] * rotation @ gaussian.axes
-    coordinates, off = np.empty((len(rows), gaussian.rank)), np.empty(len(rows))
+    coordinates = np.empty((len(rows), gaussian.rank))
+    off = np.empty(len(rows))
     for block in blocks(rows):
         centred, n_missing, _ = repair(gaussian, rows[block])
         is_empty = n_missing == rows.shape[1]

@@ -36,7 +36,8 @@ def calibration(training: TrainingRows) -> Calibration:
 
 def ranked(squares: Floats, rank: int) -> NullDistribution:
     """Return the distribution that gives the k-th largest of n squared distances the p-value k / (n + 1)."""
-    n, ordered = len(squares), np.sort(squares)
+    n = len(squares)
+    ordered = np.sort(squares)
     counts = np.unique(np.geomspace(1, n, MOST_KNOTS).round().astype(np.intp))[::-1]
     values = np.unique(ordered[n - counts])
     at_least = n - np.searchsorted(ordered, values * (1 - 1e-9))

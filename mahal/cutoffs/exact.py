@@ -9,7 +9,10 @@ def chi2(rank: int) -> NullDistribution:
 
 
 def calibration(n: float, rank: int) -> Calibration:
-    """Return the distributions after a classical fit of n rows: Hotelling's (1931) and Wilks' (1962)."""
+    """Return the distributions after a classical fit of n rows.
+
+    New rows have Hotelling's (1931), and the fit's own rows Wilks' (1962).
+    """
     return Calibration(
         new_rows=NullDistribution("beta_prime", (n + 1) * (n - 1) / n, rank, n - rank),
         training_rows=NullDistribution("beta", (n - 1) ** 2 / n, rank, n - rank - 1),

@@ -33,7 +33,7 @@ _DEGREES = np.geomspace(2, 200, 12)
 
 @dataclass(frozen=True, eq=False)
 class FittedTail(NullDistribution):
-    """Is a null distribution that keeps the counts it was fitted to, so that later rows can be added.
+    """Extends a null distribution by the counts that it was fitted to, so that later rows can be added.
 
     `counts` has the weight of the rows before, between and after the `LEVELS`.
     """
@@ -109,7 +109,8 @@ def _count_between_levels(
     bulk: NullDistribution, squares: Floats, directions: Indices, weights: Floats | None
 ) -> Floats:
     """Sum the rows' weights before, between and after the quantiles that `bulk` has at the `LEVELS`."""
-    counts, rank = np.zeros(len(LEVELS) + 1), int(bulk.df1)
+    counts = np.zeros(len(LEVELS) + 1)
+    rank = int(bulk.df1)
     for count in np.flatnonzero(np.bincount(directions)).tolist():
         own = directions == count
         edges = bulk.marginal(count, rank).quantiles(LEVELS) * (1 + 1e-9)  # The median row lies on an edge.

@@ -65,7 +65,9 @@ def _kept_and_rejected(smooth: NullDistribution, simulated: SimulatedQuantiles) 
     A rejected row no longer pulls the estimate its way, so no row lies between the kept and the rejected.
     With little trimming that gap falls among the usual alphas, where a smooth one would miss it.
     """
-    kept, rejected, share = simulated.kept_quantiles, simulated.rejected_quantiles, simulated.rejected_share
+    kept = simulated.kept_quantiles
+    rejected = simulated.rejected_quantiles
+    share = simulated.rejected_share
     squares = np.unique(np.r_[kept, rejected, np.geomspace(kept[1], rejected[-1], 12)])
     tails = (1 - share) * _exponential_tails(squares, kept, KEPT_TAILS) + share * _exponential_tails(
         squares, rejected, REJECTED_TAILS
@@ -75,7 +77,8 @@ def _kept_and_rejected(smooth: NullDistribution, simulated: SimulatedQuantiles) 
 
 def _exponential_tails(squares: Floats, quantiles: Floats, tails: Floats) -> Floats:
     """Return p-values at `squares` that fall exponentially between the quantiles, and go on so past the last."""
-    quantiles, logs = np.sort(quantiles), np.log(tails)
+    quantiles = np.sort(quantiles)
+    logs = np.log(tails)
     slope = (logs[-1] - logs[-2]) / max(quantiles[-1] - quantiles[-2], 1e-9)
     within = np.interp(squares, quantiles, logs, left=0)
     excess = (squares - quantiles[-1]).clip(min=0)

@@ -78,8 +78,11 @@ class Transforms:
 
     @classmethod
     def from_document(cls, stated: Sequence[TransformDocument], features: Sequence[str]) -> Self:
-        positions, p = {name: at for at, name in enumerate(features)}, len(features)
-        powers, shifts, knots = np.ones(p), np.zeros(p), np.zeros(p)
+        positions = {name: at for at, name in enumerate(features)}
+        p = len(features)
+        powers = np.ones(p)
+        shifts = np.zeros(p)
+        knots = np.zeros(p)
         for each in stated:
             at = positions.pop(each.feature, None)
             if at is None or each.linear_below + each.shift < 1e-200:
@@ -87,7 +90,9 @@ class Transforms:
                     f"The transform of {quoted(each.feature)} is impossible. Give one for a feature at most, "
                     "with linear_below + shift above 0."
                 )
-            powers[at], shifts[at], knots[at] = _POWERS[each.function], each.shift, each.linear_below
+            powers[at] = _POWERS[each.function]
+            shifts[at] = each.shift
+            knots[at] = each.linear_below
         return cls(powers, shifts, knots)
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
@@ -102,7 +107,8 @@ class Transforms:
     @cached_property
     def _curve(self) -> tuple[Floats, Floats, Floats]:
         """Return the knots, shifts and tangents' slopes as (p, 1) arrays. An unchanged column has no knot."""
-        knots, shifts = np.where(self.columns, self.knots, -np.inf), np.where(self.columns, self.shifts, 0)
+        knots = np.where(self.columns, self.knots, -np.inf)
+        shifts = np.where(self.columns, self.shifts, 0)
         return knots[:, None], shifts[:, None], self._slopes_at(self.knots)[:, None]
 
     def _slopes_at(self, row: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""No direction is ignored."""
+"""Check that a row is judged in every direction, even those in which the training rows did not vary."""
 
 import numpy as np
 import pytest

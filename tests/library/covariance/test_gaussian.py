@@ -26,7 +26,8 @@ def test_a_relation_in_a_wide_table_is_found_though_cholesky_succeeds(rng, noise
 
 def test_the_divergence_of_a_wide_batch(rng):
     baseline, batch = np.split(rng.normal(size=(1400, 70)) + rng.normal(size=(1400, 1)), 2)
-    ratio = np.linalg.solve(covariance := np.cov(baseline.T), np.cov(batch.T))
+    covariance = np.cov(baseline.T)
+    ratio = np.linalg.solve(covariance, np.cov(batch.T))
     step = batch.mean(axis=0) - baseline.mean(axis=0)
     divergence = (np.trace(ratio) - 70 - np.linalg.slogdet(ratio)[1] + step @ np.linalg.solve(covariance, step)) / 2
     result = drift(fit(baseline, method="classical"), batch)

@@ -1,4 +1,4 @@
-"""Drift tests and notes for rows that come from a process with memory."""
+"""Check the drift tests and notes for rows that come from an autocorrelated process."""
 
 import json
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::mahal.notes.NoteWarning")
 
 
 def process(rng, n, memories):
-    """With unit variances before the columns are mixed."""
+    """Simulate an autocorrelated process, whose columns have unit variance before they are mixed."""
     columns = [lfilter([(1 - each**2) ** 0.5], [1, -each], rng.normal(size=n + 300))[300:] for each in memories]
     return np.column_stack(columns) @ (np.eye(len(memories)) + 0.2)
 

@@ -45,7 +45,8 @@ def majority_beside_cluster(sample: LiftedRows, wide: Mask, halves: Mask) -> Mas
     is_near = _near_subset(sample, wide)
     whitener = Gaussian.of(Moments.of(sample.white, is_near))
     if not whitener.is_full_rank:
-        is_near, whitener = np.ones(sample.n, bool), Gaussian.of(Moments.of(sample.white))
+        is_near = np.ones(sample.n, bool)
+        whitener = Gaussian.of(Moments.of(sample.white))
     all_white = whitener.whiten(sample.white)
     white = all_white[is_near]
     n, p = white.shape
@@ -84,7 +85,8 @@ def majority_before_gap(sample: LiftedRows, wide: Mask, half: Mask) -> Mask | No
 
     The others may lie in any direction. It returns None if there is no such gap.
     """
-    smallest, largest = int(half.sum()), int(wide.sum())
+    smallest = int(half.sum())
+    largest = int(wide.sum())
     if largest <= smallest:
         return None
     squares = _left_out_squares(sample, half)
@@ -125,7 +127,8 @@ def _left_out_squares(sample: LiftedRows, subset: Mask) -> Floats:
 def _two_groups(projections: Floats) -> Mask:
     """Cut each row of centred (k, n) values where most variance lies between the parts, and mark the upper part."""
     n = projections.shape[1]
-    ordered, below = np.sort(projections, axis=1), np.arange(1, n)
+    ordered = np.sort(projections, axis=1)
+    below = np.arange(1, n)
     cuts = np.argmax(ordered.cumsum(axis=1)[:, :-1] ** 2 / (below * (n - below)), axis=1)
     upper: Mask = projections > ordered[np.arange(len(cuts)), cuts][:, None]
     upper[~upper.any(axis=1), 0] = True  # Equal values have no cut, and neither part may be empty.

@@ -147,8 +147,10 @@ def _fit_within(table: Floats, space: SearchSpace, search: Search, all_moments: 
     if adjusted is not None:
         trimmed = _trim(rows, adjusted, search, all_moments)
         kept_moments = Moments.of(rows, trimmed.kept)
-    subset, kept = used.copy(), used.copy()
-    subset[used], kept[used] = trimmed.support.subset, trimmed.kept
+    subset = used.copy()
+    kept = used.copy()
+    subset[used] = trimmed.support.subset
+    kept[used] = trimmed.kept
     gaussian = trimmed.space.estimate(kept_moments, all_moments)
     raw = trimmed.raw or Moments.of(rows, trimmed.support.subset)
     return McdSolution(gaussian, trimmed.space, used, Support(subset, trimmed.support.n_candidates), raw, kept)

@@ -43,7 +43,8 @@ class _SubsetRule:
 
     def apply(self, rows: Floats) -> tuple[Mask, Floats, Mask]:
         """Return a mask of the admitted rows, the search coordinates of all rows, and a mask of the subset."""
-        admitted, coordinates = self.space.admits(rows), self.space.coordinates(rows)
+        admitted = self.space.admits(rows)
+        coordinates = self.space.coordinates(rows)
         # A relation that the whole sample keeps has no fence, and its rare breaks are outliers.
         admitted &= ~self.pilot.breaks_relation(rows)
         return admitted, coordinates, admitted & (self.nearest.squared_distances(coordinates) <= self.limit)

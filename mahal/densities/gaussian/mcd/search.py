@@ -90,7 +90,8 @@ def find_support(rows: Floats, whitener: Gaussian, fraction: float | None) -> Su
 def concentrate(rows: Floats, subset: Mask, size: int) -> Mask:
     """Take C-steps over all rows until they converge. Few rows change sides, so the moments are only amended."""
     subset = smallest(Gaussian.of(Moments.of(rows[subset])).squared_distances(rows), size)
-    moments, previous = Moments.of(rows, subset), np.inf
+    moments = Moments.of(rows, subset)
+    previous = np.inf
     for _ in range(MOST_STEPS - 1):
         gaussian = Gaussian.of(moments)
         objective = np.linalg.slogdet(gaussian.covariance)[1]
@@ -98,7 +99,8 @@ def concentrate(rows: Floats, subset: Mask, size: int) -> Mask:
             break
         nearest = smallest(gaussian.squared_distances(rows), size)
         moments = moments + Moments.of(rows[nearest & ~subset]) - Moments.of(rows[subset & ~nearest])
-        subset, previous = nearest, objective
+        subset = nearest
+        previous = objective
     return subset
 
 

@@ -115,7 +115,8 @@ def without_flat_directions(rows: Floats, space: SearchSpace, used: Mask, cores:
     values = project(rows[used], inner.mean, flat)
     # Any basis of the flat directions would do, and rounding would pick one. Fourth moments pick it instead.
     rotation = np.linalg.eigh(values.T * (values**2).sum(axis=1) @ values)[1]
-    flat, values = rotation.T @ flat, values @ rotation
+    flat = rotation.T @ flat
+    values = values @ rotation
     noise = np.full(count, min(max(ROUNDING**2, 20 * values[members[used]].std()), ROUNDING))
     bounds = plausible_bounds(values, noise, RARE_IN_RELATION)
     spread = replace(space, searched=rest, tied=np.vstack([space.tied, flat]))

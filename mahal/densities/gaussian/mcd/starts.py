@@ -83,7 +83,8 @@ def coordinate_starts(sample: LiftedRows, rows: Floats, size: int) -> Mask:
 
 def _medians(rows: Floats) -> Floats:
     """Return each column's median. np.median spends longer on its checks than a sample takes to sort."""
-    ordered, n = np.sort(rows, axis=0), len(rows)
+    ordered = np.sort(rows, axis=0)
+    n = len(rows)
     return np.asarray((ordered[(n - 1) // 2] + ordered[n // 2]) / 2)
 
 

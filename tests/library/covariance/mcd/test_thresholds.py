@@ -66,7 +66,7 @@ def test_ordinary_tied_values_are_not_flagged(rows, planted):
 
 
 def test_sparse_amounts_are_not_wild_in_every_column():
-    """MOST_WILD_SHARE. These rows are far from Gaussian, so more than alpha are flagged in any case."""
+    """Guard the value of `MOST_WILD_SHARE`. These rows are far from Gaussian, so more than alpha are flagged anyway."""
     rows, _ = tables.with_amounts(0, 400, 10, columns=10, share=0.3)
     assert detect(rows, method="mcd").is_outlier.mean() < 0.3
 

@@ -1,4 +1,4 @@
-"""How slowly a column changes."""
+"""Measure how slowly a column changes, by its effective sample size."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ MOST_VALUES = 1000
 
 
 def independent_values(column: Floats) -> float:
-    """How many independent values would give as good a mean.
+    """Return how many independent values would give as good a mean as this (n,) column, which has no gaps.
 
     That is n / (1 + 2 Σρ), with the sum cut off by Geyer's rule (1992), or less if the first step's
     autocorrelation alone says so. The sum is too small for a random walk, whose own mean it takes for the true one.
@@ -21,18 +21,28 @@ def independent_values(column: Floats) -> float:
     # A constant's mean is rounded, so its variance need not be 0.
     if not variance or not np.ptp(column):
         return len(column)
-    fall = np.mean(np.diff(column) ** 2) / (2 * variance)  # 1 less the first autocorrelation.
-    by_first_step = len(column) * fall / max(2 - fall, 1)
+    # For an AR(1) process with the autocorrelation r, the answer is n (1 − r) / (1 + r).
+    one_less_r = np.mean(np.diff(column) ** 2) / (2 * variance)
+    by_first_step = len(column) * one_less_r / max(2 - one_less_r, 1)
+
     width = len(column) // MOST_VALUES + 1
     means = column[: len(column) // width * width].reshape(-1, width).mean(axis=1)
-    n, size = len(means), 2 ** (2 * len(means) - 1).bit_length()
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(means - means.mean(), size)) ** 2)[: n // 2 * 2] / n
-    pairs = covariances[::2] + covariances[1::2]
-    long_run = 2 * pairs @ np.logical_and.accumulate(pairs > 0) - covariances[0]
-    return float(min(n * variance / max(long_run, 1e-9 * variance), by_first_step))
+    by_all_lags = len(means) * variance / max(_long_run_variance(means), 1e-9 * variance)
+    return float(min(by_all_lags, by_first_step))
 
 
-def returns(column: Floats) -> float:
-    """About how often it has come back to its mean. It may have gaps."""
+def _long_run_variance(values: Floats) -> float:
+    """Sum the autocovariances of (n,) values at all lags, by Geyer's initial positive sequence."""
+    n = len(values)
+    padded_length = 2 ** (2 * n - 1).bit_length()
+    power = np.abs(np.fft.rfft(values - values.mean(), padded_length)) ** 2
+    autocovariances = np.fft.irfft(power)[: n // 2 * 2] / n
+    pairs = autocovariances[::2] + autocovariances[1::2]
+    is_initial_positive = np.logical_and.accumulate(pairs > 0)
+    return float(2 * pairs @ is_initial_positive - autocovariances[0])
+
+
+def returns_to_mean(column: Floats) -> float:
+    """Estimate how often an (n,) column has come back to its mean. It may have gaps."""
     values = column[~np.isnan(column)]
     return independent_values(values) if len(values) > FEWEST_RETURNS else FEWEST_RETURNS

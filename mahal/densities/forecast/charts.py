@@ -1,4 +1,8 @@
-"""Control charts of the forecast errors at a few time scales, joined into one distance."""
+"""Follow the forecast errors on four control charts, and join these into one distance.
+
+The charts show an error's length, the lengths of the sums of the last SHORT and the last LONG errors, and the sum of
+the last SPREAD lengths. So they find a spike, a brief shift, a small lasting shift, and a rise in noise.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +13,11 @@ from mahal.arrays import Floats, column_squares
 from mahal.densities.forecast.forecast import Errors, inverse_root
 from mahal.densities.forecast.moving import moving_sums
 
-# The four charts are an error's length, the lengths of the mean errors over these rows, and the mean length over some.
 SHORT, LONG, SPREAD = 4, 16, 8
+# How many errors each chart covers.
 WIDTHS = 1, SHORT, LONG, SPREAD
+# The positions of the charts that sum errors, and so follow their mean.
+MEAN_CHARTS = 1, 2
 # Drift is the mean error over this many earlier rows.
 DRIFT = 32
 # The earlier errors that a chart needs.
@@ -20,10 +26,20 @@ EARLIER_ERRORS = DRIFT + LONG - 1
 
 @dataclass(frozen=True, eq=False)
 class Charts:
-    """Errors count towards a mean up to the length `cap`, so that one wild row is not reported sixteen times.
+    """The limits of the four control charts.
 
-    Each column's drift is forgiven up to `allowance`. `covariances`, (2, p, p), are those of the short and long sums.
-    A chart's value times its `slope`, plus its `intercept`, is the distance that is as rare for a Gaussian row.
+    Attributes
+    ----------
+    cap : float
+        Errors count towards a sum up to this length, so that one wild row is not reported sixteen times.
+    allowance : float
+        Each column's drift is subtracted up to this size.
+    usual_length : float
+        The median length of an error, which stands in for that of an empty slot.
+    covariances : (2, p, p) array
+        The covariances of the short and the long sums.
+    slopes, intercepts : (4,) arrays
+        A chart's value times its slope, plus its intercept, is the distance that is as rare for a Gaussian row.
     """
 
     cap: float
@@ -34,44 +50,50 @@ class Charts:
     intercepts: Floats
 
     def without_drift(self, errors: Errors) -> Errors:
-        """All but the first DRIFT of them."""
+        """Return all but the first DRIFT errors, each less the mean of the DRIFT before it, up to the allowance."""
         later = errors.within(DRIFT)
         if not self.allowance:
             return later
-        sums = moving_sums(
-            capped(errors.whitened[:, :-1], self.cap + self.allowance * len(errors.whitened) ** 0.5), DRIFT
-        )
+        p = len(errors.whitened)
+        cap_with_drift = self.cap + self.allowance * p**0.5
+        drift = moving_sums(_capped(errors.whitened[:, :-1], cap_with_drift), DRIFT)
         counts = moving_sums(1.0 - np.isnan(errors.unseen[:-1]), DRIFT)
-        sums *= 1 / counts.clip(min=1)
-        np.clip(sums, -self.allowance, self.allowance, out=sums)
-        sums[:, np.isnan(later.unseen)] = 0
-        return Errors(np.subtract(later.whitened, sums, out=sums), later.unseen)
+        drift *= 1 / counts.clip(min=1)
+        np.clip(drift, -self.allowance, self.allowance, out=drift)
+        drift[:, np.isnan(later.unseen)] = 0
+        return Errors(np.subtract(later.whitened, drift, out=drift), later.unseen)
 
     def sums(self, whitened: Floats, lengths: Floats | None = None) -> tuple[Floats, Floats]:
-        """The short and the long ones, for all but the first LONG − 1 errors."""
-        short = moving_sums(capped(whitened, self.cap, lengths), SHORT)
-        return short[:, LONG - SHORT :], moving_sums(short, LONG // SHORT, SHORT)
+        """Return the short and the long moving sums, each (p, n), of (p, LONG − 1 + n) errors with these lengths."""
+        short = moving_sums(_capped(whitened, self.cap, lengths), SHORT)
+        long = moving_sums(short, LONG // SHORT, stride=SHORT)
+        return short[:, LONG - SHORT :], long
 
     def values(self, errors: Errors) -> Floats:
-        """(4, n), for all but the first LONG − 1 errors."""
+        """Return the charts' (4, n) values for the last n of LONG − 1 + n errors."""
         squares = column_squares(errors.whitened)
-        sums, lengths = self.sums(errors.whitened, np.sqrt(squares)), np.sqrt(squares + errors.unseen)
+        sums = self.sums(errors.whitened, np.sqrt(squares))
+        lengths_of_sums = [
+            np.sqrt(column_squares(self.whitenings[chart] @ each))
+            for chart, each in zip(MEAN_CHARTS, sums, strict=True)
+        ]
+        lengths = np.sqrt(squares + errors.unseen)
         lengths[np.isnan(lengths)] = self.usual_length
-        of_sums = [np.sqrt(column_squares(axes @ each)) for axes, each in zip(self.axes[1:3], sums, strict=True)]
-        spread = moving_sums(np.minimum(lengths[LONG - SPREAD :], self.cap), SPREAD)
-        return np.array([lengths[LONG - 1 :], *of_sums, spread])
+        sums_of_lengths = moving_sums(np.minimum(lengths[LONG - SPREAD :], self.cap), SPREAD)
+        return np.array([lengths[LONG - 1 :], *lengths_of_sums, sums_of_lengths])
 
     def distances(self, values: Floats) -> Floats:
-        """(4, n). A row's distance is the largest of its four."""
+        """Turn the charts' (4, n) values into (4, n) distances. A row's distance is the largest of its four."""
         return values * self.slopes[:, None] + self.intercepts[:, None]
 
     @cached_property
-    def axes(self) -> list[Floats]:
-        """What whitens each chart's errors."""
-        same = np.eye(self.covariances.shape[1])
-        return [same, *map(inverse_root, self.covariances), same]
+    def whitenings(self) -> list[Floats]:
+        """Return for each chart the (p, p) matrix that whitens its errors or their sums."""
+        identity = np.eye(self.covariances.shape[1])
+        return [identity, *map(inverse_root, self.covariances), identity]
 
 
-def capped(whitened: Floats, cap: float, lengths: Floats | None = None) -> Floats:
+def _capped(whitened: Floats, cap: float, lengths: Floats | None = None) -> Floats:
+    """Shorten each of the (p, n) errors to at most the length `cap`."""
     lengths = np.sqrt(column_squares(whitened)) if lengths is None else lengths
     return whitened * (cap / np.maximum(lengths, cap))

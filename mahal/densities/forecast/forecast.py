@@ -1,4 +1,4 @@
-"""Each row's forecast from the two before it, and its error.
+"""Forecast each row from the two before it, and measure the error.
 
 A window is a row and those two, end to end. All that is learnt is the windows' mean and covariance: the forecast is
 the regression of the row on the rest, and a window with gaps is a Gaussian vector with gaps.
@@ -29,30 +29,37 @@ BLUR = 0.01
 
 
 class Errors(NamedTuple):
-    """`whitened` is (p, n). `unseen` is what gaps hide of each squared length, and NaN for a row with no value."""
+    """The forecast errors of n slots.
+
+    `whitened` is (p, n). `unseen`, (n,), is what gaps hide of each squared length, and NaN for a slot with no value.
+    """
 
     whitened: Floats
     unseen: Floats
 
     def within(self, start: int, stop: int | None = None) -> "Errors":
+        """Return a view of the errors from `start` to `stop`."""
         return Errors(self.whitened[:, start:stop], self.unseen[start:stop])
 
 
 def windows(columns: Floats, wandering: Indices, at: Selection) -> Floats:
-    """(k, 3 p) for some of the last n rows of (p, RECENT + n) standardised columns."""
+    """Return the (k, 3 p) windows of k slots `at`, among the last n of (p, RECENT + n) standardised columns."""
     return _windows(columns[:, RECENT:], columns, recent_means(columns[wandering]), wandering, at)
 
 
 def _windows(now: Floats, earlier: Floats, means: Floats, wandering: Indices, at: Selection) -> Floats:
-    parts = np.stack([now[:, at], *(earlier[:, RECENT - lag : -lag][:, at] for lag in range(1, LAGS + 1))])
-    parts[:, wandering] -= means[:, at]
-    return parts.reshape(-1, parts.shape[-1]).T
+    """Join the (p, n) values `now` to their lags in `earlier`, and subtract the wandering columns' recent `means`."""
+    lagged = [earlier[:, RECENT - lag : -lag][:, at] for lag in range(1, LAGS + 1)]
+    by_lag = np.stack([now[:, at], *lagged])
+    by_lag[:, wandering] -= means[:, at]
+    return by_lag.reshape(-1, by_lag.shape[-1]).T
 
 
 def recent_means(columns: Floats) -> Floats:
-    """Of the values before each of the last n rows, or NaN if there is none."""
+    """Return the (p, n) means of the RECENT slots before each of the last n, or NaN where they are all empty."""
     earlier = columns[:, :-1]
-    if not (is_gap := np.isnan(earlier)).any():
+    is_gap = np.isnan(earlier)
+    if not is_gap.any():
         return moving_sums(earlier, RECENT) / RECENT
     with np.errstate(invalid="ignore"):
         return moving_sums(np.where(is_gap, 0, earlier), RECENT) / moving_sums(1.0 - is_gap, RECENT)
@@ -60,10 +67,11 @@ def recent_means(columns: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """`moments` are those of the windows, and `wandering` the positions of the columns with no lasting level.
+    """A vector autoregression on the last LAGS rows of p standardised columns.
 
-    A forecast follows each column only within its `reach`. Otherwise a slow sensor that stays far off would soon be
-    forecast well.
+    `moments` are those of the windows, and `wandering` the positions of the columns with no lasting level.
+    The forecast follows each column only within its `reach`, (p,). Otherwise a slow sensor that stays far off would
+    soon be forecast well.
     """
 
     moments: Moments
@@ -76,82 +84,112 @@ class Forecast:
 
     @cached_property
     def covariance(self) -> Floats:
-        """Of a window. The earlier rows get one row's worth of noise, which makes the regression a ridge."""
-        p, covariance = self.p, self.moments.covariance.copy()
+        """Return a window's regularised (3 p, 3 p) covariance."""
+        p = self.p
+        covariance = self.moments.covariance.copy()
         # A column that climbs stands above its recent mean, but less so where a batch has only begun.
         blur = BLUR * covariance.diagonal()[self.wandering] + self.moments.mean[self.wandering] ** 2
-        own = self.wandering[:, None] + p * np.arange(LAGS + 1)
-        covariance[own[:, :, None], own[:, None, :]] += blur[:, None, None]
-        shares = np.repeat([LEAST_VARIANCE] + [max(1 / self.moments.effective_rows, LEAST_VARIANCE)] * LAGS, p)
+        # The same recent mean is subtracted at every lag, so they all share its blur.
+        at_each_lag = self.wandering[:, None] + p * np.arange(LAGS + 1)
+        covariance[at_each_lag[:, :, None], at_each_lag[:, None, :]] += blur[:, None, None]
+        # The earlier rows get one row's worth of noise, which makes the regression a ridge.
+        ridge = max(1 / self.moments.effective_rows, LEAST_VARIANCE)
+        noise_shares = np.repeat([LEAST_VARIANCE] + [ridge] * LAGS, p)
         variances = covariance.diagonal()
-        return np.asarray(covariance + np.diag(np.where(variances > CONSTANT_VARIANCE, shares * variances, 1)))
+        noise = np.where(variances > CONSTANT_VARIANCE, noise_shares * variances, 1)
+        return np.asarray(covariance + np.diag(noise))
 
     @cached_property
     def varies(self) -> Floats:
-        """1 for each column that does, and 0 for a constant."""
+        """Return 1 for each of the p columns that varies, and 0 for each constant."""
         return np.asarray(self.moments.covariance.diagonal()[: self.p] > CONSTANT_VARIANCE, float)
 
     @property
     def rank(self) -> int:
+        """Count the errors' degrees of freedom."""
         return max(int(self.varies.sum()), 1)
 
     @cached_property
     def level(self) -> Floats:
-        """Each column's mean, or for one that wanders the centre that it is standardised about."""
+        """Return each column's mean, (p,), or for one that wanders the centre that it is standardised about."""
         level = self.moments.mean[: self.p].copy()
         level[self.wandering] = 0
         return level
 
     @cached_property
     def window(self) -> Gaussian:
+        """Return the distribution of a window."""
         return Gaussian(self.moments.mean, self.covariance)
 
     @cached_property
     def weights(self) -> Floats:
-        """(p, 3 p): from a centred window to its whitened error."""
+        """Return the (p, 3 p) matrix that takes a centred window to its whitened error."""
         p, covariance = self.p, self.covariance
         regression = np.linalg.solve(covariance[p:, p:], covariance[p:, :p]).T
-        errors = covariance[:p, :p] - regression @ covariance[p:, :p]
-        spread = np.sqrt(errors.diagonal())
+        error_covariance = covariance[:p, :p] - regression @ covariance[p:, :p]
+        spread = np.sqrt(error_covariance.diagonal())
+        correlation = error_covariance / spread / spread[:, None]
         # The symmetric root changes little when the moments do, so what is learnt of the errors outlasts an update.
-        return inverse_root(errors / spread / spread[:, None]) / spread @ np.hstack([np.eye(p), -regression])
+        whitening = inverse_root(correlation) / spread
+        return whitening @ np.hstack([np.eye(p), -regression])
 
     def errors(self, columns: Floats) -> Errors:
-        """Of the last n rows of (p, RECENT + n) standardised columns."""
-        (on_now, *on_earlier), on_means = self._by_lag
-        now, earlier = columns[:, RECENT:], columns.clip(*self._bounds)
-        whitened, means = on_now @ now, np.empty((0, now.shape[1]))
-        for lag, weights in enumerate(on_earlier, 1):
+        """Return the errors of the last n slots of (p, RECENT + n) standardised columns."""
+        now = columns[:, RECENT:]
+        earlier = columns.clip(*self._bounds)
+        n = now.shape[1]
+        # This applies `weights` to every centred window, without making the windows.
+        current_weights, *lag_weights = self._weights_by_lag
+        whitened = current_weights @ now
+        for lag, weights in enumerate(lag_weights, 1):
             whitened += weights @ earlier[:, RECENT - lag : -lag]
+        means = np.empty((0, n))
         if len(self.wandering):
-            whitened -= on_means @ (means := recent_means(earlier[self.wandering]))
+            means = recent_means(earlier[self.wandering])
+            whitened -= self._weights_of_recent_means @ means
         whitened -= self._offset
-        errors = Errors(whitened, np.zeros(now.shape[1]))
-        if len(gappy := np.flatnonzero(np.isnan(whitened[0]))):
-            self._mend(errors, now, earlier, means, gappy)
+        errors = Errors(whitened, np.zeros(n))
+        gappy = np.flatnonzero(np.isnan(whitened[0]))
+        if len(gappy):
+            self._set_errors_with_gaps(errors, now, earlier, means, gappy)
         return errors
 
-    def _mend(self, errors: Errors, now: Floats, earlier: Floats, means: Floats, gappy: Indices) -> None:
-        """With gaps, a row's squared distance is its window's, less that of the earlier rows alone."""
-        errors.whitened[:, gappy], errors.unseen[gappy] = 0, np.nan
-        if not len(gappy := gappy[~np.isnan(now[:, gappy]).all(axis=0)]):
+    def _set_errors_with_gaps(
+        self, errors: Errors, now: Floats, earlier: Floats, means: Floats, gappy: Indices
+    ) -> None:
+        """Fill in the `errors` of the slots `gappy`, whose windows have gaps.
+
+        Such a row's squared distance is its window's, less that of the earlier rows alone. Each of its own missing
+        cells adds 1, as it would on average.
+        """
+        errors.whitened[:, gappy] = 0
+        errors.unseen[gappy] = np.nan
+        gappy = gappy[~np.isnan(now[:, gappy]).all(axis=0)]
+        if not len(gappy):
             return
+        p = self.p
         # With no past, a wandering column is judged only if it is out of reach.
         is_far = np.abs(now[self.wandering]) > self.reach[self.wandering, None]
-        p, means = self.p, np.where(np.isnan(means) & is_far, 0, means)
-        for some in np.array_split(gappy, len(gappy) * p // AWKWARD_BATCH_CELLS + 1):
-            rows = _windows(now, earlier, means, self.wandering, some)
+        means = np.where(np.isnan(means) & is_far, 0, means)
+        for slots in np.array_split(gappy, len(gappy) * p // AWKWARD_BATCH_CELLS + 1):
+            rows = _windows(now, earlier, means, self.wandering, slots)
             centred = repair(self.window, rows).centred
-            errors.whitened[:, some] = self.weights @ centred
-            surprise = column_squares(self._earlier.axes @ centred[p:])
-            if len(has_past := np.flatnonzero(~np.isnan(rows[:, p:]).all(axis=1))):
-                surprise[has_past] -= measure(self._earlier, rows[has_past, p:]).squares
-            errors.unseen[some] = surprise.clip(min=0) + np.isnan(rows[:, :p]) @ self.varies
+            errors.whitened[:, slots] = self.weights @ centred
+            # Filling the earlier rows' gaps to suit this row moves a part of its distance into them.
+            moved = column_squares(self._earlier.axes @ centred[p:])
+            has_past = np.flatnonzero(~np.isnan(rows[:, p:]).all(axis=1))
+            if len(has_past):
+                moved[has_past] -= measure(self._earlier, rows[has_past, p:]).squares
+            n_missing = np.isnan(rows[:, :p]) @ self.varies
+            errors.unseen[slots] = moved.clip(min=0) + n_missing
 
     @cached_property
-    def _by_lag(self) -> tuple[list[Floats], Floats]:
-        parts = [each.copy() for each in np.split(self.weights, LAGS + 1, axis=1)]
-        return parts, np.sum(parts, axis=0)[:, self.wandering]
+    def _weights_by_lag(self) -> list[Floats]:
+        return [each.copy() for each in np.split(self.weights, LAGS + 1, axis=1)]
+
+    @cached_property
+    def _weights_of_recent_means(self) -> Floats:
+        return np.asarray(np.sum(self._weights_by_lag, axis=0)[:, self.wandering])
 
     @cached_property
     def _offset(self) -> Floats:
@@ -159,6 +197,7 @@ class Forecast:
 
     @cached_property
     def _earlier(self) -> Gaussian:
+        """Return the distribution of a window's earlier rows."""
         return Gaussian(self.moments.mean[self.p :], self.covariance[self.p :, self.p :])
 
     @cached_property
@@ -167,5 +206,6 @@ class Forecast:
 
 
 def inverse_root(covariance: Floats) -> Floats:
+    """Return the symmetric inverse square root of a (p, p) covariance."""
     variances, vectors = np.linalg.eigh(covariance)
     return np.asarray(vectors / np.sqrt(variances.clip(min=1e-12)) @ vectors.T)

@@ -1,4 +1,6 @@
-"""Sensors that stop varying."""
+"""Find frozen sensors, which repeat one value for far longer than they did in the baseline.
+
+A run is a stretch of equal values in one column. Gaps neither end a run nor count towards its length."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -7,32 +9,34 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask, blocks
 
-# What happens more often than this in a baseline is the way that the process works.
+# What happens more often than this in a baseline counts as normal.
 MOST_FAULTS = 3
 # A column with fewer runs than this is a setting, which may stay as it is.
 FEWEST_RUNS = 20
 # An idle spell may well be longer than any in a baseline, so it takes at least this many rows to be a fault.
 SHORTEST_FROZEN_REST = 200
-# For a column that never repeats a value.
+# This is the limit of a column that never repeats a value.
 SHORTEST_LIMIT = 8
 
 
 class Runs(NamedTuple):
-    """Each column's latest value, and in how many rows on end it has had it."""
+    """The latest run of each column: its value and its length, both (p,)."""
 
     values: Floats
     lengths: Floats
 
     @classmethod
     def none(cls, p: int) -> Self:
+        """Return the runs of p columns that have no past."""
         return cls(np.full(p, np.nan), np.zeros(p))
 
 
 @dataclass(frozen=True, eq=False)
 class Freezes:
-    """A column is frozen once it has had one value in `limits` rows on end, or never if that is 0.
+    """The run lengths at which p columns count as frozen.
 
-    It may stay for `rest_limits` at its `rests`, (p, 2): the ends of its range at which it has stayed before.
+    A column is frozen once it has had one value in `limits`, (p,), rows on end, or never if that is 0. At its `rests`,
+    (p, 2), the `rest_limits`, (p,), apply. Those are the ends of its range at which it has idled before, or NaN.
     """
 
     limits: Indices
@@ -41,90 +45,122 @@ class Freezes:
 
     @classmethod
     def of(cls, columns: Floats) -> Self:
-        (limits, rest_limits), rests = np.zeros((2, len(columns)), np.intp), np.full((len(columns), 2), np.nan)
+        """Set the limits from the runs in a baseline's (p, n) columns."""
+        p = len(columns)
+        limits = np.zeros(p, np.intp)
+        rest_limits = np.zeros(p, np.intp)
+        rests = np.full((p, 2), np.nan)
         for at, column in enumerate(columns):
             values = column[np.isfinite(column)]
-            if len(firsts := _firsts_of_runs(values)) < FEWEST_RUNS:
+            starts = _run_starts(values)
+            if len(starts) < FEWEST_RUNS:
                 continue
-            levels, lengths = values[firsts], np.diff(firsts, append=len(values))
-            for side, end in enumerate([levels.min(), levels.max()]):
-                if np.count_nonzero(lengths[levels == end] > 1) > 1:
-                    rests[at, side] = end
-            is_rest = (levels == rests[at, 0]) | (levels == rests[at, 1])
-            limits[at] = _limit_of(lengths[~is_rest]) or _limit_of(lengths)
-            rest_limits[at] = max(_limit_of(lengths[is_rest]), limits[at], SHORTEST_FROZEN_REST)
+            levels = values[starts]
+            lengths = np.diff(starts, append=len(values))
+            for side, extreme in enumerate([levels.min(), levels.max()]):
+                n_stays = np.count_nonzero(lengths[levels == extreme] > 1)
+                if n_stays > 1:
+                    rests[at, side] = extreme
+            is_rest = _is_rest(levels, rests[at])
+            limits[at] = _robust_limit(lengths[~is_rest]) or _robust_limit(lengths)
+            rest_limits[at] = max(_robust_limit(lengths[is_rest]), limits[at], SHORTEST_FROZEN_REST)
         return cls(limits, rests, rest_limits)
 
     @property
     def rows_may_repeat(self) -> bool:
-        """Whether every column had runs of three in the baseline, so that equal rows are no surprise."""
+        """Tell whether every column had runs of three in the baseline, so that equal rows are no surprise."""
         return not ((self.limits > 0) & (self.limits <= _limit(2))).any()
 
     def found_in(self, columns: Floats, before: Runs) -> tuple[dict[int, Indices], Runs]:
-        """The rows in which each column is frozen, for those that have any, and the runs at the end."""
+        """Search (p, n) columns that follow the runs `before`.
+
+        Return the frozen slots of each column that has any, by its position, and the runs at the end.
+        """
         if not columns.shape[1]:
             return {}, before
-        frozen, after = {}, Runs(columns[:, -1].copy(), np.ones(len(columns)))
+        frozen = {}
+        after = Runs(columns[:, -1].copy(), np.ones(len(columns)))
         for at in np.flatnonzero(self._may_repeat(columns, before)).tolist():
-            column, limit, start = columns[at], int(self.limits[at]), 0
-            is_carried = not _differ(column[0], before.values[at]) and before.lengths[at]
-            if not is_carried and len(column) > 4 * limit and not _may_hold_run(column, limit):
-                start = len(column) - 2 * limit
-            present = start + np.flatnonzero(~np.isnan(column[start:]))
+            column = columns[at]
+            limit = int(self.limits[at])
+            may_continue = not _differ(column[0], before.values[at]) and before.lengths[at]
+            # A long column that cannot hold a frozen run is read only for its last run.
+            only_end_matters = not may_continue and len(column) > 4 * limit and not _may_hold_run(column, limit)
+            n_skipped = len(column) - 2 * limit if only_end_matters else 0
+            present = n_skipped + np.flatnonzero(~np.isnan(column[n_skipped:]))
             if not len(present):
-                after.values[at], after.lengths[at] = before.values[at], before.lengths[at]
+                after.values[at] = before.values[at]
+                after.lengths[at] = before.lengths[at]
                 continue
             values = column[present]
-            firsts = _firsts_of_runs(values)
-            ends = np.append(firsts[1:], len(values))
-            if not start and values[0] == before.values[at]:
-                firsts[0] -= before.lengths[at]
-            after.values[at], after.lengths[at] = values[-1], ends[-1] - firsts[-1]
-            is_rest = (values[ends - 1] == self.rests[at, 0]) | (values[ends - 1] == self.rests[at, 1])
-            frozen_from = firsts + np.where(is_rest, self.rest_limits[at], limit) - 1
-            if (is_stuck := frozen_from < ends).any():
-                spans = zip(frozen_from[is_stuck].clip(min=0), ends[is_stuck], strict=True)
-                frozen[at] = np.concatenate([present[first:end] for first, end in spans])
+            starts = _run_starts(values)
+            stops = np.append(starts[1:], len(values))
+            if not n_skipped and values[0] == before.values[at]:
+                starts[0] -= before.lengths[at]
+            after.values[at] = values[-1]
+            after.lengths[at] = stops[-1] - starts[-1]
+            is_rest = _is_rest(values[stops - 1], self.rests[at])
+            frozen_from = starts + np.where(is_rest, self.rest_limits[at], limit) - 1
+            is_frozen = frozen_from < stops
+            if is_frozen.any():
+                spans = zip(frozen_from[is_frozen].clip(min=0), stops[is_frozen], strict=True)
+                frozen[at] = np.concatenate([present[start:stop] for start, stop in spans])
         return frozen, after
 
     def _may_repeat(self, columns: Floats, before: Runs) -> Mask:
-        """Any run that counts holds two samples half the shortest limit apart, or lies at an end of the batch."""
-        some, first, last = columns[:, :: SHORTEST_LIMIT // 2], columns[:, 0], columns[:, -1]
+        """Mark which of the (p, n) columns need a full search, from a sample of their values.
+
+        Any run that counts holds two samples half the shortest limit apart, or lies at an end of the batch.
+        """
+        first, last = columns[:, 0], columns[:, -1]
         second_last = columns[:, -2] if columns.shape[1] > 1 else before.values
-        is_new = (before.lengths == 0) & ~np.isnan(first)
-        has_clean_ends = (is_new | _differ(first, before.values)) & _differ(last, second_last)
+        is_first_value = (before.lengths == 0) & ~np.isnan(first)
+        begins_new_run = is_first_value | _differ(first, before.values)
+        has_clean_ends = begins_new_run & _differ(last, second_last)
+        samples = columns[:, :: SHORTEST_LIMIT // 2]
         has_ties = np.zeros(len(columns), bool)
-        for block in blocks(some.T):
-            part = some[:, block.start : block.stop + 1]
-            if not (changes := _differ(part[:, 1:], part[:, :-1])).all():
+        for block in blocks(samples.T):
+            part = samples[:, block.start : block.stop + 1]
+            changes = _differ(part[:, 1:], part[:, :-1])
+            if not changes.all():
                 has_ties |= ~changes.all(axis=1)
         return np.asarray((self.limits > 0) & (has_ties | ~has_clean_ends))
 
 
-def _limit_of(lengths: Indices) -> int:
-    """From runs of which a few may be faults themselves. 0 if there are none."""
+def _robust_limit(lengths: Indices) -> int:
+    """Return the limit for runs of these lengths, of which a few may be faults themselves, or 0 if there are none."""
     if not len(lengths):
         return 0
     longest_but_few = np.sort(lengths)[-MOST_FAULTS - 1] if len(lengths) > 2 * MOST_FAULTS else lengths.max()
-    return _limit(lengths[lengths < _limit(longest_but_few)].max())
+    normal_lengths = lengths[lengths < _limit(longest_but_few)]
+    return _limit(normal_lengths.max())
 
 
 def _limit(longest: int) -> int:
-    """Chance makes no run four times the longest of many. Long runs come from quiet spells, which vary more."""
+    """Return the length at which a run is frozen, given the longest normal one.
+
+    Chance makes no run four times the longest of many. Long runs come from quiet spells, which vary more.
+    """
     return int(4 + 4 * longest + longest**2 // 4)
 
 
-def _firsts_of_runs(values: Floats) -> Indices:
-    return np.flatnonzero(np.r_[True, values[1:] != values[:-1]][: len(values)])
+def _run_starts(values: Floats) -> Indices:
+    is_start = np.r_[True, values[1:] != values[:-1]]
+    return np.flatnonzero(is_start[: len(values)])
+
+
+def _is_rest(levels: Floats, rests: Floats) -> Mask:
+    """Mark the levels that equal either of a column's two rests."""
+    return np.asarray((levels == rests[0]) | (levels == rests[1]))
 
 
 def _differ(one: Floats, other: Floats) -> Mask:
-    """False if either is missing."""
+    """Mark where both values are present and unequal."""
     return np.asarray((one < other) | (one > other))
 
 
 def _may_hold_run(column: Floats, limit: int) -> bool:
-    """Such a run would cover four of these samples on end."""
-    some = column[:: limit // 4]
-    is_alike = ~_differ(some[1:], some[:-1])
+    """Tell whether a column may hold a run of `limit` values, which would cover four samples on end."""
+    samples = column[:: limit // 4]
+    is_alike = ~_differ(samples[1:], samples[:-1])
     return bool((is_alike[2:] & is_alike[1:-1] & is_alike[:-2]).any())

@@ -1,4 +1,4 @@
-"""What a series model knows of one machine."""
+"""Hold all that a series model has learnt of one machine."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,11 +21,14 @@ FARTHEST = 1e8
 
 
 class Scaling(NamedTuple):
+    """The (p,) means and standard deviations that standardise the columns."""
+
     centre: Floats
     spread: Floats
 
     @np.errstate(over="ignore")
     def apply(self, columns: Floats) -> Floats:
+        """Standardise (p, n) columns, up to FARTHEST either way."""
         scaled = np.subtract(columns, self.centre[:, None], order="C")
         scaled *= 1 / self.spread[:, None]
         return np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)
@@ -33,7 +36,11 @@ class Scaling(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Monitor:
-    """Its baseline's rows came every `step` seconds, or 0 if they had no times."""
+    """The fitted stages that judge one machine's rows.
+
+    Frozen sensors are set aside, the cycles subtracted and the columns standardised. Then each row is forecast, and
+    its error goes on the charts. The baseline's rows came every `step` seconds, which is 0 if they had no times.
+    """
 
     step: float
     scaling: Scaling
@@ -43,24 +50,33 @@ class Monitor:
     freezes: Freezes
 
     def steady(self, columns: Floats, wall: Floats) -> Floats:
-        """Without the cycles."""
+        """Subtract any cycles from (p, n) columns at the (n,) wall-clock times."""
         return columns - self.cycles.at(wall) if self.cycles else columns
 
     def usual(self, wall: Floats) -> Floats:
-        """(p, n): each column's level at these times."""
+        """Return each column's usual level at n wall-clock times, (p, n), in the data's units."""
         level = (self.scaling.centre + self.forecast.level * self.scaling.spread)[:, None]
         return level + (self.cycles.at(wall) if self.cycles else np.zeros(len(wall)))
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
+        """Say which features have cycles, which are constant, and which wander."""
         if self.cycles:
-            names = tuple(compress(features, self.cycles.has_cycle))
-            kinds = "weekly" if WEEKLY[0] in self.cycles.frequencies else "daily"
-            kinds = "daily and weekly" if kinds == "weekly" and len(self.cycles.frequencies) > len(WEEKLY) else kinds
-            yield Note("cycles", f"The {kinds} pattern of {listed(names)} is allowed for.", names)
-        if names := tuple(compress(features, self.forecast.varies == 0)):
-            yield notes.on_constants(names)
-        if names := tuple(features[at] for at in self.forecast.wandering.tolist()):
-            message = (
-                f"The level of {listed(names)} wanders, so a jump there is flagged, and then becomes the new normal."
+            cyclic = tuple(compress(features, self.cycles.has_cycle))
+            yield Note("cycles", f"The {_periods_of(self.cycles)} pattern of {listed(cyclic)} is allowed for.", cyclic)
+        constant = tuple(compress(features, self.forecast.varies == 0))
+        if constant:
+            yield notes.on_constants(constant)
+        wandering = tuple(features[at] for at in self.forecast.wandering.tolist())
+        if wandering:
+            yield Note(
+                "wandering_columns",
+                f"The level of {listed(wandering)} wanders, so a jump there is flagged, "
+                "and then becomes the new normal.",
+                wandering,
             )
-            yield Note("wandering_columns", message, names)
+
+
+def _periods_of(cycles: Cycles) -> str:
+    if WEEKLY[0] not in cycles.frequencies:
+        return "daily"
+    return "daily and weekly" if len(cycles.frequencies) > len(WEEKLY) else "weekly"

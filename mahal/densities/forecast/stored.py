@@ -1,4 +1,4 @@
-"""A monitor's part of the model document."""
+"""Write a monitor to its part of the model document, and read it back."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +16,7 @@ from mahal.errors import InvalidModelError
 
 
 def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
+    """Return the fields of a `SeriesDocument`."""
     charts = monitor.charts
     return {
         "step": monitor.step,
@@ -32,37 +33,53 @@ def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
 
 
 def from_document(stated: SeriesDocument, features: Sequence[str]) -> Monitor:
-    p, windows, charts, cycles = len(features), stated.windows, stated.charts, stated.cycles
-    size, n_charts = (LAGS + 1) * p, len(WIDTHS)
+    """Return the monitor that a document states. Raise if its arrays do not suit the features."""
+    p = len(features)
     try:
-        scatter = np.reshape(windows.scatter, (size, size))
-        moments = Moments(windows.weight, windows.squared_weight, np.reshape(windows.mean, size), scatter)
-        forecast = Forecast(
-            moments,
-            np.unique([features.index(name) for name in stated.wandering]).astype(np.intp),
-            np.reshape(stated.reach, p),
-        )
-        np.linalg.cholesky(forecast.covariance)
         return Monitor(
-            stated.step,
-            Scaling(np.reshape(stated.centre, p), np.reshape(stated.spread, p)),
-            Cycles(np.array(cycles.frequencies), np.reshape(cycles.amplitudes, (p, 2 * len(cycles.frequencies))))
-            if cycles
-            else None,
-            forecast,
-            Charts(
-                charts.cap,
-                charts.allowance,
-                charts.usual_length,
-                np.reshape(charts.covariances, (2, p, p)),
-                np.reshape(charts.slopes, n_charts),
-                np.reshape(charts.intercepts, n_charts),
-            ),
-            Freezes(
-                np.reshape(stated.frozen_after, p),
-                np.array(stated.rests, float).reshape(p, 2),
-                np.reshape(stated.frozen_at_rest_after, p),
+            step=stated.step,
+            scaling=Scaling(np.reshape(stated.centre, p), np.reshape(stated.spread, p)),
+            cycles=_read_cycles(stated, p),
+            forecast=_read_forecast(stated, features),
+            charts=_read_charts(stated, p),
+            freezes=Freezes(
+                limits=np.reshape(stated.frozen_after, p),
+                rests=np.array(stated.rests, float).reshape(p, 2),
+                rest_limits=np.reshape(stated.frozen_at_rest_after, p),
             ),
         )
-    except (ValueError, ArithmeticError):  # LinAlgError is one too.
+    except (ValueError, ArithmeticError):  # LinAlgError is a ValueError.
         raise InvalidModelError("The arrays in `series` do not suit the features. Export the model again.") from None
+
+
+def _read_cycles(stated: SeriesDocument, p: int) -> Cycles | None:
+    if not stated.cycles:
+        return None
+    frequencies = np.array(stated.cycles.frequencies)
+    return Cycles(frequencies, np.reshape(stated.cycles.amplitudes, (p, 2 * len(frequencies))))
+
+
+def _read_forecast(stated: SeriesDocument, features: Sequence[str]) -> Forecast:
+    windows = stated.windows
+    size = (LAGS + 1) * len(features)
+    mean = np.reshape(windows.mean, size)
+    scatter = np.reshape(windows.scatter, (size, size))
+    forecast = Forecast(
+        moments=Moments(windows.weight, windows.squared_weight, mean, scatter),
+        wandering=np.unique([features.index(name) for name in stated.wandering]).astype(np.intp),
+        reach=np.reshape(stated.reach, len(features)),
+    )
+    np.linalg.cholesky(forecast.covariance)  # It raises unless the covariance is positive definite.
+    return forecast
+
+
+def _read_charts(stated: SeriesDocument, p: int) -> Charts:
+    charts = stated.charts
+    return Charts(
+        cap=charts.cap,
+        allowance=charts.allowance,
+        usual_length=charts.usual_length,
+        covariances=np.reshape(charts.covariances, (2, p, p)),
+        slopes=np.reshape(charts.slopes, len(WIDTHS)),
+        intercepts=np.reshape(charts.intercepts, len(WIDTHS)),
+    )

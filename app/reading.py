@@ -14,6 +14,7 @@ OptionsT = TypeVar("OptionsT", bound=TableOptions)
 RawOptions = tuple[tuple[str, str], ...]
 # Pairs of a name and a typed value.
 Defaults = tuple[tuple[str, Any], ...]
+_COSTLY_OPTIONS = "explain", "rows", "format", "chart", "keep"
 
 
 def limits_of(settings: Settings) -> Limits:
@@ -33,10 +34,12 @@ def read(
     options, how = _parsed(kind, raw_options, expected, defaults)
     table = read_table(body, media_type, how, limits)
     if table.body_options:
-        options = kind.parse(raw_options, table.body_options, defaults)
-    if keep := options.__dict__.get("keep"):
-        if limits.plain_only:
+        # The server has chosen where to score by the query alone.
+        if limits.plain_only and any(table.body_options.get(name) for name in _COSTLY_OPTIONS):
             raise NotPlainError
+        options = kind.parse(raw_options, table.body_options, defaults)
+    keep = options.__dict__.get("keep")  # Only some kinds have it, and getattr is slow on a miss.
+    if keep:
         verbatim = replace(how, verbatim=keep, all_verbatim=True)
         table = with_kept(table, keep, lambda: read_table(body, media_type, verbatim, limits))
     return table, options  # type: ignore[return-value]

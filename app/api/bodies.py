@@ -1,7 +1,6 @@
 """Taking a request's payload out of its HTTP wrapping."""
 
 import io
-from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -10,9 +9,7 @@ from python_multipart.multipart import Field, File
 
 from app.reading import RawOptions
 from mahal.errors import UnreadableError, UnsupportedFormatError, quoted
-from mahal.tables import Limits, decompress, is_plain_arrow
-
-PLAIN_BEGINNINGS = b"[", b"{", b"\xff\xff\xff\xff"
+from mahal.tables import Limits, decompress
 
 
 class Payload(NamedTuple):
@@ -38,13 +35,6 @@ def unwrap(body: bytes, media_type: str | None, encoding: str | None, limits: Li
 
 def is_form(media_type: str | None) -> bool:
     return media_type is not None and media_type[:19].lower() == "multipart/form-data"
-
-
-def is_plain(body: bytes, headers: Mapping[bytes, bytes]) -> bool:
-    """Whether a body may go to its reader in the server. Text is judged there, under `Limits.plain_only`."""
-    if b"content-encoding" in headers or headers.get(b"content-type", b"")[:9].lower() == b"multipart":
-        return False
-    return body.startswith((b"[", b"{")) or is_plain_arrow(body)
 
 
 def _from_form(body: bytes, media_type: str) -> Payload:

@@ -13,18 +13,17 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
-from app.api.bodies import PLAIN_BEGINNINGS, is_plain
-from app.api.capacity import FREE_BYTES, LOOP_BYTES, LOOP_WORK, STALL_SECONDS, THREAD_BYTES, THREAD_WORK
+from app.api.capacity import FREE_BYTES, STALL_SECONDS
 from app.api.catalog import checked_name
 from app.api.jobs import Job, ModelKey, ModelNeededError, StreamState
 from app.api.options import VersionOptions
+from app.api.placement import place_score, suits_server
 from app.api.runtime import Runtime
 from app.reading import RawOptions
 from app.registry import Expected, Registry, Stored, Unless, Versions
 from mahal import Model
 from mahal.errors import UnreadableError
-from mahal.limits import TooMuchWorkError
-from mahal.tables import NotPlainError
+from mahal.tables import NotPlainError, is_plain_arrow
 
 T = TypeVar("T")
 # Of a write that other processes keep coming before.
@@ -89,10 +88,14 @@ class Call(Request):
         sends_document = False
         while True:
             try:
-                if stored and is_score:
-                    with suppress(TooMuchWorkError, NotPlainError):
-                        return await self._run_here(work, stored)
-                    self.runtime.read_groups_soon(stored)
+                job = self._job(stored)
+                if stored and is_score and suits_server(job, self.pieces):
+                    model = stored.loaded or await self.runtime.load(stored)
+                    place = place_score(job, self.pieces, model)
+                    if place != "worker":
+                        # Only its reader can tell that a body holds more than plain numbers. It then stops at once.
+                        with suppress(NotPlainError):
+                            return await self._run_in_server(work, job, model, in_thread=place == "thread")
                 return await self._run_in_worker(work, stored, sends_document, is_score)
             except ModelNeededError as needed:
                 name, version = needed.args
@@ -130,27 +133,23 @@ class Call(Request):
             self.scope["mahal.headers"], self.raw_options, self.runtime.limits, key=key, stream=self.stream_state
         )
 
-    async def _run_here(self, work: Callable[[Job], T], stored: Stored[Model]) -> T:
-        """Score plain numbers on the event loop, or if they are more, in a thread."""
-        size, job = sum(map(len, self.pieces)), self._job(stored)
-        if size > THREAD_BYTES or not self.pieces[0].startswith(PLAIN_BEGINNINGS) or _is_slow(self.raw_options):
-            raise NotPlainError
-        if job.state_size > LOOP_BYTES:
-            raise TooMuchWorkError
-        job.limits, job.loaded = self.runtime.plain_limits, stored.loaded or await self.runtime.load(stored)
+    async def _run_in_server(self, work: Callable[[Job], T], job: Job, model: Model, in_thread: bool) -> T:
+        """Score plain numbers on the event loop or in a thread. Raise NotPlainError if the body holds anything else."""
+        job.limits = self.runtime.plain_limits
+        job.loaded = model
+        job.is_in_thread = in_thread
 
-        def score_if_plain(most_work: float) -> T:
-            job.body, job.most_work = b"".join(self.pieces), most_work
-            if not is_plain(job.body, job.headers):
+        def score() -> T:
+            job.body = b"".join(self.pieces)
+            if not (job.body.startswith((b"[", b"{")) or is_plain_arrow(job.body)):
                 raise NotPlainError
             return work(job)
 
-        if size <= LOOP_BYTES:
-            return score_if_plain(LOOP_WORK)
+        if not in_thread:
+            return score()
         self.stop_on_hang_up()
-        job.is_in_thread = True
-        async with self.runtime.capacity.plain_scores.turn():
-            return await asyncio.to_thread(score_if_plain, THREAD_WORK)
+        async with self.runtime.capacity.thread_for(sum(map(len, self.pieces))).turn():
+            return await asyncio.to_thread(score)
 
     async def _run_in_worker(
         self, work: Callable[[Job], T], stored: Stored[Model] | None, sends_document: bool, is_score: bool
@@ -196,12 +195,6 @@ def _versions_in(header: str) -> Versions:
 @lru_cache(maxsize=256)
 def _query_options(query: bytes) -> RawOptions:
     return tuple(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
-
-
-@lru_cache(maxsize=256)
-def _is_slow(raw_options: RawOptions) -> bool:
-    """Whether the query alone shows that a worker is needed, which saves reading the body twice."""
-    return ("format", "xlsx") in raw_options or any(name == "keep" for name, _ in raw_options)
 
 
 @lru_cache(maxsize=256)

@@ -15,10 +15,6 @@ T = TypeVar("T")
 FREE_BYTES = 64 * 1024
 # Larger bodies than this start in the heavy lane, which limits the memory that jobs take.
 LIGHT_BYTES = 4 * 2**20
-# What a score of plain numbers may take on the event loop, and in a thread. Work is counted in multiplications, at
-# two to four a nanosecond. The loop's allowance explains one complete row under the largest model.
-LOOP_BYTES, LOOP_WORK = 256 * 1024, 1.5e7
-THREAD_BYTES, THREAD_WORK = 32 * 2**20, 3e8
 # A client that sends or takes nothing for this long gives up its share.
 STALL_SECONDS = 60
 # A small score queues as if it came a second later for each 4 KiB. So a row passes the batches that wait, and as none
@@ -80,7 +76,9 @@ class Capacity:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.plain_scores = Lane(1, 8 * settings.max_waiting_jobs)
+        # The server's own threads for scores. A small body has its own, so that it never waits behind a batch.
+        self.small_thread = Lane(1, 8 * settings.max_waiting_jobs)
+        self.large_thread = Lane(1, 8 * settings.max_waiting_jobs)
         self.small_scores = Lane(1, 8 * settings.max_waiting_jobs, seconds=0.1, seconds_per_byte=SMALL_SECONDS_PER_BYTE)
         self.light = Lane(2, 8 * settings.max_waiting_jobs, seconds=0.5)
         # Scores wait for these, so they have no time limit, and there are two lest one large model hold up the rest.
@@ -97,6 +95,9 @@ class Capacity:
     def require_room(self, size: int) -> None:
         if size > self.free_bytes:
             raise BusyError("Too many large requests are under way. Try again in a moment.")
+
+    def thread_for(self, body_size: int) -> Lane:
+        return self.small_thread if body_size <= FREE_BYTES else self.large_thread
 
     def lane_for(self, body_size: int, *, is_score: bool = False) -> Lane:
         if body_size > LIGHT_BYTES:

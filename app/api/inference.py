@@ -9,12 +9,11 @@ from starlette.concurrency import run_in_threadpool
 from app.api import messages, streams, tensors
 from app.api.binding import Name, Shared
 from app.api.calls import Call
-from app.api.jobs import Job, StreamNeededError
+from app.api.jobs import Job
 from app.api.openapi import BINARY, NAME, Json, described
 from app.api.options import InferOptions, VersionOptions
 from app.api.replies import Counted
 from app.api.routing import CallRoute
-from app.api.scoring import counted
 from mahal import Model
 from mahal.errors import InvalidOptionError, StorageError
 from mahal.options import ScoreOptions
@@ -178,30 +177,25 @@ def _tensors_of(model: Model) -> tuple[list[TensorMetadata], list[TensorMetadata
 
 async def infer(call: Call) -> Response:
     """Score one [-1, p] tensor of any name, or one named tensor for each column, as JSON or binary."""
-    try:
-        return counted(call, (await call.run(_infer, await call.stored(), is_score=True)).answer)
-    except StreamNeededError as needed:
-        (stream,) = needed.args
-    return await streams.advance(call, stream, _infer)
+    return await streams.answer_score(call, _infer)
 
 
-def _infer(job: Job) -> streams.Advanced:
+def _infer(job: Job) -> streams.Scored | streams.StreamName:
     assert job.key
     model, (body, _) = job.model(), job.payload()
-    decoded = tensors.decode(body, job.header(tensors.HEADER_LENGTH.encode()), job.limits)
+    decoded = tensors.decode(body, job.header(messages.HEADER_LENGTH.encode()), job.limits)
     options = InferParameters.parse(job.raw_options, decoded.request.options)
     job.require_version(options)
     if options.stream is not None and not job.stream:
-        raise StreamNeededError(options.stream)
+        return streams.StreamName(options.stream)
     if options.episodes and not model.is_series:
         raise InvalidOptionError("Only a series model has episodes. Fit one with time=COLUMN or series=true.")
     table = decoded.table(model, job.limits)
     stream = model.stream(job.stream.state) if job.stream else None
-    score = stream.score if stream else model.score
-    scores = score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff), job.most_work)
+    scores = (stream or model).score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff))
     response = tensors.encode(scores, decoded.request, options.episodes, job.is_in_thread)
     answer = Counted.of(response, scores, stream is not None)
-    return streams.Advanced(answer, job.key.version, stream.state if stream else b"")
+    return streams.Scored(answer, job.key.version, stream.state if stream else b"")
 
 
 def _infer_body() -> Json:

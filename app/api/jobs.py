@@ -36,13 +36,9 @@ class StreamState(NamedTuple):
     state: bytes | None
 
 
-class StreamNeededError(Exception):
-    """The job is to be run again, with the state of the stream whose name this is."""
-
-
 @dataclass(slots=True)
 class Job:
-    """In the server's own process the model is `loaded`, and a score may take `most_work` multiplications.
+    """A request's data. In the server's own process the model is `loaded`.
 
     A worker has loaded the model before, or is sent its `document`.
     """
@@ -54,7 +50,6 @@ class Job:
     key: ModelKey | None = None
     document: bytes = b""
     loaded: Model | None = None
-    most_work: float | None = None
     is_in_thread: bool = False
     stream: StreamState | None = None
 

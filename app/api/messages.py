@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+HEADER_LENGTH = "inference-header-content-length"
 OUTPUTS = {"distance": "FP64", "p_value": "FP64", "is_outlier": "BOOL"}
 PCA_OUTPUTS = OUTPUTS | {"t2": "FP64", "q": "FP64"}
 DTYPES = {"BOOL": "?"} | {

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
-from weakref import WeakSet, WeakValueDictionary
+from weakref import WeakValueDictionary
 
 from starlette.concurrency import run_in_threadpool
 
@@ -43,7 +43,6 @@ class Runtime:
         self.capacity = Capacity(settings)
         self._workers = Workers(self.capacity.n_jobs, settings.max_job_bytes)
         self._turns = WeakValueDictionary[object, asyncio.Lock]()
-        self._being_read = WeakSet[Model]()
         self._trial: asyncio.Task[int] | None = None
 
     def turn(self, subject: object) -> asyncio.Lock:
@@ -67,12 +66,6 @@ class Runtime:
                     async with self.capacity.loads.turn():
                         stored.adopt(await self._workers.start(_load, job, ()).task)
         return stored.model
-
-    def read_groups_soon(self, stored: Stored[Model]) -> None:
-        """While a model has unread groups, a short score that needs many of them waits for a worker."""
-        if (model := stored.loaded) and model.has_unread_groups and model not in self._being_read:
-            self._being_read.add(model)
-            asyncio.get_running_loop().run_in_executor(None, model.prepare_groups)
 
     async def require_workers(self) -> None:
         """Raise unless a trial job gets to a worker and back.

@@ -21,12 +21,21 @@ T = TypeVar("T")
 router = APIRouter(prefix="/api/v1/models")
 
 
-class Advanced(NamedTuple):
-    """A batch's answer, the version that scored it, and its stream's state after it."""
+class Scored(NamedTuple):
+    """A batch's answer, the version that scored it, and its stream's state after it, if it has a stream."""
 
     answer: Counted
     version: int
     state: bytes
+
+
+class StreamName(NamedTuple):
+    """What a job gives in place of scores if the body names a stream whose state the job was not sent."""
+
+    name: str
+
+
+ScoreJob = Callable[[Job], Scored | StreamName]
 
 
 @router.get("/{name}/streams", response_model=StreamPage)
@@ -43,7 +52,19 @@ def reset_stream(
     runtime.registry.streams.reset(name, checked_name(stream, "stream"))
 
 
-async def advance(call: Call, stream: str, work: Callable[[Job], Advanced]) -> Response:
+async def answer_score(call: Call, work: ScoreJob) -> Response:
+    """Score a batch, as the next one of its stream if the query or the body names one."""
+    stream = dict(call.raw_options).get("stream")
+    if stream is not None:
+        return await _advance(call, stream, work)
+    outcome = await call.run(work, await call.stored(), is_score=True)
+    if isinstance(outcome, StreamName):
+        return await _advance(call, outcome.name, work)
+    call.count(outcome.answer.n_rows, outcome.answer.n_flagged)
+    return outcome.answer.response
+
+
+async def _advance(call: Call, stream: str, work: ScoreJob) -> Response:
     """Score a batch from the stream's state and store the next state. If another came between, start over."""
     name, stored = call.name, await call.stored()
     checked_name(stream, "stream")
@@ -53,9 +74,10 @@ async def advance(call: Call, stream: str, work: Callable[[Job], Advanced]) -> R
     async with call.runtime.turn((name, stream)):
         for _ in range(MOST_ATTEMPTS):
             call.stream_state = StreamState(stream, await _in_turn(call, call.registry.streams.read, name, stream))
-            advanced = await call.run(work, stored, is_score=True)
-            if await _in_turn(call, _store, call, call.stream_state, advanced):
-                return advanced.answer.response
+            scored = await call.run(work, stored, is_score=True)
+            assert isinstance(scored, Scored)
+            if await _in_turn(call, _store, call, call.stream_state, scored):
+                return scored.answer.response
             stored = await call.stored(fresh=True)
     raise BusyError(f"Stream {quoted(stream)} keeps being advanced by others. Try again.")
 
@@ -65,7 +87,7 @@ async def _in_turn(call: Call, action: Callable[..., T], *arguments: object) -> 
         return await run_in_threadpool(action, *arguments)
 
 
-def _store(call: Call, before: StreamState, after: Advanced) -> bool:
+def _store(call: Call, before: StreamState, after: Scored) -> bool:
     """The rows are counted here, since a hang-up cancels the request but not this thread."""
     if call.has_left:
         raise ClientDisconnect

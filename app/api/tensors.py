@@ -9,13 +9,12 @@ from fastapi import Response
 from pydantic import ValidationError
 
 from app.api.frames import read_frame
-from app.api.messages import DTYPES, OUTPUTS, PCA_OUTPUTS, InferRequest, Tensor
+from app.api.messages import DTYPES, HEADER_LENGTH, OUTPUTS, PCA_OUTPUTS, InferRequest, Tensor
 from mahal import Model, Scores
 from mahal.errors import InvalidOptionError, UnreadableError, UnusableDataError, listed, quoted
 from mahal.fitting.sources import match_features
 from mahal.tables import Limits, Table, numbered, read_table, write_json
 
-HEADER_LENGTH = "inference-header-content-length"
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 # JSON up to the next key or the end of an object.
 _VALUES = re.compile(rb'(?:[^"}]++|"(?:[^"\\]++|\\.)*+"(?!\s*+:))*+')

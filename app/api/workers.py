@@ -21,7 +21,7 @@ from pebble import CONSTS, ProcessExpired, ProcessPool
 
 from app.api import logs
 from app.api.capacity import Running
-from app.api.jobs import Job, ModelNeededError, StreamNeededError
+from app.api.jobs import Job, ModelNeededError
 from app.api.spools import STAMP, Address, Spool
 from app.api.tuning import tune_process
 from mahal.errors import BusyError, MahalError, TooLargeError, UnreadableError
@@ -240,7 +240,7 @@ def _run(address: Address) -> int:
             file.write(STAMP.pack(os.getpid(), time.process_time()))
             file.flush()
             outcome = work(job)
-        except (MahalError, ModelNeededError, StreamNeededError) as error:
+        except (MahalError, ModelNeededError) as error:
             outcome = error
         except MemoryError:
             outcome = TooLargeError(_OUT_OF_MEMORY)

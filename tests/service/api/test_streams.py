@@ -13,7 +13,7 @@ from pytest import approx
 from scipy.signal import lfilter
 
 import mahal
-from app.api.capacity import LOOP_BYTES
+from app.api.placement import LOOP_BYTES
 from app.api.schemas import ScoresReply
 from mahal.errors import InvalidOptionError
 from tests import shortcuts

@@ -28,7 +28,8 @@ def autocorrelation(rows: Floats, gaussian: Gaussian) -> float:
     step = -(-len(rows) // MOST_PAIRS)
     pairs = (np.array([rows[:-1:step], rows[1::step]]) - gaussian.mean) / gaussian.scale
     earlier, later = pairs.clip(-3, 3)  # Outliers would hide it.
-    n, ones = len(earlier), np.ones(len(earlier))
+    n = len(earlier)
+    ones = np.ones(len(earlier))
     earlier -= ones @ earlier / n
     later -= ones @ later / n
     correlations = ones @ (earlier * later) / (np.sqrt((ones @ earlier**2) * (ones @ later**2)) + 1e-9)

@@ -46,7 +46,8 @@ def before_gap(gaussian: Gaussian, rows: Floats, tied: tuple[int, ...]) -> Mask:
 
 def first_past_gap(squares: Floats, rank: int) -> float:
     """Return the squared distance of the nearest row past a wide gap, or infinity. A few far rows make no gap."""
-    ordered, n = np.sort(squares), len(squares)
+    ordered = np.sort(squares)
+    n = len(squares)
     at = np.arange(int(n * (1 - MOST_WIDELY_APART)), n - max(3, n // 50))
     ratios = np.where(at < int(n * (1 - MOST_APART)), WIDE_GAP_RATIO, GAP_RATIO)
     before, after = ordered[at], ordered[at + 1]

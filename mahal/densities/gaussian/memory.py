@@ -110,7 +110,8 @@ class Memory:
 
     def p_values(self, rows: Floats, reference: Gaussian) -> tuple[float, float]:
         """Return the p-values of the mean and of the spread of a batch of (n, p) rows."""
-        n, rank = len(rows), reference.rank
+        n = len(rows)
+        rank = reference.rank
         variances = self._variances_of_means(n)
         squared_shifts = (_levels(_whitened(rows, reference)) - self.levels) ** 2 / variances
         # Few stretches may agree by chance, so the law is at least as wide as that of independent channels.
@@ -139,7 +140,8 @@ class Memory:
         """
         length = min(n, self.lengths[-1])
         powers = self._growth_exponents(self.variances) - 1
-        of_batch, of_baseline = (n / length) ** powers, (self.n_rows / length) ** powers
+        of_batch = (n / length) ** powers
+        of_baseline = (self.n_rows / length) ** powers
         measured = np.exp(self._interpolate(length, np.log(self.variances))) / length
         return np.asarray(measured * (of_batch + of_baseline) / (1 + of_baseline))
 
@@ -192,7 +194,8 @@ def _whitened(rows: Floats, gaussian: Gaussian) -> Floats:
 def _held_out(whitened: Floats, is_near: Mask) -> Floats:
     """Whiten each contiguous fold of (n, p) rows anew, by the near rows of the other folds."""
     folds = list(zip(np.array_split(whitened, FOLDS), np.array_split(is_near, FOLDS), strict=True))
-    moments, parts = [Moments.of(*fold) for fold in folds], []
+    moments = [Moments.of(*fold) for fold in folds]
+    parts = []
     for at, (rows, _) in enumerate(folds):
         first, *rest = moments[:at] + moments[at + 1 :]
         others = sum(rest, first)

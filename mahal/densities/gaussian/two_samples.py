@@ -77,8 +77,10 @@ class Comparison:
 def mean_p_value(samples: Comparison) -> float:
     """Return the p-value of Hotelling's T² test for equal means."""
     batch, reference = samples.batch, samples.reference
-    p, degrees = reference.gaussian.rank, reference.n - 1
-    ratio, step = samples.covariance * samples.weight, samples.step
+    p = reference.gaussian.rank
+    degrees = reference.n - 1
+    ratio = samples.covariance * samples.weight
+    step = samples.step
     pooled = ratio + np.diag(1 + 1e-14 * ratio.diagonal())
     shift = abs(step @ np.linalg.solve(pooled, step)) / degrees / (1 / batch.n + 1 / reference.n)
     return float(special.betainc((batch.n + degrees - p) / 2, p / 2, 1 / (1 + shift)))
@@ -90,7 +92,8 @@ def covariance_p_value(samples: Comparison, some_rows: Floats) -> float:
     The statistic is compared with the scaled chi-square that has its exact mean and variance.
     """
     batch, reference = samples.batch, samples.reference
-    n, p = batch.n, reference.gaussian.rank
+    n = batch.n
+    p = reference.gaussian.rank
     # With fewer rows than features, the nonzero ratios have the same distribution with the two sizes exchanged.
     # The statistic compares Wishart matrices with a and b degrees of freedom.
     possible = int(min(n - 1, p))

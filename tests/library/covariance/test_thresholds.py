@@ -7,14 +7,14 @@ from tests.shortcuts import detect, drift, fit, flags, notes, score
 
 
 def test_repeated_rows_make_no_relation_in_a_short_table(rng):
-    """SPARE_ROWS."""
+    """Guard the value of `SPARE_ROWS`."""
     rows = rng.normal(size=(23, 20))
     rows[-3:] = rows[:3]
     assert score(fit(rows, method="shrinkage"), rng.normal(size=(200, 20))).is_outlier.mean() < 0.1
 
 
 def test_shrinkage_flags_one_wild_cell_among_many_columns(rng):
-    """WILD_DEVIATIONS."""
+    """Guard the value of `WILD_DEVIATIONS`."""
     rows = rng.normal(size=(30, 100))
     rows[0, 0] = 300
     assert detect(rows, method="shrinkage").is_outlier[0]
@@ -27,7 +27,7 @@ def test_shrinkage_keeps_the_rows_of_long_tailed_columns(rng, n, p, sigma):
 
 
 def test_a_column_with_one_nonzero_cell_does_not_blind_shrinkage(rng):
-    """LEAST_VARIANCE_LEFT."""
+    """Guard the value of `LEAST_VARIANCE_LEFT`."""
     rows = np.hstack([rng.normal(size=(40, 20)), np.eye(40, 8)])
     wide = np.hstack([4 * rng.normal(size=(200, 20)), np.zeros((200, 8))])
     assert score(fit(rows, method="shrinkage"), wide).is_outlier.mean() > 0.8
@@ -35,21 +35,21 @@ def test_a_column_with_one_nonzero_cell_does_not_blind_shrinkage(rng):
 
 @pytest.mark.parametrize("value, is_fill", [(1e5, False), (1e9, True)])
 def test_only_a_value_that_swamps_the_digits_is_a_fill_value(rng, value, is_fill):
-    """FILL_DEVIATIONS."""
+    """Guard the value of `FILL_DEVIATIONS`."""
     rows = rng.normal(size=(100, 2))
     rows[0] = value
     assert ("fill_values" in notes(fit(rows, method="classical"))) == is_fill
 
 
 def test_a_fill_value_in_most_rows_is_not_the_centre(rng):
-    """SUSPECT_CENTRE."""
+    """Guard the value of `SUSPECT_CENTRE`."""
     rows = rng.normal(size=(100, 2))
     rows[:60, 0] = 1e30
     assert detect(rows, method="classical").is_outlier[:60].all()
 
 
 def test_huge_measurements_are_no_fill_values(rng):
-    """MEASURED_RATIO."""
+    """Guard the value of `MEASURED_RATIO`."""
     rows = rng.normal(1e24, 1e23, (100, 2))
     rows[:10, 0] *= 1e-8
     assert fit(rows, method="classical").n_rows == 100
@@ -57,7 +57,7 @@ def test_huge_measurements_are_no_fill_values(rng):
 
 @pytest.mark.parametrize("count, value, n_used", [(5, 1e30, 95), (5, 1e12, 100), (40, 1e30, 100)])
 def test_only_few_and_enormous_departures_from_zero_are_fill_values(rng, count, value, n_used):
-    """IDLE_SHARE and MOST_IDLE_SCALE."""
+    """Guard the value of `IDLE_SHARE` and `MOST_IDLE_SCALE`."""
     rows = np.column_stack([rng.normal(size=100), np.zeros(100)])
     rows[:count, 1] = value * rng.uniform(1, 2, count)
     assert fit(rows, method="classical").n_rows == n_used
@@ -79,7 +79,7 @@ def drift_rate(draw, draw_batch):
 
 
 def test_a_small_batch_may_lack_a_flag_but_a_large_one_may_not(rng):
-    """RARE_LEVEL."""
+    """Guard the value of `RARE_LEVEL`."""
 
     def draw(n, share=0.1):
         return np.column_stack([rng.normal(size=(n, 2)), rng.random(n) < share])
@@ -89,7 +89,7 @@ def test_a_small_batch_may_lack_a_flag_but_a_large_one_may_not(rng):
 
 
 def test_a_far_row_in_a_small_batch_is_drift(rng):
-    """KURTOSIS_ROWS_PER_FEATURE and KURTOSIS_SPARE_ROWS."""
+    """Guard the value of `KURTOSIS_ROWS_PER_FEATURE` and `KURTOSIS_SPARE_ROWS`."""
 
     def draw(n):
         return rng.normal(size=(n, 2))
@@ -98,7 +98,7 @@ def test_a_far_row_in_a_small_batch_is_drift(rng):
 
 
 def test_heavy_tails_in_a_large_batch_are_no_drift(rng):
-    """KURTOSIS_ROWS_PER_FEATURE and KURTOSIS_SPARE_ROWS."""
+    """Guard the value of `KURTOSIS_ROWS_PER_FEATURE` and `KURTOSIS_SPARE_ROWS`."""
 
     def draw(n):
         return rng.standard_t(5, (n, 3))

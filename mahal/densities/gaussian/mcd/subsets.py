@@ -103,18 +103,22 @@ class LiftedRows:
 
     def exchange(self, subsets: Mask, rounds: int) -> Mask:
         """Swap the one member and outsider that lower each determinant most, while any do (Hawkins 1994)."""
-        subsets, size = subsets.copy(), int(subsets[0].sum())
+        subsets = subsets.copy()
+        size = int(subsets[0].sum())
         active: Indices = np.arange(len(subsets) if size < self.n else 0)
-        inner, outer = min(size, EXCHANGE_WINDOW), min(self.n - size, EXCHANGE_WINDOW)
+        inner = min(size, EXCHANGE_WINDOW)
+        outer = min(self.n - size, EXCHANGE_WINDOW)
         for _ in range(rounds):
             if not len(active):
                 break
-            current, each = subsets[active], np.arange(len(active))
+            current = subsets[active]
+            each = np.arange(len(active))
             projected = self._lifted @ np.linalg.inv(self.moments(current)) / size
             leverages = np.einsum("kij,ij->ki", projected, self._lifted)
             # No member's leverage exceeds 1, so this sorts the members first.
             order = np.argsort(np.where(current, leverages - 2, leverages), axis=1)
-            leaving, entering = order[:, size - inner : size], order[:, size : size + outer]
+            leaving = order[:, size - inner : size]
+            entering = order[:, size : size + outer]
             cross = projected[each[:, None], leaving] @ self._lifted[entering].transpose(0, 2, 1)
             shrink = 1 - leverages[each[:, None], leaving]
             grow = 1 + leverages[each[:, None], entering]

@@ -162,7 +162,8 @@ def median_slopes(responses: Floats, predictors: Floats) -> Floats:
 
 def _collision_chances(rows: Floats) -> Floats:
     """Return, for each column, the chance that two different rows have the same value."""
-    columns, n = np.sort(rows.T, axis=1), len(rows)
+    columns = np.sort(rows.T, axis=1)
+    n = len(rows)
     is_new = np.ones(columns.shape, bool)
     is_new[:, 1:] = np.diff(columns, axis=1) > 1e-15 * np.abs(columns[:, 1:])
     starts = np.flatnonzero(is_new)

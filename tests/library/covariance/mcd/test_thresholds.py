@@ -72,21 +72,21 @@ def test_sparse_amounts_are_not_wild_in_every_column():
 
 
 def test_scattered_fill_values_do_not_blind_counts(rng):
-    """MOST_WILD_SHARE."""
+    """Guard the value of `MOST_WILD_SHARE`."""
     rows = rng.poisson(1, (400, 6)).astype(float)
     rows[rng.random(rows.shape) < 0.03] = 999
     assert flags(fit(rows, method="mcd"), [[1, 1, 1, 1, 1, 1], [20, 1, 1, 1, 1, 1]]) == [False, True]
 
 
 def test_a_repeated_error_in_a_sixth_of_the_rows_is_no_idle_value(rng):
-    """SPIKE_SHARE."""
+    """Guard the value of `SPIKE_SHARE`."""
     rows = rng.normal(size=(400, 2))
     rows[:64, 0] = 8
     assert detect(rows, method="mcd").is_outlier[:64].all()
 
 
 def test_the_default_support_is_more_efficient_than_half(rng):
-    """WIDE_SUPPORT."""
+    """Guard the value of `WIDE_SUPPORT`."""
     clean = rng.normal(size=(30, 60, 4))
 
     def error(**options):

@@ -1,4 +1,4 @@
-"""The data rows of a CSV file, parsed by Arrow. What Arrow does not take is first rewritten so that it does."""
+"""Parse the data rows of a CSV file with Arrow. What Arrow does not take is first rewritten so that it does."""
 
 import io
 import re
@@ -29,14 +29,25 @@ _ALIGNMENT = re.compile(
 )
 
 
+# Parsed rows, and a mask of shape (rows,) of those to skip, or None if there are none.
+_Parsed = tuple[pa.Table, NDArray[np.bool_] | None]
+
+
 class RowParser:
-    """`first` is the line of the first row of data."""
+    """Parses the rows of data, once the layout is known. `first` is the line of the first of them."""
 
     def __init__(self, delimiter: str, layout: Layout, first: int, decimal: DecimalMark | None, limits: Limits) -> None:
-        self.delimiter, self.layout, self.first, self.decimal, self.limits = delimiter, layout, first, decimal, limits
+        self.delimiter = delimiter
+        self.layout = layout
+        self.first = first
+        self.decimal = decimal
+        self.limits = limits
 
     def read(self, body: bytes, start: int, end: int, floats: set[int]) -> tuple[pa.Table, Lines]:
-        """The columns in `floats` are numbers if Arrow can convert them all. Any others are text."""
+        """Parse `body[start:end]`, and return its rows and their lines in the file.
+
+        The columns in `floats` are numbers if Arrow can convert them all. Any others are text.
+        """
         data = memoryview(body)[start:end]
         self._check_size(data)
         has_quotes = body.find(b'"', start, end) >= 0
@@ -46,27 +57,41 @@ class RowParser:
             before_cell = re.escape(self.delimiter).encode()
             data = _without(re.compile(rb"(?<![^%s\r\n]) *+%s" % (before_cell, _QUOTED_CELL)), data)
 
-        table = self._try_parse(data, floats, has_quotes) if floats else None
-        skipped = None if table is None else self._empty_rows(table)
-        if table is not None and skipped is not None:
-            # As floats, a row of NA looks like an empty row. Only the latter is dropped.
-            n_filled = self._parse(data, floats, has_quotes, ignore_empty_lines=True).num_rows
-            table = table if n_filled == np.count_nonzero(~skipped) else None
-        if table is None:
-            table = self._try_parse(data, set(), has_quotes)
-            table, skipped = self._parse_uneven(data) if table is None else (table, self._empty_rows(table))
+        table, skipped = self._parse_typed(data, floats, has_quotes) or self._parse_as_text(data, has_quotes)
         lines = Lines(self.first, texts=[each for each in table.columns if has_quotes and each.type == pa.string()])
         if skipped is not None:
-            table, kept = table.filter(arrow_array(~skipped)), np.flatnonzero(~skipped)
+            table = table.filter(arrow_array(~skipped))
+            kept = np.flatnonzero(~skipped)
             lines.source_rows = kept if len(kept) and kept[-1] >= len(kept) else None
         self.limits.check_shape(table.num_rows, self.layout.width)
         if has_quotes and table.num_rows:
             require_closed_quote(table.columns[-1][-1].as_py(), self.layout.width, self.delimiter)
         return table, lines
 
+    def _parse_typed(self, data: memoryview, floats: set[int], has_quotes: bool) -> _Parsed | None:
+        """Parse the `floats` columns as numbers. Return None if that fails, or would lose a row."""
+        table = self._try_parse(data, floats, has_quotes) if floats else None
+        if table is None:
+            return None
+        skipped = self._empty_rows(table)
+        if skipped is not None:
+            # As floats, a row of NA looks like an empty row. Only the latter is dropped.
+            n_filled = self._parse(data, floats, has_quotes, ignore_empty_lines=True).num_rows
+            if n_filled != np.count_nonzero(~skipped):
+                return None
+        return table, skipped
+
+    def _parse_as_text(self, data: memoryview, has_quotes: bool) -> _Parsed:
+        table = self._try_parse(data, set(), has_quotes)
+        if table is None:
+            return self._parse_uneven(data)
+        return table, self._empty_rows(table)
+
     def _check_size(self, data: memoryview) -> None:
-        """A line takes a byte at least, and even an empty one gets a cell in each column."""
-        n_lines, width, limits = 0, self.layout.width, self.limits
+        """Refuse too many lines before they are parsed. Even an empty line gets a cell in each column."""
+        width = self.layout.width
+        limits = self.limits
+        n_lines = 0  # They are counted only if the bytes could hold too many.
         if len(data) > min(limits.max_cells // width, limits.max_rows) or width > limits.max_expansion:
             for at in range(0, len(data), _BLOCK):
                 block = np.frombuffer(data[at : at + _BLOCK], np.uint8)
@@ -112,23 +137,27 @@ class RowParser:
         )
 
     def _parse_uneven(self, data: memoryview) -> tuple[pa.Table, NDArray[np.bool_]]:
-        """Arrow hands over the rows with too few or too many cells. They are evened, parsed and put back.
+        """Parse rows of which some have too few or too many cells. Those are padded or trimmed, and put back.
 
-        Also gives which rows are to be skipped, as they are empty or comments.
+        Also return a mask of shape (rows,) of the rows to skip, as they are empty or comments.
         """
-        evened, places, comments = io.BytesIO(), [], []
+        evened = io.BytesIO()
+        places: list[int] = []
+        comments: list[int] = []
         refused: list[csv.InvalidRow] = []
 
         def on_uneven(row: csv.InvalidRow) -> str:
             if refused:
                 return "skip"
             is_remark = row.actual_columns < self.layout.fewest_cells and is_comment([row.text.lstrip(' "')])
-            if (line := self.delimiter * (self.layout.width - 1) if is_remark else self._evened(row)) is None:
+            line = self.delimiter * (self.layout.width - 1) if is_remark else self._evened(row)
+            if line is None:
                 refused.append(row)
             else:
                 evened.write(line.encode() + b"\n")
                 places.append(row.number - 1)
-                comments.extend(places[-1:] * is_remark)
+                if is_remark:
+                    comments.append(row.number - 1)
             return "skip"
 
         # Short lines are padded, so they are measured first.
@@ -148,10 +177,13 @@ class RowParser:
         # The table has the even rows and then the others. This is where each belongs in the file.
         places_in_file = np.argsort(was_uneven, kind="stable")
         table = table.take(arrow_array(np.argsort(places_in_file)))
-        skipped = np.zeros(table.num_rows, np.bool_) if (empty := self._empty_rows(table)) is None else empty
+        skipped = self._empty_rows(table)
+        if skipped is None:
+            skipped = np.zeros(table.num_rows, np.bool_)
         skipped[comments] = True
         if refused:
-            row, place = refused[0], refused[0].number - 1
+            row = refused[0]
+            place = row.number - 1
             where = f"line {Lines(self.first, texts=table.columns).of_source_row(place)}"
             if _has_open_quote(row.text):
                 raise UnreadableError(f"A quote is opened in {where} and never closed. Close it.")
@@ -159,7 +191,10 @@ class RowParser:
         return table, skipped
 
     def _evened(self, row: csv.InvalidRow) -> str | None:
-        """A row may omit its last cells if they are not numeric, and may have empty ones to spare."""
+        """Return a row's text with exactly one cell for each column, or None if it cannot be mended.
+
+        A row may omit its last cells if they are not numeric, and may have empty ones to spare.
+        """
         n_spare = row.actual_columns - self.layout.width
         if not row.text.replace(self.delimiter, "").replace('""', "").strip():
             return self.delimiter * (self.layout.width - 1)
@@ -170,6 +205,7 @@ class RowParser:
         return row.text + self.delimiter * -n_spare if is_whole else None
 
     def _empty_rows(self, table: pa.Table) -> NDArray[np.bool_] | None:
+        """Return a mask of shape (rows,) of the empty rows that are to be skipped, or None if there are none."""
         if self.layout.one_column or any(each.type == pa.float64() and not each.null_count for each in table.columns):
             return None
 
@@ -184,7 +220,7 @@ class RowParser:
 
 
 def require_closed_quote(last_cell: object, n_cells: int, delimiter: str) -> None:
-    """A quote that is never closed takes all later rows into the last cell of its row."""
+    """Raise if a quote that is never closed has taken the later rows into this last cell."""
     later = last_cell.splitlines()[1:] if isinstance(last_cell, str) else []
     if later and later[0].count(delimiter) >= n_cells - 1:
         raise UnreadableError("A quote is opened and never closed, so the later rows are lost. Close it.")
@@ -195,8 +231,9 @@ def _has_open_quote(row: str) -> bool:
 
 
 def _without(padding: re.Pattern[bytes], data: memoryview) -> memoryview:
-    """Of each match only the group `kept` stays. `re.sub` would hold an object for every match."""
-    out, done = io.BytesIO(), 0
+    """Remove each match of `padding` except its group `kept`. `re.sub` would hold an object for every match."""
+    out = io.BytesIO()
+    done = 0
     for found in padding.finditer(data):
         out.write(data[done : found.start()])
         out.write(found["kept"] or b"")

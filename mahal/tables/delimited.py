@@ -1,4 +1,4 @@
-"""CSV and its relatives: the dialect and the layout are found from the two ends, and Arrow parses the rows between."""
+"""Read CSV and its relatives. The dialect and the layout come from the two ends, and Arrow parses the rows between."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from mahal.tables import spelling
 from mahal.tables.arff import find_attributes
 from mahal.tables.block import Row
 from mahal.tables.csv_rows import RowParser, require_closed_quote
-from mahal.tables.dialect import find_delimiter, split
+from mahal.tables.dialect import find_delimiter, split_cells
 from mahal.tables.footer import TAIL, find_footer
 from mahal.tables.layout import HEAD, LONG_HEAD, LONG_HEAD_CELLS, Layout, find_layout, nothing_left, reaches_data
 from mahal.tables.names import completed
@@ -26,31 +26,28 @@ _LONGEST_LINE = 2**20
 _KEEP_LINE_ENDS = "`curl -d` removes line ends, so send the file with `curl --data-binary @FILE`."
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)')
 _FILLED = re.compile(rb"\S")
+# A number that runs straight into the first cell of the next row, as in 1.52.5.
 _JOINED_ROWS = re.compile(rb"(?:^|[,;\t])-?\d+\.\d+(?:-\d+\.|\.(?!\d{4}\b|\d{3},)|[A-DF-Za-df-z]+[\d,])")
 
 
 def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    """Read delimited UTF-8 text, without any titles above the table or totals below it."""
     limits.check_plain(len(body), most=0)  # Finding the layout takes 100 ms for even two long lines.
-    start = text_start(body)
-    if hint := _EXCEL_HINT.match(body, start):
-        start, options = hint.end(), replace(options, delimiter=options.delimiter or hint[1].decode())
-    if options.skip_rows:
-        skipped = islice(_lines(body, 0), min(options.skip_rows, len(body)))
-        start = max(start, sum(len(line.encode()) for line in skipped))
-        if not _FILLED.search(body, start):
-            raise nothing_left(options)
-    if attributes := find_attributes(body, start):
+    start, options = _skip_preamble(body, options)
+    attributes = find_attributes(body, start)
+    if attributes:
         start = attributes.data_start
         options = replace(options, columns=options.columns or attributes.names, header=False)
     delimiter, head, offsets = _head(body, start, options, limits)
     layout = find_layout(head, options)
-    sample, start = head[layout.start :], offsets[layout.start]
+    sample = head[layout.start :]
+    start = offsets[layout.start]
     decimal = options.decimal or spelling.decimal_mark(
         row[at] for row in sample for at in layout.block.numeric if at < len(row)
     )
     verbatim = [options.is_verbatim(name) for name in completed(layout.names, layout.width)]
     nominal = attributes.nominal if attributes else frozenset()
-    floats = {at for at in _plain_columns(sample[:HEAD], layout, decimal) if not verbatim[at]} - nominal
+    floats = {at for at in _float_columns(sample[:HEAD], layout, decimal) if not verbatim[at]} - nominal
     parser = RowParser(delimiter, layout, _n_lines(body, start) + 1, decimal, limits)
 
     def read_to(end: int) -> Table:
@@ -61,10 +58,12 @@ def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
             ]
             columns = [each.dictionary_encode() if at in nominal else each for at, each in enumerate(columns)]
             table = Table.from_columns(columns, layout.names)
-            table.line_of, table.source_rows = lines, lines.source_rows
+            table.line_of = lines
+            table.source_rows = lines.source_rows
         else:
             table = Table.from_columns([()] * layout.width, layout.names)
-        table.decimal, table.delimiter = decimal, delimiter
+        table.decimal = decimal
+        table.delimiter = delimiter
         return table
 
     tail, offsets = _split_rows(body, _tail_start(body, start, layout.width), delimiter, limits)
@@ -72,14 +71,30 @@ def read_delimited(body: bytes, options: ReadOptions, limits: Limits) -> Table:
         require_closed_quote(tail[-1][-1], len(tail[-1]), delimiter)
     footer = find_footer(tail, layout)
     table = read_to(offsets[footer.start])
-    if (settled := footer.settled(table, layout)) is not footer:
+    settled = footer.settled(table, layout)
+    if settled is not footer:
         table = read_to(offsets[settled.start])
     table.notes = layout.notes + settled.notes
     return table
 
 
+def _skip_preamble(body: bytes, options: ReadOptions) -> tuple[int, ReadOptions]:
+    """Return the offset after Excel's `sep=;` line and the `skip_rows`, and the options with that line's delimiter."""
+    start = text_start(body)
+    hint = _EXCEL_HINT.match(body, start)
+    if hint:
+        start = hint.end()
+        options = replace(options, delimiter=options.delimiter or hint[1].decode())
+    if options.skip_rows:
+        skipped = islice(_lines(body, 0), min(options.skip_rows, len(body)))
+        start = max(start, sum(len(line.encode()) for line in skipped))
+        if not _FILLED.search(body, start):
+            raise nothing_left(options)
+    return start, options
+
+
 def _head(body: bytes, start: int, options: ReadOptions, limits: Limits) -> tuple[str, list[Row], list[int]]:
-    """The delimiter, and rows from the start into the data."""
+    """Return the delimiter, enough rows from `start` to reach the data, and the byte at which each row begins."""
     lines = _first_lines(body, start, HEAD)
     if len(lines) == 1 and not lines[0].endswith(("\n", "\r")) and len(_JOINED_ROWS.findall(body)) > 1:
         raise UnreadableError(f"The rows run together on one line. {_KEEP_LINE_ENDS}")
@@ -94,25 +109,29 @@ def _head(body: bytes, start: int, options: ReadOptions, limits: Limits) -> tupl
 
 
 def _n_lines(body: bytes, end: int) -> int:
+    """Count the line ends before the byte `end`."""
     return body.count(b"\n", 0, end) + body.count(b"\r", 0, end) - body.count(b"\r\n", 0, end)
 
 
 def _lines(body: bytes, start: int) -> Iterator[str]:
+    """Yield the lines from the byte `start`, with their line ends."""
     file = io.BytesIO(body)
     file.seek(start)
     text = io.TextIOWrapper(file, "utf-8", newline="")
-    while line := text.readline(_LONGEST_LINE):
+    for line in iter(lambda: text.readline(_LONGEST_LINE), ""):
         if len(line) == _LONGEST_LINE:
             raise TooLargeError(f"A line is over the limit of {_LONGEST_LINE:,} characters. {_KEEP_LINE_ENDS}")
         yield line
 
 
 def _first_lines(body: bytes, start: int, count: int) -> list[str]:
-    """Enough to find the delimiter: fewer lines if they are long, as each is searched several times."""
-    lines, size = [], 0
+    """Return up to `count` lines, or fewer if they are long, as each is searched for every delimiter."""
+    lines = []
+    size = 0
     for line in islice(_lines(body, start), count):
         lines.append(line)
-        if (size := size + len(line)) > _LONGEST_LINE // 4 and len(lines) > 8:
+        size += len(line)
+        if size > _LONGEST_LINE // 4 and len(lines) > 8:
             break
     return lines
 
@@ -120,33 +139,36 @@ def _first_lines(body: bytes, start: int, count: int) -> list[str]:
 def _split_rows(
     body: bytes, start: int, delimiter: str, limits: Limits, count: int | None = None
 ) -> tuple[list[Row], list[int]]:
-    """Some rows at one end of the file, and the byte at which each begins."""
+    """Split up to `count` rows from the byte `start` into cells. Return them, and the offsets that bound them."""
     position = start
 
-    def counted() -> Iterator[str]:
+    def lines_advancing_position() -> Iterator[str]:
         nonlocal position
         for line in _lines(body, start):
             position += len(line.encode())
             yield line
 
     rows: list[Row] = []
-    offsets, n_cells = [start], 0
-    for row in islice(split(counted(), delimiter, lambda: _n_lines(body, start)), count):
+    offsets = [start]
+    n_cells = 0
+    for row in islice(split_cells(lines_advancing_position(), delimiter, lambda: _n_lines(body, start)), count):
         limits.check_shape(0, len(row))
         rows.append(row)
         offsets.append(position)
-        if count and (n_cells := n_cells + len(row)) > LONG_HEAD_CELLS and len(rows) >= HEAD:
+        n_cells += len(row)
+        if count and n_cells > LONG_HEAD_CELLS and len(rows) >= HEAD:
             break
     return rows, offsets
 
 
 def _tail_start(body: bytes, start: int, width: int) -> int:
-    """Where the last rows begin: `TAIL` filled lines from the end, and outside any quoted cell."""
+    """Return the byte at which the last `TAIL` filled lines begin, outside any quoted cell."""
     first = max(start, len(body) - 2**16 - 32 * TAIL * width)  # Room for empty rows, and 32 bytes a cell.
     lines = body[first:].splitlines(keepends=True)
     if first > start:
         del lines[0]  # It may be cut.
-    at, n_filled, n_quotes = len(body), 0, 0
+    at = len(body)
+    n_filled = n_quotes = 0
     while lines and (n_filled < TAIL or n_quotes % 2):
         line = lines.pop()
         at -= len(line)
@@ -155,8 +177,8 @@ def _tail_start(body: bytes, start: int, width: int) -> int:
     return at
 
 
-def _plain_columns(sample: list[Row], layout: Layout, decimal: DecimalMark | None) -> list[int]:
-    """The columns that Arrow can be expected to convert by itself. A wrong guess only costs a second parse."""
+def _float_columns(sample: list[Row], layout: Layout, decimal: DecimalMark | None) -> list[int]:
+    """Return the columns that Arrow is likely to convert by itself. A wrong guess only costs a second parse."""
     mark = {"comma": ",", "point": r"\.", None: "(?:)"}[decimal]  # An unsettled 1.170 must stay text.
     is_plain = re.compile(rf"[-+]?\d*+{mark}?\d*+(?:[eE][-+]?\d+)?|[-\D]*").fullmatch
     rows = [row for row in sample[:: len(sample) // 12 + 1] if len(row) == layout.width]

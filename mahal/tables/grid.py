@@ -1,4 +1,4 @@
-"""A worksheet's rows of cells as a table."""
+"""Gather a worksheet's rows of cells into a table."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -19,11 +19,13 @@ _FEWEST_BATCH_ROWS = 256
 
 
 class GridReader:
-    """`first` is the sheet row of the first row of data."""
+    """Turns a sheet's rows of data into columns, a batch at a time. `first` is the sheet row of the first."""
 
     def __init__(self, layout: Layout, first: int, options: ReadOptions, limits: Limits) -> None:
         limits.check_shape(0, layout.width)
-        self.layout, self.first, self.limits = layout, first, limits
+        self.layout = layout
+        self.first = first
+        self.limits = limits
         self.verbatim = [options.is_verbatim(name) for name in completed(layout.names, layout.width)]
         self.parts: list[list[Column]] = [[] for _ in range(layout.width)]
         self.source_rows: list[int] = []
@@ -31,6 +33,7 @@ class GridReader:
         self.footer = Footer((), 0)
 
     def read(self, rows: Iterable[Row]) -> Table:
+        """Return the rows as a table, without empty rows and the footer."""
         data = ((number, row) for number, row in self._above_footer(rows) if row or self.layout.one_column)
         size = max(BATCH // (self.layout.width or 1), _FEWEST_BATCH_ROWS)
         while batch := list(islice(data, size)):
@@ -44,6 +47,7 @@ class GridReader:
         return table
 
     def _add(self, batch: list[tuple[int, Row]], is_long: bool) -> None:
+        """Append a batch of numbered rows to the columns. Only a long table is worth compacting."""
         width = self.layout.width
         for number, row in batch:
             if not is_blank(row[width:]):
@@ -61,11 +65,12 @@ class GridReader:
         table = Table.from_columns([concatenated(part) if part else () for part in self.parts], self.layout.names)
         if self.source_rows and self.source_rows[-1] >= len(self.source_rows):
             table.source_rows = np.array(self.source_rows, np.intp)
-        table.line_of, table.line_word = Lines(self.first, table.source_rows), "sheet row"
+        table.line_of = Lines(self.first, table.source_rows)
+        table.line_word = "sheet row"
         return table
 
     def _above_footer(self, rows: Iterable[Row]) -> Iterator[tuple[int, Row]]:
-        """Numbers the rows, and holds back the last ones until it is known which of them are data."""
+        """Yield the rows with their numbers, holding back the last ones until it is known which are data."""
         held: list[tuple[int, Row]] = []
         for number, row in enumerate(rows):
             if not is_blank(row):

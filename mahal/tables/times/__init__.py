@@ -1,4 +1,4 @@
-"""A column of times, however it is spelled."""
+"""Read a column of times, however it is spelled."""
 
 from mahal.tables.times.reading import read_times, time_columns
 from mahal.tables.times.values import Times, TimeSpelling

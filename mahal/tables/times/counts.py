@@ -1,4 +1,4 @@
-"""Times that are numbers: 20240304, Unix times, a spreadsheet's days, or a plain count."""
+"""Read times that are numbers: 20240304, Unix times, a spreadsheet's days, or a plain count."""
 
 import re
 from collections.abc import Callable
@@ -10,9 +10,9 @@ from mahal.arrays import Floats
 from mahal.tables.times.values import DAY, HOUR, Times, TimeSpelling, Unit, refuse_any
 
 # A number is taken for a Unix time or a spreadsheet's day only from 1990 to 2100. Smaller ones are usually counters.
-_FROM, _UNTIL = 631_152_000, 4_102_444_800
+_SECONDS_AT_1990, _SECONDS_AT_2100 = 631_152_000, 4_102_444_800
 # The share of cells that settles the unit, so that a few wrong ones do not turn dates into plain numbers.
-_MOST = 0.9
+_DECISIVE_SHARE = 0.9
 _SAMPLE = 1000
 # Unix times are also dates in digits for at most 31 rows on end, as when steps of 100 seconds pass for days.
 _MOST_BY_CHANCE = 40
@@ -29,13 +29,13 @@ def from_numbers(numbers: Floats, name: str, known: TimeSpelling | None) -> Time
     unit = None if known and known.kind == "number" else _unit_of_column(numbers, name)
     if unit is None:
         return Times(numbers, TimeSpelling("number"))
-    seconds = _SECONDS[unit](numbers)
+    seconds = _TO_SECONDS[unit](numbers)
     refuse_any(~np.isfinite(seconds) & ~np.isnan(numbers))
     return Times(seconds, TimeSpelling(unit=unit))
 
 
 def clock_from_numbers(numbers: Floats) -> Floats:
-    """Beside a date: whole hours, or a spreadsheet's fractions of a day."""
+    """Return the seconds from midnight for whole hours, or for a spreadsheet's fractions of a day."""
     is_fraction = (numbers > 0) & (numbers < 1)
     is_hour = np.isin(numbers, np.arange(25))
     refuse_any(~(is_fraction | is_hour | np.isnan(numbers)), "which is not a time of day. Write it as 13:05:00.")
@@ -50,8 +50,8 @@ def _unit_of_column(numbers: Floats, name: str) -> Unit | None:
         return None
     if len(np.unique(sample)) > _MOST_BY_CHANCE and not np.isnan(_from_digits(sample)).any():
         refuse_any(_is_hour_before_1900(numbers), _TWO_READINGS)
-    for unit in _SECONDS:
-        if _is_date(sample, unit).mean() >= _MOST:
+    for unit in _TO_SECONDS:
+        if _is_date(sample, unit).mean() >= _DECISIVE_SHARE:
             return None if unit == "serial" and _may_be_counter(sample, name) else unit
     return None
 
@@ -68,14 +68,14 @@ def _row_by_row(numbers: Floats, baseline_unit: Unit | None) -> Floats:
         refuse_any(_is_date(numbers, "digits") & _is_date(numbers, "s"), _TWO_READINGS)
     seconds = np.full(len(numbers), np.nan)
     unread = np.flatnonzero(~np.isnan(numbers))
-    for unit in (baseline_unit, *_SECONDS) if baseline_unit else _SECONDS:
+    for unit in (baseline_unit, *_TO_SECONDS) if baseline_unit else _TO_SECONDS:
         if not len(unread):
             return seconds
         is_date = _is_date(numbers[unread], unit)
-        seconds[unread[is_date]] = _SECONDS[unit](numbers[unread[is_date]])
+        seconds[unread[is_date]] = _TO_SECONDS[unit](numbers[unread[is_date]])
         unread = unread[~is_date]
     if baseline_unit:
-        seconds[unread] = _SECONDS[baseline_unit](numbers[unread])
+        seconds[unread] = _TO_SECONDS[baseline_unit](numbers[unread])
     is_unread = ~np.isfinite(seconds) & ~np.isnan(numbers)
     refuse_any(is_unread, "which is not a date, but the baseline's times were dates. Send dates here too.")
     return seconds
@@ -83,10 +83,10 @@ def _row_by_row(numbers: Floats, baseline_unit: Unit | None) -> Floats:
 
 def _is_date(numbers: Floats, unit: Unit) -> NDArray[np.bool_]:
     """Tell which numbers are, in this unit, dates of the years for which the unit is recognized."""
-    seconds = _SECONDS[unit](numbers)
+    seconds = _TO_SECONDS[unit](numbers)
     if unit == "digits":
         return ~np.isnan(seconds) & ~_is_hour_before_1900(numbers)
-    return (seconds >= _FROM) & (seconds < _UNTIL)
+    return (seconds >= _SECONDS_AT_1990) & (seconds < _SECONDS_AT_2100)
 
 
 def _is_hour_before_1900(numbers: Floats) -> NDArray[np.bool_]:
@@ -96,29 +96,42 @@ def _is_hour_before_1900(numbers: Floats) -> NDArray[np.bool_]:
 
 @np.errstate(over="ignore")  # A number too large for that is no date anyway.
 def _days_as_seconds(days: Floats) -> Floats:
-    """A whole second, wherever that would be written as the same five or more decimals. Else milliseconds."""
+    """Convert days to seconds, rounded to milliseconds.
+
+    They are rounded to a whole second wherever that would be written as the same days, to five to eight decimals.
+    """
     whole = np.rint(days * DAY)
     is_whole = np.logical_or.reduce([(whole / DAY).round(decimals) == days for decimals in range(5, 9)])
     return np.where(is_whole, whole, (days * DAY).round(3))
 
 
 def _from_digits(numbers: Floats) -> Floats:
-    """From 202403 to 20240304130500, in the years 1800 to 2099. NaN for any other number."""
+    """Return the seconds from 1970 of numbers from 202403 to 20240304130500, in the years 1800 to 2099.
+
+    Any other number gives NaN.
+    """
+    # Pad each number with zeros to the 14 digits of YYYYMMDDhhmmss.
     padded = np.full(len(numbers), np.nan)
+    is_whole = numbers == np.floor(numbers)
     for scale in 1e8, 1e6, 1e4, 1e2, 1:
-        fits = (numbers >= 18e12 / scale) & (numbers < 21e12 / scale) & ((scale == 1) | (numbers == np.floor(numbers)))
-        padded[fits] = numbers[fits] * scale + (1e6 if scale == 1e8 else 0)  # A month begins on its first day.
+        fits = (numbers >= 18e12 / scale) & (numbers < 21e12 / scale)
+        if scale != 1:  # Only seconds may have a fraction.
+            fits &= is_whole
+        first_day = 1e6 if scale == 1e8 else 0  # A month begins on its first day.
+        padded[fits] = numbers[fits] * scale + first_day
     digits = np.nan_to_num(padded).astype(np.int64)
     month, day, hour, minute, second = (digits // 100**place % 100 for place in (4, 3, 2, 1, 0))
-    months = ((digits // 100**5 - 1970) * 12 + month - 1).astype("M8[M]")
+    year = digits // 100**5
+    months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
     days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
     clock = hour * HOUR + minute * 60 + second
     is_date = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
     is_valid = is_date & (minute < 60) & (second < 60) & (clock <= DAY)
-    return np.where(is_valid, days.astype(np.int64) * DAY + clock + (padded - digits).round(2), np.nan)
+    fraction = (padded - digits).round(2)
+    return np.where(is_valid, days.astype(np.int64) * DAY + clock + fraction, np.nan)
 
 
-_SECONDS: dict[Unit, Callable[[Floats], Floats]] = {
+_TO_SECONDS: dict[Unit, Callable[[Floats], Floats]] = {
     "digits": _from_digits,
     "s": lambda numbers: numbers,
     "ms": lambda numbers: numbers / 1e3,

@@ -1,4 +1,4 @@
-"""From a table's column, or its date and time of day, to `Times`."""
+"""Read a table's column of times, or its two columns of date and time of day, as `Times`."""
 
 import re
 from dataclasses import replace
@@ -17,7 +17,7 @@ from mahal.tables.table import Table
 from mahal.tables.times.counts import clock_from_numbers, from_numbers
 from mahal.tables.times.dates import MONTHS, names_a_day, read_dates
 from mahal.tables.times.iso import from_iso, from_one_iso, from_typed
-from mahal.tables.times.parts import split
+from mahal.tables.times.parts import split_times
 from mahal.tables.times.repeats import days_passed, summer_time
 from mahal.tables.times.values import DAY, EARLIEST, LATEST, BadTimeError, Times, TimeSpelling, refuse_any
 
@@ -28,21 +28,26 @@ _DAYS = re.compile(r"(\d+) days?").fullmatch
 
 
 def time_columns(table: Table, name: str) -> list[str]:
-    """The columns that `time=name` means: one, or a date and a time of day as in `Date,Time`. Empty if absent."""
+    """Return the columns that `time=name` means: one, two as in `Date,Time`, or none if one is absent."""
     found = list(map(table.find, _names(table, name)))
     return [] if None in found else [table.names[at] for at in found if at is not None]
 
 
 def read_times(table: Table, name: str, known: TimeSpelling | None = None, *, after: float | None = None) -> Times:
-    """`known` is the spelling of the baseline. `after` is a stream's latest time, which gives a time of day its day."""
+    """Read the times that `time=name` means. Raise for a cell that is no time, and name its row.
+
+    `known` is the spelling of the baseline. `after` is a stream's latest time, which gives a time of day its day.
+    """
     positions = table.require(_names(table, name))
-    at = positions[-1]
+    at = positions[-1]  # The column that is being read, which an error names.
     try:
         clock = _time_of_day(table, at) if len(positions) == 2 else None
         at = positions[0]
         times = _read(table, at, known, clock)
-        times = _as_known(times if clock is None else _joined(times, clock), known)
-        return times if times.spelling.kind == "number" else _in_sequence(times, after)
+        if clock is not None:
+            times = _join_date_and_clock(times, clock)
+        times = _match_baseline(times, known)
+        return times if times.spelling.kind == "number" else _make_continuous(times, after)
     except BadTimeError as error:
         column = table.names[at]
         raise UnusableDataError(
@@ -52,10 +57,12 @@ def read_times(table: Table, name: str, known: TimeSpelling | None = None, *, af
 
 
 def _names(table: Table, name: str) -> list[str]:
+    """Split `Date,Time` into two names, unless a column has that very name."""
     return name.split(",") if name.count(",") == 1 and table.find(name) is None else [name]
 
 
 def _shown(column: Column, row: int) -> str:
+    """Return a cell as an error's message shows it."""
     try:
         cell = _cell(column, row)
     except (ValueError, OverflowError, KeyError, OSError):  # Python has no such year or zone.
@@ -73,6 +80,7 @@ def _cell(column: Column, row: int) -> object:
 
 
 def _read(table: Table, at: int, known: TimeSpelling | None, clock: Times | None = None) -> Times:
+    """Read one column by the quickest way that fits it. `clock` is the time of day from another column, if any."""
     column = _column(table, at)
     if not len(column):
         return Times(np.empty(0), known or TimeSpelling())
@@ -80,7 +88,8 @@ def _read(table: Table, at: int, known: TimeSpelling | None, clock: Times | None
         if not pa.types.is_temporal(column.type) or pa.types.is_interval(column.type):
             raise BadTimeError(0, "which is not a time. Name a column of dates, times or numbers.")
         return from_typed(column)
-    if len(column) == 1 and (times := from_one_iso(_cell(column, 0))):
+    times = from_one_iso(_cell(column, 0)) if len(column) == 1 else None
+    if times:
         return times
     if _holds_numbers(column):
         return from_numbers(_numbers(table, at), table.names[at], known)
@@ -89,6 +98,7 @@ def _read(table: Table, at: int, known: TimeSpelling | None, clock: Times | None
 
 
 def _holds_numbers(column: Column) -> bool:
+    """Tell from a sample whether the column's times are numbers rather than text."""
     if not may_be_spelled(column):
         return not isinstance(column, pa.ChunkedArray) or is_numeric(column.type)
     sample = sample_of(column)
@@ -100,7 +110,9 @@ def _holds_numbers(column: Column) -> bool:
 
 
 def _numbers(table: Table, at: int) -> Floats:
-    if bad_rows := read_numbers(table, at, numbers := np.empty(table.n_rows)).bad_rows:
+    numbers = np.empty(table.n_rows)
+    bad_rows = read_numbers(table, at, numbers).bad_rows
+    if bad_rows:
         raise BadTimeError(bad_rows[0], "which is not a number like the other times. Correct or empty it.")
     if table.missing:
         numbers[np.isin(numbers, named_codes(table))] = np.nan
@@ -108,24 +120,27 @@ def _numbers(table: Table, at: int) -> Floats:
 
 
 def _from_text(texts: pa.ChunkedArray, table: Table, known: TimeSpelling | None, beside: Times | None) -> Times:
+    """Read dates, times of day or elapsed times in any spelling. `beside` is a column of times of day, if any."""
     cells = _tidied(texts, table)
-    if times := from_iso(pa.chunked_array([pc.ascii_upper(cells)])):
+    times = from_iso(pa.chunked_array([pc.ascii_upper(cells)]))
+    if times:
         return times
-    dates, clock, offsets, has_halves = split(cells)
+    dates, clock, offsets, has_am_pm = split_times(cells)
     if all(not text or _DAYS(text) for text in dates.texts):  # No date, or an elapsed time as in `2 days 01:00:00`.
         days = dates.read(lambda text: float(text.split()[0]) if text else np.nan)
         if np.isnan(days).all() and not (clock > DAY).any():
             return Times(clock if offsets is None else clock - offsets, TimeSpelling("clock"), offsets)
         elapsed = np.where(np.isnan(days), clock, days * DAY + np.nan_to_num(clock))
         return Times(elapsed, TimeSpelling("number"))
-    refuse_any((clock > DAY + 1) | ((dates.read(names_a_day) == 0) & ~np.isnan(clock)))
+    has_clock_without_day = (dates.read(names_a_day) == 0) & ~np.isnan(clock)
+    refuse_any((clock > DAY + 1) | has_clock_without_day)
     clock = np.nan_to_num(clock)
-    midnights, found = read_dates(dates, clock if beside is None else beside.seconds, has_halves, known)
+    midnights, found = read_dates(dates, clock if beside is None else beside.seconds, has_am_pm, known)
     return Times(midnights + (clock if offsets is None else clock - offsets), found, offsets)
 
 
 def _tidied(texts: pa.ChunkedArray, table: Table) -> pa.Array:
-    """In lower case, with plain single spaces, and with null for missing cells."""
+    """Return the cells in lower case, with plain single spaces, and with null for missing ones."""
     cells = pc.utf8_trim_whitespace(texts.combine_chunks())
     if pc.string_is_ascii(cells).false_count or pc.match_substring_regex(cells, r"  |\t").true_count:
         cells = pc.replace_substring_regex(cells, r"[\s\pZ]+", " ")
@@ -135,7 +150,9 @@ def _tidied(texts: pa.ChunkedArray, table: Table) -> pa.Array:
 
 
 def _time_of_day(table: Table, at: int) -> Times:
-    if _holds_numbers(column := _column(table, at)):
+    """Read the second column of `time=Date,Time`."""
+    column = _column(table, at)
+    if _holds_numbers(column):
         return Times(clock_from_numbers(_numbers(table, at)), TimeSpelling("clock"))
     if may_be_spelled(column) and any(_POINTED(str(cell)) for cell in sample_of(column)):
         texts = pc.replace_substring(arrow_array(column).cast(pa.string()), ".", ":")
@@ -146,7 +163,8 @@ def _time_of_day(table: Table, at: int) -> Times:
     return times
 
 
-def _joined(dates: Times, clock: Times) -> Times:
+def _join_date_and_clock(dates: Times, clock: Times) -> Times:
+    """Add the times of day to the dates' midnights."""
     if not dates.is_calendar:
         refuse_any(~np.isnan(dates.seconds), "which is not a date. Name the date first, as in time=Date,Time.")
     seconds = dates.local // DAY * DAY + clock.seconds
@@ -155,7 +173,8 @@ def _joined(dates: Times, clock: Times) -> Times:
     return Times(seconds, dates.spelling, clock.offsets)
 
 
-def _as_known(times: Times, known: TimeSpelling | None) -> Times:
+def _match_baseline(times: Times, known: TimeSpelling | None) -> Times:
+    """Give the times the baseline's spelling, unless they settle an order. Raise if they are of another kind."""
     if known is None or times.spelling == known:
         return times
     # An elapsed time looks like a time of day until it passes 24:00.
@@ -166,8 +185,12 @@ def _as_known(times: Times, known: TimeSpelling | None) -> Times:
     return Times(times.seconds, times.spelling if is_settled else known, times.offsets)
 
 
-def _in_sequence(times: Times, after: float | None) -> Times:
-    """To the microsecond, about the most that a float holds, so that every spelling gives the very same number."""
+def _make_continuous(times: Times, after: float | None) -> Times:
+    """Round the times, and undo a clock's repeats at midnight and at the end of summer time.
+
+    They are rounded to the microsecond, about the most that a float holds, so that every spelling gives the very same
+    number.
+    """
     local = times.local
     refuse_any((local < EARLIEST) | (local > LATEST), "which is outside the years 1 to 9999. Correct or empty it.")
     whole = np.floor(times.seconds)

@@ -1,4 +1,4 @@
-"""Times that have been read, and what must be remembered to read later ones alike."""
+"""Hold times that have been read, and what must be remembered to read later ones alike."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
@@ -12,7 +12,8 @@ from mahal.arrays import Floats, Indices
 HOUR, DAY = 3600, 86400
 EPOCH = datetime(1970, 1, 1)
 # The years 1 to 9999, which Python's dates span.
-EARLIEST, LATEST = (datetime.min - EPOCH).total_seconds(), (datetime(9999, 12, 31, 23, 59, 59) - EPOCH).total_seconds()
+EARLIEST = (datetime.min - EPOCH).total_seconds()
+LATEST = (datetime(9999, 12, 31, 23, 59, 59) - EPOCH).total_seconds()
 
 Kind: TypeAlias = Literal["calendar", "clock", "number"]
 Order: TypeAlias = Literal["dmy", "mdy", "ymd"]
@@ -21,12 +22,12 @@ Unit: TypeAlias = Literal["digits", "s", "ms", "us", "ns", "serial"]
 
 @dataclass(frozen=True)
 class TimeSpelling:
-    """What a whole column settles and one row could not."""
+    """Records how a column writes its times, which a whole column settles and one row could not."""
 
     kind: Kind = "calendar"
-    # Of dates that are numbers. `digits` is 20240304, and `serial` a spreadsheet's count of days.
+    # The unit of dates that are numbers. `digits` is 20240304, and `serial` a spreadsheet's count of days.
     unit: Unit | None = None
-    # Of dates such as 03/04/2024.
+    # The order of day, month and year in dates such as 03/04/2024.
     order: Order | None = None
     # The column's only date, if its order had to be guessed. The next date settles the order by lying near it.
     lone_date: str | None = None
@@ -36,12 +37,14 @@ class TimeSpelling:
 
 @dataclass(frozen=True)
 class Times:
-    # NaN for a missing cell. From 1970 in UTC, from the first midnight for times of day, or else the plain numbers.
+    """Holds a column of times as seconds. Every array has the shape (rows,)."""
+
+    # Dates count from 1970 in UTC, and times of day from the first midnight. Plain numbers stay. NaN is missing.
     seconds: Floats
     spelling: TimeSpelling
     # Seconds east of UTC, if the column names a zone.
     offsets: Floats | None = None
-    # With no zone: how far the wall clock is ahead of `seconds`, before it was put back in autumn.
+    # In a column with no zone, how far the wall clock was ahead of `seconds` before it was put back in autumn.
     summer: Floats | None = None
 
     @property
@@ -50,12 +53,12 @@ class Times:
 
     @cached_property
     def local(self) -> Floats:
-        """What the wall clock showed."""
+        """Return the seconds that the wall clock showed."""
         ahead = self.summer if self.offsets is None else self.offsets
         return self.seconds if ahead is None else self.seconds + ahead
 
     def texts(self, rows: Indices) -> list[str | float]:
-        """ISO 8601, or the plain numbers. A missing time is NaN."""
+        """Return these rows' times in ISO 8601, or as plain numbers. A missing time is NaN."""
         return [self._text(row) for row in rows]
 
     def _text(self, row: int) -> str | float:
@@ -72,7 +75,7 @@ class Times:
 
 
 class BadTimeError(Exception):
-    """A cell that cannot be used. The message goes on from "Column 'time' has 'x' in line 3, "."""
+    """Reports a cell that is no usable time. Its message continues "Column 'time' has 'x' in line 3, ..."."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(problem)
@@ -80,6 +83,7 @@ class BadTimeError(Exception):
 
 
 def refuse_any(is_bad: np.ndarray, problem: str = "") -> None:
+    """Raise `BadTimeError` for the first row that the mask of shape (rows,) marks, if any."""
     if is_bad.any():
         unreadable = "which is not a time like the others. Correct or empty it. A spelling such as 2024-03-04 13:05:00"
         raise BadTimeError(int(is_bad.argmax()), problem or f"{unreadable} is always read.")

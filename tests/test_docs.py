@@ -17,8 +17,8 @@ from scipy.spatial.distance import cdist
 from scipy.stats import chi2
 
 import mahal
+from app.api.http.problems import STATUSES
 from app.api.options import PageOptions, StoredUpdateOptions
-from app.api.problems import STATUSES
 from app.settings import Settings
 from examples import generate
 from mahal import options

@@ -10,30 +10,20 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from app.api import (
-    aliases,
-    distances,
-    document,
-    inference,
-    logs,
-    models,
-    page,
-    preview,
-    probes,
-    reference,
-    scoring,
-    streams,
-    versions,
-)
-from app.api.access import Access, who_is_served
-from app.api.gate import Gate
-from app.api.metrics import Metrics
-from app.api.problems import problem
-from app.api.routing import CallRoute, Shortcut
-from app.api.runtime import Runtime
-from app.api.supervisor import stop_with_supervisor
-from app.api.tuning import tune_server
-from app.api.upgrades import decline_upgrades
+from app.api import logs
+from app.api.dispatch.routing import CallRoute, Shortcut
+from app.api.dispatch.runtime import Runtime
+from app.api.http.access import Access, who_is_served
+from app.api.http.gate import Gate
+from app.api.http.problems import problem
+from app.api.monitoring.metrics import Metrics
+from app.api.openapi import document
+from app.api.page import preview
+from app.api.page import routes as page
+from app.api.process.supervisor import stop_with_supervisor
+from app.api.process.tuning import tune_server
+from app.api.process.upgrades import decline_upgrades
+from app.api.routes import aliases, distances, inference, models, probes, reference, scoring, streams, versions
 from app.settings import Settings
 from mahal import __version__
 from mahal.options import refusal_of

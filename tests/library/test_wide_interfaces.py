@@ -7,7 +7,7 @@ from pytest import approx
 from scipy.spatial.distance import cdist
 
 import mahal
-from app.api.schemas import ScoresReply
+from app.api.openapi.schemas import ScoresReply
 from mahal.errors import InvalidOptionError
 from mahal.tables import read_table
 from tests.servers import PATIENCE, new_name

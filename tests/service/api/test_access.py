@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from app.api.access import Access
+from app.api.http.access import Access
 from app.settings import Settings
 from mahal.errors import ForbiddenError
 from tests.servers import Server, mahal, ok, refused

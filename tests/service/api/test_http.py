@@ -2,9 +2,8 @@
 
 import pytest
 
-from app.api.openapi import BASELINE
-from app.api.replies import chart_format, negotiate
-from app.api.scoring import SCORES_FORMATS
+from app.api.http.negotiation import SCORES_FORMATS, chart_format, negotiate
+from app.api.openapi.operations import BASELINE
 from mahal.errors import NotAcceptableError
 from tests.servers import ok
 

@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 
-from app.api.workers import _while_active
+from app.api.jobs.workers import _while_active
 from mahal.populations.lazy import FEWEST_GROUPS
 from mahal.tables import write_table
 from tests.servers import PATIENCE, Server, ok, refused, wait_until

@@ -10,9 +10,9 @@ import numpy as np
 import psutil
 
 import mahal
-from app.api.capacity import FREE_BYTES, Capacity, Lane
-from app.api.metrics import Metrics
-from app.api.runtime import Runtime
+from app.api.dispatch.runtime import Runtime
+from app.api.jobs.capacity import FREE_BYTES, Capacity, Lane
+from app.api.monitoring.metrics import Metrics
 from app.settings import Settings
 from mahal.errors import BusyError
 from tests.servers import PATIENCE, Server, ok, refused, wait_until

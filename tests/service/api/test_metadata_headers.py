@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from app.api.metadata_headers import METADATA_BYTES, metadata_headers
+from app.api.http.metadata_headers import METADATA_BYTES, metadata_headers
 from tests.servers import ok
 from tests.service.api.test_proxy import proxy_before
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from app.api.model_cache import ModelCache, bytes_held
+from app.api.jobs.model_cache import ModelCache, bytes_held
 from mahal import Model
 from tests.shortcuts import fit, score
 

@@ -6,8 +6,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from app.api import model_counts
-from app.api.model_counts import MOST_MODELS, ModelCounts
+from app.api.monitoring import model_counts
+from app.api.monitoring.model_counts import MOST_MODELS, ModelCounts
 from tests.servers import Server, ok, wait_until
 
 IDENTITY = {"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}

@@ -6,7 +6,7 @@ import re
 import jsonschema_rs
 import pytest
 
-from app.api.outcomes import RECORDED
+from app.api.openapi.outcomes import RECORDED
 from tests.service.api.tour import headers_of, record, routes_of, tour
 
 REMEDY = "run: python -m tests.service.api.tour && make openapi"

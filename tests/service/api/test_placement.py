@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import mahal
-from app.api.jobs import Job
-from app.api.placement import place_score, suits_server
+from app.api.dispatch.placement import place_score, suits_server
+from app.api.jobs.job import Job
 from app.reading import read
 from mahal.options import ScoreOptions
 from mahal.tables import Limits, NotPlainError

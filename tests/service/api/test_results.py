@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mahal
-from app.api.schemas import ScoresReply
+from app.api.openapi.schemas import ScoresReply
 from tests import servers
 from tests.servers import ROOT, ok
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from pytest import approx
 
-from app.api.schemas import ScoresReply
+from app.api.openapi.schemas import ScoresReply
 from tests.servers import ROOT, Server, ok, refused
 
 PUMPS = (ROOT / "examples/pumps.csv").read_bytes()

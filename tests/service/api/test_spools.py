@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from app.api import workers
-from app.api.jobs import Job
-from app.api.spools import Spool
+from app.api.jobs import workers
+from app.api.jobs.job import Job
+from app.api.jobs.spools import Spool
+from app.api.jobs.worker_process import run_job
 from mahal.errors import BusyError
 from mahal.tables import Limits
 
@@ -51,7 +52,7 @@ def test_a_worker_refuses_a_body_that_has_lost_its_end(on_disk):
     spool = Spool()
     spool.write((repr, Job({}, (), Limits()), 8), [b"1,2\n3,4\n"])
     os.truncate(spool.address.path, Path(spool.address.path).stat().st_size - 4)
-    workers._run(spool.address)
+    run_job(spool.address)
     assert isinstance(spool.read(), BusyError)
 
 

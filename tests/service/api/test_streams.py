@@ -13,8 +13,8 @@ from pytest import approx
 from scipy.signal import lfilter
 
 import mahal
-from app.api.placement import LOOP_BYTES
-from app.api.schemas import ScoresReply
+from app.api.dispatch.placement import LOOP_BYTES
+from app.api.openapi.schemas import ScoresReply
 from mahal.errors import InvalidOptionError
 from tests import shortcuts
 from tests.servers import PATIENCE, Server, new_name, ok, refused, wait_until

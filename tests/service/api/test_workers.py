@@ -75,7 +75,7 @@ def test_a_child_can_open_a_spool_after_the_server_has_dropped_privileges():
     # A whole server will not do here, as the new user may be unable to read this Python's files.
     script = """
 import ctypes, os
-from app.api.spools import Spool
+from app.api.jobs.spools import Spool
 if os.geteuid() == 0:
     os.setuid(65534)
 else:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 
-from app.api import outcomes
-from app.api.openapi import BASELINE
+from app.api.openapi import outcomes
+from app.api.openapi.operations import BASELINE
 from tests.servers import Server, ok
 
 KEY, SCORE_KEY, MOST_BYTES = "write", "score", 2**20

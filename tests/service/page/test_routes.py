@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from app.api.page import FILES
+from app.api.page.routes import FILES
 from tests.servers import ROOT, ok, refused
 
 PUMPS = (ROOT / "examples/pumps.csv").read_bytes()
@@ -20,7 +20,7 @@ def test_the_page_covers_no_other_path(server):
 
 
 def test_scripts_keep_their_media_type_whatever_the_system_says():
-    code = "import mimetypes as m; m.add_type('text/plain', '.js'); import app.api.page; print(m.guess_type('a.js')[0])"
+    code = "import mimetypes as m; m.add_type('text/plain', '.js'); import app.api.page.routes; print(m.guess_type('a.js')[0])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).strip() == "text/javascript"
 
 

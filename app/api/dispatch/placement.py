@@ -1,0 +1,114 @@
+"""Decides, before a score begins, whether it runs on the event loop, in a thread or in a worker process.
+
+The trip to a worker would double the time of a short score. So a score stays in the server if a bound on its work is
+small. The bound assumes the worst of what only the table could tell: that half of each row is gaps, that every row is
+flagged, and that no row names its group.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from app.api.http.negotiation import SCORES_FORMATS, negotiate
+from app.api.inference.messages import HEADER_LENGTH
+from app.api.jobs.job import Job
+from app.reading import RawOptions
+from mahal import Model
+from mahal.errors import NotAcceptableError
+
+Place = Literal["loop", "thread", "worker"]
+
+# The most that a score may take in each place. Work is counted in multiplications, at two to four a nanosecond, and
+# Python's overhead is counted in the same unit. The thread's limit admits its largest body under ten features.
+LOOP_BYTES = 256 * 1024
+LOOP_WORK = 1.5e7
+THREAD_BYTES = 32 * 2**20
+THREAD_WORK = 2.1e9
+
+_JSON_STARTS = b"[", b"{"
+_ARROW_START = b"\xff\xff\xff\xff"
+_FAST_FORMATS = "json", "csv", "arrow"
+# A series model measures each row together with the two before it.
+_WINDOW_ROWS = 3
+
+
+def suits_server(job: Job, body: Sequence[bytes]) -> bool:
+    """Return whether the request is bare JSON or Arrow of modest size, and asks for a reply that is quick to write."""
+    is_wrapped = b"content-encoding" in job.headers or job.headers.get(b"content-type", b"")[:9].lower() == b"multipart"
+    return (
+        not is_wrapped
+        and body[0].startswith((*_JSON_STARTS, _ARROW_START))
+        and sum(map(len, body)) <= THREAD_BYTES
+        and job.state_size <= LOOP_BYTES
+        and _has_fast_reply(job.raw_options, job.header(b"accept") or "")
+    )
+
+
+def place_score(job: Job, body: Sequence[bytes], model: Model) -> Place:
+    """Return where to score a request that suits the server. `body` is in the pieces in which it came."""
+    size = sum(map(len, body))
+    n_features = len(model.features)
+    is_json = body[0].startswith(_JSON_STARTS) and HEADER_LENGTH.encode() not in job.headers
+    if is_json and size <= LOOP_BYTES:
+        n_rows = _most_json_rows(b"".join(body), n_features)
+    else:
+        n_rows = 1 + size // (2 * n_features)  # The shortest cell of JSON is a digit and a comma.
+
+    work = _scoring_work(model, n_rows)
+    if _asks_for_reasons(job.raw_options):
+        explaining_work = n_rows * (500_000 + 2000 * n_features + 2 * n_features**3)
+        # Explanations become Python objects, and making and freeing many of those holds the GIL in a thread too.
+        if explaining_work > LOOP_WORK:
+            return "worker"
+        work += explaining_work
+    if size <= LOOP_BYTES and work <= LOOP_WORK:
+        return "loop"
+    return "thread" if work <= THREAD_WORK else "worker"
+
+
+def _scoring_work(model: Model, n_rows: int) -> float:
+    """Return about how many multiplications it takes at most to score this many rows."""
+    n_features = len(model.features)
+    n_groups = len(model.populations)
+    if model.is_series:
+        # A gap in time adds up to a window of empty rows, and each group's first rows need a factorization.
+        row_work = _WINDOW_ROWS * _row_work(_WINDOW_ROWS * n_features)
+        return n_rows * row_work + min(n_rows, n_groups) * (1_000_000 + n_features**3)
+    if n_groups == 1:
+        return n_rows * _row_work(n_features)
+    search_work = 300_000 + n_groups * (n_features**2 + n_features**3 / 4)
+    # Each group may take a call of its own. That also keeps off the loop any model of so many groups that they are
+    # read from its document only when first used.
+    return n_rows * (_row_work(n_features) + search_work) + n_groups * 150_000
+
+
+def _row_work(n_cells: int) -> float:
+    """Return the work of one row: its overhead, its product with a matrix, and a solve for half of its cells."""
+    return 1000 + n_cells**2 + (n_cells / 2) ** 3
+
+
+def _most_json_rows(text: bytes, n_features: int) -> int:
+    """Bound the rows of a JSON table. A row has a comma for each cell, or if it omits cells, a bracket of its own."""
+    codes = np.frombuffer(text, np.uint8)  # NumPy counts several times faster than bytes.count.
+    n_commas = np.count_nonzero(codes == ord(","))
+    n_brackets = np.count_nonzero(codes == ord("[")) + np.count_nonzero(codes == ord("{"))
+    return int(max(1 + n_commas // n_features, n_brackets - 1))
+
+
+@lru_cache(maxsize=256)
+def _asks_for_reasons(query: RawOptions) -> bool:
+    options = dict(query)
+    return options.get("explain", "false").lower() != "false" or options.get("rows", "all") != "all"
+
+
+@lru_cache(maxsize=256)
+def _has_fast_reply(query: RawOptions, accept: str) -> bool:
+    options = dict(query)
+    if "keep" in options or "chart" in options:
+        return False
+    try:
+        return (options.get("format") or negotiate(accept, SCORES_FORMATS)) in _FAST_FORMATS
+    except NotAcceptableError:  # A score is then refused at once, and the inference protocol ignores the header.
+        return True

@@ -1,0 +1,71 @@
+"""Getting a request to its route with little ado, as scoring a row takes less time than FastAPI's own way there."""
+
+from asyncio import CancelledError, current_task
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.api.dispatch.calls import Call
+from app.api.dispatch.pacing import PIECE_BYTES, Paced
+from mahal.errors import UnusableDataError
+
+
+class CallRoute(APIRoute):
+    """Hands its endpoint a `Call`, in place of bound parameters."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            return await self.answer(request.scope, request.receive)
+
+        return handle
+
+    async def answer(self, scope: Scope, receive: Receive) -> Response:
+        call = Call(scope, receive)
+        try:
+            response: Response = await self.endpoint(call)
+        except UnusableDataError as error:
+            if not _lost_line_ends(call):
+                raise
+            hint = "If you sent a file with curl -d, it lost its line ends: use --data-binary."
+            raise type(error)(f"{error} {hint}", error.places) from None
+        except CancelledError:
+            if call.has_left and (task := current_task()) and not task.uncancel():
+                raise ClientDisconnect from None
+            raise
+        finally:
+            call.release()
+        return Paced(response, call.runtime.capacity) if len(response.body) > PIECE_BYTES else response
+
+
+def _lost_line_ends(call: Call) -> bool:
+    if call.header(b"content-type") != "application/x-www-form-urlencoded" or not call.pieces:
+        return False
+    return not call.pieces[0].startswith((b"[", b"{")) and not any(b"\n" in piece for piece in call.pieces)
+
+
+class Shortcut:
+    """Takes POSTs to the busiest routes through the gate alone, past FastAPI's middleware and router.
+
+    They stay in the router, for all else that it does.
+    """
+
+    def __init__(self, app: ASGIApp, routes: Sequence[CallRoute], gated: Callable[[ASGIApp], ASGIApp]) -> None:
+        self._app, self._routes, self._direct = app, routes, gated(_answer_directly)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST":
+            for route in self._routes:
+                if match := route.path_regex.match(scope["path"]):
+                    scope["mahal.match"] = route, match
+                    return await self._direct(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+
+async def _answer_directly(scope: Scope, receive: Receive, send: Send) -> None:
+    route, match = scope["mahal.match"]
+    scope["route"], scope["path_params"] = route, match.groupdict()
+    await (await route.answer(scope, receive))(scope, receive, send)

@@ -1,0 +1,1 @@
+"""Handles what all routes share: access, bodies, conditional headers, formats, replies and problems."""

@@ -1,0 +1,1 @@
+"""Reads and writes the messages of the Open Inference Protocol (KServe V2)."""

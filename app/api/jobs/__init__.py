@@ -1,0 +1,1 @@
+"""Runs jobs in worker processes, within limits of time and memory."""

@@ -1,0 +1,73 @@
+"""Runs inside each worker process: sets the process up, and does one job at a time."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from app.api import logs
+from app.api.jobs.job import ModelNeededError
+from app.api.jobs.spools import STAMP, Address
+from app.api.process.tuning import tune_process
+from mahal.errors import BusyError, MahalError, TooLargeError
+from mahal.tables.scratch import remove_abandoned_folders, remove_own_folders
+
+OUT_OF_MEMORY = "The request needs more memory than one job may take. Send fewer rows or columns at a time."
+
+
+def prepare_worker(job_bytes: int) -> None:
+    """Runs in each new worker."""
+    # systemd sends SIGTERM to every process of a service, and the server then waits for the jobs in flight.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_end_with_server, daemon=True).start()
+    remove_abandoned_folders()  # This worker may replace one that was killed in the middle of a job.
+    tune_process()
+    if sys.platform != "win32":
+        os.nice(10)  # On busy cores, the event loop goes first.
+    if sys.platform == "linux":
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        resource.setrlimit(resource.RLIMIT_DATA, (min(job_bytes, hard) if hard >= 0 else job_bytes, hard))
+        with suppress(OSError):  # When the machine runs out of memory, the kernel picks a worker.
+            Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _end_with_server() -> None:
+    """A server that is killed cannot stop its workers."""
+    if server := multiprocessing.parent_process():
+        server.join()
+        remove_own_folders()
+        remove_abandoned_folders()
+        os._exit(1)
+
+
+def run_job(address: Address) -> int:
+    """Runs in a worker. Gives the size of the outcome, which is the job's result or its error."""
+    with address.open() as file:
+        try:
+            file.seek(STAMP.size)
+            work, job, body_size = pickle.load(file)
+            job.body = file.read(body_size)
+            if len(job.body) != body_size:
+                raise BusyError("A part of the request was lost on its way to a worker process. Send it again.")
+            if job.key:
+                job.model()  # Loading it does not count, or a small score would queue behind heavy jobs.
+            file.seek(0)
+            file.write(STAMP.pack(os.getpid(), time.process_time()))
+            file.flush()
+            outcome = work(job)
+        except (MahalError, ModelNeededError) as error:
+            outcome = error
+        except MemoryError:
+            outcome = TooLargeError(OUT_OF_MEMORY)
+        except Exception as error:
+            outcome = logs.RemoteError(logs.trace(error))
+        file.seek(STAMP.size)
+        pickle.dump(outcome, file, pickle.HIGHEST_PROTOCOL)
+        return file.tell()

@@ -1,0 +1,1 @@
+"""Counts requests and rows for Prometheus."""

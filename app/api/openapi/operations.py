@@ -1,0 +1,119 @@
+"""Describes routes that read their own bodies and options."""
+
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from app.api.catalog import NAME_PATTERN
+from app.api.http.negotiation import MEDIA_TYPES
+from mahal.options import Options
+from mahal.tables import MEDIA_TYPES as TABLE_TYPES
+
+Json = dict[str, Any]
+NAME: Json = {
+    "name": "name",
+    "in": "path",
+    "required": True,
+    "schema": {"type": "string", "pattern": NAME_PATTERN},
+    "example": "example",
+}
+IF_MATCH: Json = {
+    "name": "If-Match",
+    "in": "header",
+    "description": "Write only if the newest version has this ETag.",
+    "schema": {"type": "string"},
+}
+BINARY = {"type": "string", "format": "binary"}
+_OF_NAMES = "columns", "features", "exclude", "keep", "axes"
+BASELINE = {
+    "columns": ["flow", "pressure"],
+    "data": [
+        *([30.1, 4.02], [31.4, 4.19], [29.2, 3.85], [32.6, 4.41], [30.8, 4.05], [28.7, 3.83], [31.9, 4.22]),
+        *([29.8, 4.01], [33.1, 4.39], [30.4, 4.11], [27.9, 3.68], [31.1, 4.17], [29.5, 3.88], [32.2, 4.33]),
+        [28.4, 4.9],
+    ],
+}
+NEW_ROWS = {"data": [{"flow": 30.5, "pressure": 4.07}, {"flow": 33.0, "pressure": 3.6}]}
+
+
+def schema_named(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def table_body(example: Json) -> Json:
+    """A request body that is a table in any format. Client generators know only these three media types."""
+    content = {
+        "application/json": {"schema": schema_named("TableBody"), "example": example},
+        "multipart/form-data": {"schema": schema_named("TableForm")},
+        "application/octet-stream": {"schema": BINARY},
+    }
+    description = (
+        "A table. In JSON, the value of `data` may also be the whole body. A file's format is found from its bytes, "
+        f"and it may also be sent under its own media type: {', '.join(dict.fromkeys(TABLE_TYPES.values()))}."
+    )
+    return {"required": True, "description": description, "content": content}
+
+
+def described(
+    reply: type[BaseModel] | None,
+    *,
+    status: int = 200,
+    parameters: Iterable[Json] = (),
+    options: type[Options] | None = None,
+    body: Json | None = None,
+) -> Json:
+    """The arguments of a route's decorator."""
+    success: Json = {}
+    if options and "format" in options.model_fields:
+        formats = get_args(get_args(options.model_fields["format"].annotation)[0])
+        success["content"] = {MEDIA_TYPES[name]: {"schema": BINARY} for name in formats if name != "json"}
+    extra: Json = {"parameters": [*parameters, *(_query_parameters(options) if options else ())]}
+    if body:
+        extra["requestBody"] = body
+    return {"status_code": status, "response_model": reply, "responses": {status: success}, "openapi_extra": extra}
+
+
+def _query_parameters(options: type[Options]) -> list[Json]:
+    """Defaults are told in words, as Swagger UI would send them, and some conflict with other choices."""
+    parameters = []
+    for name, field in options.model_json_schema()["properties"].items():
+        kinds = [
+            {key: value for key, value in each.items() if key not in ("title", "default", "description")}
+            for each in field.get("anyOf", [field])
+            if each.get("type") != "null"
+        ]
+        schema: Json = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
+        description = field["description"]
+        if name in _OF_NAMES:
+            description += ' Put double quotes around a name that holds a comma: "Weight, kg".'
+        if name == "chart" and "method" not in options.model_fields:  # It compares two fits, so only detect has it.
+            schema["enum"].remove("dd")
+        parameters.append({"name": name, "in": "query", "description": description, "schema": schema})
+    return parameters
+
+
+def table_schemas() -> Json:
+    """The layouts share one array and one object, since a generated client tells alternatives apart by type alone."""
+    cell = {"type": ["number", "string", "boolean", "null"]}
+    part = {"anyOf": [{"type": "array", "items": cell}, schema_named("Record"), cell]}
+    return {
+        "Record": {"type": "object", "description": "Cells by name.", "additionalProperties": cell},
+        "Columns": {"type": "object", "description": "Columns by name, or one record.", "additionalProperties": part},
+        "Table": {
+            "description": "A list of rows or of records, columns by name, one record, or one row or column.",
+            "anyOf": [{"type": "array", "items": part}, schema_named("Columns")],
+        },
+        "TableBody": {
+            "type": "object",
+            "description": "Options may stand beside `data`.",
+            "properties": {"data": schema_named("Table"), "columns": {"type": "array", "items": {"type": "string"}}},
+            "required": ["data"],
+        },
+        "TableForm": {
+            "type": "object",
+            "description": "Options may be further fields.",
+            "properties": {"file": BINARY},
+            "required": ["file"],
+        },
+    }

@@ -1,0 +1,1 @@
+"""Serves the web page at `/`, with its files and its one route of its own."""

@@ -1,0 +1,1 @@
+"""Adjusts the server's process and uvicorn at the start."""

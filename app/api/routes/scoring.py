@@ -1,0 +1,96 @@
+"""Routes that judge rows. Each is followed by its job."""
+
+from fastapi import APIRouter, Response
+
+import mahal
+from app.api.dispatch.calls import Call
+from app.api.dispatch.routing import CallRoute
+from app.api.http.negotiation import SCORES_FORMATS, TABLE_FORMATS, chart_format, negotiate
+from app.api.http.replies import Counted, FullScores, json_reply, reply
+from app.api.jobs.job import Job
+from app.api.openapi.operations import BASELINE, NAME, NEW_ROWS, described, table_body
+from app.api.openapi.schemas import DriftReply, ScoresReply, WhitenedReply
+from app.api.options import StoredDriftOptions, StoredScoreOptions, WhitenOptions
+from app.api.routes import streams
+from mahal import Scores
+from mahal.options import DetectOptions, ScoreOptions, ScoresFormat
+
+router = APIRouter(prefix="/api/v1", route_class=CallRoute)
+
+
+@router.post("/detect", **described(ScoresReply, options=DetectOptions, body=table_body(BASELINE)))
+async def detect(call: Call) -> Response:
+    """Fit on the rows and flag those same rows. Nothing is stored."""
+    answer = await call.run(_detect)
+    call.count(answer.n_rows, answer.n_flagged)
+    return answer.response
+
+
+def _detect(job: Job) -> Counted:
+    table, options = job.table(DetectOptions)
+    form = _format(job, options)
+    return _answer(job, mahal.detect(table, options), form)
+
+
+@router.post(
+    "/models/{name}/score",
+    **described(ScoresReply, parameters=[NAME], options=StoredScoreOptions, body=table_body(NEW_ROWS)),
+)
+async def score(call: Call) -> Response:
+    """Score new rows and flag those past the model's cutoff. Fit the model first."""
+    return await streams.answer_score(call, _score)
+
+
+def _score(job: Job) -> streams.Scored | streams.StreamName:
+    assert job.key
+    model = job.model()
+    table, options = job.table(StoredScoreOptions, model.expected)
+    if options.stream is not None and not job.stream:
+        return streams.StreamName(options.stream)
+    stream = model.stream(job.stream.state) if job.stream else None
+    form = _format(job, options)
+    scores = (stream or model).score(table, options)
+    return streams.Scored(_answer(job, scores, form), job.key.version, stream.state if stream else b"")
+
+
+@router.post(
+    "/models/{name}/drift",
+    **described(DriftReply, parameters=[NAME], options=StoredDriftOptions, body=table_body(BASELINE)),
+)
+async def drift(call: Call) -> Response:
+    """Test whether a batch has moved away from the model. `pca`, pooled and `method=shrinkage` models refuse."""
+    return await call.run(_drift, await call.stored())
+
+
+def _drift(job: Job) -> Response:
+    model = job.model()
+    return json_reply(model.drift(*job.table(StoredDriftOptions, model.expected)).to_document())
+
+
+@router.post(
+    "/models/{name}/whiten",
+    **described(WhitenedReply, parameters=[NAME], options=WhitenOptions, body=table_body(NEW_ROWS)),
+)
+async def whiten(call: Call) -> Response:
+    """Rotate the rows to the model's principal axes and scale them. A row's length is then its distance."""
+    return await call.run(_whiten, await call.stored())
+
+
+def _whiten(job: Job) -> Response:
+    model = job.model()
+    table, options = job.table(WhitenOptions, model.expected)
+    form = options.format or negotiate(job.header(b"accept") or "", TABLE_FORMATS)
+    return reply(model.whiten(table, options), form)
+
+
+def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
+    if options.format:
+        return options.format
+    accept = job.header(b"accept") or ""
+    return chart_format(accept) if options.chart else negotiate(accept, SCORES_FORMATS)
+
+
+def _answer(job: Job, scores: Scores, form: ScoresFormat) -> Counted:
+    is_full = form == "arrow" and b"detail=full" in job.headers.get(b"accept", b"")
+    response = reply(FullScores(scores) if is_full else scores, form, job.is_in_thread)
+    return Counted.of(response, scores, job.stream is not None)

@@ -1,0 +1,97 @@
+"""Streams: scores that go on from the rows before, which the registry keeps."""
+
+from collections.abc import Callable
+from typing import Annotated, NamedTuple, TypeVar
+
+from fastapi import APIRouter, Path, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from app.api.catalog import NAME_PATTERN, checked_name
+from app.api.dispatch.binding import Name, Paging, Shared
+from app.api.dispatch.calls import MOST_ATTEMPTS, Call
+from app.api.http.replies import Counted
+from app.api.jobs.job import Job, StreamState
+from app.api.openapi.schemas import StreamPage
+from app.registry import Page
+from mahal.errors import BusyError, quoted
+
+T = TypeVar("T")
+
+router = APIRouter(prefix="/api/v1/models")
+
+
+class Scored(NamedTuple):
+    """A batch's answer, the version that scored it, and its stream's state after it, if it has a stream."""
+
+    answer: Counted
+    version: int
+    state: bytes
+
+
+class StreamName(NamedTuple):
+    """What a job gives in place of scores if the body names a stream whose state the job was not sent."""
+
+    name: str
+
+
+ScoreJob = Callable[[Job], Scored | StreamName]
+
+
+@router.get("/{name}/streams", response_model=StreamPage)
+def list_streams(name: Name, page: Paging, runtime: Shared) -> Page:
+    """List the model's streams, by name. Their rows are never given out."""
+    return runtime.registry.streams.list(name, page.limit, page.cursor)
+
+
+@router.delete("/{name}/streams/{stream}", status_code=204)
+def reset_stream(
+    name: Name, stream: Annotated[str, Path(json_schema_extra={"pattern": NAME_PATTERN})], runtime: Shared
+) -> None:
+    """Forget the stream's rows and open episodes, if it has any. Its next batch begins a new series."""
+    runtime.registry.streams.reset(name, checked_name(stream, "stream"))
+
+
+async def answer_score(call: Call, work: ScoreJob) -> Response:
+    """Score a batch, as the next one of its stream if the query or the body names one."""
+    stream = dict(call.raw_options).get("stream")
+    if stream is not None:
+        return await _advance(call, stream, work)
+    outcome = await call.run(work, await call.stored(), is_score=True)
+    if isinstance(outcome, StreamName):
+        return await _advance(call, outcome.name, work)
+    call.count(outcome.answer.n_rows, outcome.answer.n_flagged)
+    return outcome.answer.response
+
+
+async def _advance(call: Call, stream: str, work: ScoreJob) -> Response:
+    """Score a batch from the stream's state and store the next state. If another came between, start over."""
+    name, stored = call.name, await call.stored()
+    checked_name(stream, "stream")
+    await call.read_body()
+    call.stop_on_hang_up()
+    # A stream's batches take turns within a process, so that only other processes can force a retry.
+    async with call.runtime.turn((name, stream)):
+        for _ in range(MOST_ATTEMPTS):
+            call.stream_state = StreamState(stream, await _in_turn(call, call.registry.streams.read, name, stream))
+            scored = await call.run(work, stored, is_score=True)
+            assert isinstance(scored, Scored)
+            if await _in_turn(call, _store, call, call.stream_state, scored):
+                return scored.answer.response
+            stored = await call.stored(fresh=True)
+    raise BusyError(f"Stream {quoted(stream)} keeps being advanced by others. Try again.")
+
+
+async def _in_turn(call: Call, action: Callable[..., T], *arguments: object) -> T:
+    async with call.runtime.capacity.streams.turn():
+        return await run_in_threadpool(action, *arguments)
+
+
+def _store(call: Call, before: StreamState, after: Scored) -> bool:
+    """The rows are counted here, since a hang-up cancels the request but not this thread."""
+    if call.has_left:
+        raise ClientDisconnect
+    is_stored = call.registry.streams.swap(call.name, after.version, before.name, before.state, after.state)
+    if is_stored:
+        call.count(after.answer.n_rows, after.answer.n_flagged)
+    return is_stored

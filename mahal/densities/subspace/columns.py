@@ -1,4 +1,4 @@
-"""A first, robust look at each column of a wide table."""
+"""Estimate each column's centre and spread robustly, before any components are known."""
 
 from typing import NamedTuple, Self
 
@@ -10,12 +10,17 @@ from mahal.covariance.screening import UNSQUARABLE, typical_deviations
 from mahal.densities.gaussian.shrinkage import WILD_DEVIATIONS
 from mahal.errors import UnusableDataError
 
+# A Gaussian's standard deviation is this many times its median absolute deviation.
 DEVIATIONS_PER_MEDIAN = 1.48
-LARGEST = 1e130
+# A larger spread, or one under its reciprocal, cannot safely be squared.
+LARGEST_SPREAD = 1e130
 
 
 class Columns(NamedTuple):
-    """A `sparse` column mostly has one value. A `fixed` one is a constant that must stay so."""
+    """Holds (p,) arrays of the columns' medians and robust standard deviations, each in its column's own unit.
+
+    A sparse column has one value in at least half of its rows. A fixed one is a constant that must stay so.
+    """
 
     centre: Floats
     spread: Floats
@@ -24,26 +29,32 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, rows: Floats) -> Self:
-        if np.isfinite(rows).all():
-            centre, typical = typical_deviations(rows)
-        else:
-            cells = (column[np.isfinite(column), None] for column in rows.T)
-            centre, typical = np.hstack([typical_deviations(each if len(each) else np.zeros((1, 1))) for each in cells])
-        varies = typical < LARGEST  # The only value that departs in a column may be a fill value.
-        if not varies.any() or typical.min() < 1 / LARGEST:
+        """Summarise the columns of (n, p) rows, which may have missing and infinite cells."""
+        centre, deviation = _medians_and_deviations(rows)
+        varies = deviation < LARGEST_SPREAD  # The only value that departs in a column may be a fill value.
+        if not varies.any() or deviation.min() < 1 / LARGEST_SPREAD:
             raise UnusableDataError(UNSQUARABLE)
         counts = np.count_nonzero(~np.isnan(rows), axis=0)
         is_sparse = np.asarray(2 * (rows == centre).sum(axis=0) >= counts)
-        # Beside columns that seldom depart, as among counts, a constant is one that has not departed yet.
-        is_fixed = ~varies & (counts > 0) & ~(is_sparse & varies).any()
-        spread = np.where(varies, typical, np.median(typical[varies])) * DEVIATIONS_PER_MEDIAN
-        return cls(centre, np.where(is_fixed, rounding_of_constants(centre), spread), is_sparse, is_fixed)
 
-    @property
-    def first_scale(self) -> Floats:
-        """Columns in one unit share their noise, however little else they hold. Others find their own scale later."""
-        return np.asarray(np.maximum(self.spread, np.median(self.spread[~self.is_fixed])))
+        # Beside columns that seldom depart, as among counts, a constant is one that has not departed yet.
+        # It shows no unit of its own, so it is given their spread.
+        seldom_departs = is_sparse & varies
+        is_fixed = ~varies & (counts > 0) & ~seldom_departs.any()
+        borrowed = np.median(deviation[seldom_departs if seldom_departs.any() else varies])
+        spread = np.where(varies, deviation, borrowed) * DEVIATIONS_PER_MEDIAN
+        return cls(centre, np.where(is_fixed, rounding_of_constants(centre), spread), is_sparse, is_fixed)
 
     @np.errstate(over="ignore")
     def is_wild(self, rows: Floats) -> Mask:
-        return np.asarray(np.abs(rows - self.centre) > WILD_DEVIATIONS * self.first_scale)
+        """Mark the cells of (n, p) rows that are too extreme to take part in a fit."""
+        return np.asarray(np.abs(rows - self.centre) > WILD_DEVIATIONS * self.spread)
+
+
+def _medians_and_deviations(rows: Floats) -> tuple[Floats, Floats]:
+    """Return the `typical_deviations` of each column's finite cells. A column with none counts as a constant 0."""
+    if np.isfinite(rows).all():
+        return typical_deviations(rows)
+    finite = (column[np.isfinite(column), None] for column in rows.T)
+    centre, deviation = np.hstack([typical_deviations(cells if len(cells) else np.zeros((1, 1))) for cells in finite])
+    return centre, deviation

@@ -1,4 +1,4 @@
-"""Rows that are not independent draws from one cloud: replicates of a sample, and classes."""
+"""Recognise rows that are not independent draws from one cloud: copies, replicates of a sample, and classes."""
 
 import numpy as np
 
@@ -12,61 +12,81 @@ FEWEST_DIRECTIONS = 15
 # Fewer replicates than this share of the rows hardly narrow the cutoff.
 LEAST_REPEATED = 0.15
 # Scores form classes when a row's fifth neighbour is this much nearer, squared, than among Gaussian rows.
-NEIGHBOUR, TIGHT = 5, 0.2
+NEIGHBOUR, CLASS_TIGHTNESS = 5, 0.2
 # Another class lies off the components by between these multiples of the classes' own squared spread.
-CLASS_OFFSETS = 0.25, 4
-# A work budget.
+LEAST_CLASS_OFFSET, MOST_CLASS_OFFSET = 0.25, 4
+# Work budgets: the rows that are compared in pairs, and those of a first look, which settles most tables.
 MOST_COMPARED = 2000
+FIRST_COMPARED = 100
+
+
+def canonical_order(rows: Floats) -> Indices:
+    """Return an order of the (n, p) rows that depends neither on the order they came in nor on the columns' units."""
+    # Big-endian bytes sort by sign and then by size, which a change of unit keeps.
+    return np.argsort(_as_bytes(rows.astype(">f8", order="C")), kind="stable")
 
 
 def first_copies(rows: Floats) -> Indices:
     """Return for each of the (n, p) rows the position of the first that equals it, or its own if few are repeated."""
-    as_bytes = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-    _, firsts, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+    _, firsts, copy_of = np.unique(_as_bytes(rows), return_index=True, return_inverse=True)
     return firsts[copy_of] if len(firsts) <= (1 - LEAST_REPEATED) * len(rows) else np.arange(len(rows))
 
 
 def distinct_rows(split: Split, variances: Floats) -> Indices | None:
-    """One of each set of replicates, if there are many. With its twins left in, no row would be held out."""
+    """Return the position of one row from each set of replicates, or None if replicates are few.
+
+    With its replicates left in the fit, no row would be held out. `variances` are those of the k components.
+    """
     n, k = split.scores.shape
     if n > MOST_COMPARED or split.residuals.shape[1] - k < FEWEST_DIRECTIONS:
         return None
-    white, squares = split.scores / np.sqrt(variances), np.vecdot(split.residuals, split.residuals)
-    some = evenly_spaced(n, 100)  # A look at some rows settles most tables.
+    white = split.scores / np.sqrt(variances)
+    q = np.vecdot(split.residuals, split.residuals)
     # Residuals that are only rounding say nothing, and then only copies count.
-    reach, rounding = (ALIKE_SCORES * 2 * k, 0) if np.median(squares) > 1 else (1e-9, 1e-3)
+    has_noise = np.median(q) > 1
+    score_limit = ALIKE_SCORES * 2 * k if has_noise else 1e-9
+    rounding = 0 if has_noise else 1e-3
 
-    def are_twins(rows: Indices) -> Mask:
-        """Of an earlier row."""
-        is_twin = (rows[:, None] > np.arange(n)) & (_squares_between(white[rows], white) < reach)
-        apart = _squares_between(split.residuals[rows], split.residuals)
-        return np.asarray(
-            (is_twin & (apart <= ALIKE_RESIDUALS * (squares[rows, None] + squares) + rounding)).any(axis=1)
-        )
+    def repeats_earlier_row(positions: Indices) -> Mask:
+        is_earlier = positions[:, None] > np.arange(n)
+        has_like_scores = _squared_distances(white[positions], white) < score_limit
+        residual_limits = ALIKE_RESIDUALS * (q[positions, None] + q) + rounding
+        has_like_residuals = _squared_distances(split.residuals[positions], split.residuals) <= residual_limits
+        return np.asarray((is_earlier & has_like_scores & has_like_residuals).any(axis=1))
 
-    if are_twins(some).mean() < LEAST_REPEATED:
+    if repeats_earlier_row(evenly_spaced(n, FIRST_COMPARED)).mean() < LEAST_REPEATED:
         return None
-    return np.flatnonzero(~are_twins(np.arange(n)))
+    return np.flatnonzero(~repeats_earlier_row(np.arange(n)))
 
 
 def other_classes(split: Split, variances: Floats, is_used: Mask) -> Mask:
-    """If the used rows fall into several classes, the other rows that lie about as far off as those lie apart.
+    """Mark the unused rows that lie about as far off as the used rows' classes lie apart, if those form classes.
 
     A robust fit starts from part of the rows, and so leaves whole classes out.
     """
-    squares = np.vecdot(split.residuals, split.residuals)
-    offsets = (squares - np.median(squares[is_used])) / variances.sum()
-    is_peer: Mask = ~is_used & (offsets > CLASS_OFFSETS[0]) & (offsets < CLASS_OFFSETS[1])
+    q = np.vecdot(split.residuals, split.residuals)
+    offsets = (q - np.median(q[is_used])) / variances.sum()
+    is_peer: Mask = ~is_used & (offsets > LEAST_CLASS_OFFSET) & (offsets < MOST_CLASS_OFFSET)
     if len(variances) < 2 or is_peer.sum() <= NEIGHBOUR:
         return np.zeros(len(is_used), bool)
-    white = split.scores[is_used][evenly_spaced(int(is_used.sum()), MOST_COMPARED)] / np.sqrt(variances)
+    scores = split.scores[is_used]
+    white = scores[evenly_spaced(len(scores), MOST_COMPARED)] / np.sqrt(variances)
     gaussian = np.random.default_rng(0).standard_normal(white.shape)
-    return is_peer & (_neighbours_square(white) < TIGHT * _neighbours_square(gaussian))
+    has_classes = _squared_neighbour_distance(white) < CLASS_TIGHTNESS * _squared_neighbour_distance(gaussian)
+    return is_peer & has_classes
 
 
-def _neighbours_square(points: Floats) -> float:
-    return float(np.median(np.partition(_squares_between(points, points), NEIGHBOUR)[:, NEIGHBOUR]))
+def _as_bytes(rows: Floats) -> Floats:
+    """View (n, p) rows as n strings of bytes, which sort and compare as wholes."""
+    return np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
 
 
-def _squares_between(rows: Floats, others: Floats) -> Floats:
+def _squared_neighbour_distance(points: Floats) -> float:
+    """Return the median squared distance from each of the (n, k) points to its `NEIGHBOUR`th nearest."""
+    squares = _squared_distances(points, points)
+    return float(np.median(np.partition(squares, NEIGHBOUR)[:, NEIGHBOUR]))
+
+
+def _squared_distances(rows: Floats, others: Floats) -> Floats:
+    """Return the (n, m) squared Euclidean distances between (n, p) rows and (m, p) others."""
     return np.asarray(np.vecdot(rows, rows)[:, None] + np.vecdot(others, others) - 2 * rows @ others.T)

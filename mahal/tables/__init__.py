@@ -1,4 +1,4 @@
-"""Formats in and out: bytes → Table, and results → bytes."""
+"""Read files in any supported format as a `Table`, and write results as bytes."""
 
 from mahal.tables.arrow import is_plain_arrow, write_arrow
 from mahal.tables.columns import Column, arrow_array, cells, is_numeric, is_text

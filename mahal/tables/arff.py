@@ -1,4 +1,4 @@
-"""Weka's ARFF, which is CSV below a list of its columns."""
+"""Read the header of Weka's ARFF format, which is CSV below a list of its columns."""
 
 import re
 from typing import NamedTuple
@@ -9,6 +9,8 @@ _ATTRIBUTE = re.compile(r"""[ \t]*+@attribute\s++(?:'([^']*+)'|"([^"]*+)"|([^\s{
 
 
 class Attributes(NamedTuple):
+    """Holds the columns that an ARFF header declares, and the byte at which the rows begin."""
+
     names: tuple[str, ...]
     # The positions of classes, which may be written as numbers.
     nominal: frozenset[int]
@@ -16,7 +18,9 @@ class Attributes(NamedTuple):
 
 
 def find_attributes(body: bytes, start: int) -> Attributes | None:
-    if not (_RELATION.match(body, start) and (data := _DATA.search(body, start))):
+    """Read the ARFF header at the byte `start`. Return None if the text is not ARFF."""
+    data = _DATA.search(body, start) if _RELATION.match(body, start) else None
+    if not data:
         return None
     found = list(filter(None, map(_ATTRIBUTE.match, body[start : data.start()].decode().splitlines())))
     names = tuple(each[1] or each[2] or each[3] or "" for each in found)

@@ -1,4 +1,4 @@
-"""Arrow IPC streams and files."""
+"""Read and write Arrow IPC streams and files."""
 
 import io
 import re
@@ -24,6 +24,7 @@ _PANDAS_TYPE = re.compile(rb"(\0pandas)\.(?=(?:period|interval)\0)")
 
 
 def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    """Read a stream or a file, after checking the sizes that it declares against the limits."""
     body = _without_pandas_types(body)
     reader = _open(body)
     n_rows, n_bytes = _declared_size(body)
@@ -38,21 +39,23 @@ def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 
 
 def write_arrow(table: Table) -> bytes:
-    """A stream that is read back as the same table. Columns that have no names get blank ones."""
-    fields, arrays = [], list(map(arrow_array, table.columns))
+    """Write a stream that is read back as the same table. Columns that have no names get blank ones."""
+    fields = []
+    arrays = list(map(arrow_array, table.columns))
     for at, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
         is_level = at >= len(table.names) - table.n_levels
         marks = {_KEYED: table.keyed, _LEVEL: is_level, _CATEGORICAL: is_categorical(column)}
         metadata = {mark: b"true" for mark, applies in marks.items() if applies}
         fields.append(pa.field(name if table.named or is_level else "", arrays[at].type, metadata=metadata or None))
     schema = pa.schema(fields, {"pandas": write_json({"index_columns": [table.names[at] for at in table.index]})})
-    with pa.ipc.new_stream(file := io.BytesIO(), schema) as writer:
+    file = io.BytesIO()
+    with pa.ipc.new_stream(file, schema) as writer:
         writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
     return file.getvalue()
 
 
 def _as_written(source: pa.Table, options: ReadOptions) -> Table:
-    """With what `write_arrow` has marked. Only the reader knows which levels of the index are wanted."""
+    """Make a table that has what `write_arrow` marked, and the levels of the index that `options` wants."""
     marks = [field.metadata or {} for field in source.schema]
     if not any(marks):
         return Table.from_arrow(source, options.columns)
@@ -68,12 +71,13 @@ def _as_written(source: pa.Table, options: ReadOptions) -> Table:
 
 
 def is_plain_arrow(body: bytes) -> bool:
-    """Whether it is a stream of uncompressed numbers in few pieces, which is read with no decoding and no copy."""
+    """Tell whether a body has uncompressed numbers in few pieces, which are read with no decoding or copy."""
     try:
         messages = list(islice(_messages(body), MOST_PLAIN_MESSAGES + 1))
         if len(messages) > MOST_PLAIN_MESSAGES or max(each.metadata.size for each in messages) > MOST_PLAIN_METADATA:
             return False
-        kinds, (n_rows, n_compressed) = _open(body).schema.types, _declared_size(body)
+        kinds = _open(body).schema.types
+        n_rows, n_compressed = _declared_size(body)
     except (pa.ArrowException, EOFError, OSError, ValueError, struct.error):
         return False
     is_numbers = all(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in kinds)
@@ -81,11 +85,18 @@ def is_plain_arrow(body: bytes) -> bool:
 
 
 def _without_pandas_types(body: bytes) -> bytes:
-    """Once pandas has registered its types, Arrow fails on categories of them, as `pd.cut` makes. They are renamed."""
+    """Rename pandas' period and interval types in the schema, so that Arrow reads their plain storage.
+
+    Once pandas has registered those types, Arrow fails on categories of them, such as `pd.cut` makes.
+    """
     if body.startswith(FILE_MAGIC):
-        start, end = max(0, len(body) - 10 - int.from_bytes(body[-10:-6], "little")), len(body)
+        # A file's schema is in its footer, which is followed by its length in 4 bytes and by 6 magic bytes.
+        start = max(0, len(body) - 10 - int.from_bytes(body[-10:-6], "little"))
+        end = len(body)
     else:
-        start, end = 0, 8 + int.from_bytes(body[4:8], "little")
+        # A stream's schema comes first, after 4 magic bytes and its length in 4 bytes.
+        start = 0
+        end = 8 + int.from_bytes(body[4:8], "little")
     schema, count = _PANDAS_TYPE.subn(rb"\1_", body[start:end])
     return b"".join([memoryview(body)[:start], schema, memoryview(body)[end:]]) if count else body
 
@@ -96,7 +107,7 @@ def _open(body: bytes) -> pa.ipc.RecordBatchStreamReader | pa.ipc.RecordBatchFil
 
 @dataclass(frozen=True)
 class _Flatbuffer:
-    """A table of Arrow's metadata, which pyarrow does not show without decoding the data as well."""
+    """Reads a FlatBuffers table of Arrow's metadata, which pyarrow shows only by decoding the data as well."""
 
     data: bytes
     at: int
@@ -105,19 +116,22 @@ class _Flatbuffer:
         return int(struct.unpack_from(code, self.data, at)[0])
 
     def field(self, number: int) -> int | None:
-        fields, slot = self.at - self._read("<i", self.at), 4 + 2 * number
-        offset = self._read("<H", fields + slot) if slot < self._read("<H", fields) else 0
+        """Return the offset of the field with this number, or None if it is absent."""
+        vtable = self.at - self._read("<i", self.at)
+        slot = 4 + 2 * number
+        offset = self._read("<H", vtable + slot) if slot < self._read("<H", vtable) else 0
         return self.at + offset if offset else None
 
     def integer(self, number: int) -> int:
-        return self._read("<q", at) if (at := self.field(number)) else 0
+        at = self.field(number)
+        return self._read("<q", at) if at else 0
 
     def child(self, number: int) -> "_Flatbuffer":
         at = self.field(number) or self.at
         return _Flatbuffer(self.data, at + self._read("<I", at))
 
     def offsets(self, number: int, size: int) -> list[int]:
-        """The first field of each struct in a vector."""
+        """Return the first field of each struct in a vector whose structs have `size` bytes."""
         if not self.field(number):
             return []
         start = self.child(number).at
@@ -138,7 +152,7 @@ def _messages(body: bytes) -> Iterator[pa.ipc.Message]:
 
 
 def _declared_size(body: bytes) -> tuple[int, int]:
-    """The rows, and the bytes that the compressed buffers expand to. See Arrow's Message.fbs."""
+    """Return the count of rows, and the bytes that the compressed buffers expand to. See Arrow's Message.fbs."""
     n_rows = n_bytes = 0
     for message in _messages(body):
         if message.type == "schema":

@@ -1,4 +1,4 @@
-"""The numbers and dates that a CSV file spells, and the dates of a sheet, for results in a format that has types.
+"""Restore the numbers and dates that a CSV file or a sheet spells as text, for results in a format that has types.
 
 Unlike a feature's cells, these are never interpreted: `12 kg`, `<0.05` and `007` stay text, and 99 stays 99.
 """
@@ -20,7 +20,8 @@ from mahal.tables.writing import decimal_mark_of, taken
 
 # A leading zero, a telephone number, or more digits than a float holds.
 _CODE = r"^(?:0\d|\+\d[\d ]{6,}$|-?\d{16,}$)"
-_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d"
+_DAY = r"\d{4}-\d\d-\d\d"
+_CLOCK = r"\d\d:\d\d:\d\d"
 _MOMENTS: dict[type[date | time], re.Pattern[str]] = {
     date: re.compile(_DAY),
     datetime: re.compile(rf"{_DAY}[ T]\d\d:\d\d(?::\d\d(?:\.\d{{1,6}})?)?"),
@@ -29,7 +30,7 @@ _MOMENTS: dict[type[date | time], re.Pattern[str]] = {
 
 
 def by_column(column: Column, table: Table) -> Column:
-    """A column of text as numbers or dates, if each of its cells is one or is missing."""
+    """Return a CSV file's column of text as numbers or dates, if each of its cells is one or is missing."""
     if not (table.delimiter and _is_text_array(column)):
         return column
     numbers = _numbers(column, table)
@@ -39,20 +40,28 @@ def by_column(column: Column, table: Table) -> Column:
 
 
 def by_cell(column: Column, table: Table, rows: NDArray[np.intp] | None) -> Column:
-    """These rows, with each number or date as one, whatever the cells around it hold."""
+    """Return these rows of a column, with each number or date typed as one, whatever the cells around it hold."""
     own = taken(column, rows)
-    if not (table.delimiter or table.line_word == "sheet row") or not (isinstance(own, list) or _is_text_array(own)):
+    is_csv_or_sheet = table.delimiter or table.line_word == "sheet row"
+    if not is_csv_or_sheet or not (isinstance(own, list) or _is_text_array(own)):
         return own
     values = own.to_pylist() if isinstance(own, pa.Array) else own
-    if table.delimiter and _is_text_array(column) and (numbers := _numbers(column, table)) is not None:
+    numbers = _numbers(column, table) if table.delimiter and _is_text_array(column) else None
+    if numbers is not None:
         pairs = zip(arrow_array(taken(numbers, rows)).to_pylist(), values, strict=True)
         return [text if number is None else number for number, text in pairs]
     return [_moment(cell) if isinstance(cell, str) else cell for cell in values]
 
 
 def with_sheet_dates(column: pa.Array) -> pa.Array:
-    """A sheet's dates are read as text, with a time of midnight where they have none."""
-    if not is_text(column.type) or not pa.types.is_timestamp((moments := _dates(column)).type):
+    """Return a sheet's column with its dates, which were read as text, typed again.
+
+    They become plain dates if every time is midnight.
+    """
+    if not is_text(column.type):
+        return column
+    moments = _dates(column)
+    if not pa.types.is_timestamp(moments.type):
         return column
     days = moments.cast(pa.date32())
     return days if days.cast(moments.type).equals(moments) else moments
@@ -63,6 +72,7 @@ def _is_text_array(column: Column) -> bool:
 
 
 def _only(texts: pa.Array, is_wanted: pa.Array) -> pa.Array:
+    """Return the texts with null in place of those that are not wanted."""
     return pc.if_else(is_wanted, texts, pa.nulls(len(texts), texts.type))
 
 
@@ -72,7 +82,7 @@ def _count_filled(texts: pa.Array) -> int:
 
 
 def _numbers(texts: pa.Array, table: Table) -> pa.Array | None:
-    """With null for each cell that is no number. None for a column of words or codes."""
+    """Return the texts as numbers, with null for each that is none. Return None for a column of words or codes."""
     mark = spelling.decimal_mark(sample_of(pa.chunked_array([texts]))) or decimal_mark_of(table)
     point, group = (",", ".") if mark == "comma" else (".", ",")
     numbers = None
@@ -93,19 +103,19 @@ def _numbers(texts: pa.Array, table: Table) -> pa.Array | None:
     if pc.any(pc.match_substring_regex(_only(texts, numbers.is_valid()), _CODE)).as_py():
         return None
     with suppress(pa.ArrowInvalid):
-        numbers[:64].cast(pa.int64())
+        numbers[:64].cast(pa.int64())  # Fractions fail here, before the whole column is visited.
         return numbers if pc.any(pc.match_substring(texts, point)).as_py() else numbers.cast(pa.int64())
     return numbers
 
 
 def _is_mostly_measured(texts: pa.Array, n_numbers: int) -> bool:
-    """Detection limits such as <0.05 may outnumber the numbers of a column of measurements."""
+    """Tell whether most cells are numbers or detection limits such as <0.05, which may outnumber those."""
     n_limits = pc.match_substring_regex(texts, r"^[<>≤≥]").true_count
     return bool(n_numbers and 2 * (n_numbers + n_limits) > _count_filled(texts))
 
 
 def _dates(texts: pa.Array) -> pa.Array:
-    """Only in the spellings that Arrow writes too, so that JSON has the same text."""
+    """Return the texts as dates if all are spelled as Arrow writes them, so that JSON has the same text."""
     filled = _only(texts, pc.binary_length(texts).cast(pa.bool_()))
     for pattern, kind in (_DAY, pa.date32()), (f"{_DAY} {_CLOCK}", pa.timestamp("s")):
         if pc.all(pc.match_substring_regex(filled, f"^{pattern}$")).as_py():
@@ -115,6 +125,7 @@ def _dates(texts: pa.Array) -> pa.Array:
 
 
 def _moment(text: str) -> Any:
+    """Return the date or time that a text spells in ISO 8601, or else the text."""
     for kind, pattern in _MOMENTS.items():
         if pattern.fullmatch(text):
             with suppress(ValueError):

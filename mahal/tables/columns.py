@@ -1,7 +1,7 @@
-"""One column, held as its reader gave it: a NumPy array, an Arrow array or plain Python values.
+"""Handle one column as its reader gave it: a NumPy array, an Arrow array or plain Python values.
 
-Conversions to and from Arrow go through buffers. `pa.array` and `to_numpy` import pandas where it is installed,
-which would add 0.2 s to every command and to a server's first Arrow request.
+Conversions to and from Arrow go through buffers. `pa.array` and `to_numpy` import pandas where it is installed, which
+would add 0.2 s to every command and to a server's first Arrow request.
 """
 
 import struct
@@ -42,16 +42,17 @@ def is_numeric(kind: pa.DataType) -> bool:
 
 
 def is_categorical(column: Column) -> bool:
-    """Readers unpack dictionaries, so one that is left holds labels that would pass for numbers."""
+    """Tell whether a column holds labels that would pass for numbers. Readers unpack all other dictionaries."""
     return isinstance(column, pa.ChunkedArray) and pa.types.is_dictionary(column.type)
 
 
 def all_numbers(values: Iterable[Any]) -> bool:
+    """Tell whether every value is a Python number, a boolean or None."""
     return _NUMBER_TYPES.issuperset(map(type, values))
 
 
 def _batches(column: Column) -> Iterator[Sequence[Any]]:
-    """The cells as Python values. Times become text, and bytes hexadecimal text."""
+    """Yield the cells as lists of Python values."""
     for start in range(0, len(column), BATCH):
         part: Any = column[start : start + BATCH]
         if isinstance(part, np.ndarray):
@@ -64,11 +65,12 @@ def _batches(column: Column) -> Iterator[Sequence[Any]]:
 
 
 def cells(column: Column) -> Iterator[Any]:
+    """Iterate over a column's cells as Python values. Arrow's times become text, and its bytes hexadecimal text."""
     return chain.from_iterable(_batches(column))
 
 
 def sample_of(column: Column) -> list[Any]:
-    """Cells from all along the column."""
+    """Return a few evenly spaced cells from all along the column."""
     step = len(column) // _SAMPLE + 1
     if isinstance(column, pa.ChunkedArray):
         return [column[row].as_py() for row in range(0, len(column), step)]
@@ -76,6 +78,7 @@ def sample_of(column: Column) -> list[Any]:
 
 
 def may_be_spelled(column: Column) -> bool:
+    """Tell whether a column may hold text, which must be parsed to give numbers."""
     return is_text(column.type) if isinstance(column, pa.ChunkedArray) else not isinstance(column, np.ndarray)
 
 
@@ -86,7 +89,7 @@ def without_long_doubles(numbers: NDArray[Any]) -> NDArray[Any]:
 
 
 def copy_numbers(column: pa.ChunkedArray, out: Floats) -> None:
-    """Write a numeric Arrow column to `out`, with NaN for null."""
+    """Write a numeric Arrow column to `out`, of shape (rows,), with NaN for null."""
     if column.type != pa.float64():
         column = column.cast(pa.float64(), safe=False)
     start = 0
@@ -97,12 +100,13 @@ def copy_numbers(column: pa.ChunkedArray, out: Floats) -> None:
         if chunk.null_count:
             skipped, first = divmod(chunk.offset, 8)
             bits = np.frombuffer(valid, np.uint8, offset=skipped)
-            part[np.unpackbits(bits, count=first + len(chunk), bitorder="little")[first:] == 0] = np.nan
+            is_valid = np.unpackbits(bits, count=first + len(chunk), bitorder="little")[first:]
+            part[is_valid == 0] = np.nan
         start += len(chunk)
 
 
 def arrow_array(column: Column) -> pa.Array:
-    """The same cells in Arrow. Masked cells and NaN become null, and mixed kinds become text."""
+    """Return the cells as one Arrow array. Masked cells and NaN become null, and mixed kinds become text."""
     if isinstance(column, pa.Array):
         return column
     if isinstance(column, pa.ChunkedArray):
@@ -115,7 +119,10 @@ def arrow_array(column: Column) -> pa.Array:
 
 
 def compacted(values: Sequence[Any], verbatim: bool) -> Column:
-    """Python values in their smallest form. Mixed kinds stay as they are, so a number stays a number."""
+    """Return Python values as the smallest column that holds them.
+
+    Numbers become floats unless `verbatim`. Mixed kinds stay as they are, so a number stays a number.
+    """
     if not verbatim:
         with suppress(struct.error):  # It checks and converts numbers in one pass, several times as fast as NumPy.
             return np.frombuffer(struct.pack(f"{len(values)}d", *values))
@@ -128,6 +135,7 @@ def compacted(values: Sequence[Any], verbatim: bool) -> Column:
 
 
 def concatenated(parts: Sequence[Column]) -> Column:
+    """Join the parts of a column. They become Python values if they have no type in common."""
     if len(parts) == 1:
         return parts[0]
     if all(isinstance(part, np.ndarray) for part in parts):
@@ -142,7 +150,7 @@ def concatenated(parts: Sequence[Column]) -> Column:
 
 
 def _exact_dtype(values: Sequence[Any]) -> type | None:
-    """The NumPy type that holds every cell unchanged, if there is one."""
+    """Return the NumPy type that holds every cell unchanged, or None if there is none."""
     kinds = set(map(type, values)) - {NULL}
     if kinds == {bool}:
         return np.bool_

@@ -1,4 +1,4 @@
-"""gzip and deflate, within the limit on bytes."""
+"""Decompress gzip and deflate data, within the limit on bytes."""
 
 import io
 import zlib
@@ -14,9 +14,10 @@ _GZIP_WINDOW = 16 + zlib.MAX_WBITS
 
 
 def decompress(body: bytes, encoding: Literal["gzip", "deflate"], limits: Limits = DEFAULT_LIMITS) -> bytes:
-    """What expands more than tables usually do is measured before it is kept, so a bomb takes no memory."""
+    """Decompress a body. One that expands unusually far is measured before it is kept, so a bomb takes no memory."""
     usual = max(32 * _STEP, 8 * len(body))
-    kept, size = io.BytesIO(), 0
+    kept = io.BytesIO()
+    size = 0
     for piece in _inflate(body, encoding):
         size += len(piece)
         limits.check_expansion(len(body), size, "The decompressed input")
@@ -29,17 +30,20 @@ def decompress(body: bytes, encoding: Literal["gzip", "deflate"], limits: Limits
 
 
 def _inflate(body: bytes, encoding: str) -> Iterator[bytes]:
+    """Yield the decompressed data in pieces of bounded size."""
     # Clients disagree on whether "deflate" has zlib's header.
     # That header has the method 8 in its low four bits, and is a multiple of 31 (RFC 1950).
     has_header = bool(body) and body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
-    window = _GZIP_WINDOW if encoding == "gzip" else zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS
+    deflate_window = zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS
+    window = _GZIP_WINDOW if encoding == "gzip" else deflate_window
     stream = zlib.decompressobj(window)
     try:
         for start in range(0, len(body), _STEP // 16):
             pending = body[start : start + _STEP // 16]
             while pending:
                 if stream.eof:  # A gzip file may have several members, and padding after them.
-                    if not (pending := pending.lstrip(b"\0")):
+                    pending = pending.lstrip(b"\0")
+                    if not pending:
                         break
                     stream = zlib.decompressobj(window)
                 yield stream.decompress(pending, _STEP)

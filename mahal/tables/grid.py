@@ -36,7 +36,7 @@ class GridReader:
         """Return the rows as a table, without empty rows and the footer."""
         data = ((number, row) for number, row in self._above_footer(rows) if row or self.layout.one_column)
         size = max(BATCH // (self.layout.width or 1), _FEWEST_BATCH_ROWS)
-        while batch := list(islice(data, size)):
+        for batch in iter(lambda: list(islice(data, size)), []):
             self._add(batch, is_long=len(self.source_rows) + len(batch) >= size)
         table = self._table()
         footer = self.footer.settled(table, self.layout)

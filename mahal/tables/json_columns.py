@@ -1,4 +1,4 @@
-"""Parsed rows or records as columns. They come in blocks, of which only one need be in memory."""
+"""Turn parsed JSON rows or records into columns. They come in blocks, of which only one need be in memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, repeat
@@ -16,7 +16,7 @@ _FEW_ROWS, _JOINED = 32, 16
 
 
 def row_columns(blocks: Iterable[Sequence[Any]], options: ReadOptions, limits: Limits) -> list[Column]:
-    """The columns of rows that must all be flat lists of one length."""
+    """Return the columns of rows that must all be flat lists of one length."""
     parts: list[list[Column]] = []
     n_rows = 0
     for rows in _joined(blocks):
@@ -34,12 +34,14 @@ def row_columns(blocks: Iterable[Sequence[Any]], options: ReadOptions, limits: L
 
 
 def record_columns(blocks: Iterable[Sequence[Any]], options: ReadOptions, limits: Limits) -> dict[str, Column]:
+    """Return a column for each key that any record has. A record that lacks the key has a gap there."""
     parts: list[tuple[int, dict[str, Column]]] = []
     names: dict[str, None] = {}
     n_rows = n_given = 0
     for records in _joined(blocks):
         _require_all(dict, records, n_rows)
         keys = dict.fromkeys(records[0])
+        # Regular records are long, and all have the same keys in the same order.
         is_regular = len(records) < len(keys) and all(map(list(keys).__eq__, map(list, records)))
         if not is_regular and set().union(*records) != keys.keys():
             keys = dict.fromkeys(chain.from_iterable(records))
@@ -59,12 +61,14 @@ def record_columns(blocks: Iterable[Sequence[Any]], options: ReadOptions, limits
 
 
 def is_label(key: str, options: ReadOptions) -> bool:
-    """Whether a field must be kept verbatim. Once `columns` renames the fields, any may be meant."""
+    """Tell whether a field must be kept verbatim. Once `columns` renames the fields, any may be meant."""
     return bool(options.columns and options.verbatim) or options.is_verbatim(key)
 
 
 def _joined(blocks: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
-    for block in (rest := iter(blocks)):
+    """Yield the blocks, with each short one joined to those that follow it."""
+    rest = iter(blocks)
+    for block in rest:
         yield block if len(block) >= _FEW_ROWS else list(chain(block, *islice(rest, _JOINED - 1)))
 
 
@@ -78,7 +82,8 @@ def _require_flat(rows: Sequence[Any], width: int, first_row: int) -> None:
                 "Give every row the same length, with null for a missing value.",
                 [Place(number)],
             )
-        if nested := [at for at, cell in enumerate(row, 1) if isinstance(cell, list | dict)]:
+        nested = [at for at, cell in enumerate(row, 1) if isinstance(cell, list | dict)]
+        if nested:
             raise UnusableDataError(
                 f"Row {number} has a list or an object as value {nested[0]}. Send flat rows.", [Place(number)]
             )

@@ -1,4 +1,4 @@
-"""JSON arrays of plain numbers straight to NumPy, with no Python object for each number."""
+"""Parse JSON arrays of plain numbers straight into NumPy, with no Python object for each number."""
 
 import threading
 from typing import Any
@@ -20,7 +20,10 @@ _parsers = threading.local()
 
 
 def plain_numbers(text: bytes, as_rows: bool) -> Floats | None:
-    """A flat list of numbers, or rows of one length. None for anything else, valid or not."""
+    """Parse an array of shape (values,), or with `as_rows` of shape (rows, columns).
+
+    Return None for any other text, valid or not.
+    """
     if simdjson is None:
         return None
     if b"t" in text or b"f" in text:
@@ -28,7 +31,8 @@ def plain_numbers(text: bytes, as_rows: bool) -> Floats | None:
     n_gaps = 0
     for gap in (b"null", b"NaN"):
         if gap[:1] in text:
-            size, text = len(text), text.replace(gap, _GAP_TEXT)
+            size = len(text)
+            text = text.replace(gap, _GAP_TEXT)
             n_gaps += (len(text) - size) // (len(_GAP_TEXT) - len(gap))
     if not hasattr(_parsers, "parser"):
         _parsers.parser = simdjson.Parser()

@@ -1,8 +1,8 @@
-"""A JSON document with its long arrays set aside, to be parsed in pieces.
+"""Outline a JSON document: parse it with its long arrays set aside, to be parsed in pieces.
 
 Pieces stay in the processor's cache, and their Python objects are freed as soon as they are columns. Nothing here
-follows JSON's syntax: it guesses where an array ends and where to cut it. If every piece parses, and so does the
-rest of the document, the guesses were right. Otherwise `WrongGuessError` asks for the document to be parsed whole.
+follows JSON's syntax: it guesses where an array ends and where to cut it. If every piece parses, and so does the rest
+of the document, the guesses were right. Otherwise `WrongGuessError` asks for the document to be parsed whole.
 """
 
 import re
@@ -43,28 +43,33 @@ class WrongGuessError(Exception):
 
 @dataclass
 class LongArray:
+    """Stands for an array in the body that is parsed a piece at a time."""
+
     body: bytes
     # Where the members are in the body, a piece at a time.
     spans: list[tuple[int, int]]
     limits: Limits
-    # Of shape (values,) or (rows, columns), if that is all the array holds.
+    # The members, of shape (values,) or (rows, columns), if they are all numbers.
     numbers: Floats | None = None
+    # Whether the members are the lines of JSON Lines.
     is_lines: bool = False
 
     def piece(self, start: int, end: int) -> bytes:
+        """Return the members between two offsets as the text of an array."""
         return b"".join((b"[", memoryview(self.body)[start:end], b"]"))
 
     def blocks(self) -> Iterator[list[Any]]:
-        """The members as Python values, a piece at a time."""
+        """Yield the members as Python values, a piece at a time."""
         self.limits.check_plain(len(self.body))
         for start, end in self.spans:
             if self.is_lines:
-                if members := self._parse_lines(start, end):
-                    yield members
-            elif members := _parse_guess(self.piece(start, end), self.limits):
-                yield members
+                members = self._parse_lines(start, end)
             else:
-                raise WrongGuessError  # A comma with nothing after it.
+                members = _parse_guess(self.piece(start, end), self.limits)
+                if not members:
+                    raise WrongGuessError  # A comma with nothing after it.
+            if members:
+                yield members
 
     def _parse_lines(self, start: int, end: int) -> Any:
         text = self.piece(start, end)
@@ -76,7 +81,7 @@ class LongArray:
 
 
 def outline(body: bytes, limits: Limits) -> Any:
-    """The document, with a `LongArray` for each long array of numbers and for a long table. JSON Lines give one."""
+    """Parse a document, with a `LongArray` for each long array of numbers, for a long table, or for JSON Lines."""
     if (_LINE_FEED in body or _RETURN in body) and _is_lines(body, limits):
         return LongArray(body, _spans(body, 0, len(body), _AFTER_LINE), limits, is_lines=True)
     if len(body) < _SHORT:
@@ -100,14 +105,14 @@ def outline(body: bytes, limits: Limits) -> Any:
 
 
 def loaded(value: Any) -> Any:
-    """A part of an outline as plain Python values."""
+    """Return a part of an outline as plain Python values."""
     if not isinstance(value, LongArray):
         return value
     return _parse_guess(value.piece(value.spans[0][0], value.spans[-1][1]), value.limits)
 
 
 def _restored(value: Any, arrays: dict[str, LongArray], depth: int) -> Any:
-    """With arrays in place of their placeholders, where a table can be. Those that are placed leave `arrays`."""
+    """Put the arrays in place of their placeholders, wherever a table can be, and remove those from `arrays`."""
     if isinstance(value, str):
         return arrays.pop(value, value)
     if not isinstance(value, dict) or not depth:
@@ -123,7 +128,7 @@ def _parse_guess(text: bytes, limits: Limits) -> Any:
 
 
 def _is_lines(body: bytes, limits: Limits) -> bool:
-    """Whether the first line is a list or an object by itself, and another follows."""
+    """Tell whether the body is JSON Lines: its first line is a list or an object by itself, and another follows."""
     start = len(body[:_SHORT]) - len(body[:_SHORT].lstrip())
     end = _find(body, b"\r", start, _find(body, b"\n", start, len(body)))
     if body[end : end + _SHORT].lstrip()[:1] not in (b"[", b"{"):
@@ -136,10 +141,12 @@ def _is_lines(body: bytes, limits: Limits) -> bool:
 
 
 def _long_arrays(body: bytes, limits: Limits) -> Iterator[LongArray]:
+    """Yield the arrays to set aside: long ones of numbers, and the rows or records of the table itself."""
     at = 0
     for _ in range(limits.max_columns):
         start = body.find(b"[", at)
-        if start < 0 or not (opening := _OPENING.match(body, start, start + _SHORT)):
+        opening = _OPENING.match(body, start, start + _SHORT) if start >= 0 else None
+        if not opening:
             return
         # Numbers end before the next key, or with their object.
         at = _find(body, b'"', start, len(body))
@@ -147,11 +154,14 @@ def _long_arrays(body: bytes, limits: Limits) -> Iterator[LongArray]:
         before = body[max(0, start - _SHORT) : start].rstrip()
         if before and not before.endswith(b":"):
             continue
-        if end - start >= _SHORT // 2 and (array := _numbers(body, start, end, bool(opening["row"]), limits)):
+        is_long = end - start >= _SHORT // 2
+        array = _numbers(body, start, end, bool(opening["row"]), limits) if is_long else None
+        if array:
             yield array
         elif opening.lastgroup and (not before or _DATA_KEY.search(before)):
             limits.check_plain(len(body))
-            if last := (_LAST_ROW if opening["row"] else _LAST_RECORD).match(body, start):
+            last = (_LAST_ROW if opening["row"] else _LAST_RECORD).match(body, start)
+            if last:
                 # The first key tells the start of a record from an object within one.
                 cut = _AFTER_ROW if opening["row"] else re.compile(rb"\}\s*+,(?=\s*+%s)" % re.escape(opening["record"]))
                 yield LongArray(body, _spans(body, start + 1, last.end() - 1, cut), limits)
@@ -159,6 +169,7 @@ def _long_arrays(body: bytes, limits: Limits) -> Iterator[LongArray]:
 
 
 def _numbers(body: bytes, start: int, end: int, as_rows: bool, limits: Limits) -> LongArray | None:
+    """Parse the array between the brackets at `start` and `end` as numbers. Return None if it holds anything else."""
     array = LongArray(body, _spans(body, start + 1, end, _AFTER_ROW if as_rows else _AFTER_VALUE), limits)
     blocks: list[Floats] = []
     n_rows = 0
@@ -174,14 +185,17 @@ def _numbers(body: bytes, start: int, end: int, as_rows: bool, limits: Limits) -
 
 
 def _spans(body: bytes, start: int, end: int, cut: re.Pattern[bytes]) -> list[tuple[int, int]]:
-    """The stretch in pieces. The last byte that `cut` matches, a comma or a line end, belongs to neither side."""
-    spans = []
-    while found := cut.search(body, start + _PIECE, min(end, start + _PIECE + _REACH)):
+    """Divide `body[start:end]` into pieces. The last byte that `cut` matches, a comma or a line end, is in neither."""
+    spans: list[tuple[int, int]] = []
+    while True:
+        found = cut.search(body, start + _PIECE, min(end, start + _PIECE + _REACH))
+        if not found:
+            return [*spans, (start, end)]
         spans.append((start, found.end() - 1))
         start = found.end()
-    return [*spans, (start, end)]
 
 
 def _find(body: bytes, mark: bytes, start: int, end: int) -> int:
+    """Return the offset of the first `mark` from `start`, or `end` if there is none before it."""
     at = body.find(mark, start, end)
     return end if at < 0 else at

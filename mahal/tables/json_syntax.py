@@ -1,4 +1,4 @@
-"""JSON text as Python values, or an error that names the place of the fault."""
+"""Parse JSON text into Python values, or raise an error that names the place of the fault."""
 
 import re
 from collections.abc import Iterable
@@ -17,15 +17,20 @@ _BEYOND_FLOATS = re.compile(rb"[\[,:]\s*-?\d{309}")
 
 
 def parse(text: bytes, limits: Limits) -> Any:
-    """orjson is the fastest. pydantic's parser takes NaN and Infinity, and does not round long integers."""
+    """Parse JSON with orjson, which is the fastest, or else with pydantic's parser.
+
+    The latter takes NaN and Infinity, and does not round long integers.
+    """
     limits.check_json(text)
     if text.translate(_DIGIT_RUNS).find(_BEYOND_64_BITS) < 0:
         try:
             return orjson.loads(text)
         except orjson.JSONDecodeError:
             pass  # The other parser reads it, or says why not.
-    elif number := _BEYOND_FLOATS.search(text):
-        raise _invalid(text, number.start(), "a number is too large")
+    else:
+        number = _BEYOND_FLOATS.search(text)
+        if number:
+            raise _invalid(text, number.start(), "a number is too large")
     try:
         return from_json(text)
     except ValueError as error:
@@ -34,11 +39,12 @@ def parse(text: bytes, limits: Limits) -> Any:
         found = re.fullmatch(r"(.*) at line (\d+) column (\d+)", str(error))
         reason, line, column = found.groups() if found else (str(error), "1", "1")
         lines_above = re.match(rb"(?:.*+\n){%d}+" % (int(line) - 1), text)
-        raise _invalid(text, (lines_above.end() if lines_above else 0) + max(int(column) - 1, 0), reason) from None
+        line_start = lines_above.end() if lines_above else 0
+        raise _invalid(text, line_start + max(int(column) - 1, 0), reason) from None
 
 
 def check_nesting(values: Iterable[Any], limits: Limits) -> None:
-    """For values that are kept as they were parsed, since printing or pickling them recurses."""
+    """Refuse deeply nested values, if they are kept as they were parsed, as printing or pickling recurses."""
     for _ in range(limits.max_nesting):
         nested = [value.values() if type(value) is dict else value for value in values if type(value) in (list, dict)]
         if not nested:

@@ -1,4 +1,4 @@
-"""The shapes that a table takes in JSON."""
+"""Read a table from any of the shapes that it takes in JSON."""
 
 import codecs
 import csv
@@ -30,6 +30,7 @@ _PLAIN_TEXT_CELLS = 128
 
 
 def read_json(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    """Read JSON or JSON Lines, in pieces if its layout can be guessed, and else whole."""
     body = body.removeprefix(codecs.BOM_UTF8)
     try:
         return table_from_json(outline(body, limits), options, limits)
@@ -39,7 +40,7 @@ def read_json(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 
 
 def table_from_json(value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: Limits = DEFAULT_LIMITS) -> Table:
-    """From a table, or from an object that has one as `data`."""
+    """Make a table of parsed JSON: rows, records or columns, or an object that has those as `data`."""
     body_options: dict[str, Any] = {}
     while type(value) is dict and isinstance(value.get("data"), _CONTAINERS):
         if len(value) > 1:
@@ -62,7 +63,8 @@ def table_from_json(value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: 
         check_nesting(chain.from_iterable(column for column in table.columns if isinstance(column, list)), limits)
         if limits.plain_only:
             limits.check_plain(table.n_rows * sum(map(_has_text, table.columns)), _PLAIN_TEXT_CELLS)
-    table.body_options, table.decimal = body_options, options.decimal
+    table.body_options = body_options
+    table.decimal = options.decimal
     return table
 
 
@@ -71,17 +73,20 @@ def _has_text(column: Column) -> bool:
 
 
 def _with_fields(options: ReadOptions, columns: Any, body_options: dict[str, Any]) -> ReadOptions:
-    """Take up the fields that bear on reading. The caller validates those that stay in `body_options`."""
-    if unfit := [name for name in _NOT_FOR_JSON if body_options.get(name) is not None]:
+    """Return the options, updated by the fields beside `data` that bear on reading.
+
+    The caller validates the fields that stay in `body_options`.
+    """
+    unfit = [name for name in _NOT_FOR_JSON if body_options.get(name) is not None]
+    if unfit:
         raise InvalidOptionError(
             f"The option {unfit[0]} cannot apply to `data` in a JSON body. Drop it, or send the file itself "
             "with the option in the query string."
         )
     if body_options.get("header") is not None:
         with suppress(ValidationError):  # It takes the spellings that the query string does.
-            options = replace(
-                options, header=SchemaValidator(core_schema.bool_schema()).validate_python(body_options["header"])
-            )
+            header = SchemaValidator(core_schema.bool_schema()).validate_python(body_options["header"])
+            options = replace(options, header=header)
     if isinstance(columns, str):
         with suppress(csv.Error):
             columns = next(csv.reader([columns], skipinitialspace=True), [])
@@ -90,8 +95,9 @@ def _with_fields(options: ReadOptions, columns: Any, body_options: dict[str, Any
             raise InvalidOptionError('`columns` must be a list of names, such as ["flow", "pressure"].')
         options = replace(options, columns=options.columns or tuple(map(str, columns)))
     given = [body_options.get(name) for name in ("id", "group_by", "time")]
-    parts = [each for value in given if isinstance(own := split_list(value), list) for each in own]
-    if labels := [name for name in (*given, *parts) if isinstance(name, str)]:
+    parts = [part for split in map(split_list, given) if isinstance(split, list) for part in split]
+    labels = [name for name in (*given, *parts) if isinstance(name, str)]
+    if labels:
         options = replace(options, verbatim=(*options.verbatim, *labels))
     if body_options.get("decimal") in ("point", "comma"):
         options = replace(options, decimal=body_options["decimal"])
@@ -99,9 +105,11 @@ def _with_fields(options: ReadOptions, columns: Any, body_options: dict[str, Any
 
 
 def _from_array(array: list[Any] | LongArray, options: ReadOptions, limits: Limits) -> Table:
+    """Read an array of rows, of records or of single values."""
     if not array:
         return Table.from_columns([()] * len(options.columns), options.columns)
-    if not options.verbatim and not options.header and (numbers := _as_numbers(array)) is not None:
+    numbers = None if options.verbatim or options.header else _as_numbers(array)
+    if numbers is not None:
         return Table.from_array(numbers, options.columns)
     blocks = array.blocks() if isinstance(array, LongArray) else iter([array])
     first = next(blocks)
@@ -115,6 +123,7 @@ def _from_array(array: list[Any] | LongArray, options: ReadOptions, limits: Limi
 
 
 def _as_numbers(array: list[Any] | LongArray) -> Floats | None:
+    """Return the members as one array of floats, or None if they must be read cell by cell."""
     if isinstance(array, LongArray):
         return array.numbers
     try:
@@ -126,7 +135,7 @@ def _as_numbers(array: list[Any] | LongArray) -> Floats | None:
 
 
 def _from_rows(first: list[Any], later: Iterator[list[Any]], options: ReadOptions, limits: Limits) -> Table:
-    """As in a spreadsheet, the first row may hold the names."""
+    """Read rows that are lists, from the first block and the later ones. The first row may hold the names."""
     columns = row_columns(chain([first], later), options, limits)
     if options.header or (options.header is None and _has_names_above_numbers(first)):
         names = ["" if name is None else str(name) for name in first[0]]
@@ -140,6 +149,7 @@ def _has_names_above_numbers(rows: list[Any]) -> bool:
 
 
 def _from_object(members: dict[str, Any], options: ReadOptions, limits: Limits) -> Table:
+    """Read an object that is one record, or that maps names to columns."""
     if all_numbers(members.values()):
         return _from_record(members, options)
     kinds = set(map(type, members.values()))
@@ -160,7 +170,10 @@ def _column(values: list[Any] | LongArray, verbatim: bool) -> Column:
 
 
 def _indexed_columns(members: dict[str, Any], options: ReadOptions, limits: Limits) -> dict[str, Column]:
-    """pandas' orient "columns" maps each column's row labels to values, and "index" each row's column names."""
+    """Return the columns of an object of objects, in one of pandas' orients.
+
+    "columns" maps each column's row labels to values, and "index" each row's column names.
+    """
     inner = list(members.values())
     if all(map(str.isdecimal, members)) and not any(next(iter(each), "")[:1].isdecimal() for each in inner):
         return record_columns([inner], options, limits)
@@ -179,6 +192,7 @@ def _from_record(record: dict[str, Any], options: ReadOptions) -> Table:
 
 
 def _from_named(columns: dict[str, Any], options: ReadOptions) -> Table:
+    """Make a table of columns that came from an object's keys."""
     if len(set(map(len, columns.values()))) > 1:
         short, *_, long = sorted(columns, key=lambda name: len(columns[name]))
         raise UnusableDataError(

@@ -1,4 +1,4 @@
-"""Ids and group labels, in types that can be compared and written in every format."""
+"""Give ids and group labels types that can be compared, and written in every format."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ LONGEST_LABEL = 1000
 
 
 def writable(values: pa.Array, name: str) -> pa.Array:
-    """The same values. A type that some format lacks gives way to a wider one, or to text."""
+    """Return the same values in a type that every format has, which may be a wider one or text."""
     if pa.types.is_nested(cell_type(values.type)):
         raise UnusableDataError(
             f"Column {quoted(name)} holds lists or objects. Label the rows with text or numbers.", [Place(column=name)]
@@ -30,11 +30,13 @@ def writable(values: pa.Array, name: str) -> pa.Array:
 
 
 def require_short(labels: pa.Array, name: str, where: Callable[[int], str]) -> None:
+    """Raise if a label is too long. `where` describes a row for the message."""
     if not (is_text(labels.type) or is_binary(labels.type)):
         return
     lengths = pc.utf8_length(labels) if is_text(labels.type) else pc.binary_length(labels)
     longest = pc.max(lengths)
-    if (length := longest.as_py() or 0) > LONGEST_LABEL:
+    length = longest.as_py() or 0
+    if length > LONGEST_LABEL:
         row = pc.index(lengths, longest).as_py()
         raise TooLargeError(
             f"Column {quoted(name)} has a label of {length:,} characters in {where(row)}, over the limit of "
@@ -44,7 +46,7 @@ def require_short(labels: pa.Array, name: str, where: Callable[[int], str]) -> N
 
 
 def label_values(labels: pa.Array) -> list[Any]:
-    """As `to_pylist`, which has no type for a time finer than microseconds unless pandas is installed."""
+    """Return labels as Python values. A time finer than microseconds becomes text unless pandas is installed."""
 
     def value(label: pa.Scalar) -> Any:
         try:
@@ -73,7 +75,7 @@ def _in_common_type(values: pa.Array) -> pa.Array:
 
 
 def _as_text(values: pa.Array) -> pa.Array:
-    """Python's spelling, which is also what a model knows a group by."""
+    """Return the values in Python's spelling, which is also what a model knows a group by."""
     return arrow_array([None if value is None else str(value) for value in values.to_pylist()])
 
 

@@ -1,4 +1,4 @@
-"""NumPy's .npy files."""
+"""Read NumPy's .npy files."""
 
 import io
 import math
@@ -13,16 +13,20 @@ from mahal.tables.columns import UNREAD, Column, cells, without_long_doubles
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.table import Table
 
-_READ = "biufUSM"
+# NumPy's codes for booleans, integers, floats, strings and dates.
+_READABLE_KINDS = "biufUSM"
 # NumPy's own limit of 10,000 bytes is about 500 fields. This is the most columns allowed, at 100 bytes each.
 _LONGEST_HEADER = 2**20
 
 
 def read_npy(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    """Read an array of shape (rows, columns) or (values,), or one of records."""
     file = io.BytesIO(body)
     shape, fortran_order, dtype = _header(file, limits)
     parts = [dtype[name] for name in dtype.names] if dtype.names else [dtype]
-    if not 1 <= len(shape) <= (1 if dtype.names else 2) or not any(p.kind in _READ for p in parts) or dtype.hasobject:
+    is_table = 1 <= len(shape) <= (1 if dtype.names else 2)
+    is_readable = any(part.kind in _READABLE_KINDS for part in parts) and not dtype.hasobject
+    if not (is_table and is_readable):
         raise UnusableDataError(
             f"The array has shape {str(shape)[:60]} and type {dtype.name}. "
             "Save real numbers, with shape (rows, columns)."
@@ -43,11 +47,13 @@ def read_npy(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 
 
 def _header(file: io.BytesIO, limits: Limits) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Read the header, and return the array's shape, whether it is in Fortran order, and its type."""
     npy = np.lib.format
     version = npy.read_magic(file)
     size = int.from_bytes(file.read(2 if version == (1, 0) else 4), "little")
     limits.check_plain(size, 10_000)
-    if len(text := file.read(size)) > _LONGEST_HEADER:
+    text = file.read(size)
+    if len(text) > _LONGEST_HEADER:
         raise TooLargeError(f"The npy header is over the limit of {_LONGEST_HEADER:,} bytes. Save fewer fields.")
     if version == (3, 0):  # It is version 2 in UTF-8, and NumPy has no public reader for it.
         text = text.decode().encode("ascii", "backslashreplace")
@@ -55,7 +61,8 @@ def _header(file: io.BytesIO, limits: Limits) -> tuple[tuple[int, ...], bool, np
 
 
 def _column(values: NDArray[Any], is_field: bool = False) -> Column:
-    if values.dtype.kind not in _READ or (is_field and values.ndim > 1):
+    """Return an array as a column, which is a placeholder if its cells can never be used."""
+    if values.dtype.kind not in _READABLE_KINDS or (is_field and values.ndim > 1):
         return pa.chunked_array([pa.nulls(len(values), UNREAD)])
     if values.dtype.kind == "U":  # NumPy would make strings of any bytes, valid or not.
         text = values.astype(values.dtype.newbyteorder("<"))

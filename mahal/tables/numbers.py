@@ -1,4 +1,4 @@
-"""A column's cells as numbers."""
+"""Convert a column's cells to numbers."""
 
 import re
 from collections import Counter
@@ -37,22 +37,25 @@ _WHOLE = re.compile(r"[-+0-9]*").fullmatch
 
 @dataclass
 class Reading:
-    """What was found on the way. `bad_rows` have a cell that is no number, and `n_limits` counts those like <0.05."""
+    """Records what was found while a column was converted to numbers."""
 
     unit: str = ""
     mark: DecimalMark | None = None
+    # How many cells were detection limits, such as <0.05.
     n_limits: int = 0
+    # The rows whose cell is neither a number nor missing.
     bad_rows: list[int] = field(default_factory=list)
 
 
 def holds_numbers(column: Column, missing: Sequence[str] = ()) -> bool:
-    """A quick look, which spares reading every cell of a column of names or dates."""
+    """Tell from a sample whether a column is numeric, which spares reading every cell of names or dates."""
     if isinstance(column, np.ndarray):
         return True
     if isinstance(column, pa.ChunkedArray) and not is_text(column.type):
         return is_numeric(column.type)
-    n_texts, named = 0, _folded(missing)
-    for kind in (spelling.kind(cell) for cell in sample_of(column) if str(cell).strip().lower() not in named):
+    n_texts = 0
+    missing_texts = _folded(missing)
+    for kind in (spelling.kind(cell) for cell in sample_of(column) if str(cell).strip().lower() not in missing_texts):
         if kind == "number":
             return True
         n_texts += kind == "text"
@@ -60,8 +63,9 @@ def holds_numbers(column: Column, missing: Sequence[str] = ()) -> bool:
 
 
 def named_codes(table: Table) -> tuple[float, ...]:
-    """Those of the values that are said to be missing that are numbers."""
-    return tuple(value for text in table.missing if (value := spelling.number(text.strip(), "point")) is not None)
+    """Return the numbers, such as -999, among the values that are said to be missing."""
+    values = (spelling.number(text.strip(), "point") for text in table.missing)
+    return tuple(value for value in values if value is not None)
 
 
 def _folded(missing: Sequence[str]) -> set[str]:
@@ -69,7 +73,7 @@ def _folded(missing: Sequence[str]) -> set[str]:
 
 
 def read_numbers(table: Table, position: int, out: Floats) -> Reading:
-    """Write a column to `out`, with NaN for every cell that is missing or bad."""
+    """Write a column to `out`, of shape (rows,), with NaN for every cell that is missing or bad."""
     column = table.columns[position]
     if is_categorical(column):
         column = unpacked(column)
@@ -83,13 +87,13 @@ def read_numbers(table: Table, position: int, out: Floats) -> Reading:
             f"Column {quoted(table.names[position])} holds {what}. Send it as numbers.",
             [Place(column=table.names[position])],
         )
-    elif isinstance(column, pa.ChunkedArray) or not _copy_plain(column, table.decimal, out):
+    elif isinstance(column, pa.ChunkedArray) or not _try_numpy(column, table.decimal, out):
         return _read_spelled(table, position, column, out)
     return Reading()
 
 
-def _copy_plain(column: Sequence[Any], mark: DecimalMark | None, out: Floats) -> bool:
-    """Let NumPy convert a short column of numbers, or of text that is nothing but digits and points."""
+def _try_numpy(column: Sequence[Any], mark: DecimalMark | None, out: Floats) -> bool:
+    """Let NumPy convert a short column of numbers, or of text with only digits and points. Tell whether it did."""
     if len(column) > BATCH:
         return False
     try:
@@ -102,24 +106,27 @@ def _copy_plain(column: Sequence[Any], mark: DecimalMark | None, out: Floats) ->
 
 
 def _read_spelled(table: Table, position: int, column: Column, out: Floats) -> Reading:
-    named = _folded(table.missing)
+    """Convert a column with text, which may have units, separators of thousands or detection limits."""
+    missing_texts = _folded(table.missing)
     sample = [spelling.tidied(cell) for cell in sample_of(column) if isinstance(cell, str)]
-    present = [text for text in sample if not (spelling.is_missing(text) or text.lower() in named)]
+    present = [text for text in sample if not (spelling.is_missing(text) or text.lower() in missing_texts)]
     reading = Reading(_unit(table, position, present), _decimal_mark(table, position, present))
     mark = reading.mark or "point"
-    booleans = sum(text.lower() in spelling.BOOLEANS for text in present) * 2 > len(present)
+    is_boolean = sum(text.lower() in spelling.BOOLEANS for text in present) * 2 > len(present)
 
     @lru_cache(maxsize=4096)  # Limits and codes repeat.
     def spelled(cell: str) -> tuple[float | None, bool]:
-        """Its value, or None if it is no number, and whether it is a limit."""
+        """Return a cell's value, or None if it is no number, and whether it is a detection limit."""
         text = spelling.tidied(cell)
-        if text.lower() in named:
+        if text.lower() in missing_texts:
             return np.nan, False
         bare, unit = spelling.split_unit(text) if reading.unit else (text, "")
-        found = spelling.BOOLEANS.get(text.lower()) if booleans else None
+        found = spelling.BOOLEANS.get(text.lower()) if is_boolean else None
         if found is None and unit in ("", reading.unit):
             found = spelling.number(bare, mark)
-        return (np.nan, False) if found is None and spelling.is_missing(text) else (found, spelling.is_limit(text))
+        if found is None and spelling.is_missing(text):
+            return np.nan, False
+        return found, spelling.is_limit(text)
 
     def value(row: int, cell: object) -> float:
         if isinstance(cell, int | float):
@@ -132,18 +139,20 @@ def _read_spelled(table: Table, position: int, column: Column, out: Floats) -> R
         return found
 
     for start in range(0, len(column), BATCH):
-        part, target = column[start : start + BATCH], out[start : start + BATCH]
-        if not (isinstance(part, pa.ChunkedArray) and _cast(part, mark, named, target)):
+        part = column[start : start + BATCH]
+        target = out[start : start + BATCH]
+        if not (isinstance(part, pa.ChunkedArray) and _try_arrow(part, mark, missing_texts, target)):
             target[:] = [value(row, cell) for row, cell in enumerate(cells(part), start)]
     return reading
 
 
 def _unit(table: Table, position: int, present: list[str]) -> str:
-    """That of most cells, which must be the model's if it had one."""
+    """Return the baseline's unit, or else that of most cells. Raise if a cell has another unit than the baseline."""
     name = table.names[position]
     known = table.units.get(name, "")
     units = Counter(spelling.split_unit(text)[1] for text in present if spelling.marks(text))
-    if known and (other := next((unit for unit in units if unit not in ("", known)), None)):
+    other = next((unit for unit in units if unit not in ("", known)), None)
+    if known and other:
         raise UnusableDataError(
             f"Column {quoted(name)} is in {quoted(other)}, and the model was fitted on {quoted(known)}. "
             f"Convert the values to {quoted(known)}.",
@@ -157,12 +166,12 @@ def _is_all_text(column: Column) -> bool:
     return isinstance(column, pa.ChunkedArray) or not any(isinstance(c, int | float) for c in sample_of(column))
 
 
-def _cast(texts: pa.ChunkedArray, mark: DecimalMark, named: set[str], out: Floats) -> bool:
-    """Let Arrow convert the cells, if each is a number in a usual spelling or is missing."""
+def _try_arrow(texts: pa.ChunkedArray, mark: DecimalMark, missing_texts: set[str], out: Floats) -> bool:
+    """Let Arrow convert the cells, if each is a number in a usual spelling or is missing. Tell whether it did."""
     if len(texts) < 500:  # Arrow's calls have a fixed cost that so few cells do not repay.
         return False
     texts = pc.utf8_trim_whitespace(texts)
-    missing = pc.is_in(pc.ascii_lower(texts), arrow_array(list(spelling.MISSING | named)).cast(texts.type))
+    missing = pc.is_in(pc.ascii_lower(texts), arrow_array(list(spelling.MISSING | missing_texts)).cast(texts.type))
     texts = pc.if_else(missing, pa.nulls(len(texts), texts.type), texts)
     if mark == "comma" or not _try_copy(texts, out):
         if not pc.all(pc.match_substring_regex(texts, f"^{spelling.PATTERNS[mark]}$"), min_count=0).as_py():
@@ -181,15 +190,22 @@ def _try_copy(texts: pa.ChunkedArray, out: Floats) -> bool:
 
 
 def _decimal_mark(table: Table, position: int, sample: list[str]) -> DecimalMark | None:
-    """The table's mark, unless most of the column can only be read with the other one. None if nothing tells."""
+    """Return a column's decimal mark, or None if nothing tells. Raise if its numbers could be read in two ways.
+
+    It is the table's mark, unless most of the column can only be read with the other one.
+    """
     own = spelling.decimal_mark(sample)
     if own and (not table.decimal or 2 * sum(spelling.marks(text) == [own] for text in sample) > len(sample)):
         return own
-    if mark := table.decimal or table.usual_mark:
+    mark = table.decimal or table.usual_mark
+    if mark:
         return mark
-    column, name = table.columns[position], table.names[position]
+    # The samples do not tell, so every cell of the column is looked at.
+    column = table.columns[position]
+    name = table.names[position]
     marked = {row: cell for row, cell in enumerate(cells(column)) if isinstance(cell, str) and _HAS_MARK(cell)}
-    if mark := spelling.decimal_mark(marked.values()):
+    mark = spelling.decimal_mark(marked.values())
+    if mark:
         return mark
     if table.likely_decimal == "point" or (table.likely_decimal and table.delimiter != ","):
         return table.likely_decimal

@@ -1,4 +1,4 @@
-"""What a caller may say about an input, and how large it may be."""
+"""Define what a caller may say about an input, and how large it may be."""
 
 import sys
 from dataclasses import dataclass
@@ -19,15 +19,18 @@ PLAIN_CELLS = 2**15
 
 
 class NotPlainError(Exception):
-    """Under `Limits.plain_only`, the input would hold the GIL for long. Read it again where that does no harm."""
+    """Says, under `Limits.plain_only`, that an input would hold the GIL for long, and must be read elsewhere."""
 
 
 @dataclass(frozen=True)
 class Limits:
+    """Bounds the size of an input. Each `check_` method raises `TooLargeError` or `NotPlainError` beyond a bound."""
+
     max_bytes: int = 256 * 2**20
     max_cells: int = 100_000_000
     max_columns: int = 10_100  # The most features, and room for ids and other labels.
     max_nesting: int = 64
+    # How many times its own size an input may grow when it is decompressed or padded.
     max_expansion: int = 200
     # Results take memory for each row, however few its cells.
     max_rows: int = 10_000_000
@@ -35,20 +38,24 @@ class Limits:
     plain_only: bool = False
 
     def check_plain(self, size: int, most: int = _SHORT_TEXT) -> None:
-        """Call before any slower way of reading this many bytes, or of whatever else `most` counts."""
+        """Raise `NotPlainError` under `plain_only` if `size` is over `most`. Call it before any slow way of reading."""
         if self.plain_only and size > most:
             raise NotPlainError
 
     def check_json(self, text: bytes) -> None:
-        """For JSON that is parsed in one call. A value then takes some 64 bytes, and a list or object four times that.
+        """Refuse JSON that would take too much memory if it were parsed in one call.
 
-        They may take twice the memory of the largest table of floats, which has 8 bytes a cell.
+        A value then takes some 64 bytes, and a list or object four times that. They may take twice the memory of the
+        largest table of floats, which has 8 bytes a cell.
         """
         if len(text) <= _SHORT_TEXT:
             return
         self.check_plain(len(text))
         most = self.max_cells // 4
-        if 4 * len(text) > most and text.count(b",") + 4 * (text.count(b"[") + text.count(b"{")) > most:
+        if 4 * len(text) <= most:  # Even if every byte opened a list, they would fit.
+            return
+        n_containers = text.count(b"[") + text.count(b"{")
+        if text.count(b",") + 4 * n_containers > most:
             raise TooLargeError(
                 "The JSON has too many values, lists and objects to be parsed whole. "
                 "Send flat rows or records, or fewer of them at a time."
@@ -59,7 +66,7 @@ class Limits:
             raise TooLargeError(f"{what} is over the limit of {self.max_bytes:,} bytes. Send fewer rows at a time.")
 
     def check_expansion(self, packed: int, size: int, what: str) -> None:
-        """Real tables shrink 2 to 20 times. Past a few megabytes, far more than that is a bomb."""
+        """Refuse a decompression bomb, which expands far more than the 2 to 20 times of real tables."""
         self.check_bytes(size, what)
         if size > max(2**23, self.max_expansion * packed):
             raise TooLargeError(
@@ -85,7 +92,7 @@ class Limits:
             )
 
     def check_sparse_shape(self, n_rows: int, n_columns: int, n_given: int) -> None:
-        """For rows that may omit cells, which take no room in the input and yet do in the table."""
+        """Refuse a table that is too large, or far larger than the `n_given` cells that its rows spell out."""
         self.check_shape(n_rows, n_columns)
         self.check_plain(n_rows * n_columns, PLAIN_CELLS)
         if n_rows * n_columns > max(2**20, self.max_expansion * (n_given + n_rows)):
@@ -97,11 +104,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Whatever is left unset is found from the input.
+    """Says how to read an input. Whatever is left unset is found from the input itself.
 
-    `columns` names unnamed columns or replaces the header. The `verbatim` columns are labels, not
-    measurements, so `007` and 64-bit integers must survive in them.
-    With `all_verbatim`, any named column may be one.
+    `columns` names unnamed columns or replaces the header. The `verbatim` columns are labels, not measurements, so
+    `007` and 64-bit integers must survive in them. With `all_verbatim`, any named column may be one.
     """
 
     decimal: DecimalMark | None = None
@@ -111,7 +117,7 @@ class ReadOptions:
     sheet: str | None = None
     skip_rows: int | None = None
     missing: tuple[str, ...] = ()
-    # For text that is not Unicode and names no encoding.
+    # The encoding to try first for text that is not UTF-8 and names none.
     likely_encoding: str | None = None
     columns: tuple[str, ...] = ()
     verbatim: tuple[str, ...] = ()

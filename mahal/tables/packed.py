@@ -1,4 +1,4 @@
-"""Arrow columns that store a value once for many rows: dictionaries, runs and views."""
+"""Measure and unpack Arrow columns that store a value once for many rows: dictionaries, runs and views."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,31 +11,32 @@ _UNVIEWED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_bin
 def is_packed(kind: pa.DataType) -> bool:
     if isinstance(kind, pa.BaseExtensionType):
         return is_packed(kind.storage_type)
-    return _has_values(kind) or kind in _UNVIEWED
+    return _is_dictionary_or_runs(kind) or kind in _UNVIEWED
 
 
 def cell_type(kind: pa.DataType) -> pa.DataType:
-    """The type of the values themselves, below any packing or extension."""
+    """Return the type of the values themselves, below any packing or extension."""
     if isinstance(kind, pa.BaseExtensionType):
         return cell_type(kind.storage_type)
-    return cell_type(kind.value_type) if _has_values(kind) else kind
+    return cell_type(kind.value_type) if _is_dictionary_or_runs(kind) else kind
 
 
 def unpacked(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """With a value of its own in each row. Lists and objects are never used, so they stay as they are."""
+    """Return the column with a value of its own in each row. Lists and objects are never used, so they stay."""
     if not is_packed(column.type) or pa.types.is_nested(cell_type(column.type)):
         return column
     return pa.chunked_array([_unpacked(chunk) for chunk in column.chunks or [pa.nulls(0, column.type)]])
 
 
 def unpacked_bytes(column: pa.ChunkedArray) -> int:
-    """The size of a column's text or binary values once each row has its own copy."""
-    if not (is_text(kind := cell_type(column.type)) or is_binary(kind)):
+    """Return the size that a column's text or binary values take once each row has its own copy."""
+    kind = cell_type(column.type)
+    if not (is_text(kind) or is_binary(kind)):
         return 0
     return sum(pc.sum(_lengths(chunk), min_count=0).as_py() for chunk in column.chunks if len(chunk))
 
 
-def _has_values(kind: pa.DataType) -> bool:
+def _is_dictionary_or_runs(kind: pa.DataType) -> bool:
     return bool(pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind))
 
 
@@ -51,19 +52,20 @@ def _unpacked(values: pa.Array) -> pa.Array:
 
 
 def _lengths(values: pa.Array) -> pa.Array:
+    """Return each row's length in bytes, without unpacking the values."""
     if isinstance(values.type, pa.BaseExtensionType):
         return _lengths(values.storage)
     if values.type in _UNVIEWED:  # Each view is four integers, of which the first is the length.
         words = pa.Array.from_buffers(pa.uint32(), 4 * (values.offset + len(values)), [None, values.buffers()[1]])
         return words[4 * values.offset :: 4]
-    if _has_values(values.type):
+    if _is_dictionary_or_runs(values.type):
         distinct, places = _distinct_and_places(values)
         return _lengths(distinct).take(places)
     return pc.binary_length(values)
 
 
 def _distinct_and_places(values: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """The stored values, and which of them each row has."""
+    """Return the stored values, and each row's position among them."""
     if pa.types.is_dictionary(values.type):
         return values.dictionary, values.indices
     numbered_runs = pa.RunEndEncodedArray.from_arrays(values.run_ends, pa.arange(0, len(values.run_ends)))

@@ -1,4 +1,4 @@
-"""Parquet files.
+"""Read Parquet files.
 
 `RowGroupMetaData.column()` aborts the process on some damaged footers, so it is never called. The footer's sizes
 serve to refuse early, but they may be false, and repeated text is not in them. What is decoded is counted as well.
@@ -23,6 +23,7 @@ _MOST_ROWS, _MOST_PLAIN_ROWS = 2**20, 2**8
 
 
 def read_parquet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    """Read a file's flat columns within the limits. Columns of lists or objects are left unread."""
     metadata = pq.read_metadata(pa.BufferReader(body))
     limits.check_shape(metadata.num_rows, metadata.num_columns)
     leaves = [metadata.schema.column(at) for at in range(metadata.num_columns)]
@@ -39,6 +40,7 @@ def read_parquet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 
 
 def _check_footer(metadata: pq.FileMetaData, leaves: list[pq.ColumnSchema], limits: Limits) -> None:
+    """Refuse a file whose footer contradicts itself, or states sizes beyond the limits."""
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
     n_rows = metadata.num_rows
     if any(group.num_rows < 0 for group in groups) or sum(group.num_rows for group in groups) != n_rows:
@@ -50,6 +52,7 @@ def _check_footer(metadata: pq.FileMetaData, leaves: list[pq.ColumnSchema], limi
 
 
 def _decode(body: bytes, metadata: pq.FileMetaData, as_dictionary: list[int], limits: Limits) -> pa.Table:
+    """Decode the flat columns, and put placeholders for the others. `as_dictionary` are positions of text columns."""
     file = pq.ParquetFile(
         pa.BufferReader(body), metadata=metadata, read_dictionary=as_dictionary, page_checksum_verification=True
     )
@@ -72,7 +75,10 @@ def _unpacked(part: pa.Table) -> pa.Table:
 
 
 def _counted_batches(file: pq.ParquetFile, limits: Limits, use_threads: bool) -> Iterator[pa.Table]:
-    """The flat columns. Batches grow only while their rows prove to be short."""
+    """Yield batches of the flat columns, and count their text against the limit on bytes.
+
+    Batches grow only while their rows prove to be short.
+    """
     reader, schema = file.reader, file.schema
     flat = [
         at
@@ -88,7 +94,8 @@ def _counted_batches(file: pq.ParquetFile, limits: Limits, use_threads: bool) ->
         batch.validate(full=True)
         part = pa.Table.from_batches([batch])
         size = sum(map(unpacked_bytes, part.columns))
-        n_rows, n_bytes = n_rows + len(batch), n_bytes + size
+        n_rows += len(batch)
+        n_bytes += size
         limits.check_bytes(n_bytes, "The table's text")
         # Each batch has a copy of the dictionary so far, which may well be larger than its own text.
         yield _unpacked(part) if part.get_total_buffer_size() > size else part

@@ -1,4 +1,4 @@
-"""Dates that a file stores as a count of days, months or quarters."""
+"""Convert dates that a file stores as a count of days, months or quarters."""
 
 import json
 from typing import Any
@@ -19,7 +19,7 @@ _STARTS = {name: at - 11 for at, name in enumerate(_MONTHS)} | {name: at - 10 fo
 
 
 def dates(counts: NDArray[Any], unit: str, origin: str = "1970") -> pa.ChunkedArray:
-    """From floats that count a unit of NumPy's, with NaN for no date."""
+    """Return timestamps for counts, of shape (rows,), of a NumPy `unit` from `origin`. NaN gives null."""
     with np.errstate(all="ignore"):
         times = np.array(origin, f"M8[{unit}]") + np.rint(counts).astype(f"m8[{unit}]")
     milliseconds = np.ma.array(times.astype("M8[ms]").view(np.int64), mask=~np.isfinite(counts))
@@ -27,7 +27,10 @@ def dates(counts: NDArray[Any], unit: str, origin: str = "1970") -> pa.ChunkedAr
 
 
 def with_periods_as_dates(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
-    """Arrow knows pandas' periods as a type only once pandas has registered it. Until then they are integers."""
+    """Return a column of pandas' periods as the dates on which they start, and any other unchanged.
+
+    Arrow knows periods as a type only once pandas has registered it. Until then they are integers.
+    """
     if getattr(column.type, "extension_name", None) == "pandas.period":
         details = column.type.__arrow_ext_serialize__()
         column = pa.chunked_array([chunk.storage for chunk in column.chunks], pa.int64())
@@ -36,8 +39,9 @@ def with_periods_as_dates(column: pa.ChunkedArray, field: pa.Field) -> pa.Chunke
     else:
         return column
     name, _, end = json.loads(details)["freq"].lstrip("0123456789").partition("-")
-    copy_numbers(column, ordinals := np.empty(len(column)))
-    if name == "B":  # Five to a week, from a Thursday.
+    ordinals = np.empty(len(column))
+    copy_numbers(column, ordinals)
+    if name == "B":  # Business days come five to a week, and count from a Thursday.
         return dates(ordinals + 2 * np.floor((ordinals + 3) / 5), "D")
     unit, step = _FREQUENCIES.get(name, (name, 1))
     return dates(ordinals * step + _STARTS.get(end, 0), unit)

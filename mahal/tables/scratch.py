@@ -1,4 +1,4 @@
-"""Temporary folders for users' cells, which can be found and removed after their process has been killed.
+"""Make temporary folders for users' cells, which can be found and removed after their process has been killed.
 
 A process locks its folder for as long as it uses it. The system releases the lock however the process ends.
 """

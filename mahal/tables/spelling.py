@@ -1,4 +1,4 @@
-"""How people and spreadsheets write a number, or its absence, in a cell."""
+"""Recognize how people and spreadsheets write a number, or its absence, in a cell."""
 
 import re
 import unicodedata
@@ -17,16 +17,21 @@ BOOLEANS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?").fullmatch
 _BEGINS_AS_NUMBER = re.compile(r"[-+(.,$€£¥₹₩<>≤≥= ]*(?:\d|(?i:inf))").match
 _SPREADSHEET_ERROR = re.compile(r"#[^\W\d][\w/]*[!?]|#[¡¿][\w/]+[!?]|err:\d{3}")
+# Accountants write a negative number as (1.5) or 1.5-.
 _NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]*[.,]\d+)-")
 _LIMIT = re.compile(r"(?:(?P<below><=?|≤)|>=?|≥) *(?=[-+.,\d])")
-_POINTED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
-_BARE = re.compile(r"-?[1-9]\d{1,2}").fullmatch
+# The point in 1.170 may mark decimals or thousands. Whole numbers such as 994 beside it help to tell which.
+_HAS_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
+_IS_SHORT_INTEGER = re.compile(r"-?[1-9]\d{1,2}").fullmatch
 # Letters count as a unit only after a space, or the typing error "7O" would be read as 7.
 _UNIT = re.compile(r"^[-+(]?([$€£¥₹₩]) ?(?=[-\d.])|(?<=\d)( ?[%‰°$€£¥₹₩][CF]?| [^\W\d][\w/°^.]{0,7})$")
 
 
 def _pattern(mark: str, group: str) -> str:
-    """Thousands come in threes, or in twos as in India. Arrow's RE2 reads this pattern too."""
+    """Return a regular expression for numbers with this decimal mark and this separator of thousands.
+
+    Digits are grouped in threes, or in twos as in India. Arrow's RE2 reads the pattern too.
+    """
     grouped = "|".join(rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+" for separator in (group, " ", "'"))
     whole = rf"\d+|{grouped}|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
     return rf"[-+]?(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?"
@@ -39,7 +44,7 @@ _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "∞":
 
 
 def tidied(text: str) -> str:
-    """Without padding, full-width digits, no-break spaces and typographic signs."""
+    """Return text without padding, and with plain forms of full-width digits, no-break spaces and typographic signs."""
     if text.isascii():
         return text.strip()
     # A superscript is a power or a footnote, so it must not become a digit.
@@ -53,29 +58,37 @@ def is_missing(text: str) -> bool:
 
 
 def number(text: str, mark: DecimalMark) -> float | None:
+    """Return the number that tidied text spells with this decimal mark, or None if it spells none."""
     if _FITS[mark](text):
         return float(text.translate(_TO_PLAIN[mark]))
-    if negative := _NEGATIVE.fullmatch(text):
+    negative = _NEGATIVE.fullmatch(text)
+    if negative:
         return number("-" + (negative[1] or negative[2]), mark)
-    if (sign := _LIMIT.match(text)) and (limit := number(text[sign.end() :], mark)) is not None:
-        return limit / 2 if sign["below"] and limit > 0 else limit  # The usual stand-in for a value below detection.
-    return None
+    sign = _LIMIT.match(text)
+    if not sign:
+        return None
+    limit = number(text[sign.end() :], mark)
+    if limit is not None and sign["below"] and limit > 0:
+        return limit / 2  # The usual stand-in for a value below detection.
+    return limit
 
 
 def is_limit(text: str) -> bool:
+    """Tell whether text begins as a detection limit does, such as <0.05."""
     return _LIMIT.match(text) is not None
 
 
 def split_unit(text: str) -> tuple[str, str]:
-    """'12.5 kg' gives '12.5' and 'kg'; '$5' gives '5' and '$'."""
-    if found := _UNIT.search(text):
+    """Split text into a number and its unit, if any: '12.5 kg' gives '12.5' and 'kg', and '$5' gives '5' and '$'."""
+    found = _UNIT.search(text)
+    if found:
         start, end = found.span(1 if found[1] else 2)
         return text[:start] + text[end:].lstrip(), text[start:end].strip()
     return text, ""
 
 
 def marks(text: str) -> list[DecimalMark]:
-    """The decimal marks under which the text, less its unit, is a number."""
+    """Return the decimal marks under which the text, less its unit, is a number."""
     if not _BEGINS_AS_NUMBER(text):
         return []
     bare = text if _PLAIN(text) else split_unit(text)[0]
@@ -83,18 +96,29 @@ def marks(text: str) -> list[DecimalMark]:
 
 
 def kind(cell: object) -> Literal["missing", "number", "text"]:
+    """Classify a cell. Booleans, and numbers with either decimal mark or with a unit, count as numbers."""
+    if cell is None:
+        return "missing"
     if not isinstance(cell, str):
-        return "missing" if cell is None else "number" if isinstance(cell, int | float) else "text"
-    if _PLAIN(cell) or (text := tidied(cell)).lower() in BOOLEANS:
+        return "number" if isinstance(cell, int | float) else "text"
+    if _PLAIN(cell):
         return "number"
-    return "missing" if is_missing(text) else "number" if marks(text) else "text"
+    text = tidied(cell)
+    if text.lower() in BOOLEANS:
+        return "number"
+    if is_missing(text):
+        return "missing"
+    return "number" if marks(text) else "text"
 
 
 def decimal_mark(cells: Iterable[object]) -> DecimalMark | None:
-    """The mark of most cells that can be read in only one way, such as 1,5 but not 1,234."""
+    """Return the mark of most cells that can be read in only one way, such as 1,5 but not 1,234, or else None."""
     votes: Counter[DecimalMark] = Counter()
     for cell in cells:
-        if isinstance(cell, str) and ("." in cell or "," in cell) and len(fits := marks(tidied(cell))) == 1:
+        if not (isinstance(cell, str) and ("." in cell or "," in cell)):
+            continue
+        fits = marks(tidied(cell))
+        if len(fits) == 1:
             votes[fits[0]] += 1
             if votes[fits[0]] == 5:
                 break
@@ -102,13 +126,16 @@ def decimal_mark(cells: Iterable[object]) -> DecimalMark | None:
 
 
 def mixes_points(cells: Iterable[object]) -> tuple[set[str], set[str]]:
-    """A column's numbers such as 1.170, and those such as 994. Both are empty unless it has both kinds."""
+    """Return a column's numbers such as 1.170, and those such as 994. Both are empty unless it has both kinds."""
     texts = {split_unit(tidied(cell))[0] for cell in {cell for cell in cells if isinstance(cell, str)}}
-    pointed, bare = set(filter(_POINTED, texts)), set(filter(_BARE, texts))
+    pointed, bare = set(filter(_HAS_THREE_DECIMALS, texts)), set(filter(_IS_SHORT_INTEGER, texts))
     return (pointed, bare) if pointed and bare else (set(), set())
 
 
 def groups_by_points(cells: Iterable[object]) -> bool:
-    """No writer of decimals gives both 994 and 1.170: it would either pad the one or trim the other."""
+    """Tell whether a column's points separate thousands.
+
+    No writer of decimals gives both 994 and 1.170: it would either pad the one or trim the other.
+    """
     pointed, bare = mixes_points(cells)
     return len(bare) > 1 and any(text.endswith("0") for text in pointed)

@@ -1,4 +1,4 @@
-"""SPSS and Stata files. pyreadstat gives their declared missing values as None."""
+"""Read SPSS and Stata files. pyreadstat gives their declared missing values as None."""
 
 import io
 import re
@@ -33,6 +33,7 @@ _CALENDARS = {
 
 
 def read_statistical(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    """Read a .sav or .dta file in batches, each of which is checked against the limits."""
     metadata = _read(body, options, metadataonly=True)[1]
     names = metadata.column_names
     limits.check_shape(metadata.number_rows or 0, len(names))
@@ -57,12 +58,16 @@ def read_statistical(body: bytes, options: ReadOptions, limits: Limits) -> Table
 
 
 def _longest_strl(body: bytes) -> int:
-    """Stata stores a long text once for all its rows, states no width for it, and ends it with a NUL."""
+    """Return an upper bound on the length of a Stata file's long texts.
+
+    Stata stores such a text once for all its rows, states no width for it, and ends it with a NUL.
+    """
     start = body.find(b"<strls>") if body.startswith(b"<stata_dta>") else len(body)
     return max((found.end() - found.start() for found in _LONG_TEXT.finditer(body, start)), default=_SHORT)
 
 
 def _read(body: bytes, options: ReadOptions, **how: Any) -> tuple[Any, Any]:
+    """Call pyreadstat, and return the columns and the metadata."""
     try:
         import pyreadstat
     except ImportError:
@@ -83,6 +88,7 @@ def _read(body: bytes, options: ReadOptions, **how: Any) -> tuple[Any, Any]:
 
 
 def _column(values: Sequence[Any], display: str | None, verbatim: bool) -> Column:
+    """Return a variable's values as a column, which has dates if its `display` format says so."""
     if re.fullmatch(r"%-?tw.*", display or ""):
         return dates(_stata_weeks_as_days(np.array(values, np.float64)), "D")
     for form, (unit, step, origin) in _CALENDARS.items():

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Read a sheet of an Excel workbook."""
 
 import io
 import re
@@ -37,6 +37,7 @@ _TRANSITIONAL = {
 
 
 def read_workbook(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+    """Read the sheet that `options` names, or else the one that looks most like a table."""
     body = _checked_archive(body, limits)
     with warnings.catch_warnings():
         # These are about styles and extensions, which are not read.
@@ -47,8 +48,10 @@ def read_workbook(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     book = openpyxl.load_workbook(io.BytesIO(body), read_only=True, data_only=True, keep_links=False)
     sheet = _choose_sheet(book.worksheets, options.sheet, limits)
-    rows = islice(_merges_filled(_rows(sheet, limits), sheet), min(options.skip_rows or 0, _MAX_ROWS), None)
-    numbered = dropwhile(lambda each: is_blank(each[1]), enumerate(rows, 1 + (options.skip_rows or 0)))
+    n_skipped = options.skip_rows or 0
+    rows = _fill_merged_cells(_rows(sheet, limits), sheet)
+    rows = islice(rows, min(n_skipped, _MAX_ROWS), None)
+    numbered = dropwhile(lambda each: is_blank(each[1]), enumerate(rows, 1 + n_skipped))
     first, top = next(numbered, (1, None))
     if top is None and options.skip_rows:
         raise nothing_left(options)
@@ -56,22 +59,24 @@ def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     # A worksheet omits the empty cells at the end of a row, so its rows are never ragged.
     width = max(map(len, head), default=0)
     limits.check_shape(len(head), width)
-    layout = find_layout([_resized(row, width) for row in head], options)
+    layout = find_layout([_padded(row, width) for row in head], options)
     if len(book.worksheets) > 1 and not options.sheet:
-        note = Note("sheet", f"The sheet {quoted(sheet.title)} is read. Choose another with sheet=.")
+        note = Note("sheet", f"The sheet {quoted(sheet.title)} is read.", remedy="Choose another with {sheet=}.")
         layout = replace(layout, notes=(*layout.notes, note))
     # Far down a long sheet, a cell to the right of every name is a remark or a side calculation.
     rest = (row[:width] for row in below) if layout.names else below
-    data = (_resized(row, width) for row in chain(head[layout.start :], rest))
+    data = (_padded(row, width) for row in chain(head[layout.start :], rest))
     return GridReader(layout, first + layout.start, options, limits).read(data)
 
 
 def _head(rows: Iterator[Row], options: ReadOptions) -> tuple[list[Row], Iterator[Row]]:
-    """Rows from the start into the data, and the others."""
-    ahead, n_cells = [], 0
+    """Return enough rows from the top to reach the data, and an iterator over the others."""
+    ahead = []
+    n_cells = 0
     for row in islice(rows, LONG_HEAD):
         ahead.append(row)
-        if (n_cells := n_cells + len(row)) > LONG_HEAD_CELLS and len(ahead) >= HEAD:
+        n_cells += len(row)
+        if n_cells > LONG_HEAD_CELLS and len(ahead) >= HEAD:
             break
     is_short = all(map(is_blank, ahead[HEAD:])) or reaches_data(ahead[:HEAD], ahead, options)
     count = HEAD if is_short else len(ahead)
@@ -79,6 +84,7 @@ def _head(rows: Iterator[Row], options: ReadOptions) -> tuple[list[Row], Iterato
 
 
 def _checked_archive(body: bytes, limits: Limits) -> bytes:
+    """Return the workbook in the form that openpyxl reads. Refuse other zip archives, and zip bombs."""
     with zipfile.ZipFile(io.BytesIO(body)) as archive:
         if "[Content_Types].xml" not in archive.namelist() or "xl/workbook.bin" in archive.namelist():
             raise UnsupportedFormatError(
@@ -91,7 +97,9 @@ def _checked_archive(body: bytes, limits: Limits) -> bytes:
 
 
 def _as_transitional(strict: zipfile.ZipFile) -> bytes:
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+    """Rewrite a Strict Open XML workbook with the usual namespaces."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
         for name in set(strict.namelist()):
             content = strict.read(name)
             for old, new in _TRANSITIONAL.items():
@@ -101,10 +109,12 @@ def _as_transitional(strict: zipfile.ZipFile) -> bytes:
 
 
 def _choose_sheet(sheets: list[Any], wanted: str | None, limits: Limits) -> Any:
-    """The one that is asked for, by name or by number, or else the first with a table of numbers."""
+    """Return the sheet that is asked for, by name or by number, or else the first with a table of numbers."""
     if wanted:
         by_number = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
-        if found := (by_number | {folded(sheet.title): sheet for sheet in sheets}).get(folded(wanted)):
+        by_title = {folded(sheet.title): sheet for sheet in sheets}
+        found = (by_number | by_title).get(folded(wanted))
+        if found:
             return found
         titles = listed(sheet.title for sheet in sheets)
         raise InvalidOptionError(f"The workbook has no sheet {quoted(wanted)}. Choose among {titles}.")
@@ -118,42 +128,50 @@ def _choose_sheet(sheets: list[Any], wanted: str | None, limits: Limits) -> Any:
 
 
 def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:
-    """Dates become text, and durations hours."""
+    """Yield a sheet's rows without their empty last cells. Dates become text, and durations hours."""
     sheet.reset_dimensions()  # The stated size is often wrong, and every row would be padded to it.
     n_cells = 0
     for number, row in enumerate(sheet.iter_rows(values_only=True)):
         n_cells += len(row)
         if number >= _MAX_ROWS or n_cells > limits.max_cells:
             raise TooLargeError(f"The sheet spans over {limits.max_cells:,} cells. Delete the unused ones.")
-        cells = [cell if cell is None or isinstance(cell, int | float) else _plain(cell) for cell in row]
+        cells = [cell if cell is None or isinstance(cell, int | float) else _number_or_text(cell) for cell in row]
         while cells and cells[-1] is None:
             cells.pop()
         yield cells
 
 
-def _plain(cell: object) -> float | str:
+def _number_or_text(cell: object) -> float | str:
     if isinstance(cell, timedelta):
         return cell / timedelta(hours=1)
     return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), str(cell))
 
 
-def _merges_filled(rows: Iterator[Row], sheet: Any) -> Iterator[Row]:
-    """A merged cell's value in each of its rows. Across columns it stays one cell, as titles and remarks are."""
+def _fill_merged_cells(rows: Iterator[Row], sheet: Any) -> Iterator[Row]:
+    """Yield the rows with a merged cell's value in each of its rows.
+
+    Across columns it stays one cell, as titles and remarks are.
+    """
     with sheet._get_source() as source:  # In read-only mode openpyxl does not list merged ranges.
         ranges = [range_boundaries(found[1].decode()) for found in _MERGED.finditer(source.read())]
+    # For each row in which merged cells start: their columns, and the last row of each.
     starts: dict[int | None, dict[int, int]] = {}
     for left, top, _, bottom in ranges:
         if left and bottom and bottom != top:
             starts.setdefault(top, {})[left - 1] = bottom
+    # For each column with a merged cell that is still open: its last row and its value.
     merged: dict[int, tuple[int, Any]] = {}
     for number, row in enumerate(rows, 1):
-        if row and (merged := {at: (last, value) for at, (last, value) in merged.items() if last >= number}):
-            row = list(_resized(row, max(merged) + 1))
+        if row:  # An empty row stays empty.
+            merged = {at: (last, value) for at, (last, value) in merged.items() if last >= number}
+        if row and merged:
+            row = list(_padded(row, max(merged) + 1))
             for at, (_, value) in merged.items():
                 row[at] = value
         merged |= {at: (last, row[at]) for at, last in starts.get(number, {}).items() if at < len(row)}
         yield row
 
 
-def _resized(row: Row, width: int) -> Row:
+def _padded(row: Row, width: int) -> Row:
+    """Pad a row with None to `width` cells. An empty row stays empty."""
     return row if not row or len(row) >= width else [*row, *[None] * (width - len(row))]

@@ -1,4 +1,4 @@
-"""Results as an Excel workbook."""
+"""Write results as an Excel workbook."""
 
 import io
 import math
@@ -17,7 +17,10 @@ from mahal.tables.labels import label_values
 from mahal.tables.scratch import remove_abandoned_folders, scratch_folder, storage_error
 
 # Excel's own limits. The header takes a row.
-MOST_ROWS, MOST_COLUMNS, LONGEST_CELL, MOST_DIGITS = 2**20 - 1, 2**14, 32_767, 15
+MOST_ROWS = 2**20 - 1
+MOST_COLUMNS = 2**14
+LONGEST_CELL = 32_767
+MOST_DIGITS = 15
 # Each cell takes some microseconds, and about 50 bytes of a sheet that must stay under 2 GiB.
 MOST_CELLS = 25_000_000
 _NUMBER_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
@@ -25,6 +28,7 @@ _NARROWEST, _WIDEST = 11, 60
 
 
 def require_room(n_rows: int, n_columns: int) -> None:
+    """Raise if a sheet cannot hold a table of this shape."""
     if n_rows > MOST_ROWS or n_columns > MOST_COLUMNS or n_rows * n_columns > MOST_CELLS:
         raise TooLargeError(
             f"The result has {n_rows:,} rows of {n_columns:,} columns, and a workbook takes up to {MOST_ROWS:,} rows, "
@@ -51,10 +55,12 @@ def write_workbook(sheets: Mapping[str, Mapping[str, Column]]) -> bytes:
 
 
 def _write_sheet(book: Any, title: str, columns: Mapping[str, Column]) -> None:
-    """Each cell goes through the method of its type, since `write` would make formulas and links of text."""
-    names, n_rows = list(columns), max(map(len, columns.values()))
+    """Add a sheet. Each cell goes through the method of its type, as `write` makes formulas and links of text."""
+    names = list(columns)
+    n_rows = max(map(len, columns.values()))
     require_room(n_rows, len(names))
-    sheet, bold = book.add_worksheet(title), book.add_format({"bold": True})
+    sheet = book.add_worksheet(title)
+    bold = book.add_format({"bold": True})
     formats = {kind: book.add_format({"num_format": code}) for kind, code in _NUMBER_FORMATS.items()}
     for at, (name, column) in enumerate(columns.items()):
         sheet.set_column(at, at, _width(name, _values(column[:100])))
@@ -80,6 +86,7 @@ def _write_sheet(book: Any, title: str, columns: Mapping[str, Column]) -> None:
 
 
 def _values(column: Column) -> Iterator[Any]:
+    """Yield a column's cells as Python values, with dates and times typed where Excel can hold them."""
     if isinstance(column, Sequence):
         yield from column
         return
@@ -98,17 +105,18 @@ def _values(column: Column) -> Iterator[Any]:
 
 
 def _is_exact_number(value: object) -> bool:
+    """Tell whether a value is an integer or a decimal with no more digits than Excel keeps."""
     if isinstance(value, Decimal):
         return len(value.normalize().as_tuple().digits) <= MOST_DIGITS
     return isinstance(value, int) and abs(value) < 10**MOST_DIGITS
 
 
 def _is_excel_time(value: date | time | timedelta) -> bool:
-    """Excel shows a date before 1900 or a negative duration as ####."""
+    """Tell whether Excel can show a time. It shows a date before 1900 or a negative duration as ####."""
     return value.year >= 1900 if isinstance(value, date) else isinstance(value, time) or value >= timedelta()
 
 
 def _width(name: str, values: Iterable[Any]) -> int:
-    """With room for the filter's button. Excel rounds a float to fit."""
+    """Return a column's width in characters, with room for the filter's button. Excel rounds a float to fit."""
     lengths = (len(str(value)) for value in values if not isinstance(value, float))
     return min(max(_NARROWEST, len(name) + 2, *lengths) + 2, _WIDEST)

@@ -77,6 +77,7 @@ def _positions(table: Table, features: Sequence[str], what: str) -> list[int]:
     """Return each feature's position in the table, or all positions if there are no names to match."""
     if not (features and table.named):
         return list(range(len(table.names)))
-    if absent := [name for name in features if table.find(name) is None]:
+    absent = [name for name in features if table.find(name) is None]
+    if absent:
         raise InvalidOptionError(f"The {what} has no label {listed(absent)}. Label it with the features' names.")
     return table.require(features)

@@ -315,3 +315,9 @@ def test_a_pooled_fit_measures_its_own_rows_as_held_out_of_the_components(rng):
     new = score(own.model, draw(300))
     # Among 15 rows, the variance about their mean is 1 - 1/15, and that of a new row 1 + 1/15.
     assert np.median(own.q) == approx(np.median(new.q) * 14 / 16, rel=0.06)
+
+
+def test_fill_values_round_no_expected_value_away():
+    subspace = Subspace(np.array([10.0, 20.0]), np.ones(2), np.array([[0.6, 0.8]]), np.array([100.0]))
+    expected = predict_cells(subspace, np.array([[16, 1e300], [np.inf, np.inf]])).expected
+    assert expected == approx(np.array([[10, 20 + 6 * 48 / 37], [10, 20]]))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahal.arrays import Floats, Mask
+from mahal.covariance.screening import FILL_DEVIATIONS
 from mahal.densities.subspace.subspace import FARTHEST, Subspace
 
 # A cell is faulty when it is this many standard errors from its prediction.
@@ -37,12 +38,16 @@ class Predictions(NamedTuple):
 def predict_cells(subspace: Subspace, rows: Floats) -> Predictions:
     """Predict every cell of the (n, p) rows from the sound ones among the other cells of its row."""
     scaled = ((rows - subspace.mean) / subspace.scale).clip(-FARTHEST, FARTHEST)
-    is_in_band = _faulty_bands(subspace, scaled, subspace.split(rows).scores)
+    # Beside a fill value, the other cells would be lost to rounding.
+    spreads = np.sqrt(subspace.variances @ subspace.loadings**2 + 1)
+    is_fill = np.abs(scaled) > FILL_DEVIATIONS * spreads
+    scores = subspace.split(np.where(is_fill, np.nan, rows)).scores
+    is_barred = is_fill | _faulty_bands(subspace, np.where(is_fill, np.nan, scaled), scores)
     expected, errors = np.empty((2, *rows.shape))
     n_rows = max(BLOCK_SIZE // subspace.loadings.size, 1)
     for first in range(0, len(rows), n_rows):
         block = slice(first, first + n_rows)
-        expected[block], errors[block] = _without_faulty_cells(subspace, scaled[block], is_in_band[block])
+        expected[block], errors[block] = _without_faulty_cells(subspace, scaled[block], is_barred[block])
     return Predictions(subspace.mean + expected * subspace.scale, errors)
 
 
@@ -95,14 +100,14 @@ def _prior_precision(subspace: Subspace) -> Floats:
     return np.diag(1 / subspace.variances + 1e-12)
 
 
-def _without_faulty_cells(subspace: Subspace, scaled: Floats, is_in_band: Mask) -> tuple[Floats, Floats]:
-    """Return (n, p) predictions and errors of scaled rows, without their bands and, in steps, their worst cells."""
+def _without_faulty_cells(subspace: Subspace, scaled: Floats, is_barred: Mask) -> tuple[Floats, Floats]:
+    """Return (n, p) predictions and errors of scaled rows, without the barred cells and, in steps, the worst."""
     is_gap = np.isnan(scaled)
     is_faulty = np.zeros(scaled.shape, bool)
     expected, errors = np.empty((2, *scaled.shape))
     active = np.arange(len(scaled))
     for _ in range(MOST_STEPS):
-        is_left_out = is_gap[active] | is_in_band[active] | is_faulty[active]
+        is_left_out = is_gap[active] | is_barred[active] | is_faulty[active]
         expected[active], errors[active] = _leave_one_out(subspace, scaled[active], is_left_out)
         sizes = np.abs(errors[active])
         largest = sizes.max(axis=1, where=~is_left_out, initial=0)
@@ -110,7 +115,7 @@ def _without_faulty_cells(subspace: Subspace, scaled: Floats, is_in_band: Mask) 
         row_noise = np.maximum(_lower_quartiles(sizes, is_gap[active]) / NORMAL_LOWER_QUARTILE, 1)
         limits = np.maximum(FAULTY * row_noise, STEP_SHARE * largest)
         # Cells that were left out come back once they agree with the rest.
-        now_faulty = (sizes > limits[:, None]) & ~is_in_band[active]
+        now_faulty = (sizes > limits[:, None]) & ~is_barred[active]
         has_changed = (now_faulty != is_faulty[active]).any(axis=1)
         is_faulty[active] = now_faulty
         active = active[has_changed]

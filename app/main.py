@@ -1,4 +1,4 @@
-"""The ASGI app, for `uvicorn app.main:app`."""
+"""Provides the ASGI app, for `uvicorn app.main:app`."""
 
 from app.api.application import create_app
 from app.settings import Settings

@@ -1,4 +1,4 @@
-"""From bytes and options in text to a table and its complete options."""
+"""Turns bytes, and options given as text, into a table and its complete options."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -18,6 +18,7 @@ _COSTLY_OPTIONS = "explain", "rows", "format", "chart", "keep"
 
 
 def limits_of(settings: Settings) -> Limits:
+    """Return the limits on tables that these settings ask for."""
     return Limits(max_bytes=settings.max_body_bytes, max_cells=settings.max_cells)
 
 
@@ -30,7 +31,10 @@ def read(
     expected: Expected = ANY_TABLE,
     defaults: Defaults = (),
 ) -> tuple[Table, OptionsT]:
-    """`raw_options` are those given outside the body."""
+    """Return the table in `body`, and its options as an instance of `kind`.
+
+    `raw_options` are those given outside the body. `expected` says which columns a model takes as labels.
+    """
     options, how = _parsed(kind, raw_options, expected, defaults)
     table = read_table(body, media_type, how, limits)
     if table.body_options:
@@ -49,5 +53,6 @@ def read(
 def _parsed(
     kind: type[TableOptions], raw_options: RawOptions, expected: Expected, defaults: Defaults
 ) -> tuple[TableOptions, ReadOptions]:
+    """Return the options given outside the body, and how they say to read it."""
     options = kind.parse(raw_options, None, defaults)
     return options, read_options(options, expected)

@@ -1,4 +1,4 @@
-"""Settings, read from MAHAL_* environment variables. docs/deployment.md describes them."""
+"""Reads the settings from MAHAL_* environment variables. docs/deployment.md describes them."""
 
 from typing import Literal, Self
 
@@ -42,6 +42,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def from_environment(cls) -> Self:
+        """Read the settings, or raise an error that names the variable at fault."""
         try:
             return cls()
         except ValidationError as error:

@@ -1,1 +1,1 @@
-"""HTTP alone: routes, bodies, access, problems, metrics, the inference protocol and the web page."""
+"""Serves the library over HTTP: routes, access, worker processes, metrics, the inference protocol and the web page."""

@@ -37,6 +37,7 @@ The examples use a model named `example`, and work from top to bottom. If the se
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """Return the ASGI app, with its routes, its middleware and its OpenAPI document."""
     metrics = Metrics()
 
     @asynccontextmanager
@@ -84,7 +85,7 @@ async def _no_such_route(request: Request, error: HTTPException) -> Response:
 
 
 def _methods_at(request: Request, path: str) -> str:
-    """Starlette names only the methods of the first route at a path. Static files have no route."""
+    """List the methods served at a path. Starlette names only its first route's, and static files have no route."""
     routes = (each for each in request.app.routes if isinstance(each, Route) and each.path_regex.match(path))
     return ", ".join(sorted({method for route in routes for method in route.methods or ()} or {"GET", "HEAD"}))
 

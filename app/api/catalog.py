@@ -1,4 +1,4 @@
-"""Stored models."""
+"""Checks models' names, and prepares a model's document for the registry."""
 
 import re
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ _NAME = re.compile(NAME_PATTERN)
 
 
 def checked_name(name: str, noun: str = "model") -> str:
+    """Return the name, or raise if it cannot name a model or a stream."""
     if not _NAME.fullmatch(name):
         raise InvalidOptionError(
             f"{quoted(name)} cannot name a {noun}. Use up to 64 letters, digits, '_', '.' and '-', "
@@ -23,35 +24,33 @@ def checked_name(name: str, noun: str = "model") -> str:
 
 
 class Draft(NamedTuple):
-    """A model's document and summary, but for its name, version and date, and how many updates' versions stay."""
+    """A model's document and summary before it has a name, a version and a date.
+
+    `updates_kept` is how many of the versions that updates made are to stay, or None for all.
+    """
 
     content: bytes
     summary: dict[str, Any]
     updates_kept: int | None = None
 
     def finished(self, name: str, version: int) -> tuple[bytes, dict[str, Any]]:
-        """Other writers wait during this call, which is why the large part is already written."""
+        """Return the complete document and summary. Other writers wait meanwhile, so only the head is written here."""
         stamp = {"name": name, "version": version, "created_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
-        return b"".join(
-            [write_json(stamp).removesuffix(b"}"), b",", memoryview(self.content)[1:]]
-        ), stamp | self.summary
+        head = write_json(stamp).removesuffix(b"}")
+        rest = memoryview(self.content)[len(b"{") :]
+        return b"".join([head, b",", rest]), stamp | self.summary
 
 
 def draft_of(model: Model, before: Model | None = None) -> Draft:
-    """What would not load again is refused, so that it never takes the place of a working model.
+    """Return a model's draft. Refuse one that would not load again, lest it replace a working model.
 
     `before` is the stored model that this one is an update of.
     """
     content = {name: value for name, value in model.to_document().items() if name not in _STAMPED}
     summary = {name: content[name] for name in ("method", "n_rows", "alpha", "cutoff", "group_by")}
-    draft = Draft(
-        write_json(content),
-        summary
-        | {
-            "n_features": len(model.features),
-            "origin": {"action": model.origin.action, "version": model.origin.version},
-        },
-    )
+    summary["n_features"] = len(model.features)
+    summary["origin"] = {"action": model.origin.action, "version": model.origin.version}
+    draft = Draft(write_json(content), summary)
     try:
         _load_again(draft.content, model, before)
     except InvalidModelError as error:
@@ -62,7 +61,7 @@ def draft_of(model: Model, before: Model | None = None) -> Draft:
 
 
 def _load_again(content: bytes, model: Model, before: Model | None) -> None:
-    """The groups that an update has left alone are known to load."""
+    """Raise unless the document loads. Skip the groups that an update has left alone, which are known to."""
     if not before:
         Model.parse(content)
         return

@@ -1,4 +1,4 @@
-"""One JSON object a line, on standard error. Never a key, a query or a cell."""
+"""Logs one JSON object a line on standard error, and never a key, a query or a cell."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ def log(level: str, event: str, **fields: object) -> None:
 
 
 class RequestLog:
-    """The lines of one turn of the event loop are written together, as a write is a tenth of a short score."""
+    """Writes the lines of one turn of the event loop together, as a write is a tenth of a short score."""
 
     def __init__(self) -> None:
         self._lines: list[bytes] = []
@@ -33,7 +33,8 @@ class RequestLog:
         self._lines.append(_line("info", "request", fields))
 
     def _write(self) -> None:
-        lines, self._lines = self._lines, []
+        lines = self._lines
+        self._lines = []
         # A pipe keeps only short writes whole, and several workers may share it.
         for start in range(0, len(lines), LINES_AT_ONCE):
             sys.stderr.write(b"".join(lines[start : start + LINES_AT_ONCE]).decode())
@@ -44,7 +45,7 @@ def _line(level: str, event: str, fields: Mapping[str, object]) -> bytes:
 
 
 def trace(error: BaseException) -> dict[str, object]:
-    """Where an error came from. Its message is left out, as it may quote the caller's data."""
+    """Return an error's type and stack. Its message is left out, as it may quote the caller's data."""
     if isinstance(error, RemoteError):
         return dict(error.args[0])
     frames = traceback.extract_tb(error.__traceback__)

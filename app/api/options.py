@@ -1,4 +1,4 @@
-"""The options that only a service has: those about stored versions, lists and the formats of replies."""
+"""Declares the options that only a service has: those about stored versions, lists and the formats of replies."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -19,9 +19,9 @@ from mahal.options import (
     VersionOrAlias,
 )
 
-# Options that hold only beside others: none, those of groups, those of a method, and both.
-_OF_METHOD = "support_fraction", "search", "seed", "components"
-_DEPENDENT = (), ("pooled",), _OF_METHOD, ("pooled", *_OF_METHOD)
+# Some recorded options hold only beside others, which a refit may change. It tries dropping each of these sets in turn.
+_METHOD_OPTIONS = "support_fraction", "search", "seed", "components"
+_DEPENDENT = (), ("pooled",), _METHOD_OPTIONS, ("pooled", *_METHOD_OPTIONS)
 
 
 class VersionOptions(Options):
@@ -36,14 +36,18 @@ class RefitOptions(FitOptions, VersionOptions):
         fields: Mapping[str, Any] | None = None,
         defaults: Iterable[tuple[str, Any]] = (),
     ) -> Self:
-        """`defaults` are a stored version's. One that is sent empty lapses, and so do those that no longer apply."""
-        pairs = tuple(raw_options), tuple((fields or {}).items())
-        empty = {name for own in pairs for name, value in own if value in ("", None) and name in cls.model_fields}
-        raw, typed, kept = ([each for each in own if each[0] not in empty] for own in (*pairs, defaults))
-        for lapsed in _DEPENDENT:
+        """Parse the options over a stored version's `defaults`, less those that are sent empty or no longer apply."""
+        as_text = tuple(raw_options)
+        typed = dict(fields or {})
+        sent = (*as_text, *typed.items())
+        cleared = {name for name, value in sent if value in ("", None) and name in cls.model_fields}
+        as_text = tuple((name, text) for name, text in as_text if name not in cleared)
+        typed = {name: value for name, value in typed.items() if name not in cleared}
+        kept = [(name, value) for name, value in defaults if name not in cleared]
+        for dropped in _DEPENDENT:
             with suppress(InvalidOptionError):
-                return super().parse(raw, dict(typed), [each for each in kept if each[0] not in lapsed])
-        return super().parse(raw, dict(typed), kept)
+                return super().parse(as_text, typed, [(name, value) for name, value in kept if name not in dropped])
+        return super().parse(as_text, typed, kept)
 
 
 class StoredUpdateOptions(UpdateOptions):

@@ -1,4 +1,4 @@
-"""Parameters for the routes that FastAPI binds itself: those that take no table."""
+"""Declares the parameters of the routes that FastAPI binds itself, which are those that take no table."""
 
 from typing import Annotated
 
@@ -42,6 +42,7 @@ async def _cached(
 
 
 def _joined(request: Request, header: str) -> str:
+    """Return a header's value, which may have been sent on several lines."""
     return ",".join(request.headers.getlist(header))
 
 

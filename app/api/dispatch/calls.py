@@ -1,4 +1,4 @@
-"""One request on the event loop: its body, its model, and where its job runs."""
+"""Follows one request on the event loop: reads its body, finds its model, and runs its job."""
 
 import asyncio
 from collections.abc import Callable
@@ -26,12 +26,12 @@ from mahal.errors import UnreadableError
 from mahal.tables import NotPlainError, is_plain_arrow
 
 T = TypeVar("T")
-# Of a write that other processes keep coming before.
+# How often a write is tried while other processes keep writing first.
 MOST_ATTEMPTS = 100
 
 
 class Call(Request):
-    """It holds the body, and its share of the server's memory, until the answer is ready."""
+    """A request that holds its body, and its share of the server's memory, until the answer is ready."""
 
     def __init__(self, scope: Scope, receive: Receive) -> None:
         super().__init__(scope, receive)
@@ -43,8 +43,8 @@ class Call(Request):
         self.pieces: list[bytes] = []
         self.stream_state: StreamState | None = None
         self.has_left = False
-        self._asked: int | str | None = None
-        self._reserved = 0
+        self._asked_version: int | str | None = None
+        self._reserved_bytes = 0
         self._watcher: asyncio.Task[None] | None = None
 
     def header(self, name: bytes) -> str | None:
@@ -53,57 +53,58 @@ class Call(Request):
 
     @property
     def name(self) -> str:
-        name = self.scope["mahal.facts"]["model"] = checked_name(self.scope["path_params"]["name"])
+        """Return the model's name from the path, and note it for the log."""
+        name = checked_name(self.scope["path_params"]["name"])
+        self.scope["mahal.facts"]["model"] = name
         return name
 
     @property
     def expected(self) -> Expected:
+        """Return the versions that the conditional headers allow a write to follow."""
         return expected_by(self.header(b"if-match"), self.header(b"if-none-match"))
 
     async def stored(self, *, fresh: bool = False) -> Stored[Model]:
-        """The version that the path and the query name. `fresh` asks the database first."""
-        self._asked = _version_in(self.raw_options)
+        """Return the version that the path and the query name. `fresh` asks the database first."""
+        self._asked_version = _version_in(self.raw_options)
         if fresh:
-            return await run_in_threadpool(self.registry.get, self.name, self._asked, fresh=True)
-        return await self.runtime.find(self.name, self._asked)
+            return await run_in_threadpool(self.registry.get, self.name, self._asked_version, fresh=True)
+        return await self.runtime.find(self.name, self._asked_version)
 
     async def read_body(self) -> None:
+        """Receive the body into `pieces`, once, and count it against the server's memory."""
         if self.pieces:
             return
-        size, declared, has_more = 0, int(self.header(b"content-length") or 0), True
+        declared = int(self.header(b"content-length") or 0)
         self._reserve(declared)
+        size = 0
+        has_more = True
         while has_more:
-            message = await (self._receive_promptly() if self._reserved else self.receive())
+            message = await (self._receive_promptly() if self._reserved_bytes else self.receive())
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
-            self.pieces.append(piece := message.get("body", b""))
-            if (size := size + len(piece)) > declared:
+            piece = message.get("body", b"")
+            self.pieces.append(piece)
+            size += len(piece)
+            if size > declared:
                 self._reserve(size)
             has_more = message.get("more_body", False)
 
     async def run(self, work: Callable[[Job], T], stored: Stored[Model] | None = None, *, is_score: bool = False) -> T:
-        """Do the work in a worker process, unless it is a short score, whose time the trip would double."""
+        """Return the result of `work`. It runs in a worker process, unless it is a score that suits the server."""
         await self.read_body()
         sends_document = False
         while True:
             try:
-                job = self._job(stored)
-                if stored and is_score and suits_server(job, self.pieces):
-                    model = stored.loaded or await self.runtime.load(stored)
-                    place = place_score(job, self.pieces, model)
-                    if place != "worker":
-                        # Only its reader can tell that a body holds more than plain numbers. It then stops at once.
-                        with suppress(NotPlainError):
-                            return await self._run_in_server(work, job, model, in_thread=place == "thread")
-                return await self._run_in_worker(work, stored, sends_document, is_score)
+                return await self._run_once(work, stored, is_score, sends_document)
             except ModelNeededError as needed:
                 name, version = needed.args
                 if not (stored and (stored.name, stored.version) == needed.args):
-                    stored, self._asked = await self.runtime.find(name, version), version
+                    stored = await self.runtime.find(name, version)
+                    self._asked_version = version
                 sends_document = True
 
     def stop_on_hang_up(self) -> None:
-        """From now on, the request is cancelled if its client leaves. The body must have been read."""
+        """Cancel the request if its client leaves from now on. The body must have been read."""
 
         async def watch(request: "asyncio.Task[object] | None") -> None:
             while (await self.receive())["type"] != "http.disconnect":
@@ -115,22 +116,42 @@ class Call(Request):
         self._watcher = self._watcher or asyncio.create_task(watch(asyncio.current_task()))
 
     def count(self, n_rows: int, n_flagged: int) -> None:
+        """Add the scored and flagged rows to the metrics and to the request's log line."""
         model = self.scope["path_params"].get("name")
         self.runtime.metrics.count_rows(n_rows, n_flagged, model, self.registry.newest)
         self.scope["mahal.facts"].update(rows=n_rows, flagged=n_flagged)
 
     def release(self) -> None:
+        """Drop the body, and give back its share of the server's memory."""
         if self._watcher:
             self._watcher.cancel()
         self.pieces = []
-        self.runtime.capacity.free_bytes += self._reserved
+        self.runtime.capacity.free_bytes += self._reserved_bytes
 
     def _job(self, stored: Stored[Model] | None) -> Job:
-        alias = self._asked if isinstance(self._asked, str) else None
+        alias = self._asked_version if isinstance(self._asked_version, str) else None
         key = ModelKey(stored.name, stored.version, stored.token, alias) if stored else None
         return Job(
             self.scope["mahal.headers"], self.raw_options, self.runtime.limits, key=key, stream=self.stream_state
         )
+
+    async def _run_once(
+        self, work: Callable[[Job], T], stored: Stored[Model] | None, is_score: bool, sends_document: bool
+    ) -> T:
+        """Run the job in its place. A worker is sent a large model's document only if `sends_document`."""
+        job = self._job(stored)
+        if stored and is_score and suits_server(job, self.pieces):
+            model = stored.loaded or await self.runtime.load(stored)
+            place = place_score(job, self.pieces, model)
+            if place != "worker":
+                # Only its reader can tell that a body holds more than plain numbers. No row has been scored by then.
+                with suppress(NotPlainError):
+                    return await self._run_in_server(work, job, model, in_thread=place == "thread")
+                job = self._job(stored)
+        self.stop_on_hang_up()
+        if stored and (sends_document or len(stored.document) <= FREE_BYTES):
+            job.document = stored.document
+        return await self.runtime.run(work, job, self.pieces, is_score=is_score)
 
     async def _run_in_server(self, work: Callable[[Job], T], job: Job, model: Model, in_thread: bool) -> T:
         """Score plain numbers on the event loop or in a thread. Raise NotPlainError if the body holds anything else."""
@@ -150,15 +171,6 @@ class Call(Request):
         async with self.runtime.capacity.thread_for(sum(map(len, self.pieces))).turn():
             return await asyncio.to_thread(score)
 
-    async def _run_in_worker(
-        self, work: Callable[[Job], T], stored: Stored[Model] | None, sends_document: bool, is_score: bool
-    ) -> T:
-        self.stop_on_hang_up()
-        job = self._job(stored)
-        if stored and (sends_document or len(stored.document) <= FREE_BYTES):
-            job.document = stored.document
-        return await self.runtime.run(work, job, self.pieces, is_score=is_score)
-
     async def _receive_promptly(self) -> Message:
         try:
             async with asyncio.timeout(STALL_SECONDS):
@@ -167,12 +179,14 @@ class Call(Request):
             raise UnreadableError(f"The body stalled for {STALL_SECONDS} seconds. Send it again.") from None
 
     def _reserve(self, size: int) -> None:
+        """Raise the body's share of memory to `size` bytes, or refuse the request."""
         self.runtime.limits.check_bytes(size, "The body")
         if size > FREE_BYTES:
-            capacity, more = self.runtime.capacity, size - self._reserved
+            capacity = self.runtime.capacity
+            more = size - self._reserved_bytes
             capacity.require_room(more)
             capacity.free_bytes -= more
-            self._reserved = size
+            self._reserved_bytes = size
 
 
 @lru_cache(maxsize=256)

@@ -12,11 +12,14 @@ PIECE_BYTES = 2**20
 
 
 class Paced(Response):
-    """A large response, sent as fast as the client takes it and counted as buffered until then."""
+    """A large response, which is sent as fast as the client takes it and counts as buffered until then."""
 
     def __init__(self, response: Response, capacity: Capacity) -> None:
-        self.status_code, self.raw_headers, self.body = response.status_code, response.raw_headers, response.body
-        self.background, self._capacity = None, capacity
+        self.status_code = response.status_code
+        self.raw_headers = response.raw_headers
+        self.body = response.body
+        self.background = None
+        self._capacity = capacity
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         size = len(self.body)

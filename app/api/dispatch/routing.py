@@ -1,4 +1,4 @@
-"""Getting a request to its route with little ado, as scoring a row takes less time than FastAPI's own way there."""
+"""Takes a request to its route directly, as scoring a row takes less time than FastAPI's own way there."""
 
 from asyncio import CancelledError, current_task
 from collections.abc import Callable, Coroutine, Sequence
@@ -24,6 +24,7 @@ class CallRoute(APIRoute):
         return handle
 
     async def answer(self, scope: Scope, receive: Receive) -> Response:
+        """Return the endpoint's response, and release the request's body whatever happens."""
         call = Call(scope, receive)
         try:
             response: Response = await self.endpoint(call)
@@ -33,7 +34,8 @@ class CallRoute(APIRoute):
             hint = "If you sent a file with curl -d, it lost its line ends: use --data-binary."
             raise type(error)(f"{error} {hint}", error.places) from None
         except CancelledError:
-            if call.has_left and (task := current_task()) and not task.uncancel():
+            task = current_task()
+            if call.has_left and task and not task.uncancel():
                 raise ClientDisconnect from None
             raise
         finally:
@@ -42,6 +44,7 @@ class CallRoute(APIRoute):
 
 
 def _lost_line_ends(call: Call) -> bool:
+    """Return whether the body looks like a file that `curl -d` has joined into one line."""
     if call.header(b"content-type") != "application/x-www-form-urlencoded" or not call.pieces:
         return False
     return not call.pieces[0].startswith((b"[", b"{")) and not any(b"\n" in piece for piece in call.pieces)
@@ -54,12 +57,15 @@ class Shortcut:
     """
 
     def __init__(self, app: ASGIApp, routes: Sequence[CallRoute], gated: Callable[[ASGIApp], ASGIApp]) -> None:
-        self._app, self._routes, self._direct = app, routes, gated(_answer_directly)
+        self._app = app
+        self._routes = routes
+        self._direct = gated(_answer_directly)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") == "POST":
             for route in self._routes:
-                if match := route.path_regex.match(scope["path"]):
+                match = route.path_regex.match(scope["path"])
+                if match:
                     scope["mahal.match"] = route, match
                     return await self._direct(scope, receive, send)
         return await self._app(scope, receive, send)
@@ -67,5 +73,7 @@ class Shortcut:
 
 async def _answer_directly(scope: Scope, receive: Receive, send: Send) -> None:
     route, match = scope["mahal.match"]
-    scope["route"], scope["path_params"] = route, match.groupdict()
-    await (await route.answer(scope, receive))(scope, receive, send)
+    scope["route"] = route
+    scope["path_params"] = match.groupdict()
+    response = await route.answer(scope, receive)
+    await response(scope, receive, send)

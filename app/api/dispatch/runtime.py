@@ -1,4 +1,4 @@
-"""What one running server shares among its requests."""
+"""Holds what one running server shares among its requests."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -24,6 +24,8 @@ TRIAL_SECONDS = 5
 
 
 class Runtime:
+    """The registry, the worker processes, the lanes and the metrics of one server process."""
+
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self.metrics = metrics
         self.limits = limits_of(settings)
@@ -46,19 +48,21 @@ class Runtime:
         self._trial: asyncio.Task[int] | None = None
 
     def turn(self, subject: object) -> asyncio.Lock:
-        """A lock that lasts as long as anyone holds or awaits it."""
+        """Return the lock of a model or a stream. It lasts as long as anyone holds or awaits it."""
         return self._turns.setdefault(subject, asyncio.Lock())
 
     async def find(self, name: str, version: int | str | None) -> Stored[Model]:
+        """Return a stored version, from memory if it is there, and else from the database."""
         return self.registry.peek(name, version) or await run_in_threadpool(self.registry.get, name, version)
 
     async def run(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes], *, is_score: bool = False) -> T:
+        """Run a job in a worker process, once the lane for its size has room."""
         size = sum(map(len, body))
         lane = self.capacity.lane_for(size, is_score=is_score)
         return await self.capacity.run(lane, lambda: self._workers.start(work, job, body), size)
 
     async def load(self, stored: Stored[Model]) -> Model:
-        """A large document is parsed by a worker, as the parser would hold the GIL throughout."""
+        """Return a version's model. A worker parses a large document, as the parser holds the GIL throughout."""
         if len(stored.document) > FREE_BYTES:
             async with self.turn(stored.token):
                 if not stored.loaded:

@@ -1,4 +1,4 @@
-"""Who may do what. A route is closed unless it is named here."""
+"""Decides who may do what. A route is closed unless it is named here."""
 
 import ipaddress
 import re
@@ -33,6 +33,8 @@ _REMEDY = "To serve others, set MAHAL_API_KEY and send it as a bearer token, or 
 
 
 class Access:
+    """Checks requests against the keys, or with no key set, that they come from this machine."""
+
     def __init__(self, settings: Settings) -> None:
         self._mode = settings.auth
         self._api_key, self._score_key = (
@@ -40,6 +42,7 @@ class Access:
         )
 
     def check(self, method: str, path: str, headers: Mapping[bytes, bytes], client: str | None) -> None:
+        """Raise unless the request may be served. `client` is the caller's address."""
         if path in PROBES or self._mode == "off":
             return
         if self._api_key is None:
@@ -60,8 +63,9 @@ class Access:
             )
 
     def _require_local(self, headers: Mapping[bytes, bytes], client: str | None) -> None:
-        """Host and Origin stop a web page from reaching this service through its visitor's browser."""
-        host, origin = headers.get(b"host", b""), headers.get(b"origin")
+        """Raise unless the caller is local. Host and Origin stop a web page from calling through a browser."""
+        host = headers.get(b"host", b"")
+        origin = headers.get(b"origin")
         if not _RELAYED.isdisjoint(headers):
             raise ForbiddenError(f"With no key set, requests that come through a proxy are not served. {_REMEDY}")
         if self._mode != "host" and not (client and _is_loopback(client)):
@@ -73,12 +77,14 @@ class Access:
 
 
 def _suits_score_key(method: str, path: str) -> bool:
+    """Return whether the score key is enough for this request."""
     if _STREAMS.match(path):
         return method == "DELETE"  # A caller may reset a stream whose name it knows, but not learn the others' names.
     return method in ("GET", "HEAD") or (method == "POST" and path.endswith(_READING_POSTS))
 
 
 def who_is_served(settings: Settings) -> str:
+    """Say in a sentence who is served, for the start-up log."""
     if settings.auth == "off":
         return "Everyone, with no key, as MAHAL_AUTH is off."
     if settings.api_key:

@@ -1,4 +1,4 @@
-"""Taking a request's payload out of its HTTP wrapping."""
+"""Takes a request's payload out of its compression and its form."""
 
 import io
 from functools import partial
@@ -13,7 +13,7 @@ from mahal.tables import Limits, decompress
 
 
 class Payload(NamedTuple):
-    """`raw_options` are the other fields of a form, which count as options."""
+    """A table's bytes and media type. `raw_options` are the other fields of a form, which count as options."""
 
     body: bytes
     media_type: str | None
@@ -21,6 +21,7 @@ class Payload(NamedTuple):
 
 
 def unwrap(body: bytes, media_type: str | None, encoding: str | None, limits: Limits) -> Payload:
+    """Undo the Content-Encoding, and take the file out of a multipart form."""
     match encoding and encoding.strip().lower():
         case None | "" | "identity":
             pass

@@ -8,13 +8,13 @@ _ETAG = re.compile(r'"?(\d{1,18})"?')
 
 
 def expected_by(if_match: str | None, if_none_match: str | None = None) -> Expected:
-    """The versions that these headers allow a write to follow."""
+    """Return the versions that these headers allow a write to follow."""
     wanted = None if if_match is None else _versions_in(if_match)
     return wanted if if_none_match is None else Unless(unwanted_by(if_none_match), wanted)
 
 
 def unwanted_by(if_none_match: str) -> Versions:
-    """This header compares weakly (RFC 9110), and a proxy that compresses makes an ETag weak."""
+    """Return the versions that If-None-Match names. It compares weakly (RFC 9110), as a proxy may weaken an ETag."""
     return _versions_in(if_none_match.replace("W/", ""))
 
 

@@ -1,4 +1,4 @@
-"""Every request gets an id, an access check, a problem if it fails, a count and a log line."""
+"""Gives every request an id, an access check, a problem if it fails, a count and a log line."""
 
 import random
 import re
@@ -16,23 +16,33 @@ from app.settings import Settings
 from mahal.errors import MahalError
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
-_LISTS = b"if-match", b"accept", b"content-encoding"
+_LIST_HEADERS = b"if-match", b"accept", b"content-encoding"
 CLIENT_CLOSED = 499
 
 
 class Gate:
+    """The middleware that every request passes.
+
+    It adds two keys to the scope: `mahal.headers`, the headers by name, and `mahal.facts`, fields for the log line.
+    """
+
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
-        self._app, self._access, self._metrics = app, Access(settings), metrics
+        self._app = app
+        self._access = Access(settings)
+        self._metrics = metrics
         self._log = logs.RequestLog() if settings.log_requests else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        began, status = perf_counter(), 0
+        began = perf_counter()
+        status = 0
         facts: dict[str, object] = {}
-        headers = scope["mahal.headers"] = _by_name(scope["headers"])
+        headers = _by_name(scope["headers"])
+        scope["mahal.headers"] = headers
         scope["mahal.facts"] = facts
-        path, client = scope["path"].removeprefix(scope.get("root_path", "")), scope.get("client")
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        client = scope.get("client")
         request_id = headers.get(b"x-request-id")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
             request_id = b"%016x" % random.getrandbits(64)
@@ -58,7 +68,8 @@ class Gate:
             if not status:
                 detail = "The service failed. Report this with the log lines that hold this reply's X-Request-Id."
                 await problem(path, 500, "internal", detail)(scope, receive, send_stamped)
-        seconds, route = perf_counter() - began, getattr(scope.get("route"), "path", "other")
+        seconds = perf_counter() - began
+        route = getattr(scope.get("route"), "path", "other")
         self._metrics.count_request(scope["method"], route, status, seconds)
         if self._log and path not in PROBES:
             fields = {"method": scope["method"], "route": route, "status": status, "ms": round(seconds * 1000, 2)}
@@ -67,9 +78,9 @@ class Gate:
 
 
 def _by_name(lines: list[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
-    """A header that holds a list may be sent on several lines."""
+    """Return the headers by name, with the lines of a list joined."""
     headers = dict(lines)
     if len(headers) < len(lines):
-        for name in headers.keys() & _LISTS:
+        for name in headers.keys() & _LIST_HEADERS:
             headers[name] = b", ".join(value for own, value in lines if own == name)
     return headers

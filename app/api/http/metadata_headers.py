@@ -1,4 +1,4 @@
-"""A result's metadata as `X-Mahal-*` headers that any proxy passes on."""
+"""Writes a result's metadata as `X-Mahal-*` headers that any proxy passes on."""
 
 import json
 from collections.abc import Mapping, Sequence

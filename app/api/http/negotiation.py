@@ -23,7 +23,7 @@ SCORES_FORMATS = get_args(ScoresFormat)
 
 @lru_cache(maxsize=128)
 def negotiate(accept: str, offered: Collection[FormatT]) -> FormatT:
-    """The offered format that the Accept header likes best. The first wins a tie."""
+    """Return the offered format that the Accept header prefers. The first wins a tie."""
     ranges = _weights(accept)
     if ranges.get("*/*"):
         # Some HTTP libraries list pages and images by default, so with a wildcard those must be asked for by format.
@@ -32,11 +32,12 @@ def negotiate(accept: str, offered: Collection[FormatT]) -> FormatT:
 
 
 def chart_format(accept: str) -> Literal["svg", "png"]:
-    """`chart` asks for an image, so one that Accept does not mention will do, as the last choice."""
+    """Return a chart's format. `chart` asks for an image, so one that Accept omits will do as the last choice."""
     return _best(("svg", "png"), {"*/*": LEAST_WEIGHT / 2} | _weights(accept), accept)
 
 
 def _weights(accept: str) -> dict[str, float]:
+    """Return the weight `q` of each media range in an Accept header."""
     ranges: dict[str, float] = {}
     for item in (accept.lower().strip() or "*/*").split(","):
         media_range, *parameters = (part.strip() for part in item.split(";"))
@@ -47,14 +48,18 @@ def _weights(accept: str) -> dict[str, float]:
 
 
 def _best(offered: Collection[FormatT], ranges: Mapping[str, float], accept: str) -> FormatT:
-    def liking(name: str) -> float:
+    """Return the offered format of the highest weight, or raise if all have none."""
+
+    def weight_of(name: str) -> float:
         media_type = MEDIA_TYPES[name]
-        for closeness, each in enumerate((media_type, media_type.partition("/")[0] + "/*", "*/*")):
+        # The most specific range decides, and wins a tie against a format that only a wildcard covers.
+        for n_wildcards, each in enumerate((media_type, media_type.partition("/")[0] + "/*", "*/*")):
             if each in ranges:
-                return ranges[each] * (1 - closeness * 1e-6)
+                return ranges[each] * (1 - n_wildcards * 1e-6)
         return 0
 
-    if not liking(best := max(offered, key=liking)):
+    best = max(offered, key=weight_of)
+    if not weight_of(best):
         types = ", ".join(MEDIA_TYPES[name] for name in offered)
         raise NotAcceptableError(f"No format suits Accept {quoted(accept)}. Accept one of: {types}.")
     return best

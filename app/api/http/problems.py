@@ -1,4 +1,4 @@
-"""Errors as RFC 9457 problems."""
+"""Writes errors as RFC 9457 problems."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -28,10 +28,12 @@ STATUSES: dict[type[MahalError], int] = {
     errors.StorageError: 503,
 }
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 406: {"Vary": "Accept"}, 503: {"Retry-After": "2"}}
-MOST_PLACES, LONGEST_NAME = 5, 200
+MOST_PLACES = 5
+LONGEST_NAME = 200
 
 
 def refusal(path: str, error: MahalError) -> Response:
+    """Return the response to a request at `path` that raised this error."""
     status = STATUSES[type(error)]
     return problem(path, status, error.code, str(error), error.places, HEADERS.get(status))
 
@@ -44,6 +46,7 @@ def problem(
     places: Sequence[Place] = (),
     headers: Mapping[str, str] | None = None,
 ) -> Response:
+    """Return a problem's response. `places` are the cells at fault."""
     detail = _encodable(detail)
     if is_inference(path):
         # The inference protocol has its own form for errors, and its clients insist on it.

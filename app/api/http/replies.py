@@ -1,4 +1,4 @@
-"""Results as responses: which format, and with which headers."""
+"""Writes results as responses, with their headers."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from mahal.errors import TooLargeError
 from mahal.options import ScoresFormat
 
 # Reports and charts hold users' text, so nothing in them may run or load.
-INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+INERT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 MOST_REPLY_BYTES = 2**30
 
 
@@ -28,7 +28,7 @@ class Counted(NamedTuple):
 
     @classmethod
     def of(cls, response: Response, scores: Scores, is_streamed: bool) -> "Counted":
-        """A stream's repeated batch has been counted already."""
+        """Pair a response with the counts of its scores. A stream's repeated batch has been counted already."""
         if is_streamed and any(note.code == "repeated_batch" for note in scores.notes):
             return cls(response, 0, 0)
         return cls(response, scores.n_rows, scores.n_outliers)
@@ -36,7 +36,7 @@ class Counted(NamedTuple):
 
 @dataclass(eq=False)
 class FullScores(Result):
-    """For the Python client: a table form that has all that the JSON form has, for every row."""
+    """Scores as a table that has, for every row, all that the JSON form has. The Python client asks for it."""
 
     noun = Scores.noun
 
@@ -46,7 +46,8 @@ class FullScores(Result):
         return self.scores.to_document()
 
     def to_columns(self) -> dict[str, Any]:
-        columns, explained = self.scores.row_lists(), self.scores.explanations
+        columns = self.scores.row_lists()
+        explained = self.scores.explanations
         if self.scores.options.rows == "flagged":
             columns["reason"] = self.scores.reasons_by_row()
         if explained is not None:
@@ -64,7 +65,7 @@ class FullScores(Result):
 
 
 def reply(result: Result, form: ScoresFormat, in_pieces: bool = False) -> Response:
-    """`in_pieces` is for a thread of the server, which must not hold the GIL for long."""
+    """Return a result as a response. `in_pieces` is for a thread, which must not hold the GIL for long."""
     headers = None if form == "json" else _file_headers(result, form)
     body = tables.write_json(result.to_document(), in_pieces) if in_pieces and form == "json" else result.encode(form)
     if len(body) > MOST_REPLY_BYTES:
@@ -77,6 +78,7 @@ def reply(result: Result, form: ScoresFormat, in_pieces: bool = False) -> Respon
 
 
 def document_reply(stored: Stored[Model], status: int = 200) -> Response:
+    """Return a stored model's document, with its version as the ETag."""
     return Response(stored.document, status, {"etag": f'"{stored.version}"'}, MEDIA_TYPES["json"])
 
 
@@ -85,14 +87,12 @@ def json_reply(value: object) -> Response:
 
 
 def _file_headers(result: Result, form: ScoresFormat) -> dict[str, str]:
-    """A browser shows reports and charts, and saves the rest. The file's name holds none of the user's text."""
+    """Return headers that make a browser show reports and charts, and save the rest under a name of ours."""
     if form not in ("html", "svg", "png"):
         disposition = f'attachment; filename="{result.noun}.{form}"'
         return metadata_headers(result.metadata()) | {"content-disposition": disposition}
     headers = {"content-disposition": f'inline; filename="{"report" if form == "html" else "chart"}.{form}"'}
     # Swagger UI offers a download under that name only with this description. It shows a PNG as a picture.
-    return (
-        headers
-        if form == "png"
-        else headers | {"content-security-policy": INERT, "content-description": "File Transfer"}
-    )
+    if form != "png":
+        headers |= {"content-security-policy": INERT_POLICY, "content-description": "File Transfer"}
+    return headers

@@ -1,4 +1,4 @@
-"""A data frame in the Open Inference Protocol: one named input for each column."""
+"""Reads a data frame in the Open Inference Protocol, which has one named input for each column."""
 
 import struct
 from collections import Counter
@@ -18,22 +18,25 @@ _LENGTH = struct.Struct("<I")
 _MEASUREMENTS = ReadOptions(header=False)
 _LABELS = ReadOptions(header=False, verbatim=("x1",), all_verbatim=True)
 _NO_OPTIONS = TableOptions()
-# In the server's own process. An input or a cell of text takes up to 50 µs, so these take about 10 ms.
-_PLAIN_INPUTS = _PLAIN_TEXT_CELLS = 200
+# The server's own process reads at most this many. An input or a cell of text takes up to 50 µs, so about 10 ms.
+_PLAIN_INPUTS = 200
+_PLAIN_TEXT_CELLS = 200
 
 
 def read_frame(
     inputs: Sequence[Tensor], arrays: Sequence[bytes], raw: memoryview, model: Model, limits: Limits
 ) -> Table:
-    """`arrays` are the JSON inputs' data, and `raw` has that of the binary ones, end to end."""
+    """Return the inputs as a table. `arrays` are the JSON inputs' data, and `raw` the binary ones', end to end."""
     n_rows = _count_rows(inputs)
     limits.check_shape(n_rows, len(inputs))
     limits.check_plain(len(inputs), _PLAIN_INPUTS)
     limits.check_plain(n_rows * sum(each.datatype == "BYTES" for each in inputs), _PLAIN_TEXT_CELLS)
-    how, columns = read_options(_NO_OPTIONS, model.expected), []
+    how = read_options(_NO_OPTIONS, model.expected)
+    columns = []
     for tensor in inputs:
         reading = _LABELS if how.is_verbatim(tensor.name) else _MEASUREMENTS
-        if (array := tensor.array_among(arrays)) is not None:
+        array = tensor.array_among(arrays)
+        if array is not None:
             column = _from_json(array, reading, limits)
         else:
             size = (tensor.parameters or {}).get("binary_data_size")
@@ -41,7 +44,8 @@ def read_frame(
                 raise UnusableDataError(
                     f"The input {quoted(tensor.name)} has no data. Send `data`, or as many bytes as binary_data_size."
                 )
-            column, raw = _from_binary(raw[:size], tensor, n_rows), raw[size:]
+            column = _from_binary(raw[:size], tensor, n_rows)
+            raw = raw[size:]
         if column is not None and (tensor.parameters or {}).get("content_type") == "pd_json":
             # MLServer writes each cell of a column of Python objects as JSON text.
             column = _from_json(f"[{','.join(map(str, cells(column)))}]".encode(), reading, limits)
@@ -54,7 +58,8 @@ def read_frame(
         raise UnusableDataError(f"{len(raw):,} bytes belong to no input. Correct each input's binary_data_size.")
     table = Table.from_columns(columns, [each.name for each in inputs])
     # Inputs have no order, so they are never matched by position.
-    if absent := [name for name in model.features if not table.named or table.find(name) is None]:
+    absent = [name for name in model.features if not table.named or table.find(name) is None]
+    if absent:
         raise UnusableDataError(
             f"No input is named {listed(absent)}. Send an input for each of the model's features, "
             f"or one tensor of shape [-1, {len(model.features)}]."
@@ -63,6 +68,7 @@ def read_frame(
 
 
 def _count_rows(inputs: Sequence[Tensor]) -> int:
+    """Return the number of rows. Raise unless the inputs are columns of one length, with distinct names."""
     n_rows = inputs[0].shape[0]
     for tensor in inputs:
         if tensor.shape not in ([n_rows], [n_rows, 1]):
@@ -72,12 +78,14 @@ def _count_rows(inputs: Sequence[Tensor]) -> int:
             )
         if tensor.datatype != "BYTES" and tensor.datatype not in DTYPES:
             raise UnusableDataError(f"The datatype {quoted(tensor.datatype)} is not read. Send FP64, INT64 or BYTES.")
-    if repeated := [name for name, count in Counter(each.name for each in inputs).items() if count > 1]:
+    repeated = [name for name, count in Counter(each.name for each in inputs).items() if count > 1]
+    if repeated:
         raise UnusableDataError(f"Several inputs are named {listed(repeated)}. Give each its column's name.")
     return n_rows
 
 
 def _from_json(array: bytes, reading: ReadOptions, limits: Limits) -> "Column | None":
+    """Return a JSON array as a column, or None if it holds several."""
     table = read_table(array, "application/json", reading, limits)
     if not table.n_rows:
         return ()
@@ -85,6 +93,7 @@ def _from_json(array: bytes, reading: ReadOptions, limits: Limits) -> "Column | 
 
 
 def _from_binary(raw: memoryview, tensor: Tensor, n_rows: int) -> "Column | None":
+    """Return an input's bytes as a column, or None if they do not divide into cells."""
     if tensor.datatype != "BYTES":
         dtype = np.dtype(DTYPES[tensor.datatype])
         if len(raw) % dtype.itemsize:

@@ -1,4 +1,4 @@
-"""The Open Inference Protocol's request and reply."""
+"""Declares the Open Inference Protocol's request and reply."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Tensor(BaseModel):
     data: list[Any] | None = None
 
     def array_among(self, arrays: Sequence[bytes]) -> bytes | None:
-        """Its JSON data, once that has been cut out of the request and replaced by its position."""
+        """Return this tensor's JSON data, which was cut out of the request and replaced by its position in `arrays`."""
         return arrays[int(self.data[0])] if self.data and self.data[0] in range(len(arrays)) else None
 
 
@@ -49,6 +49,7 @@ class InferRequest(BaseModel):
 
     @property
     def options(self) -> dict[str, Any]:
+        """Return the parameters, less those that clients add by themselves."""
         given = self.parameters or {}
         return {name: value for name, value in given.items() if not _CLIENTS_OWN.fullmatch(name)}
 

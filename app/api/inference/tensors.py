@@ -1,4 +1,4 @@
-"""The Open Inference Protocol's tensors → Table, and Scores → tensors."""
+"""Turns the Open Inference Protocol's tensors into a table, and scores into tensors."""
 
 import re
 from math import prod
@@ -31,13 +31,16 @@ class Decoded(NamedTuple):
     raw: memoryview
 
     def table(self, model: Model, limits: Limits) -> Table:
-        inputs, p = self.request.inputs, len(model.features)
+        """Return the inputs as a table for this model, whether they are one matrix or a column each."""
+        inputs = self.request.inputs
+        p = len(model.features)
         if len(inputs) > 1 or (inputs[0].datatype == "BYTES" and p == 1):
             return read_frame(inputs, self.arrays, self.raw, model, limits)
         return _read_matrix(inputs[0], self.arrays, self.raw, p, limits)
 
 
 def decode(body: bytes, header_length: str | None, limits: Limits) -> Decoded:
+    """Split a body into its request and its data. `header_length` is the length of the JSON before any binary part."""
     if header_length is not None and not (header_length.isdecimal() and len(header_length) < 18):
         raise UnreadableError("Inference-Header-Content-Length is not a number. Give the length of the JSON part.")
     split = int(header_length or len(body))
@@ -47,14 +50,17 @@ def decode(body: bytes, header_length: str | None, limits: Limits) -> Decoded:
 
 
 def _read_matrix(tensor: Tensor, arrays: list[bytes], raw: memoryview, p: int, limits: Limits) -> Table:
-    """One tensor of any name, as rows of p features."""
+    """Read one tensor of any name as a table of shape (n, p)."""
     if tensor.datatype not in DTYPES:
         raise UnusableDataError(f"The datatype {quoted(tensor.datatype)} is not numeric. Send FP64 or FP32.")
-    shape = tensor.shape if len(tensor.shape) == 2 else [tensor.shape[0], 1] if p == 1 else [1, tensor.shape[0]]
+    shape = tensor.shape
+    if len(shape) == 1:  # A vector is a column for a model of one feature, and else one row.
+        shape = [shape[0], 1] if p == 1 else [1, shape[0]]
     if shape[1] != p:
         raise UnusableDataError(f"The input has shape {tensor.shape}, and the model takes [-1, {p}]. Send that shape.")
     limits.check_shape(*shape)
-    if (array := tensor.array_among(arrays)) is not None:
+    array = tensor.array_among(arrays)
+    if array is not None:
         table = read_table(array, "application/json", limits=limits)
         width = len(table.names) if table.n_rows else p
         cells = match_features(table, numbered(width)).values if width in (1, p) else None
@@ -67,21 +73,40 @@ def _read_matrix(tensor: Tensor, arrays: list[bytes], raw: memoryview, p: int, l
 
 
 def encode(scores: Scores, request: InferRequest, with_episodes: bool, in_pieces: bool) -> Response:
+    """Return the outputs that the request asks for, each of shape (n,), as JSON or as binary after the JSON."""
     offered = OUTPUTS if scores.t2 is None else PCA_OUTPUTS
-    if unknown := [each.name for each in request.outputs or () if each.name not in offered]:
+    unknown = [each.name for each in request.outputs or () if each.name not in offered]
+    if unknown:
         raise InvalidOptionError(f"There is no output {listed(unknown)}. Ask for {listed(offered)}.")
     values = {name: getattr(scores, name) for name in offered}
-    outputs, raws = [], []
+    outputs = []
+    binary_parts = []
     all_binary = (request.parameters or {}).get("binary_data_output")
     wanted = [(each.name, each.parameters) for each in request.outputs or ()]
     for name, parameters in wanted or [(name, None) for name in offered]:
         output: dict[str, Any] = {"name": name, "datatype": offered[name], "shape": [scores.n_rows]}
         if (parameters or {}).get("binary_data", all_binary):
-            raws.append(values[name].astype(DTYPES[offered[name]], copy=False).tobytes())
-            output["parameters"] = {"binary_data_size": len(raws[-1])}
+            binary_parts.append(values[name].astype(DTYPES[offered[name]], copy=False).tobytes())
+            output["parameters"] = {"binary_data_size": len(binary_parts[-1])}
         else:
             output["data"] = values[name]
         outputs.append(output)
+    reply: dict[str, Any] = {
+        "model_name": scores.model_name,
+        "model_version": str(scores.version),
+        "parameters": _reply_parameters(scores, request, with_episodes),
+    }
+    if request.id is not None:
+        reply["id"] = request.id
+    reply["outputs"] = outputs
+    head = write_json(reply, in_pieces)
+    if not binary_parts:
+        return Response(head, media_type="application/json")
+    return Response(b"".join([head, *binary_parts]), 200, {HEADER_LENGTH: str(len(head))}, "application/octet-stream")
+
+
+def _reply_parameters(scores: Scores, request: InferRequest, with_episodes: bool) -> dict[str, Any]:
+    """Return what the scores say of the whole batch, as the protocol's flat parameters."""
     facts: dict[str, Any] = {"alpha": scores.alpha, "cutoff": scores.cutoff}
     if scores.q_threshold is not None:
         facts |= {"threshold_squared": scores.threshold_squared, "q_threshold": scores.q_threshold}
@@ -93,18 +118,18 @@ def encode(scores: Scores, request: InferRequest, with_episodes: bool, in_pieces
         facts["stream_row"] = scores.stream_row
     if (request.parameters or {}).get("content_type") == "pd":
         facts["content_type"] = "pd"  # MLServer's codecs then decode the reply as a frame.
-    reply = {"model_name": scores.model_name, "model_version": str(scores.version), "parameters": facts}
-    head = write_json(reply | ({} if request.id is None else {"id": request.id}) | {"outputs": outputs}, in_pieces)
-    if not raws:
-        return Response(head, media_type="application/json")
-    return Response(b"".join([head, *raws]), 200, {HEADER_LENGTH: str(len(head))}, "application/octet-stream")
+    return facts
 
 
 def _without_arrays(text: bytes, limits: Limits) -> tuple[bytes, list[bytes]]:
-    """The JSON with each `data` array replaced by its position in a list of them, for the table reader."""
+    """Return the JSON with each `data` array replaced by its position in a list, and that list."""
     arrays: list[bytes] = []
-    rest, done = [], 0
-    while match := _DATA.search(text, done, done + LONGEST_ENVELOPE):
+    rest: list[bytes] = []
+    done = 0
+    while True:
+        match = _DATA.search(text, done, done + LONGEST_ENVELOPE)
+        if not match:
+            break
         if arrays:
             limits.check_shape(0, len(arrays) + 1)
         start = match.end() - 1
@@ -118,10 +143,11 @@ def _without_arrays(text: bytes, limits: Limits) -> tuple[bytes, list[bytes]]:
 
 
 def _end_of_values(text: bytes, start: int, limits: Limits) -> int:
-    """Where the next key begins or the object ends. Numbers are skipped with `find`, which is far faster."""
+    """Return where the next key begins or the object ends. Numbers are skipped with `find`, which is far faster."""
     stop = len(text)
     for mark in b'"}':
-        if (at := text.find(mark, start, stop)) >= 0:
+        at = text.find(mark, start, stop)
+        if at >= 0:
             stop = at
     if not text.startswith(b'"', stop) or _KEY.match(text, stop):
         return stop

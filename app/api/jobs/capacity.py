@@ -1,4 +1,4 @@
-"""How much work and how many bytes one server takes on. Past that it says so, rather than run out of memory."""
+"""Limits the work and the bytes that one server takes on. Past that it refuses, rather than run out of memory."""
 
 import asyncio
 import time
@@ -30,14 +30,17 @@ class Running(NamedTuple, Generic[T]):
 
 
 class Lane:
-    """Some jobs at a time, and a bounded queue of those that wait. A job may stay for `seconds` of CPU time.
+    """Admits some jobs at a time, and keeps a bounded queue of the others. A job may stay for `seconds` of CPU time.
 
     The queue is in order of arrival, to which each byte of a job's body adds `seconds_per_byte`.
     """
 
     def __init__(self, jobs: int, most_waiting: int, seconds: float | None = None, seconds_per_byte: float = 0) -> None:
-        self.jobs, self.seconds = jobs, seconds
-        self._n_free, self._most_waiting, self._seconds_per_byte = jobs, most_waiting, seconds_per_byte
+        self.jobs = jobs
+        self.seconds = seconds
+        self._n_free = jobs
+        self._most_waiting = most_waiting
+        self._seconds_per_byte = seconds_per_byte
         self._waiting: dict[asyncio.Event, float] = {}
 
     @property
@@ -46,6 +49,7 @@ class Lane:
 
     @asynccontextmanager
     async def turn(self, body_size: int = 0) -> AsyncIterator[None]:
+        """Wait for a place in the lane, and hold it during the block. Refuse if the queue is full."""
         called = asyncio.Event()
         if self.is_full and len(self._waiting) >= self._most_waiting:
             raise BusyError("Too many requests are waiting for their turn. Try again in a moment.")
@@ -70,26 +74,28 @@ class Lane:
 
 
 class Capacity:
-    """No size tells how long a job will take, so it is tried: one that overstays its lane is heavy.
+    """The lanes and the memory budget of one server. It is used on the event loop alone.
 
-    Used on the event loop alone.
+    No size tells how long a fit will take, so a job starts in the lane for its body, and is heavy if it overstays.
     """
 
     def __init__(self, settings: Settings) -> None:
+        most_waiting = 8 * settings.max_waiting_jobs  # In any lane but the heavy one.
         # The server's own threads for scores. A small body has its own, so that it never waits behind a batch.
-        self.small_thread = Lane(1, 8 * settings.max_waiting_jobs)
-        self.large_thread = Lane(1, 8 * settings.max_waiting_jobs)
-        self.small_scores = Lane(1, 8 * settings.max_waiting_jobs, seconds=0.1, seconds_per_byte=SMALL_SECONDS_PER_BYTE)
-        self.light = Lane(2, 8 * settings.max_waiting_jobs, seconds=0.5)
+        self.small_thread = Lane(1, most_waiting)
+        self.large_thread = Lane(1, most_waiting)
+        self.small_scores = Lane(1, most_waiting, seconds=0.1, seconds_per_byte=SMALL_SECONDS_PER_BYTE)
+        self.light = Lane(2, most_waiting, seconds=0.5)
         # Scores wait for these, so they have no time limit, and there are two lest one large model hold up the rest.
-        self.loads = Lane(2, 8 * settings.max_waiting_jobs)
+        self.loads = Lane(2, most_waiting)
         # Streams wait for the database in threads. A few keep it busy, and more would use up those of other requests.
-        self.streams = Lane(4, 8 * settings.max_waiting_jobs)
+        self.streams = Lane(4, most_waiting)
         self.heavy = Lane(settings.max_heavy_jobs, settings.max_waiting_jobs)
         self.free_bytes = max(settings.max_buffered_bytes, settings.max_body_bytes)
 
     @property
     def n_jobs(self) -> int:
+        """Return how many jobs can be in worker processes at once."""
         return self.small_scores.jobs + self.light.jobs + self.loads.jobs + self.heavy.jobs
 
     def require_room(self, size: int) -> None:
@@ -97,15 +103,17 @@ class Capacity:
             raise BusyError("Too many large requests are under way. Try again in a moment.")
 
     def thread_for(self, body_size: int) -> Lane:
+        """Return the lane of a score that runs in a thread of the server."""
         return self.small_thread if body_size <= FREE_BYTES else self.large_thread
 
     def lane_for(self, body_size: int, *, is_score: bool = False) -> Lane:
+        """Return the lane in which a worker's job starts."""
         if body_size > LIGHT_BYTES:
             return self.heavy
         return self.small_scores if is_score and body_size <= FREE_BYTES else self.light
 
     async def run(self, lane: Lane, start: Callable[[], Running[T]], body_size: int = 0) -> T:
-        """A job that overstays moves to the heavy lane. If that is full, it is stopped, and queues to start over."""
+        """Run a job in a lane. One that overstays moves to the heavy lane, or if that is full, queues to start over."""
         with ExitStack() as stack:
             async with lane.turn(body_size):
                 task, cpu_seconds = start()

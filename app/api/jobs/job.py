@@ -1,4 +1,4 @@
-"""A request as the function that answers it sees it: plain data, which can go to a worker process."""
+"""Holds a request as plain data, which can go to a worker process."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,11 +26,14 @@ class ModelKey(NamedTuple):
 
 
 class ModelNeededError(Exception):
-    """The job is to be run again, with the document of the model whose name and version these are."""
+    """Asks the server to send the job again with a model's document. Its arguments are the name and the version.
+
+    The server cannot know beforehand which models a worker holds, nor which one an unread body names.
+    """
 
 
 class StreamState(NamedTuple):
-    """`state` is None for a stream that has not begun."""
+    """A stream's name and stored state. The state is None if the stream has not begun."""
 
     name: str
     state: bytes | None
@@ -55,6 +58,7 @@ class Job:
 
     @property
     def state_size(self) -> int:
+        """Return the bytes of the stream's state, or 0 without one."""
         return len(self.stream.state or b"") if self.stream else 0
 
     def header(self, name: bytes) -> str | None:
@@ -62,6 +66,7 @@ class Job:
         return None if value is None else value.decode("latin-1")
 
     def model(self) -> Model:
+        """Return the job's model, or raise ModelNeededError if this worker neither holds it nor was sent it."""
         if self.loaded:
             return self.loaded
         assert self.key
@@ -74,7 +79,7 @@ class Job:
         return model
 
     def require_version(self, options: Options) -> None:
-        """A version in the body is known only once that has been read."""
+        """Raise ModelNeededError if the body names another version than the one that the job was sent with."""
         if (
             self.key
             and isinstance(options, VersionOptions)
@@ -83,7 +88,7 @@ class Job:
             raise ModelNeededError(self.key.name, options.version)
 
     def payload(self) -> tuple[bytes, str | None]:
-        """The body without its wrapping, and its media type. The other fields of a form join the options."""
+        """Return the body without its wrapping, and its media type. The other fields of a form join the options."""
         body, media_type, raw_options = unwrap(
             self.body, self.header(b"content-type"), self.header(b"content-encoding"), self.limits
         )
@@ -91,7 +96,7 @@ class Job:
         return body, media_type
 
     def table(self, kind: type[OptionsT], expected: Expected = ANY_TABLE) -> tuple[Table, OptionsT]:
-        """The posted table, and the options from the query, the form and the JSON body."""
+        """Return the posted table, and the options from the query, the form and the JSON body."""
         body, media_type = self.payload()
         table, options = read(body, media_type, kind, self.raw_options, self.limits, expected)
         self.require_version(options)

@@ -1,4 +1,4 @@
-"""The models that a worker process keeps between jobs, within a budget of memory."""
+"""Keeps a worker process's models between jobs, within a budget of memory."""
 
 import gc
 import sys
@@ -33,7 +33,9 @@ class ModelCache:
 
 def bytes_held(root: object) -> int:
     """Return the size of an object and of all the data that it refers to, with shared data counted once."""
-    seen, pending, total = set[int](), [root], 0
+    seen = set[int]()
+    pending = [root]
+    total = 0
     while pending:
         item = pending.pop()
         if id(item) in seen or isinstance(item, type | ModuleType | FunctionType):

@@ -1,4 +1,4 @@
-"""Files that carry a job to a worker process, and its result back. Where possible they are in memory.
+"""Carries a job to a worker process, and its result back, in files that are in memory where possible.
 
 The pool's own pipe is shared by all jobs and copies a body five times, so only a spool's address goes through it.
 """
@@ -24,6 +24,8 @@ STAMP = struct.Struct("qd")
 
 
 class Address(NamedTuple):
+    """Tells another process where a spool is."""
+
     path: str
     inode: int
 
@@ -40,7 +42,7 @@ class Address(NamedTuple):
 
 
 class Spool:
-    """After the stamp it holds a pickled value and then a body. The worker writes its pickled result over them."""
+    """A file that holds the stamp, a pickled value and a body. The worker's result replaces the last two."""
 
     def __init__(self) -> None:
         with ExitStack() as cleanup:

@@ -21,7 +21,7 @@ OUT_OF_MEMORY = "The request needs more memory than one job may take. Send fewer
 
 
 def prepare_worker(job_bytes: int) -> None:
-    """Runs in each new worker."""
+    """Set up a new worker's signals and priority, and limit its memory to `job_bytes`."""
     # systemd sends SIGTERM to every process of a service, and the server then waits for the jobs in flight.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_end_with_server, daemon=True).start()
@@ -39,8 +39,9 @@ def prepare_worker(job_bytes: int) -> None:
 
 
 def _end_with_server() -> None:
-    """A server that is killed cannot stop its workers."""
-    if server := multiprocessing.parent_process():
+    """Wait for the server to die, and then exit, since a server that is killed cannot stop its workers."""
+    server = multiprocessing.parent_process()
+    if server:
         server.join()
         remove_own_folders()
         remove_abandoned_folders()
@@ -48,7 +49,7 @@ def _end_with_server() -> None:
 
 
 def run_job(address: Address) -> int:
-    """Runs in a worker. Gives the size of the outcome, which is the job's result or its error."""
+    """Run the job in a spool, write its result or its error there, and return the size of that."""
     with address.open() as file:
         try:
             file.seek(STAMP.size)

@@ -1,4 +1,4 @@
-"""The processes that run jobs, so that a crash, a memory blow-up or a hang-up ends one request and no other."""
+"""Runs jobs in processes, so that a crash, a memory blow-up or a hang-up ends one request and no other."""
 
 import asyncio
 import concurrent.futures
@@ -31,7 +31,7 @@ PRELOADED = [
     "mahal.report.pictures",
     "mahal.tables.parquet",
     "mahal.tables.workbook",
-    "mahal.covariance.mcd",
+    "mahal.densities.gaussian.mcd.estimate",
 ]
 # Copying more than this takes longer than a hop to a thread.
 INLINE_BYTES = 256 * 1024
@@ -42,11 +42,12 @@ _LONGEST_SOCKET_FOLDER = 70
 
 
 class Workers:
-    """Used on the event loop alone."""
+    """A pool of worker processes that replaces itself if it breaks. It is used on the event loop alone."""
 
     def __init__(self, count: int, job_bytes: int) -> None:
         # One more stands in for a worker that is being replaced.
-        self._count, self._job_bytes = count + 1, job_bytes
+        self._count = count + 1
+        self._job_bytes = job_bytes
         self._spools: list[Spool] = []
         CONSTS.term_timeout = 0  # Workers ignore SIGTERM, so the pool goes straight on to SIGKILL.
         _choose_socket_folder()
@@ -65,6 +66,7 @@ class Workers:
         return pool
 
     def start(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes]) -> Running[T]:
+        """Send a job and its body to a worker, and return at once."""
         try:
             spool = self._spools.pop() if self._spools else Spool()
         except OSError as error:
@@ -80,11 +82,13 @@ class Workers:
         remove_abandoned_folders()
 
     async def _outcome(self, spool: Spool, work: Callable[[Job], T], job: Job, body: Sequence[bytes]) -> T:
+        """Write the job to the spool, wait for a worker, and return its result or raise its error."""
         body_size = sum(map(len, body))
         is_reusable = False
         try:
             await _copying(body_size + len(job.document) + job.state_size, spool.write, (work, job, body_size), body)
-            outcome: T | Exception = await _copying(await self._scheduled(spool.address), spool.read)
+            outcome_size = await self._scheduled(spool.address)
+            outcome: T | Exception = await _copying(outcome_size, spool.read)
             is_reusable = spool.is_in_memory  # Users' cells do not stay in the temporary folder.
         except OSError as error:
             raise storage_error("The request or its reply", error) from None
@@ -98,12 +102,13 @@ class Workers:
         return outcome
 
     async def _scheduled(self, address: Address) -> int:
+        """Wait for a worker to do the job in a spool, and return the size of its outcome."""
         pool = await self._ready()
         try:
             return await _while_active(pool, asyncio.wrap_future(pool.schedule(run_job, [address])))
         except ProcessExpired as death:
             logs.log("warning", "worker_died", exit_code=death.exitcode)
-            raise _blamed(death.exitcode) from None
+            raise _error_of_death(death.exitcode) from None
         except (BrokenProcessPool, RuntimeError):
             raise BusyError("The worker processes are being restarted. Try again in a moment.") from None
 
@@ -143,7 +148,7 @@ def _start_pool(method: str, count: int, job_bytes: int) -> ProcessPool:
 
 
 async def _while_active(pool: ProcessPool, job: "asyncio.Future[T]") -> T:
-    """A pool that breaks fails the jobs that it has begun, and forgets those that are still in its queue."""
+    """Await a job while its pool works. A pool that breaks forgets the jobs that are still in its queue."""
     try:
         while not (await asyncio.wait([job], timeout=1))[0]:
             if not pool.active:
@@ -154,6 +159,7 @@ async def _while_active(pool: ProcessPool, job: "asyncio.Future[T]") -> T:
 
 
 async def _copying(size: int, copy: Callable[..., T], *arguments: object) -> T:
+    """Call a function that copies `size` bytes, in a thread if they are many."""
     return copy(*arguments) if size <= INLINE_BYTES else await asyncio.to_thread(copy, *arguments)
 
 
@@ -170,7 +176,7 @@ def _choose_socket_folder() -> None:
 
 
 def _start_fork_server() -> None:
-    """It inherits this thread's blocked SIGTERM, and so outlives a stop of the whole group."""
+    """Start the fork server with SIGTERM blocked, so that it outlives a stop of the whole process group."""
     forkserver.set_forkserver_preload(PRELOADED)
     resource_tracker.ensure_running()  # First, as starting it unblocks the signal.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
@@ -185,7 +191,8 @@ def _stop(pool: ProcessPool) -> None:
     pool.join()
 
 
-def _blamed(exit_code: int) -> MahalError:
+def _error_of_death(exit_code: int) -> MahalError:
+    """Return the error that best explains a worker's death."""
     if exit_code == -9:  # SIGKILL, which is how the kernel frees memory.
         return TooLargeError(OUT_OF_MEMORY)
     if exit_code in (-signal.SIGTERM, _EXIT_UNKNOWN):

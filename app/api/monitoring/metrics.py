@@ -1,4 +1,4 @@
-"""Prometheus metrics. Models' names are the only labels that a caller chose."""
+"""Keeps the Prometheus metrics. Models' names are the only labels that a caller chose."""
 
 import os
 import threading
@@ -16,9 +16,10 @@ _SECONDS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 30)
 
 
 class Metrics:
-    """Several workers add up their counts through files in a temporary folder, which the system may clean.
+    """The counters of one server process.
 
-    A worker that loses its files makes new ones and counts from zero, as after a restart.
+    Several processes add up their counts through files in a temporary folder, which the system may clean. One that
+    loses its files makes new ones and counts from zero, as after a restart.
     """
 
     def __init__(self) -> None:
@@ -30,7 +31,8 @@ class Metrics:
         self._create()
 
     def _create(self) -> None:
-        self._registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self._registry = registry
         requests = Counter("mahal_requests", "Requests answered.", ["method", "route", "status"], registry=registry)
         seconds = Histogram(
             "mahal_request_duration_seconds",
@@ -39,7 +41,8 @@ class Metrics:
             buckets=_SECONDS,
             registry=registry,
         )
-        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
+        self._requests = cache(requests.labels)
+        self._seconds = cache(seconds.labels)
         self._scored = Counter("mahal_rows_scored", "Rows scored, by score, detect and infer.", registry=registry)
         self._flagged = Counter("mahal_rows_flagged", "Rows flagged as outliers.", registry=registry)
         # A histogram has no file until it has labels.
@@ -54,7 +57,7 @@ class Metrics:
         self._seconds(method, route).observe(seconds)
 
     def count_rows(self, scored: int, flagged: int, model: str | None, existing: Callable[[], Collection[str]]) -> None:
-        """`existing` gives the names of all the models, so that deleted ones can make room."""
+        """Count scored and flagged rows. `existing` gives all the models' names, so that deleted ones can make room."""
         self._keep_files()
         self._scored.inc(scored)
         if flagged:
@@ -63,7 +66,7 @@ class Metrics:
             self._models.add(model, scored, flagged, existing)
 
     def exposition(self, models: Collection[str] = ()) -> bytes:
-        """No model is named but these."""
+        """Return the metrics in Prometheus's text format, naming only these models."""
         try:
             return self._exposition(models)
         except (FileNotFoundError, ValueError):  # The folder was cleaned while it was being read.
@@ -78,6 +81,7 @@ class Metrics:
         return generate_latest(registry) + generate_latest(self._models.among(models))
 
     def _keep_files(self) -> None:
+        """Make this process's files anew if any has been deleted."""
         if not self._folder:
             return
         with self._renewal:
@@ -86,7 +90,7 @@ class Metrics:
                 self._create()
 
     def _renew_folder(self, folder: Path) -> None:
-        """If the folder cannot be had again, this worker reports its own counts alone."""
+        """Create the folder again. If that fails, this process reports its own counts alone."""
         with suppress(OSError):
             folder.mkdir(0o700, parents=True, exist_ok=True)
             # Its name is known by now, so another user may have taken it.
@@ -94,4 +98,5 @@ class Metrics:
                 # The old class holds the deleted files open.
                 values.ValueClass = values.MultiProcessValue()  # type: ignore[no-untyped-call]
                 return
-        self._folder, values.ValueClass = None, values.MutexValue
+        self._folder = None
+        values.ValueClass = values.MutexValue

@@ -1,4 +1,4 @@
-"""Rows scored and flagged for each model.
+"""Counts the rows that each model has scored and flagged.
 
 prometheus_client cannot drop a label from the files that workers share, so its series would pile up as models come
 and go. These counts have a fixed number of slots instead.
@@ -35,16 +35,19 @@ class Sums(NamedTuple):
 
 
 class ModelCounts:
-    """With a folder, each worker keeps its slots in a file there, and reports the sums over all the files."""
+    """Keeps a slot for each model. With a folder, each worker has a file there, and reports the sums over all files."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._folder, self._lock, self._next_sweep = folder, threading.Lock(), 0.0
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._next_sweep = 0.0
         self._slots = np.zeros(MOST_MODELS, _SLOT)
         if folder:
             file = folder / f"models_{os.getpid()}.counts"
             file.touch()  # It may be an ended worker's, whose counts must stay.
             self._slots = np.memmap(file, _SLOT, "r+", shape=MOST_MODELS)
-        self._scored, self._flagged = self._slots["scored"].data, self._slots["flagged"].data
+        self._scored = self._slots["scored"].data
+        self._flagged = self._slots["flagged"].data
         self._slot_of = {name.decode(): at for at, name in enumerate(self._slots["name"]) if name}
 
     def add(self, model: str, scored: int, flagged: int, existing: Callable[[], Collection[str]]) -> None:
@@ -55,11 +58,12 @@ class ModelCounts:
                 self._flagged[at] += flagged
 
     def among(self, models: Collection[str]) -> Sums:
-        """The counts of those of the models that have scored."""
+        """Return the counts of those of the models that have scored."""
         sums: dict[str, tuple[int, int]] = {}
         for slots in self._of_all_workers():
             for raw_name, scored, flagged in slots.tolist():
-                if (name := raw_name.decode()) in models:
+                name = raw_name.decode()
+                if name in models:
                     before = sums.get(name, (0, 0))
                     sums[name] = before[0] + scored, before[1] + flagged
         return Sums(sorted(sums.items())[:MOST_MODELS])
@@ -70,12 +74,14 @@ class ModelCounts:
         return [np.fromfile(file, _SLOT) for file in self._folder.glob("models_*.counts")]
 
     def _claim(self, model: str, existing: Callable[[], Collection[str]]) -> bool:
+        """Give a model a slot, if need be a deleted model's, and return whether there was one."""
         if len(self._slot_of) == MOST_MODELS and monotonic() >= self._next_sweep:
             self._next_sweep = monotonic() + SWEEP_SECONDS
             for deleted in self._slot_of.keys() - existing():
                 self._slots[self._slot_of.pop(deleted)] = b"", 0, 0
         if len(self._slot_of) == MOST_MODELS:
             return False
-        at = self._slot_of[model] = int(np.argmax(self._slots["name"] == b""))
+        at = int(np.argmax(self._slots["name"] == b""))
+        self._slot_of[model] = at
         self._slots["name"][at] = model.encode()
         return True

@@ -1,4 +1,4 @@
-"""The OpenAPI document: what FastAPI makes of the routes, completed by rules that hold for all of them."""
+"""Builds the OpenAPI document from what FastAPI makes of the routes, and from rules that hold for all of them."""
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
@@ -8,10 +8,10 @@ from app.api.openapi import outcomes
 from app.api.openapi.operations import NAME, Json, table_schemas
 from app.api.openapi.schemas import InferenceError, Problem
 
-# For the parameters that are required, so that "Try it out" works as it stands.
+# The required parameters have examples, so that "Try it out" works as it stands.
 EXAMPLES = {"name": NAME["example"], "stream": "line-1", "alias": "live", "version": 1, "last": 1}
 
-# In the order in which a newcomer needs them. The other routes follow under their own tags.
+# The sections are in the order in which a newcomer needs them. The other routes follow under their own tags.
 SECTIONS = {
     "Basics": ("detect", "fit", "score"),
     "Monitoring": ("drift", "update", "list_streams", "reset_stream"),
@@ -36,6 +36,7 @@ REQUEST_ID = {
 
 
 def document_of(app: FastAPI) -> Json:
+    """Return the app's OpenAPI document."""
     sections = {name: section for section, names in SECTIONS.items() for name in names}
     places = {name: at for at, name in enumerate(sections)}
     routes = [route for route in app.routes if isinstance(route, APIRoute)]
@@ -75,7 +76,7 @@ def document_of(app: FastAPI) -> Json:
 
 
 def _suit_generators(schema: Json, is_named: bool = True) -> None:
-    """The same constraints, in the forms that openapi-python-client reads rightly."""
+    """Rewrite a schema's constraints in place, in the forms that openapi-python-client reads rightly."""
     if not is_named:  # It names classes by their titles, and those of fields collide.
         schema.pop("title", None)
     if isinstance(schema.get("default"), dict):  # It would skip the model.

@@ -25,7 +25,7 @@ IF_MATCH: Json = {
     "schema": {"type": "string"},
 }
 BINARY = {"type": "string", "format": "binary"}
-_OF_NAMES = "columns", "features", "exclude", "keep", "axes"
+_COLUMN_LIST_OPTIONS = "columns", "features", "exclude", "keep", "axes"
 BASELINE = {
     "columns": ["flow", "pressure"],
     "data": [
@@ -38,11 +38,12 @@ NEW_ROWS = {"data": [{"flow": 30.5, "pressure": 4.07}, {"flow": 33.0, "pressure"
 
 
 def schema_named(name: str) -> Json:
+    """Return a reference to one of the document's schemas."""
     return {"$ref": f"#/components/schemas/{name}"}
 
 
 def table_body(example: Json) -> Json:
-    """A request body that is a table in any format. Client generators know only these three media types."""
+    """Describe a request body that is a table in any format. Client generators know only these three media types."""
     content = {
         "application/json": {"schema": schema_named("TableBody"), "example": example},
         "multipart/form-data": {"schema": schema_named("TableForm")},
@@ -63,7 +64,7 @@ def described(
     options: type[Options] | None = None,
     body: Json | None = None,
 ) -> Json:
-    """The arguments of a route's decorator."""
+    """Return the arguments of a route's decorator that describe its reply, parameters, options and body."""
     success: Json = {}
     if options and "format" in options.model_fields:
         formats = get_args(get_args(options.model_fields["format"].annotation)[0])
@@ -75,7 +76,7 @@ def described(
 
 
 def _query_parameters(options: type[Options]) -> list[Json]:
-    """Defaults are told in words, as Swagger UI would send them, and some conflict with other choices."""
+    """Describe options as query parameters. Defaults are told in words, as Swagger UI would send them."""
     parameters = []
     for name, field in options.model_json_schema()["properties"].items():
         kinds = [
@@ -85,7 +86,7 @@ def _query_parameters(options: type[Options]) -> list[Json]:
         ]
         schema: Json = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
         description = field["description"]
-        if name in _OF_NAMES:
+        if name in _COLUMN_LIST_OPTIONS:
             description += ' Put double quotes around a name that holds a comma: "Weight, kg".'
         if name == "chart" and "method" not in options.model_fields:  # It compares two fits, so only detect has it.
             schema["enum"].remove("dd")
@@ -94,7 +95,7 @@ def _query_parameters(options: type[Options]) -> list[Json]:
 
 
 def table_schemas() -> Json:
-    """The layouts share one array and one object, since a generated client tells alternatives apart by type alone."""
+    """Return the schemas of JSON tables. They share one array and one object, as generated clients go by type alone."""
     cell = {"type": ["number", "string", "boolean", "null"]}
     part = {"anyOf": [{"type": "array", "items": cell}, schema_named("Record"), cell]}
     return {

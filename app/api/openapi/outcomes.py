@@ -1,6 +1,6 @@
-"""What each route can answer, for the OpenAPI document.
+"""Describes what each route can answer.
 
-Its problems follow from what it takes. Its headers and examples are recorded from a running service, by
+A route's problems follow from what it takes. Its headers and examples are recorded from a running service, by
 `python -m tests.service.api.tour`.
 """
 
@@ -16,9 +16,9 @@ from mahal import errors
 from mahal.errors import MahalError
 
 RECORDED = Path(__file__).with_name("recorded.json")
-CREATING = "fit", "put_model"
+CREATING_ROUTES = "fit", "put_model"
 # The problems that a route's parameters and body do not tell.
-FURTHER: dict[str, list[type[MahalError]]] = {
+FURTHER_ERRORS: dict[str, list[type[MahalError]]] = {
     "put_model": [errors.InvalidModelError],
     **{name: [errors.BusyError, errors.StorageError] for name in ("ready", "server_ready")},
     "repository_index": [errors.StorageError],
@@ -42,6 +42,7 @@ METADATA = "With a table other than JSON: this part of the result, where it has 
 
 
 def responses(method: str, path: str, operation: Json) -> Json:
+    """Return an operation's responses by status: its success, and each refusal that it can give."""
     name = operation["operationId"]
     status, success = next(iter(operation["responses"].items()))
     recorded = _recorded()["replies"].get(name, {})
@@ -58,6 +59,7 @@ def responses(method: str, path: str, operation: Json) -> Json:
 
 
 def components() -> Json:
+    """Return the headers and the examples that the responses refer to."""
     values = _recorded()["headers"] | {name: text for each in problems.HEADERS.values() for name, text in each.items()}
     headers = {
         name: {"description": HEADERS.get(name, METADATA), "schema": {"type": "string"}, "example": value}
@@ -67,16 +69,18 @@ def components() -> Json:
 
 
 def _errors(method: str, path: str, operation: Json) -> list[type[MahalError]]:
-    name, parameters = operation["operationId"], _parameters(operation)
+    """List the errors that an operation can raise."""
+    name = operation["operationId"]
+    parameters = _parameters(operation)
     if path in PROBES:
-        return FURTHER.get(name, [])
+        return FURTHER_ERRORS.get(name, [])
     takes_bytes = "requestBody" in operation and "alias" not in parameters
     names_model = not parameters.isdisjoint({"name", "model"})
     applies: dict[type[MahalError], bool] = {
         errors.UnreadableError: takes_bytes,
         errors.UnauthenticatedError: path != "/metrics",
         errors.ForbiddenError: True,
-        errors.NotFoundError: names_model and name not in CREATING,
+        errors.NotFoundError: names_model and name not in CREATING_ROUTES,
         errors.NotAcceptableError: "format" in parameters,
         errors.StaleVersionError: "if-match" in parameters,
         errors.TooLargeError: takes_bytes,
@@ -86,7 +90,7 @@ def _errors(method: str, path: str, operation: Json) -> list[type[MahalError]]:
         errors.BusyError: takes_bytes,
         errors.StorageError: names_model or takes_bytes or "cursor" in parameters,
     }
-    return [error for error in applies if applies[error]] + FURTHER.get(name, [])
+    return [error for error in applies if applies[error]] + FURTHER_ERRORS.get(name, [])
 
 
 def _refusal(path: str, status: int, codes: list[str]) -> Json:

@@ -1,4 +1,4 @@
-"""The shapes of the JSON replies, for the OpenAPI document."""
+"""Declares the shapes of the JSON replies. The docstrings of these classes are part of the OpenAPI document."""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-"""The route that shows the page how a table is read. It is the page's own, and no part of the documented API."""
+"""Shows the page how a table is read. This route is the page's own, and no part of the documented API."""
 
 from dataclasses import asdict
 

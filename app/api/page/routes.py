@@ -1,4 +1,4 @@
-"""The web page at `/` and its files."""
+"""Serves the web page at `/` and its files."""
 
 import mimetypes
 from pathlib import Path

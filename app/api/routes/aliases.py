@@ -1,4 +1,4 @@
-"""Routes that name versions."""
+"""Defines the routes that give versions names."""
 
 from typing import Annotated
 
@@ -32,10 +32,11 @@ class AliasList(BaseModel):
 
 
 async def _target(request: Request) -> AliasTarget:
-    """Whatever the media type, as `curl -d` calls its JSON a form."""
+    """Read the body as JSON whatever its media type, as `curl -d` calls its JSON a form."""
     body = b""
     async for piece in request.stream():
-        if len(body := body + piece) > LONGEST_BODY:
+        body += piece
+        if len(body) > LONGEST_BODY:
             break
     try:
         return AliasTarget.model_validate_json(body)

@@ -1,4 +1,4 @@
-"""The route that measures rows against each other."""
+"""Defines the route that measures rows against each other."""
 
 from typing import Annotated
 
@@ -19,7 +19,7 @@ from mahal.pairwise import column_of_strings, pairwise_distances
 from mahal.tables.inputs import Expected
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute)
-MARKS = {"columns": ["maths", "physics"], "data": [[70, 65], [90, 95], [65, 60], [85, 90], [60, 75]]}
+EXAMPLE_TABLE = {"columns": ["maths", "physics"], "data": [[70, 65], [90, 95], [65, 60], [85, 90], [60, 75]]}
 
 
 class DistancesReply(Part):
@@ -32,7 +32,7 @@ class DistancesReply(Part):
     notes: list[NoteDocument]
 
 
-@router.post("/distances", **described(DistancesReply, options=MetricOptions, body=table_body(MARKS)))
+@router.post("/distances", **described(DistancesReply, options=MetricOptions, body=table_body(EXAMPLE_TABLE)))
 async def distances(call: Call) -> Response:
     """Measure the distances between all rows, or from each row to chosen ones. Nothing is stored."""
     return await call.run(_distances)
@@ -41,7 +41,8 @@ async def distances(call: Call) -> Response:
 def _distances(job: Job) -> Response:
     body, media_type = job.payload()
     table, options = read(body, media_type, MetricOptions, job.raw_options, job.limits)
-    if strings := column_of_strings(table, options):  # Only now is its name known, and its digits are text.
+    strings = column_of_strings(table, options)
+    if strings:  # Only now is its name known, and its digits are text.
         table, _ = read(body, media_type, MetricOptions, job.raw_options, job.limits, Expected(strings))
     form = options.format or negotiate(job.header(b"accept") or "", TABLE_FORMATS)
     if options.model is not None and not job.key:

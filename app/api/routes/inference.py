@@ -1,4 +1,4 @@
-"""The Open Inference Protocol (KServe V2) over REST, for clients of MLServer, KServe and Triton."""
+"""Serves the Open Inference Protocol (KServe V2) over REST, for clients of MLServer, KServe and Triton."""
 
 from typing import Annotated, Any
 
@@ -123,6 +123,7 @@ async def model_config(name: Name, runtime: Shared, version: PathVersion) -> Mod
 
 
 def _tensors_of(model: Model) -> tuple[list[TensorMetadata], list[TensorMetadata]]:
+    """Return the metadata of a model's inputs, and of its outputs."""
     outputs = messages.PCA_OUTPUTS if model.has_subspaces else messages.OUTPUTS
     return (
         [TensorMetadata(name="rows", datatype="FP64", shape=[-1, len(model.features)])],
@@ -137,7 +138,8 @@ async def infer(call: Call) -> Response:
 
 def _infer(job: Job) -> streams.Scored | streams.StreamName:
     assert job.key
-    model, (body, _) = job.model(), job.payload()
+    model = job.model()
+    body, _ = job.payload()
     decoded = tensors.decode(body, job.header(messages.HEADER_LENGTH.encode()), job.limits)
     options = InferParameters.parse(job.raw_options, decoded.request.options)
     job.require_version(options)
@@ -154,9 +156,12 @@ def _infer(job: Job) -> streams.Scored | streams.StreamName:
 
 
 def _infer_body() -> Json:
+    """Describe the request's body for the OpenAPI document, with its nested schemas written out."""
     schema: dict[str, Any] = messages.InferRequest.model_json_schema()
-    parts, fields = schema.pop("$defs"), schema["properties"]
-    fields["inputs"]["items"], fields["outputs"]["anyOf"][0]["items"] = parts["Tensor"], parts["RequestedOutput"]
+    parts = schema.pop("$defs")
+    fields = schema["properties"]
+    fields["inputs"]["items"] = parts["Tensor"]
+    fields["outputs"]["anyOf"][0]["items"] = parts["RequestedOutput"]
     content = {
         "application/json": {"schema": schema, "example": _EXAMPLE},
         "application/octet-stream": {"schema": BINARY},

@@ -1,4 +1,4 @@
-"""Routes that store models. Each is followed by its job."""
+"""Defines the routes that store models. Each is followed by its job."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -63,7 +63,8 @@ def _fit(job: Job) -> Draft:
 )
 async def refit(call: Call) -> Response:
     """Fit the next version with the options of the newest, or of `version`. Options that are sent override them."""
-    return await _store(call, call.name, await call.run(_refit, await call.stored(fresh=True)), call.expected)
+    stored = await call.stored(fresh=True)
+    return await _store(call, call.name, await call.run(_refit, stored), call.expected)
 
 
 def _refit(job: Job) -> Draft:
@@ -80,7 +81,8 @@ async def update(call: Call) -> Response:
     These models refuse, and need a refit: `pca`, pooled groups, `method=shrinkage`, and known parameters with no
     `n_rows`.
     """
-    name, expected = call.name, call.expected
+    name = call.name
+    expected = call.expected
     await call.read_body()
     call.stop_on_hang_up()
     # Updates of one model take turns within a process, so that only other processes can force a retry.
@@ -89,14 +91,16 @@ async def update(call: Call) -> Response:
             newest = await run_in_threadpool(call.registry.get, name, fresh=True)
             check_expected(name, newest.version, expected)
             with suppress(StaleVersionError):
-                return await _store(call, name, await call.run(_update, newest), {newest.version})
+                draft = await call.run(_update, newest)
+                return await _store(call, name, draft, {newest.version})
     raise BusyError(f"Model {quoted(name)} keeps being changed by others. Try again.")
 
 
 def _update(job: Job) -> Draft:
     model = job.model()
     table, options = job.table(StoredUpdateOptions, model.expected)
-    return catalog.draft_of(model.update(table, options), model)._replace(updates_kept=options.keep_versions)
+    draft = catalog.draft_of(model.update(table, options), before=model)
+    return draft._replace(updates_kept=options.keep_versions)
 
 
 @router.put("/{name}", **described(ModelDocument, status=201, parameters=_WRITE, body=_DOCUMENT))
@@ -119,12 +123,15 @@ def _import(name: str, job: Job) -> Draft:
 
 
 async def _store(call: Call, name: str, draft: Draft, expected: Expected) -> Response:
+    """Store a draft as the model's next version, and return its document."""
+
     def build(version: int) -> tuple[bytes, dict[str, Any]]:
         if call.has_left:  # It may have waited long for other writers.
             raise ClientDisconnect
         return draft.finished(name, version)
 
     stored = await run_in_threadpool(call.registry.add, name, build, expected=expected, updates_kept=draft.updates_kept)
-    response, root = document_reply(stored, 201), call.scope.get("root_path", "")
+    response = document_reply(stored, 201)
+    root = call.scope.get("root_path", "")
     response.headers["location"] = f"{root}{router.prefix}/{stored.name}?version={stored.version}"
     return response

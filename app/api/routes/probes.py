@@ -1,4 +1,4 @@
-"""Routes for orchestrators and Prometheus."""
+"""Defines the routes for orchestrators and Prometheus."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse

@@ -1,4 +1,4 @@
-"""The pages that show the OpenAPI document."""
+"""Serves the pages that show the OpenAPI document."""
 
 from pathlib import Path
 

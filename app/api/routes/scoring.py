@@ -1,4 +1,4 @@
-"""Routes that judge rows. Each is followed by its job."""
+"""Defines the routes that judge rows. Each is followed by its job."""
 
 from fastapi import APIRouter, Response
 
@@ -84,6 +84,7 @@ def _whiten(job: Job) -> Response:
 
 
 def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
+    """Return the reply's format, from the options or else from the Accept header."""
     if options.format:
         return options.format
     accept = job.header(b"accept") or ""

@@ -1,4 +1,4 @@
-"""Streams: scores that go on from the rows before, which the registry keeps."""
+"""Scores batches that go on from the rows before, which the registry keeps, and defines the streams' own routes."""
 
 from collections.abc import Callable
 from typing import Annotated, NamedTuple, TypeVar
@@ -30,7 +30,7 @@ class Scored(NamedTuple):
 
 
 class StreamName(NamedTuple):
-    """What a job gives in place of scores if the body names a stream whose state the job was not sent."""
+    """The name of a stream that a job found in the body. The job then needs that stream's state before it can score."""
 
     name: str
 
@@ -66,14 +66,16 @@ async def answer_score(call: Call, work: ScoreJob) -> Response:
 
 async def _advance(call: Call, stream: str, work: ScoreJob) -> Response:
     """Score a batch from the stream's state and store the next state. If another came between, start over."""
-    name, stored = call.name, await call.stored()
+    name = call.name
+    stored = await call.stored()
     checked_name(stream, "stream")
     await call.read_body()
     call.stop_on_hang_up()
     # A stream's batches take turns within a process, so that only other processes can force a retry.
     async with call.runtime.turn((name, stream)):
         for _ in range(MOST_ATTEMPTS):
-            call.stream_state = StreamState(stream, await _in_turn(call, call.registry.streams.read, name, stream))
+            state = await _in_turn(call, call.registry.streams.read, name, stream)
+            call.stream_state = StreamState(stream, state)
             scored = await call.run(work, stored, is_score=True)
             assert isinstance(scored, Scored)
             if await _in_turn(call, _store, call, call.stream_state, scored):
@@ -83,12 +85,13 @@ async def _advance(call: Call, stream: str, work: ScoreJob) -> Response:
 
 
 async def _in_turn(call: Call, action: Callable[..., T], *arguments: object) -> T:
+    """Call the database in a thread, once the streams' lane has room."""
     async with call.runtime.capacity.streams.turn():
         return await run_in_threadpool(action, *arguments)
 
 
 def _store(call: Call, before: StreamState, after: Scored) -> bool:
-    """The rows are counted here, since a hang-up cancels the request but not this thread."""
+    """Store the next state, unless another came between. Count the rows here, as no hang-up cancels this thread."""
     if call.has_left:
         raise ClientDisconnect
     is_stored = call.registry.streams.swap(call.name, after.version, before.name, before.state, after.state)

@@ -1,4 +1,4 @@
-"""Routes that list, export and delete stored models."""
+"""Defines the routes that list, export and delete stored models."""
 
 from typing import Annotated
 
@@ -23,7 +23,8 @@ def list_models(page: Paging, runtime: Shared) -> Page:
 @router.get("/{name}", response_model=ModelDocument)
 async def get_model(name: Name, which: Version, cached: Cached, runtime: Shared) -> Response:
     """The model document, which is also the export."""
-    reply = document_reply(stored := await runtime.find(name, which.version))
+    stored = await runtime.find(name, which.version)
+    reply = document_reply(stored)
     return Response(None, 304, {"etag": reply.headers["etag"]}) if is_among(stored.version, cached) else reply
 
 

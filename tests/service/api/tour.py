@@ -137,7 +137,7 @@ def tour(keyless_server):
         for route in routes:
             for meant, changes in bad_requests(route):
                 note(route, route.send(server, **changes), meant)
-                if route.name in outcomes.CREATING:  # Put back what a request may have changed.
+                if route.name in outcomes.CREATING_ROUTES:  # Put back what a request may have changed.
                     server.http.delete("/api/v1/models/valve")
                     routes[0].send(server)
             note(route, route.send(keyless_server, {"origin": "https://other.example"}), "forbidden")

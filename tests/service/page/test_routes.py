@@ -20,7 +20,8 @@ def test_the_page_covers_no_other_path(server):
 
 
 def test_scripts_keep_their_media_type_whatever_the_system_says():
-    code = "import mimetypes as m; m.add_type('text/plain', '.js'); import app.api.page.routes; print(m.guess_type('a.js')[0])"
+    code = "import mimetypes as m; m.add_type('text/plain', '.js'); import app.api.page.routes"
+    code += "; print(m.guess_type('a.js')[0])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).strip() == "text/javascript"
 
 

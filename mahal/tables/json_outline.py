@@ -38,7 +38,7 @@ _PLACEHOLDER = secrets.token_hex(8)
 
 
 class WrongGuessError(Exception):
-    """The document is not laid out as it seemed, or is not valid."""
+    """Says that the document is not laid out as it seemed, or is not valid."""
 
 
 @dataclass

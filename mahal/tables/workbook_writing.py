@@ -17,22 +17,22 @@ from mahal.tables.labels import label_values
 from mahal.tables.scratch import remove_abandoned_folders, scratch_folder, storage_error
 
 # Excel's own limits. The header takes a row.
-MOST_ROWS = 2**20 - 1
-MOST_COLUMNS = 2**14
+MOST_SHEET_ROWS = 2**20 - 1
+MOST_SHEET_COLUMNS = 2**14
 LONGEST_CELL = 32_767
 MOST_DIGITS = 15
 # Each cell takes some microseconds, and about 50 bytes of a sheet that must stay under 2 GiB.
-MOST_CELLS = 25_000_000
+MOST_SHEET_CELLS = 25_000_000
 _NUMBER_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 _NARROWEST, _WIDEST = 11, 60
 
 
 def require_room(n_rows: int, n_columns: int) -> None:
     """Raise if a sheet cannot hold a table of this shape."""
-    if n_rows > MOST_ROWS or n_columns > MOST_COLUMNS or n_rows * n_columns > MOST_CELLS:
+    if n_rows > MOST_SHEET_ROWS or n_columns > MOST_SHEET_COLUMNS or n_rows * n_columns > MOST_SHEET_CELLS:
         raise TooLargeError(
-            f"The result has {n_rows:,} rows of {n_columns:,} columns, and a workbook takes up to {MOST_ROWS:,} rows, "
-            f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. "
+            f"The result has {n_rows:,} rows of {n_columns:,} columns, and a workbook takes up to "
+            f"{MOST_SHEET_ROWS:,} rows, {MOST_SHEET_COLUMNS:,} columns and {MOST_SHEET_CELLS:,} cells. "
             "Use rows=flagged, keep fewer columns, or use format=csv."
         )
 

@@ -203,7 +203,7 @@ def test_what_excel_cannot_hold_is_text():
 def test_excels_limits(monkeypatch):
     with pytest.raises(errors.TooLargeError, match=r"'long'.*32,767"):
         MODEL.score({"a": [0], "b": [0], "long": ["x" * 32_768]}, keep="all").encode("xlsx")
-    monkeypatch.setattr(workbook_writing, "MOST_ROWS", 4)
+    monkeypatch.setattr(workbook_writing, "MOST_SHEET_ROWS", 4)
     with pytest.raises(errors.TooLargeError, match="rows=flagged"):
         MODEL.score(ROWS).encode("xlsx")
 

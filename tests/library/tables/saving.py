@@ -1,4 +1,4 @@
-"""Tables as files, and back."""
+"""Save tables as files in each format, and read them back."""
 
 import io
 import tempfile
@@ -58,7 +58,8 @@ def statistical(frame: Any, suffix: str, **options: Any) -> bytes:
     import pyreadstat  # It is an extra.
 
     with tempfile.TemporaryDirectory() as folder:
-        getattr(pyreadstat, f"write_{suffix}")(frame, path := Path(folder, "table"), **options)
+        path = Path(folder, "table")
+        getattr(pyreadstat, f"write_{suffix}")(frame, path, **options)
         return path.read_bytes()
 
 

@@ -1,4 +1,4 @@
-"""What other programs put into valid files."""
+"""Test reading what other programs put into valid binary files."""
 
 import datetime
 import io
@@ -60,7 +60,8 @@ def test_periods_in_a_process_that_has_not_registered_their_type():
 
 @pytest.mark.parametrize("is_inline", [False, True])
 def test_a_workbook_s_escaped_characters_are_decoded(is_inline):
-    with xlsxwriter.Workbook(file := io.BytesIO(), {"constant_memory": is_inline}) as book:
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"constant_memory": is_inline}) as book:
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, ["site", "flow\r\nrate", "Head_x0020_m"])
         for row in range(1, 9):
@@ -73,7 +74,8 @@ def test_a_workbook_s_escaped_characters_are_decoded(is_inline):
 def test_strict_open_xml(rows):
     usual, strict = "http://schemas.openxmlformats.org/{}/2006/", "http://purl.oclc.org/ooxml/{}/"
     source = zipfile.ZipFile(io.BytesIO(xlsx(data=[["flow", "head"], *rows.tolist()])))
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
         for name in source.namelist():
             text = source.read(name).decode()
             for part in "spreadsheetml", "officeDocument":

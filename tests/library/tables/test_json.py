@@ -60,7 +60,7 @@ def test_every_shape_gives_the_same_table(rows: Any, form: str, gaps: bool) -> N
 
 @pytest.fixture(scope="module")
 def many():
-    """Rows that fill several pieces in every form."""
+    """Give rows that fill several pieces in every form."""
     rows = np.random.default_rng(0).normal(size=(20_000, 2)).round(9)
     rows[5::7000, 0] = np.nan
     return rows

@@ -1,4 +1,4 @@
-"""Where the table is in a file. Most layouts are tried as CSV and as a workbook."""
+"""Test finding where the table is in a file. Most layouts are tried as CSV and as a workbook."""
 
 import csv
 import io
@@ -15,7 +15,8 @@ from tests.library.tables.saving import codes, features, npy, saved, xlsx
 
 
 def as_csv(rows):
-    csv.writer(file := io.StringIO()).writerows(rows)
+    file = io.StringIO()
+    csv.writer(file).writerows(rows)
     return file.getvalue().encode()
 
 

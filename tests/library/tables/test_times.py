@@ -173,7 +173,8 @@ def workbook(**columns):
     book = openpyxl.Workbook()
     for row in [list(columns), *zip(*columns.values(), strict=True)]:
         book.active.append(row)
-    book.save(file := io.BytesIO())
+    file = io.BytesIO()
+    book.save(file)
     return file.getvalue()
 
 

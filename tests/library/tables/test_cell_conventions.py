@@ -1,4 +1,4 @@
-"""Codes, limits, date parts and marks in cells, and what a model remembers of them."""
+"""Test codes, limits, date parts and marks in cells, and what a model remembers of them."""
 
 import numpy as np
 import pandas as pd

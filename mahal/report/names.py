@@ -1,4 +1,4 @@
-"""Long names, shortened so that they still differ."""
+"""Shorten long names so that they still differ."""
 
 import re
 from collections import Counter, defaultdict
@@ -12,14 +12,14 @@ _SHARED_LETTERS = re.compile(r"[^\W_]{0,6}\Z")
 
 
 def abridged(names: Iterable[str], room: int) -> dict[str, str]:
-    """Each name in about `room` letters. Those that would look alike show where they differ, or else a number."""
+    """Map each name to about `room` letters. Those that would look alike show where they differ, or else a number."""
     short = {name: legible(name, room) for name in names}
-    alike = defaultdict(list)
+    names_by_text = defaultdict(list)
     for name, text in short.items():
-        alike[text].append(name)
-    for own in alike.values():
-        if len(own) > 1:
-            short |= _by_difference(own, room)
+        names_by_text[text].append(name)
+    for alike in names_by_text.values():
+        if len(alike) > 1:
+            short |= _by_difference(alike, room)
     counts = Counter(short.values())
     return {
         name: text if counts[text] == 1 else f"{legible(name, room - 4)} #{place}"
@@ -28,15 +28,18 @@ def abridged(names: Iterable[str], room: int) -> dict[str, str]:
 
 
 def _by_difference(names: list[str], room: int) -> dict[str, str]:
-    start = _shared(names)
-    end = _shared([name[start:][::-1] for name in names])
-    edge = room // 5
-    head = names[0][:start] if start <= edge else f"{names[0][:edge]}…"
-    tail = names[0][len(names[0]) - end :] if end <= edge else f"…{names[0][-edge:]}"
-    rest = room - len(head) - len(tail)
-    return {name: legible(head) + legible(name[start : len(name) - end], rest) + legible(tail) for name in names}
+    """Shorten names by cutting the beginning and the ending that they share."""
+    n_leading = _shared_length(names)
+    n_trailing = _shared_length([name[n_leading:][::-1] for name in names])
+    most_shared = room // 5
+    first = names[0]
+    head = first[:n_leading] if n_leading <= most_shared else f"{first[:most_shared]}…"
+    tail = first[len(first) - n_trailing :] if n_trailing <= most_shared else f"…{first[-most_shared:]}"
+    middle_room = room - len(head) - len(tail)
+    middles = {name: name[n_leading : len(name) - n_trailing] for name in names}
+    return {name: legible(head) + legible(middle, middle_room) + legible(tail) for name, middle in middles.items()}
 
 
-def _shared(names: list[str]) -> int:
-    """How many letters they all begin with, up to the word in which they differ."""
+def _shared_length(names: list[str]) -> int:
+    """Count the letters that all names begin with, up to the word in which they differ."""
     return len(_SHARED_LETTERS.sub("", commonprefix(names)))  # noqa: RUF071

@@ -1,10 +1,22 @@
-"""The charts' colours, and what each becomes on a dark screen."""
+"""Name the charts' colours, and say what each becomes on a dark screen."""
 
-PAPER, INK, MUTED, GREY, RULE, SHADE = "#ffffff", "#1c2430", "#566070", "#7d8796", "#dfe3e8", "#f1f3f6"
-# From Okabe and Ito's palette.
-BLUE, VERMILION = "#0072b2", "#d55e00"
-PALE_BLUE, PALE_VERMILION = "#66aad1", "#e69e66"
-BAND, STRETCH, EPISODE, STUCK = "#3d94c6", "#fbe9c6", "#f8dcc6", "#e3d7f0"
+PAPER = "#ffffff"  # The background.
+INK = "#1c2430"  # Text and cutoffs.
+MUTED = "#566070"  # Remarks, axes and guides.
+GREY = "#7d8796"  # The distance over time.
+RULE = "#dfe3e8"  # Grid lines and borders.
+SHADE = "#f1f3f6"  # The logarithmic tail of an axis.
+
+# Normal rows are blue and flagged ones vermilion, from Okabe and Ito's palette. They are pale where they are crowded.
+BLUE = "#0072b2"
+VERMILION = "#d55e00"
+PALE_BLUE = "#66aad1"
+PALE_VERMILION = "#e69e66"
+
+BAND = "#3d94c6"  # The usual range in a profile.
+STRETCH = "#fbe9c6"  # The columns in which a profile deviates.
+EPISODE = "#f8dcc6"  # An episode on a timeline.
+STUCK = "#e3d7f0"  # An episode of a frozen sensor.
 
 DARK = {
     PAPER: "#14181f",

@@ -1,4 +1,4 @@
-"""What a chart shows, in the data's own units."""
+"""Describe what each kind of chart shows, in the data's own units and without drawing it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -10,7 +10,10 @@ Clock = Literal["dates", "day"] | None
 
 
 class Axis(NamedTuple):
-    """`usual` is the range that stays in view, on a linear scale, however far some values lie."""
+    """The (n,) values along one axis, which are whole numbers if it `counts`.
+
+    `usual` is the range that stays in view, on a linear scale, however far some values lie.
+    """
 
     label: str
     values: Floats
@@ -19,7 +22,7 @@ class Axis(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """`name` goes in the legend, and `tag` beside the curve's highest point."""
+    """A line over a scatter plot. Its `name` goes in the legend, and its `tag` beside its highest point."""
 
     name: str
     stroke: Stroke
@@ -29,7 +32,10 @@ class Curve(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    """A point for each row that has both values. `farthest` rows are never thinned, and `tags` name the first few."""
+    """A plot with a point for each row that has both values.
+
+    The `farthest` rows are never thinned away, and `tags` name the first few of them.
+    """
 
     title: str
     remark: str
@@ -42,12 +48,16 @@ class Scatter(NamedTuple):
 
 
 class Bar(NamedTuple):
+    """One bar, with its `name` above it and its `detail` beside it."""
+
     name: str
     detail: str
     length: float
 
 
 class Bars(NamedTuple):
+    """A bar chart. Its `label` says what the lengths measure."""
+
     title: str
     remark: str
     label: str
@@ -56,7 +66,7 @@ class Bars(NamedTuple):
 
 
 class Lane(NamedTuple):
-    """A line over time, which NaN breaks. That of the distance has a `cutoff`."""
+    """A line over time, which NaN breaks. The distance's lane has a `cutoff`."""
 
     x: Floats
     y: Axis
@@ -64,7 +74,7 @@ class Lane(NamedTuple):
 
 
 class Span(NamedTuple):
-    """An episode. The worst has the `rank` 1."""
+    """The stretch of time that an episode takes. The worst has the `rank` 1."""
 
     start: float
     end: float
@@ -73,7 +83,7 @@ class Span(NamedTuple):
 
 
 class Track(NamedTuple):
-    """One machine, with its first and last time as `limits`."""
+    """One machine's lanes and episodes, with its first and last time as `limits`."""
 
     name: str
     limits: tuple[float, float]
@@ -82,7 +92,11 @@ class Track(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """With a `clock`, times are seconds from 1970 or from the first midnight. Otherwise they are plain numbers."""
+    """A plot of each machine's distance and sensors over time.
+
+    Times are seconds from 1970 if the `clock` is "dates", or from the first midnight if it is "day". With no clock,
+    they are plain numbers.
+    """
 
     title: str
     remark: str
@@ -92,7 +106,7 @@ class Timeline(NamedTuple):
 
 
 class Banded(NamedTuple):
-    """A value for each column, and the `band` from `low` to `high` in which it usually lies."""
+    """The (p,) values of a row, and the band from `low` to `high` in which they usually lie. `band` is its name."""
 
     label: str
     values: Floats
@@ -102,7 +116,11 @@ class Banded(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """One row across its columns. `numbers` are their names, if those make an axis. `stretch` has two positions."""
+    """A plot of one row across its columns.
+
+    `numbers` are the columns' names as numbers, if those make an axis, as wavelengths do. `stretch` has the positions
+    of the first and the last column to highlight.
+    """
 
     title: str
     remark: str

@@ -1,4 +1,4 @@
-"""The report's style sheet, and how a content security policy names it."""
+"""Build the report's style sheet, and the hash by which a content security policy allows it."""
 
 from base64 import b64encode
 from hashlib import sha256
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mahal.report import palette
 
+# report.css reads these colours as variables.
 _NAMED = {
     "paper": palette.PAPER,
     "ink": palette.INK,
@@ -27,4 +28,5 @@ STYLE = (
     f"@media screen and (prefers-color-scheme: dark) {{\n:root {{ color-scheme: dark; {_DARK}}}\n{_DARK_CHARTS}}}\n"
     f"{Path(__file__).with_name('report.css').read_text('utf-8')}"
 )
-STYLE_SOURCE = f"'sha256-{b64encode(sha256(STYLE.encode()).digest()).decode()}'"
+_DIGEST = sha256(STYLE.encode()).digest()
+STYLE_SOURCE = f"'sha256-{b64encode(_DIGEST).decode()}'"

@@ -1,4 +1,4 @@
-"""From bytes and options in text to a table and its complete options."""
+"""Turns bytes, and options given as text, into a table and its complete options."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -14,9 +14,11 @@ OptionsT = TypeVar("OptionsT", bound=TableOptions)
 RawOptions = tuple[tuple[str, str], ...]
 # Pairs of a name and a typed value.
 Defaults = tuple[tuple[str, Any], ...]
+_COSTLY_OPTIONS = "explain", "rows", "format", "chart", "keep"
 
 
 def limits_of(settings: Settings) -> Limits:
+    """Return the limits on tables that these settings ask for."""
     return Limits(max_bytes=settings.max_body_bytes, max_cells=settings.max_cells)
 
 
@@ -29,14 +31,19 @@ def read(
     expected: Expected = ANY_TABLE,
     defaults: Defaults = (),
 ) -> tuple[Table, OptionsT]:
-    """`raw_options` are those given outside the body."""
+    """Return the table in `body`, and its options as an instance of `kind`.
+
+    `raw_options` are those given outside the body. `expected` says which columns a model takes as labels.
+    """
     options, how = _parsed(kind, raw_options, expected, defaults)
     table = read_table(body, media_type, how, limits)
     if table.body_options:
-        options = kind.parse(raw_options, table.body_options, defaults)
-    if keep := options.__dict__.get("keep"):
-        if limits.plain_only:
+        # The server has chosen where to score by the query alone.
+        if limits.plain_only and any(table.body_options.get(name) for name in _COSTLY_OPTIONS):
             raise NotPlainError
+        options = kind.parse(raw_options, table.body_options, defaults)
+    keep = options.__dict__.get("keep")  # Only some kinds have it, and getattr is slow on a miss.
+    if keep:
         verbatim = replace(how, verbatim=keep, all_verbatim=True)
         table = with_kept(table, keep, lambda: read_table(body, media_type, verbatim, limits))
     return table, options  # type: ignore[return-value]
@@ -46,5 +53,6 @@ def read(
 def _parsed(
     kind: type[TableOptions], raw_options: RawOptions, expected: Expected, defaults: Defaults
 ) -> tuple[TableOptions, ReadOptions]:
+    """Return the options given outside the body, and how they say to read it."""
     options = kind.parse(raw_options, None, defaults)
     return options, read_options(options, expected)

@@ -3,13 +3,15 @@ import os
 import resource
 import tempfile
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-from app.api import workers
-from app.api.jobs import Job
-from app.api.spools import Spool
+from app.api.jobs import workers
+from app.api.jobs.job import Job
+from app.api.jobs.spools import Spool
+from app.api.jobs.worker_process import run_job
 from mahal.errors import BusyError
 from mahal.tables import Limits
 
@@ -51,8 +53,13 @@ def test_a_worker_refuses_a_body_that_has_lost_its_end(on_disk):
     spool = Spool()
     spool.write((repr, Job({}, (), Limits()), 8), [b"1,2\n3,4\n"])
     os.truncate(spool.address.path, Path(spool.address.path).stat().st_size - 4)
-    workers._run(spool.address)
+    run_job(spool.address)
     assert isinstance(spool.read(), BusyError)
+
+
+def test_the_preloaded_modules_exist():
+    """The fork server skips one that is missing in silence, and each worker then imports it anew."""
+    assert [name for name in workers.PRELOADED if not find_spec(name)] == []
 
 
 def test_a_pool_that_failed_to_start_is_a_refusal_and_is_tried_again(monkeypatch):

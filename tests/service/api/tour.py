@@ -10,8 +10,8 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 
-from app.api import outcomes
-from app.api.openapi import BASELINE
+from app.api.openapi import outcomes
+from app.api.openapi.operations import BASELINE
 from tests.servers import Server, ok
 
 KEY, SCORE_KEY, MOST_BYTES = "write", "score", 2**20
@@ -137,7 +137,7 @@ def tour(keyless_server):
         for route in routes:
             for meant, changes in bad_requests(route):
                 note(route, route.send(server, **changes), meant)
-                if route.name in outcomes.CREATING:  # Put back what a request may have changed.
+                if route.name in outcomes.CREATING_ROUTES:  # Put back what a request may have changed.
                     server.http.delete("/api/v1/models/valve")
                     routes[0].send(server)
             note(route, route.send(keyless_server, {"origin": "https://other.example"}), "forbidden")

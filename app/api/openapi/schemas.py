@@ -1,0 +1,184 @@
+"""Declares the shapes of the JSON replies. The docstrings of these classes are part of the OpenAPI document."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from mahal.document.schema import Action, GroupLabel, ModelDocument, NoteDocument, Part
+from mahal.options import Cutoff
+
+
+class ProblemPlace(Part):
+    row: int | None
+    column: str | None
+
+
+class Problem(Part):
+    """RFC 9457. `type` is stable, and `detail` names the cause and the remedy."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[ProblemPlace] | None = None
+
+
+class InferenceError(Part):
+    """The inference protocol's own form of a problem."""
+
+    error: str
+
+
+class Cause(Part):
+    name: str
+    value: Annotated[float | None, Field(description="Null if it is infinite.")]
+    expected: Annotated[float | None, Field(description="The value that the row's other features suggest.")]
+    usual: Annotated[float | None, Field(description="The feature's value in a typical row.")]
+    contribution: Annotated[float | None, Field(description="The fall in d² if this feature had that value.")]
+
+
+class RowExplanation(Part):
+    row: int
+    reason: str
+    causes: Annotated[list[str], Field(description="The features that the reason names, the main one first.")]
+    joint: Annotated[bool, Field(description="No one feature accounts for the row, so the reason gives usual values.")]
+    stretch: Annotated[
+        list[str] | None,
+        Field(description="From a pca model: the first and last of the columns that are off together."),
+    ] = None
+    features: list[Cause]
+
+
+class Episode(Part):
+    """A stretch of flagged rows. In a stream, its rows count from the stream's first."""
+
+    first_row: int
+    last_row: int
+    start: Annotated[str | float | None, Field(description="The time of the first row. Null without `time`.")]
+    end: str | float | None
+    n_flagged: int
+    peak_row: int
+    peak_distance: float | None
+    features: Annotated[list[Cause], Field(description="At the peak, the largest contribution first.")]
+    open: Annotated[bool, Field(description="It may go on in the next batch.")]
+    kind: Literal["deviation", "frozen"]
+    reason: str
+    group: GroupLabel | None = None
+
+
+class ScoresReply(Part):
+    """Rows count from 0, in input order. A row that cannot be scored has nulls."""
+
+    model: str | None
+    version: int | None
+    alpha: float
+    cutoff: Cutoff
+    threshold: Annotated[float | None, Field(description="For complete rows. Null when each group has its own.")]
+    threshold_squared: float | None
+    q_threshold: Annotated[float | None, Field(description="From a pca model without groups: the cutoff of `q`.")] = (
+        None
+    )
+    n_rows: int
+    n_outliers: int
+    outliers: list[int]
+    row: Annotated[list[int] | None, Field(description="With `rows`, the rows that the lists below hold.")] = None
+    id: list[Any] | None = None
+    group: list[GroupLabel | None] | None = None
+    distance: list[float | None]
+    distance_squared: list[float | None]
+    p_value: list[float | None]
+    is_outlier: list[bool | None]
+    t2: Annotated[list[float | None] | None, Field(description="From a pca model: d² within the components.")] = None
+    q: Annotated[list[float | None] | None, Field(description="From a pca model: the squared residual off them.")] = (
+        None
+    )
+    lof: list[float | None] | None = None
+    source_row: Annotated[list[int] | None, Field(description="With the skipped empty rows counted, if any.")] = None
+    reason: Annotated[list[str] | None, Field(description="With rows=flagged, why each row is flagged.")] = None
+    kept: Annotated[dict[str, list[Any]] | None, Field(description="The columns that `keep` asks for.")] = None
+    explanations: list[RowExplanation] | None = None
+    episodes: Annotated[list[Episode] | None, Field(description="From a series model.")] = None
+    stream_row: Annotated[int | None, Field(description="How many rows the stream had before this batch.")] = None
+    fit: ModelDocument | None = None
+    notes: list[NoteDocument]
+
+
+class WhitenedReply(Part):
+    columns: list[str]
+    data: list[list[float | None]]
+    notes: list[NoteDocument]
+
+
+class FeatureMove(Part):
+    name: str
+    mean_shift: Annotated[float | None, Field(description="In the model's standard deviations.")]
+    spread_ratio: float | None
+    movement: float | None
+
+
+class DriftTests(Part):
+    """The p-value of each part of the test."""
+
+    mean: float
+    covariance: float
+    outliers: float
+
+
+class DriftReport(Part):
+    drifted: bool
+    p_value: float
+    kl_divergence: Annotated[float | None, Field(description="Of the batch from the model, in nats. Null if infinite.")]
+    n_rows: int
+    tests: DriftTests
+    features: list[FeatureMove]
+
+
+class GroupDrift(DriftReport):
+    group: GroupLabel
+
+
+class DriftReply(DriftReport):
+    model: str
+    version: int
+    alpha: float
+    groups: list[GroupDrift] | None = None
+    notes: list[NoteDocument]
+
+
+class OriginSummary(Part):
+    action: Action
+    version: Annotated[int | None, Field(description="The one that was refitted, updated or restored.")]
+
+
+class ModelSummary(Part):
+    origin: OriginSummary | None = None
+    name: str
+    version: int
+    created_at: str
+    method: str
+    n_features: int
+    n_rows: int | None
+    alpha: float
+    cutoff: Cutoff
+    group_by: str | None
+
+
+class SummaryPage(Part):
+    items: list[ModelSummary]
+    next: str | None
+
+
+class StreamSummary(Part):
+    name: str
+    used_at: Annotated[str, Field(description="The time of its last batch, from which its expiry counts.")]
+    bytes: int
+
+
+class StreamPage(Part):
+    items: list[StreamSummary]
+    next: str | None
+
+
+class Health(Part):
+    status: str
+    database: str | None = None

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
+from mahal.arrays import Floats
 from mahal.client.transport import Transport
 from mahal.explain.explanations import Explanations
 from mahal.keywords import (

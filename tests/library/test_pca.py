@@ -65,8 +65,8 @@ def test_about_alpha_of_clean_rows_are_flagged(rng, kind):
 @pytest.mark.parametrize("k", [1, 3, 12])
 def test_the_components_come_from_the_data(rng, k):
     model = fit(low_rank(rng, 100, k=k))
-    assert (model.method, model.population.rank) == ("pca", k) and "wide_table" in notes(model)
-    assert fit(low_rank(rng, 100, k=k), components=5).population.rank == 5
+    assert (model.method, model.population.density.rank) == ("pca", k) and "wide_table" in notes(model)
+    assert fit(low_rank(rng, 100, k=k), components=5).population.density.rank == 5
 
 
 @pytest.mark.parametrize("fault", ["band", "large band", "noise", "shift"])

@@ -89,7 +89,7 @@ def test_awkward_tables_get_sound_scores_or_a_clear_refusal(seed):
     lengths = np.linalg.norm(whiten(model, scores.require_rows().values).data, axis=1)
     assert np.allclose(lengths**2, scores.distance_squared, rtol=1e-3, atol=1e-6, equal_nan=True)
 
-    gaussian = model.population.gaussian
+    gaussian = model.population.density.gaussian
     wild = gaussian.mean + np.diag(1e6 * np.maximum(gaussian.scale, 1))
     assert score(model, wild).is_outlier.all() and not score(model, [gaussian.mean]).is_outlier.any()
     copy = reopened(model)

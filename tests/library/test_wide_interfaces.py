@@ -46,7 +46,7 @@ def test_the_service_gives_the_librarys_t2_and_q(server, rows):
 
 def test_the_detector_takes_components(rows):
     detector = mahal.MahalanobisDetector(components=3).fit(rows)
-    assert (detector.model_.population.rank, detector.covariance_, detector.predict(rows)[7]) == (3, None, -1)
+    assert (detector.model_.population.density.rank, detector.covariance_, detector.predict(rows)[7]) == (3, None, -1)
 
 
 def test_standardized_distances_have_no_limit_of_a_covariance(rows):

@@ -27,9 +27,9 @@ class Counted(NamedTuple):
     n_flagged: int
 
     @classmethod
-    def of(cls, response: Response, scores: Scores, is_streamed: bool) -> "Counted":
+    def of(cls, response: Response, scores: Scores) -> "Counted":
         """Pair a response with the counts of its scores. A stream's repeated batch has been counted already."""
-        if is_streamed and any(note.code == "repeated_batch" for note in scores.notes):
+        if scores.is_repeat:
             return cls(response, 0, 0)
         return cls(response, scores.n_rows, scores.n_outliers)
 
@@ -40,7 +40,7 @@ class FullScores(Result):
 
     noun = Scores.noun
 
-    scores: Scores
+    scores: Scores[Model]
 
     def to_document(self) -> dict[str, Any]:
         return self.scores.to_document()

@@ -31,7 +31,7 @@ PRELOADED = [
     "mahal.report.pictures",
     "mahal.tables.parquet",
     "mahal.tables.workbook",
-    "mahal.densities.gaussian.mcd.estimate",
+    "mahal.densities.subspace",
 ]
 # Copying more than this takes longer than a hop to a thread.
 INLINE_BYTES = 256 * 1024

@@ -124,7 +124,7 @@ async def model_config(name: Name, runtime: Shared, version: PathVersion) -> Mod
 
 def _tensors_of(model: Model) -> tuple[list[TensorMetadata], list[TensorMetadata]]:
     """Return the metadata of a model's inputs, and of its outputs."""
-    outputs = messages.PCA_OUTPUTS if model.has_subspaces else messages.OUTPUTS
+    outputs = messages.PCA_OUTPUTS if model.column_names else messages.OUTPUTS
     return (
         [TensorMetadata(name="rows", datatype="FP64", shape=[-1, len(model.features)])],
         [TensorMetadata(name=output, datatype=kind, shape=[-1]) for output, kind in outputs.items()],
@@ -151,7 +151,7 @@ def _infer(job: Job) -> streams.Scored | streams.StreamName:
     stream = model.stream(job.stream.state) if job.stream else None
     scores = (stream or model).score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff))
     response = tensors.encode(scores, decoded.request, options.episodes, job.is_in_thread)
-    answer = Counted.of(response, scores, stream is not None)
+    answer = Counted.of(response, scores)
     return streams.Scored(answer, job.key.version, stream.state if stream else b"")
 
 

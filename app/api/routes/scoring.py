@@ -12,7 +12,7 @@ from app.api.openapi.operations import BASELINE, NAME, NEW_ROWS, described, tabl
 from app.api.openapi.schemas import DriftReply, ScoresReply, WhitenedReply
 from app.api.options import StoredDriftOptions, StoredScoreOptions, WhitenOptions
 from app.api.routes import streams
-from mahal import Scores
+from mahal import Model, Scores
 from mahal.options import DetectOptions, ScoreOptions, ScoresFormat
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute)
@@ -91,7 +91,7 @@ def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
     return chart_format(accept) if options.chart else negotiate(accept, SCORES_FORMATS)
 
 
-def _answer(job: Job, scores: Scores, form: ScoresFormat) -> Counted:
+def _answer(job: Job, scores: Scores[Model], form: ScoresFormat) -> Counted:
     is_full = form == "arrow" and b"detail=full" in job.headers.get(b"accept", b"")
     response = reply(FullScores(scores) if is_full else scores, form, job.is_in_thread)
-    return Counted.of(response, scores, job.stream is not None)
+    return Counted.of(response, scores)

@@ -127,7 +127,7 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
 
     def prepare(self) -> None:
         forecast = self.monitor.forecast
-        _ = forecast.weights, forecast.window.precision, self.monitor.charts.axes
+        _ = forecast.weights, forecast.window.precision, self.monitor.charts.whitenings
 
     def to_document(self, features: Sequence[str], threshold_squared: float) -> dict[str, Any]:
         return self.levels.to_document(features, threshold_squared) | {

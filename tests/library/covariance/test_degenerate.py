@@ -15,7 +15,7 @@ NAN = np.nan
 @pytest.mark.parametrize("constant", [0, 7.1, 1e9])
 def test_a_constant_column_is_watched(rng, method, constant):
     model = fit(np.column_stack([rng.normal(size=(80, 2)), np.full(80, constant)]), method=method)
-    assert model.population.gaussian.rank == 2 and notes(model)["constant_column"] == ("x3",)
+    assert model.population.density.gaussian.rank == 2 and notes(model)["constant_column"] == ("x3",)
     scores = score(model, [[0, 0, constant], [0, 0, np.float32(constant)], [0, 0, NAN], [0, 0, constant + 0.1]])
     assert scores.is_outlier.tolist() == [False, False, False, True]
     (cause, *_) = scores.explain(scores.outliers)[0]["features"]
@@ -57,7 +57,7 @@ def test_one_hot_columns(rng, method):
     model = fit(
         np.column_stack([rng.normal(size=300), np.eye(3)[rng.choice(3, 300, p=[0.6, 0.2, 0.2])]]), method=method
     )
-    assert model.population.gaussian.rank == 3
+    assert model.population.density.gaussian.rank == 3
     assert flags(model, [[0, 1, 0, 0], [0, 0, 0, 1], [0, 1, 1, 0], [0, 0, 0, 0]]) == [False, False, True, True]
 
 

@@ -88,7 +88,7 @@ def test_the_estimate_is_scikit_learns_from_the_same_subset(rng):
 def test_scikit_learns_search_gives_its_estimate(rng):
     rows = correlated(rng, 201, 4) * [1e-4, 1, 1, 1e3]
     peer = MinCovDet(support_fraction=0.7, random_state=5).fit(rows / rows.std(axis=0))
-    ours = fit(rows, search="sklearn", seed=5, support_fraction=0.7).population.gaussian
+    ours = fit(rows, search="sklearn", seed=5, support_fraction=0.7).population.density.gaussian
     assert ours.mean == approx(peer.location_ * rows.std(axis=0))
 
 

@@ -89,7 +89,7 @@ def test_the_ellipse_is_on_the_features_at_fault_and_at_the_cutoff(rng):
     rows[0, 4] += 30
     rows[1, 2] -= 30
     scores = detect(rows)
-    plot, gaussian = charts.ellipse(Findings(scores)), scores.model.population.gaussian
+    plot, gaussian = charts.ellipse(Findings(scores)), scores.model.population.density.gaussian
     assert (plot.x.label, plot.y.label) == ("x3", "x5")
     inverse = np.linalg.inv(gaussian.covariance[np.ix_([2, 4], [2, 4])])
     for curve, radius in zip(plot.curves, [0, 1, 2, scores.threshold_squared**0.5], strict=True):

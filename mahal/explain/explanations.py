@@ -1,4 +1,4 @@
-"""Why rows are far: which features, with what values, and what was expected."""
+"""Say why rows are far: which features, with what values, and what was expected."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.densities.density import Cells
+from mahal.explain.stretches import find_stretches, with_peaks_first
 from mahal.tables import arrow_array
 from mahal.text import against, number, told_apart
 
@@ -18,15 +19,13 @@ MOST_CAUSES, LEAST_SHARE = 3, 0.5
 ACCOUNTS_FOR = 0.5
 # In standard deviations: where a value begins to be far from the usual one by itself.
 UNUSUAL = 2
-# A stretch takes in the neighbours that are off by this share of its peak, as a band's flanks are, on average.
-# It needs some columns, and a share of the row's distance, or it is just the largest of many scattered errors.
-FLANK, SHORTEST_STRETCH, LEAST_STRETCH_SHARE = 0.3, 3, 0.3
 
 
 class Cause(NamedTuple):
-    """`expected` is what the row's other features suggest, or with `is_usual`, what the feature usually is.
+    """Names a feature that makes a row far, with its value and the value that it is compared with.
 
-    A frozen sensor has none.
+    `expected` is what the row's other features suggest, or with `is_usual`, what the feature usually is. It is NaN for
+    a frozen sensor.
     """
 
     name: str
@@ -46,7 +45,7 @@ class Cause(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Explanations(Sequence[dict[str, Any]]):
-    """One for each of `rows`, as in the service's JSON: its `reason` in words, and the numbers of its features.
+    """Explains each of `rows`, as in the service's JSON: its `reason` in words, and the numbers of its features.
 
     The arrays have shape (len(rows), len(features)), with NaN at missing cells. A contribution is the fall in d² if
     that one feature were free to move, and it would move to its `expected` value.
@@ -78,23 +77,27 @@ class Explanations(Sequence[dict[str, Any]]):
     ) -> Self:
         """Choose each row's causes, from its squared distance and what its density says of its cells."""
         contributions, expected, usual, deviations, is_plausible, has_neighbours = cells
-        repairs, sizes = np.nan_to_num(contributions * is_plausible), np.nan_to_num(np.abs(deviations))
+        repairs = np.nan_to_num(contributions * is_plausible)
+        sizes = np.nan_to_num(np.abs(deviations))
         excess = squares - np.count_nonzero(~np.isnan(values), axis=1)
         is_joint = (repairs.max(axis=1) < ACCOUNTS_FOR * excess) & (sizes.max(axis=1) > UNUSUAL)
         # A row that is only an odd combination has nothing better to show than its contributions.
         repairs = np.where(repairs.any(axis=1, keepdims=True), repairs, np.nan_to_num(contributions))
         weights = np.where(is_joint[:, None], sizes * (sizes > UNUSUAL), repairs)
         weights[np.isnan(values) | np.isnan(contributions)] = -1
+        stretches = np.full((len(rows), 2), -1)
+        if has_neighbours.any():
+            errors = np.sqrt(np.nan_to_num(contributions).clip(min=0)) * np.where(values > expected, 1, -1)
+            stretches[has_neighbours] = find_stretches(errors[has_neighbours])
+            weights = with_peaks_first(weights, errors, stretches)
         positions = np.argsort(-weights, axis=1, kind="stable")[:, :MOST_CAUSES]
         leading = np.take_along_axis(weights, positions, axis=1)
         positions[(leading < LEAST_SHARE * leading[:, :1]) | (leading < 0)] = -1
-        stretches = np.full((len(rows), 2), -1)
-        if has_neighbours.any():
-            stretches[has_neighbours] = _stretches(contributions, values > expected, positions[:, 0])[has_neighbours]
         return cls(rows, features, values, contributions, expected, usual, positions, is_joint, stretches)
 
     @classmethod
     def from_packed(cls, rows: Indices, features: tuple[str, ...], numbers: Floats) -> Self:
+        """Rebuild the explanations from the array that `packed` gives."""
         p = len(features)
         packed = numbers.reshape(len(rows), 4 * p + min(p, MOST_CAUSES) + 3)
         values, contributions, expected, usual, rest = np.split(packed, p * np.arange(1, 5), axis=1)
@@ -102,7 +105,7 @@ class Explanations(Sequence[dict[str, Any]]):
         return cls(rows, features, values, contributions, expected, usual, causes, is_joint[:, 0] > 0, stretches)
 
     def packed(self) -> Floats:
-        """All the arrays side by side, to travel as one column."""
+        """Return all the arrays side by side, to travel as one column."""
         arrays = self.values, self.contributions, self.expected, self.usual, self.cause_positions, self.is_joint
         return np.column_stack([*arrays, self.stretches])
 
@@ -120,7 +123,7 @@ class Explanations(Sequence[dict[str, Any]]):
         return iter(self._items)
 
     def causes(self, at: int) -> list[Cause]:
-        """What to tell a person about the row at this position: its main cause, and any that matter nearly as much."""
+        """Return the main cause of the row at this position, and any that matter nearly as much."""
         is_joint = self.is_joint.item(at)
         compared = self.usual if is_joint else self.expected
         return [
@@ -134,9 +137,10 @@ class Explanations(Sequence[dict[str, Any]]):
 
     @cached_property
     def reasons(self) -> list[str]:
-        """Each row's causes in words. All are written at once, as a large table has many."""
+        """Return each row's causes in words. All are written at once, as a large table has many."""
         each, place = np.nonzero(self.cause_positions >= 0)
-        cells, is_joint = (each, self.cause_positions[each, place]), self.is_joint[each]
+        cells = each, self.cause_positions[each, place]
+        is_joint = self.is_joint[each]
         texts = told_apart(self.values[cells], np.where(is_joint, self.usual[cells], self.expected[cells]))
         reasons = [""] * len(self)
         for at, feature, joint, value, other in zip(
@@ -146,24 +150,28 @@ class Explanations(Sequence[dict[str, Any]]):
             cause = f"{self.features[feature]} is stuck at {value}" if other == "n/a" else cause
             reasons[at] = f"{reasons[at]}; {cause}" if reasons[at] else cause
         for at in np.flatnonzero(self.stretches[:, 0] >= 0).tolist():
-            (first, last), main = self.stretches[at].tolist(), self.causes(at)[0]
+            first, last = self.stretches[at].tolist()
+            main = self.causes(at)[0]
             side = "high" if main.value > main.expected else "low"
             reasons[at] = f"{self.features[first]} to {self.features[last]} are too {side}: {main}"
         return reasons
 
     def main_causes(self, n_rows: int) -> dict[str, Any]:
-        """The first of each row's causes, as columns for a table of `n_rows`."""
+        """Return the first of each row's causes, as columns for a table of `n_rows`."""
         each = np.flatnonzero(self.cause_positions[:, 0] >= 0)
-        rows, main = self.rows[each], self.cause_positions[each, 0]
-        names, (values, expected) = np.full(n_rows, len(self.features)), np.full((2, n_rows), np.nan)
-        names[rows], values[rows] = main, self.values[each, main]
+        rows = self.rows[each]
+        main = self.cause_positions[each, 0]
+        names = np.full(n_rows, len(self.features))
+        values, expected = np.full((2, n_rows), np.nan)
+        names[rows] = main
+        values[rows] = self.values[each, main]
         expected[rows] = np.where(self.is_joint[each], self.usual[each, main], self.expected[each, main])
         causes = arrow_array([*self.features, None]).take(arrow_array(names))
         return {"cause": causes, "cause_value": values, "cause_expected": expected}
 
     @cached_property
     def order(self) -> Indices:
-        """For each row, the positions of the features, largest contribution first."""
+        """Return for each row the positions of the features, largest contribution first."""
         return np.argsort(-self.contributions, axis=1, kind="stable")
 
     @cached_property
@@ -177,26 +185,14 @@ class Explanations(Sequence[dict[str, Any]]):
                 "reason": self.reasons[at],
                 "causes": [cause.name for cause in causes],
                 "joint": self.is_joint.item(at),
-                **({"stretch": [self.features[end] for end in ends]} if (ends := self.stretches[at])[0] >= 0 else {}),
+                **({"stretch": [self.features[end] for end in stretch]} if stretch[0] >= 0 else {}),
                 "features": [
                     {"name": name, "value": value, "expected": expected, "usual": usual, "contribution": contribution}
                     for name, value, expected, usual, contribution in zip(*cells, strict=True)
                     if value == value
                 ],
             }
-            for at, (row, causes, *cells) in enumerate(
-                zip(self.rows.tolist(), map(self.causes, range(len(self))), *ordered, strict=True)
+            for at, (row, causes, stretch, *cells) in enumerate(
+                zip(self.rows.tolist(), map(self.causes, range(len(self))), self.stretches, *ordered, strict=True)
             )
         ]
-
-
-def _stretches(contributions: Floats, is_high: Mask, peaks: Indices) -> Indices:
-    """(n, 2): around each row's peak, the run of columns whose errors on its side most exceed the flank's height."""
-    each, columns = np.arange(len(peaks)), np.arange(contributions.shape[1] + 1)
-    sizes = np.sqrt(np.nan_to_num(contributions)) * np.where(is_high == is_high[each, peaks, None], 1, -1)
-    excess = np.where(np.isnan(contributions), 0, sizes - FLANK * sizes[each, peaks, None])
-    totals, squares = (np.cumulative_sum(own, axis=1, include_initial=True) for own in (excess, sizes**2))
-    starts = np.where(columns <= peaks[:, None], totals, np.inf).argmin(axis=1)
-    stops = np.where(columns > peaks[:, None], totals, -np.inf).argmax(axis=1)
-    has_weight = squares[each, stops] - squares[each, starts] > LEAST_STRETCH_SHARE * squares[:, -1]
-    return np.where((has_weight & (stops - starts >= SHORTEST_STRETCH))[:, None], np.c_[starts, stops - 1], -1)

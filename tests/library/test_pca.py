@@ -85,7 +85,6 @@ def test_three_bad_samples_of_thirteen(rng):
     assert detect(rows).outliers.tolist() == [0, 1, 2]
 
 
-@pytest.mark.xfail(reason="Explanations do not use predict_cells and find_stretches yet.", strict=True)
 def test_a_foreign_band_in_real_spectra_is_found_and_named(rng):
     meats = public("modeldata/meats").filter(like="x_")
     model, new = fit(meats[::3]), meats[1::3]
@@ -214,6 +213,7 @@ UNIT_FREE = {
     "skewed counts": lambda rng: rng.poisson(10 * CLEAN["skewed"](rng, 60)),
     "a constant": lambda rng: np.c_[np.full(60, 7), low_rank(rng, 60)],
     "a wild cell": lambda rng: low_rank(rng, 60) + 1e4 * np.outer(np.arange(60) == 9, np.arange(300) < 20),
+    "replicates": lambda rng: np.repeat(low_rank(rng, 30), 3, axis=0) + rng.normal(0, 0.1, (90, 300)),
 }
 
 
@@ -240,7 +240,6 @@ def test_a_peak_among_flat_columns_keeps_its_own_noise(rng):
 
 
 @pytest.mark.parametrize("factor", [100, 1e30, np.inf])
-@pytest.mark.xfail(reason="Explanations do not use predict_cells and find_stretches yet.", strict=True)
 def test_faulty_cells_take_no_part_in_expected_values(rng, factor):
     model = fit(100 + low_rank(rng, 60, 40))
     sound = 100 + low_rank(rng, 50, 40)
@@ -262,14 +261,12 @@ def test_an_expected_value_is_the_conditional_mean_given_the_other_cells(rng):
 
 
 @pytest.mark.parametrize("centre", [30, 70])
-@pytest.mark.xfail(reason="Explanations do not use predict_cells and find_stretches yet.", strict=True)
 def test_expected_values_in_and_beside_a_band_are_those_without_it(centre):
     meats = public("modeldata/meats").filter(like="x_").to_numpy()
     why = score(fit(meats[::3]), meats[1::3] + band(100, 0.5, centre), explain=True).explanations
     assert np.median(np.abs(why.expected - meats[1::3]).max(axis=1)) < 0.01
 
 
-@pytest.mark.xfail(reason="Explanations do not use predict_cells and find_stretches yet.", strict=True)
 def test_a_faint_band_is_named_in_spite_of_a_larger_cell_elsewhere(rng):
     model = fit(spectra(rng, 80))
     rows = spectra(rng, 100) + band(400, 0.04, 200)

@@ -13,9 +13,9 @@ from mahal.covariance.nearest import Nearest
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.densities.abilities import Discriminating, DriftTestable, HasComponents, HasCovariance, Updatable, Whitenable
 from mahal.densities.density import Cells, Density, stated_nulls
+from mahal.densities.subspace.contributions import contributions_and_expected
 from mahal.densities.subspace.discriminants import UnderSubspace
-from mahal.densities.subspace.search import JOINING
-from mahal.densities.subspace.subspace import Balance, Distances, Subspace
+from mahal.densities.subspace.subspace import Subspace, T2AndQ, T2QScale
 from mahal.document.schema import PopulationDocument
 from mahal.errors import InvalidModelError, InvalidOptionError
 from mahal.options import Cutoff
@@ -35,7 +35,7 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
     remainder_name = "residual"
 
     subspace: Subspace
-    balance: Balance
+    t2q_scale: T2QScale
     n_rows: int | None
 
     @property
@@ -71,47 +71,34 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
         return super().null(cutoff, alpha)
 
     def thresholds(self, threshold_squared: float) -> dict[str, float]:
-        return {"q_threshold": self.stretch * self.balance.q_limit(threshold_squared / self.stretch)}
+        return {"q_threshold": self.stretch * self.t2q_scale.q_limit(threshold_squared / self.stretch)}
 
     def obstacle(self, ability: type) -> str:
         return _OBSTACLES.get(ability) or super().obstacle(ability)
 
     def measure(self, rows: Floats) -> RowDistances:
         subspace = self._stretched_subspace
-        parts = [subspace.distances(subspace.split(rows[block])) for block in blocks(rows, 64)]
-        return self.combined(Distances(*np.hstack([np.empty((3, 0)), *parts])))
+        parts = [subspace.distances(subspace.project(rows[block])) for block in blocks(rows, 64)]
+        return self.combined(T2AndQ(*np.hstack([np.empty((3, 0)), *parts])))
 
-    def combined(self, distances: Distances) -> RowDistances:
+    def combined(self, distances: T2AndQ) -> RowDistances:
         """Join each row's T² and Q into one squared distance."""
         return RowDistances(
-            self.stretch * self.balance.squares(distances),
+            self.stretch * self.t2q_scale.squares(distances),
             n_gappy=int(np.count_nonzero(distances.shares < 1)),
             columns={"t2": self.stretch * distances.t2, "q": self.stretch * distances.q},
         )
 
     def cells(self, rows: Floats) -> Cells:
-        """Blame the residuals, unless T² alone sets the row apart. Contributions are shares of the squared distance."""
-        subspace, balance = self._stretched_subspace, self.balance
-        split = subspace.split(rows)
-        distances = subspace.distances(split)
-        # A foreign band raises T² too, but only its residual shows where it lies. A row that is far within the
-        # components has a large Q merely because they are estimates.
-        estimation_factor = 1 + distances.t2 / (self.n_rows or 1) / self.rank
-        own_q = balance.q_as_t2(distances._replace(q=distances.q / estimation_factor))
-        is_off = ((balance.q_as_t2(distances) > distances.t2) | (balance.deviates(own_q) > JOINING))[:, None]
-        within = split.scores @ subspace.loadings
-        pulls = within * (split.scores / subspace.variances @ subspace.loadings)
-        is_gap = np.isnan(rows)
-        sizes = np.where(is_off, split.residuals**2, pulls.clip(min=0)) * ~is_gap
-        sizes *= (self.stretch * balance.squares(distances) / np.maximum(sizes.sum(axis=1), 1e-300))[:, None]
-        expected = np.where(is_off, subspace.fitted(split.scores), subspace.mean)
-        sizes[is_gap] = expected[is_gap] = np.nan
-        return Cells.of(sizes, expected, subspace.mean, has_neighbours=True)
+        """Share the squared distances of (n, p) rows among their cells, and give each cell's expected value."""
+        subspace = self._stretched_subspace
+        contributions, expected = contributions_and_expected(subspace, self.t2q_scale, rows, self.n_rows or 1)
+        return Cells.of(self.stretch * contributions, expected, subspace.mean, has_neighbours=True)
 
     def whiten(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the scores in their standard deviations, and the root of Q."""
-        split = self.subspace.split(rows)
-        return split.scores / np.sqrt(self.subspace.variances), np.sqrt(self.subspace.distances(split).q)
+        projection = self.subspace.project(rows)
+        return projection.scores / np.sqrt(self.subspace.variances), np.sqrt(self.subspace.distances(projection).q)
 
     def usual_spread(self) -> Floats:
         subspace = self.subspace
@@ -119,7 +106,7 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
 
     def reconstructed(self, rows: Floats) -> tuple[Floats, Floats]:
         subspace = self.subspace
-        return subspace.fitted(subspace.split(rows).scores), subspace.scale * self._noise_variance**0.5
+        return subspace.fitted(subspace.project(rows).scores), subspace.scale * self._noise_variance**0.5
 
     def discriminants(self, means: Floats) -> Nearest:
         return UnderSubspace(means, self.subspace)
@@ -127,7 +114,9 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
     def to_document(self, features: Sequence[str], threshold_squared: float) -> dict[str, Any]:
         subspace = self.subspace
         arrays = {"scale": subspace.scale, "loadings": subspace.loadings, "variances": subspace.variances}
-        return {"pca": {"components": self.rank} | self.thresholds(threshold_squared) | arrays | self.balance._asdict()}
+        return {
+            "pca": {"components": self.rank} | self.thresholds(threshold_squared) | arrays | self.t2q_scale._asdict()
+        }
 
     @classmethod
     def from_document(cls, document: PopulationDocument, method: str, features: Sequence[str]) -> Self:
@@ -141,7 +130,7 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
             nulls=stated_nulls(document),
             uses_gaps=document.incomplete == "use",
             subspace=Subspace(*map(np.array, (document.mean, stated.scale, stated.loadings, stated.variances))),
-            balance=Balance(stated.t2_centre, stated.t2_spread, stated.q_centre, stated.q_spread),
+            t2q_scale=T2QScale(stated.t2_centre, stated.t2_spread, stated.q_centre, stated.q_spread),
             n_rows=document.n_rows,
         )
 
@@ -158,4 +147,4 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
     @property
     def _noise_variance(self) -> float:
         """Return a typical Q, shared among the columns."""
-        return float(np.exp(self.balance.q_centre)) / len(self.mean)
+        return float(np.exp(self.t2q_scale.q_centre)) / len(self.mean)

@@ -41,7 +41,7 @@ def predict_cells(subspace: Subspace, rows: Floats) -> Predictions:
     # Beside a fill value, the other cells would be lost to rounding.
     spreads = np.sqrt(subspace.variances @ subspace.loadings**2 + 1)
     is_fill = np.abs(scaled) > FILL_DEVIATIONS * spreads
-    scores = subspace.split(np.where(is_fill, np.nan, rows)).scores
+    scores = subspace.project(np.where(is_fill, np.nan, rows)).scores
     is_barred = is_fill | _faulty_bands(subspace, np.where(is_fill, np.nan, scaled), scores)
     expected, errors = np.empty((2, *rows.shape))
     n_rows = max(BLOCK_SIZE // subspace.loadings.size, 1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import compress
-from math import ceil
 
 import numpy as np
 from scipy import special
@@ -17,9 +16,10 @@ from mahal.densities.population import Population
 from mahal.densities.subspace.columns import Columns
 from mahal.densities.subspace.density import SubspaceDensity
 from mahal.densities.subspace.logarithms import steps_for
-from mahal.densities.subspace.relatives import distinct_rows, first_copies
-from mahal.densities.subspace.search import CORE_SHARE, Found, centred_at, search
-from mahal.densities.subspace.subspace import Balance
+from mahal.densities.subspace.relatives import canonical_order, distinct_rows, first_copies
+from mahal.densities.subspace.search import SubspaceFit, centred_at, search
+from mahal.densities.subspace.start import core_size
+from mahal.densities.subspace.subspace import T2QScale
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
 from mahal.notes import Note
 from mahal.options import Cutoff, FitOptions
@@ -53,13 +53,14 @@ class SubspaceEstimator(Estimator):
         return steps_for(values, options)
 
     def optimism(self, training: Training, values: Floats) -> float:
-        """Return it by Q, as the rows of a fit leave less off the components than held-out ones."""
+        """Return how many times as far the fit's rows lie off the components when they are held out."""
         held_out = training.distances.columns["q"]
         own = training.population.measure(values).columns["q"]
         return float(np.sqrt(np.nanmedian((held_out + 1e-300) / (own + 1e-300))))
 
 
 def _fit(given: Floats, features: tuple[str, ...], options: FitOptions) -> Training:
+    """Fit a subspace to (n, p) rows, and give each its distance as a new row."""
     is_complete = complete_rows(given)
     has_value = np.asarray(np.isfinite(given).any(axis=1))
     # In a wide table most rows may have a gap, and dropping them would leave nothing.
@@ -70,9 +71,11 @@ def _fit(given: Floats, features: tuple[str, ...], options: FitOptions) -> Train
     # Copies of one row would fill the search's core, and leave no spread to judge the others by.
     originals, n_copies = np.unique(original_of[usable], return_counts=True)
     fitted_at = originals if len(originals) >= FEWEST_ROWS else usable
+    # The rows' order decides which are sampled, and which of some replicates stands for them.
+    fitted_at = fitted_at[canonical_order(given[fitted_at])]
     if len(fitted_at) > MOST_ROWS:
         fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)]
-    rows = given if len(fitted_at) == len(given) else given[fitted_at]
+    rows = given[fitted_at]
     _require_enough(rows, options.components)
 
     steps = steps_for(rows, options)
@@ -80,21 +83,23 @@ def _fit(given: Floats, features: tuple[str, ...], options: FitOptions) -> Train
     for step in steps:
         rows, majority = step.apply(rows), step.apply(majority)
     columns = Columns.of(rows)
-    searched, has_wild, found = _searched(rows, columns, options.components)
+    searched, has_wild, subspace_fit = _searched(rows, columns, options.components)
     if len(majority):  # The row that most rows equal is the usual one, wherever it lies among the others.
-        found = centred_at(found, majority[0], np.where(columns.is_wild(rows), np.nan, rows)[searched])
+        subspace_fit = centred_at(subspace_fit, majority[0], np.where(columns.is_wild(rows), np.nan, rows)[searched])
 
-    subspace, balance, held_out, is_used, _ = found
+    subspace, t2q_scale, held_out, is_used, _ = subspace_fit
     cutoff = options.cutoff or "fitted"
     n_rows = min(len(usable), MOST_ROWS)
-    nulls = _nulls(_with_tail(balance.squares(held_out), is_used, balance), balance, len(subspace.variances), cutoff)
-    density = SubspaceDensity(nulls=nulls, uses_gaps=uses_gaps, subspace=subspace, balance=balance, n_rows=n_rows)
+    nulls = _nulls(
+        _with_tail(t2q_scale.squares(held_out), is_used, t2q_scale), t2q_scale, len(subspace.variances), cutoff
+    )
+    density = SubspaceDensity(nulls=nulls, uses_gaps=uses_gaps, subspace=subspace, t2q_scale=t2q_scale, n_rows=n_rows)
     population = Population(density, cutoff, steps, n_rows)
-    distances = density.combined(held_out)
-    if len(searched) < len(given) or has_wild.any():
-        # The rows that the search saw whole keep their held-out distances, and their copies share those.
-        own = distances.subset(np.flatnonzero(~has_wild))
-        distances = population.measure(given).replaced(fitted_at[searched[~has_wild]], own)
+
+    # The rows that the search saw whole keep their held-out distances, and their copies share those.
+    own = density.combined(held_out).subset(np.flatnonzero(~has_wild))
+    distances = population.measure(given).replaced(fitted_at[searched[~has_wild]], own)
+    if len(originals) < len(usable):
         distances = distances.replaced(np.arange(len(given)), distances.subset(original_of))
 
     all_notes = *_on_rows(given, features, is_complete, has_value, uses_gaps), *population.notes(features)
@@ -105,7 +110,7 @@ def _fit(given: Floats, features: tuple[str, ...], options: FitOptions) -> Train
     return Training(population, distances, notes=all_notes, counted=has_value)
 
 
-def _searched(rows: Floats, columns: Columns, n_components: int | None) -> tuple[Indices, Mask, Found]:
+def _searched(rows: Floats, columns: Columns, n_components: int | None) -> tuple[Indices, Mask, SubspaceFit]:
     """Return the rows that take part, which of them have wild cells, and their subspace. Such cells count as gaps."""
     is_wild = columns.is_wild(rows)
     searched = np.arange(len(rows))
@@ -113,24 +118,24 @@ def _searched(rows: Floats, columns: Columns, n_components: int | None) -> tuple
         searched = np.flatnonzero(2 * is_wild.sum(axis=1) < np.count_nonzero(~np.isnan(rows), axis=1))
         rows = np.where(is_wild, np.nan, rows)[searched]
         _require_enough(rows, n_components)
-    found = search(rows, columns, n_components)
-    distinct = distinct_rows(found.split, found.subspace.variances)
+    subspace_fit = search(rows, columns, n_components)
+    distinct = distinct_rows(subspace_fit.projection, subspace_fit.subspace.variances)
     if distinct is not None and len(distinct) >= FEWEST_ROWS:
         searched = searched[distinct]
-        found = search(rows[distinct], columns, n_components)
-    return searched, np.asarray(is_wild.any(axis=1))[searched], found
+        subspace_fit = search(rows[distinct], columns, n_components)
+    return searched, np.asarray(is_wild.any(axis=1))[searched], subspace_fit
 
 
-def _with_tail(squares: Floats, is_used: Mask, balance: Balance) -> Floats:
+def _with_tail(squares: Floats, is_used: Mask, t2q_scale: T2QScale) -> Floats:
     """Return the squared distances of the used rows, and of the others up to the first gap, as real tails are long."""
     others = np.sort(squares[~is_used])
-    deviates = balance.deviates(np.r_[squares[is_used].max(), others])
+    deviates = t2q_scale.deviates(np.r_[squares[is_used].max(), others])
     tail = others[np.logical_and.accumulate(deviates[1:] < GAP * deviates[:-1])]
-    thins_out = len(tail) <= np.count_nonzero(balance.deviates(squares[is_used]) > 1.5)  # A cluster does not.
+    thins_out = len(tail) <= np.count_nonzero(t2q_scale.deviates(squares[is_used]) > 1.5)  # A cluster does not.
     return np.r_[squares[is_used], tail] if thins_out else squares[is_used]
 
 
-def _nulls(squares: Floats, balance: Balance, k: int, cutoff: Cutoff) -> dict[Cutoff, NullDistribution]:
+def _nulls(squares: Floats, t2q_scale: T2QScale, k: int, cutoff: Cutoff) -> dict[Cutoff, NullDistribution]:
     """Return the null distributions that held-out squared distances give, for k components."""
     n = len(squares)
     if n >= FEWEST_FITTED:
@@ -138,7 +143,9 @@ def _nulls(squares: Floats, balance: Balance, k: int, cutoff: Cutoff) -> dict[Cu
     else:  # Either of two deviates that follow Student's t may be the larger.
         tails = np.geomspace(0.5, 1e-15, 50)
         deviates = -special.stdtrit(n - 1, tails / 2) * (1 + 1 / n) ** 0.5
-        null = NullDistribution("student", balance.t2_centre**3 + 1, k, 2).interpolated(balance.t2_at(deviates), tails)
+        null = NullDistribution("student", t2q_scale.t2_centre**3 + 1, k, 2).interpolated(
+            t2q_scale.t2_at(deviates), tails
+        )
     return {"fitted": null, "empirical": empirical.ranked(squares, k)} if cutoff == "empirical" else {"fitted": null}
 
 
@@ -153,7 +160,7 @@ def _require_enough(rows: Floats, n_components: int | None) -> None:
     n_varying = int(np.count_nonzero(np.fmax.reduce(finite) > np.fmin.reduce(finite)))
     if n_varying < 2:
         raise UnusableDataError("method=pca needs at least two features that vary. Send more, or drop the method.")
-    most = min(ceil(CORE_SHARE * n) - 3, n_varying - 1)
+    most = min(core_size(n) - 3, n_varying - 1)
     if n_components and n_components > most:
         raise InvalidOptionError(f"These rows and features allow at most {most:,} components. Ask for fewer.")
 

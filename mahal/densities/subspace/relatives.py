@@ -3,7 +3,7 @@
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask, evenly_spaced
-from mahal.densities.subspace.subspace import Split
+from mahal.densities.subspace.subspace import Projection
 
 # Replicates differ by under these shares of what two rows typically do, in their scores and in their residuals.
 ALIKE_SCORES, ALIKE_RESIDUALS = 0.2, 0.4
@@ -32,16 +32,16 @@ def first_copies(rows: Floats) -> Indices:
     return firsts[copy_of] if len(firsts) <= (1 - LEAST_REPEATED) * len(rows) else np.arange(len(rows))
 
 
-def distinct_rows(split: Split, variances: Floats) -> Indices | None:
+def distinct_rows(projection: Projection, variances: Floats) -> Indices | None:
     """Return the position of one row from each set of replicates, or None if replicates are few.
 
     With its replicates left in the fit, no row would be held out. `variances` are those of the k components.
     """
-    n, k = split.scores.shape
-    if n > MOST_COMPARED or split.residuals.shape[1] - k < FEWEST_DIRECTIONS:
+    n, k = projection.scores.shape
+    if n > MOST_COMPARED or projection.residuals.shape[1] - k < FEWEST_DIRECTIONS:
         return None
-    white = split.scores / np.sqrt(variances)
-    q = np.vecdot(split.residuals, split.residuals)
+    white = projection.scores / np.sqrt(variances)
+    q = np.vecdot(projection.residuals, projection.residuals)
     # Residuals that are only rounding say nothing, and then only copies count.
     has_noise = np.median(q) > 1
     score_limit = ALIKE_SCORES * 2 * k if has_noise else 1e-9
@@ -51,7 +51,9 @@ def distinct_rows(split: Split, variances: Floats) -> Indices | None:
         is_earlier = positions[:, None] > np.arange(n)
         has_like_scores = _squared_distances(white[positions], white) < score_limit
         residual_limits = ALIKE_RESIDUALS * (q[positions, None] + q) + rounding
-        has_like_residuals = _squared_distances(split.residuals[positions], split.residuals) <= residual_limits
+        has_like_residuals = (
+            _squared_distances(projection.residuals[positions], projection.residuals) <= residual_limits
+        )
         return np.asarray((is_earlier & has_like_scores & has_like_residuals).any(axis=1))
 
     if repeats_earlier_row(evenly_spaced(n, FIRST_COMPARED)).mean() < LEAST_REPEATED:
@@ -59,17 +61,17 @@ def distinct_rows(split: Split, variances: Floats) -> Indices | None:
     return np.flatnonzero(~repeats_earlier_row(np.arange(n)))
 
 
-def other_classes(split: Split, variances: Floats, is_used: Mask) -> Mask:
+def other_classes(projection: Projection, variances: Floats, is_used: Mask) -> Mask:
     """Mark the unused rows that lie about as far off as the used rows' classes lie apart, if those form classes.
 
     A robust fit starts from part of the rows, and so leaves whole classes out.
     """
-    q = np.vecdot(split.residuals, split.residuals)
+    q = np.vecdot(projection.residuals, projection.residuals)
     offsets = (q - np.median(q[is_used])) / variances.sum()
     is_peer: Mask = ~is_used & (offsets > LEAST_CLASS_OFFSET) & (offsets < MOST_CLASS_OFFSET)
     if len(variances) < 2 or is_peer.sum() <= NEIGHBOUR:
         return np.zeros(len(is_used), bool)
-    scores = split.scores[is_used]
+    scores = projection.scores[is_used]
     white = scores[evenly_spaced(len(scores), MOST_COMPARED)] / np.sqrt(variances)
     gaussian = np.random.default_rng(0).standard_normal(white.shape)
     has_classes = _squared_neighbour_distance(white) < CLASS_TIGHTNESS * _squared_neighbour_distance(gaussian)

@@ -15,31 +15,30 @@ from mahal.densities.subspace.columns import Columns
 from mahal.densities.subspace.components import SPARE_DIRECTIONS, Components, most_components
 from mahal.densities.subspace.noise import Noise
 from mahal.densities.subspace.relatives import other_classes
-from mahal.densities.subspace.start import CORE_SHARE as CORE_SHARE
 from mahal.densities.subspace.start import Start, core_size, robust_start
-from mahal.densities.subspace.subspace import Balance, Distances, Split, Subspace
+from mahal.densities.subspace.subspace import Projection, Subspace, T2AndQ, T2QScale
 
 # Without concentration, a few members of a cluster stay in the core and make its direction seem usual.
 CONCENTRATION_STEPS = 2
 # A work budget.
 MOST_GROWING_STEPS = 4
 # Rows join the core up to this many standard deviations out. At 3.5, real spectra lose their tail and 11% are flagged.
-JOINING = 4.5
+JOINING_LIMIT = 4.5
 # They join only up to this many if a cluster begins there.
 CLUSTER_EDGE = 2.8
 
 
-class Found(NamedTuple):
+class SubspaceFit(NamedTuple):
     """Holds a subspace that is fitted on the rows that `is_used` marks, and every row's distances as a new one."""
 
     subspace: Subspace
-    balance: Balance
-    distances: Distances
+    t2q_scale: T2QScale
+    distances: T2AndQ
     is_used: Mask
-    split: Split
+    projection: Projection
 
 
-def search(rows: Floats, columns: Columns, n_components: int | None) -> Found:
+def search(rows: Floats, columns: Columns, n_components: int | None) -> SubspaceFit:
     """Fit a subspace robustly to (n, p) rows. Each must have a value, and none a wild one."""
     rows = np.ascontiguousarray(rows)
     start = robust_start(rows, columns, n_components)
@@ -47,23 +46,23 @@ def search(rows: Floats, columns: Columns, n_components: int | None) -> Found:
     is_used = smallest(start.outlyingness, core_size(len(rows)))
     for _ in range(CONCENTRATION_STEPS):
         fit = fitter.fit(is_used)
-        is_used = smallest(fit.balance.squares(fit.distances), core_size(len(rows)))
+        is_used = smallest(fit.t2q_scale.squares(fit.distances), core_size(len(rows)))
     fit = _grow(fitter, fit, is_used)
-    is_peer = other_classes(fit.split, fit.subspace.variances, fit.is_used)
+    is_peer = other_classes(fit.projection, fit.subspace.variances, fit.is_used)
     return _grow(fitter, fit, fit.is_used | is_peer) if is_peer.any() else fit
 
 
-def centred_at(fit: Found, centre: Floats, rows: Floats) -> Found:
+def centred_at(fit: SubspaceFit, centre: Floats, rows: Floats) -> SubspaceFit:
     """Return the result of a search of the (n, p) rows, with the (p,) centre in place of their mean."""
     subspace = replace(fit.subspace, mean=np.where(np.isnan(centre), fit.subspace.mean, centre))
-    split = subspace.split(rows)
-    moved = subspace.distances(split)
-    unmoved = fit.subspace.distances(fit.split)
+    projection = subspace.project(rows)
+    moved = subspace.distances(projection)
+    unmoved = fit.subspace.distances(fit.projection)
     # Each row keeps what being held out added to its distances.
     t2 = moved.t2 + (fit.distances.t2 - unmoved.t2).clip(min=0)
     q = moved.q + (fit.distances.q - unmoved.q).clip(min=0)
-    balance = Balance.of(t2[fit.is_used], q[fit.is_used])
-    return Found(subspace, balance, Distances(t2, q, moved.shares), fit.is_used, split)
+    t2q_scale = T2QScale.of(t2[fit.is_used], q[fit.is_used])
+    return SubspaceFit(subspace, t2q_scale, T2AndQ(t2, q, moved.shares), fit.is_used, projection)
 
 
 class _Fitter:
@@ -82,15 +81,15 @@ class _Fitter:
         self._directions = start.directions
         self._filled = start.filled
 
-    def fit(self, is_used: Mask) -> Found:
+    def fit(self, is_used: Mask) -> SubspaceFit:
         """Fit the rows that the (n,) mask marks, and measure all rows as new ones."""
         mean, leading, kept = self._principal_components(is_used)
         n, k = kept.scores.shape
         subspace = Subspace(mean, self._scale, kept.loadings, np.maximum(kept.squares / (n - 1), 1e-12))
-        split = subspace.split(self._rows)
-        distances = subspace.distances(split)
+        projection = subspace.project(self._rows)
+        distances = subspace.distances(projection)
 
-        squares = split.residuals[is_used]
+        squares = projection.residuals[is_used]
         squares *= squares
         counts = np.full(len(mean), n) if self._is_gap is None else n - self._is_gap[is_used].sum(axis=0)
         noise = Noise.of(squares.sum(axis=0) * self._scale**2, counts, n, kept.loadings, self._columns)
@@ -102,9 +101,9 @@ class _Fitter:
         self._directions = np.vstack([rescaled, self._directions[len(rescaled) :]])[:n_directions]
         self._scale = noise.scale
         if self._is_gap is not None:
-            self._filled = np.where(self._is_gap, subspace.fitted(split.scores), self._rows)
-        balance = Balance.of(distances.t2[is_used], distances.q[is_used])
-        return Found(subspace, balance, distances, is_used, split)
+            self._filled = np.where(self._is_gap, subspace.fitted(projection.scores), self._rows)
+        t2q_scale = T2QScale.of(distances.t2[is_used], distances.q[is_used])
+        return SubspaceFit(subspace, t2q_scale, distances, is_used, projection)
 
     def _principal_components(self, is_used: Mask) -> tuple[Floats, Components, Components]:
         """Return the (p,) mean of the marked rows, their leading components, and those of them to keep."""
@@ -135,7 +134,7 @@ def _q_with_held_out_noise(squares: Floats, scale: Floats, noise: Noise) -> Floa
     return np.asarray(squares @ (1 - 1 / noise.degrees))
 
 
-def _grow(fitter: _Fitter, fit: Found, is_used: Mask) -> Found:
+def _grow(fitter: _Fitter, fit: SubspaceFit, is_used: Mask) -> SubspaceFit:
     """Refit from the marked rows, and let near rows join, until the same rows are used twice running."""
     for _ in range(MOST_GROWING_STEPS):
         is_repeat = np.array_equal(is_used, fit.is_used)
@@ -149,12 +148,12 @@ def _grow(fitter: _Fitter, fit: Found, is_used: Mask) -> Found:
     return fitter.fit(is_used)
 
 
-def _near_rows(fit: Found) -> Mask:
+def _near_rows(fit: SubspaceFit) -> Mask:
     """Mark the rows that lie near enough to take part in the next fit."""
-    deviates = fit.balance.deviates(fit.balance.squares(fit.distances))
+    deviates = fit.t2q_scale.deviates(fit.t2q_scale.squares(fit.distances))
     # The spreads are estimates, which widens the limits as it does Student's t.
     degrees = 3 * (np.count_nonzero(fit.is_used) - 4)
-    edge, limit = -special.stdtrit(degrees, special.ndtr([-CLUSTER_EDGE, -JOINING]))
+    edge, limit = -special.stdtrit(degrees, special.ndtr([-CLUSTER_EDGE, -JOINING_LIMIT]))
     # Where rows grow more numerous past the limit, a cluster begins before it.
     n_before, n_past = np.histogram(deviates, [edge, limit, 2 * limit - edge])[0]
     has_cluster = n_past > n_before + 2

@@ -14,7 +14,7 @@ from mahal.arrays import Floats, shortest_intervals, smallest
 from mahal.densities.subspace.columns import Columns
 from mahal.densities.subspace.components import SPARE_DIRECTIONS, Components, most_components, starting_directions
 from mahal.densities.subspace.noise import Noise
-from mahal.densities.subspace.subspace import Split, Subspace
+from mahal.densities.subspace.subspace import Projection, Subspace
 
 # The share of rows that is trusted at first. With 0.6, the core of a dozen rows is too small to show the bad ones.
 CORE_SHARE = 0.7
@@ -47,15 +47,15 @@ def robust_start(rows: Floats, columns: Columns, n_components: int | None) -> St
     scale = columns.spread
     for passes_left in reversed(range(PASSES_WITH_GAPS if has_gaps else PASSES)):
         subspace, directions, weights = _spherical_pca(filled, columns.centre, scale, n_directions)
-        split = subspace.split(rows)
+        projection = subspace.project(rows)
         if has_gaps:
-            filled = np.where(is_gap, subspace.fitted(split.scores), rows)
+            filled = np.where(is_gap, subspace.fitted(projection.scores), rows)
         if passes_left:
-            is_core = smallest(subspace.distances(split).q, core_size(len(rows)))
-            sums = np.sum(split.residuals[is_core] ** 2, axis=0) * scale**2
+            is_core = smallest(subspace.distances(projection).q, core_size(len(rows)))
+            sums = np.sum(projection.residuals[is_core] ** 2, axis=0) * scale**2
             counts = np.sum(~is_gap[is_core], axis=0)
             scale = Noise.of(sums, counts, len(rows), subspace.loadings, columns).scale
-    return Start(_outlyingness(subspace, split, weights), scale, directions, filled)
+    return Start(_outlyingness(subspace, projection, weights), scale, directions, filled)
 
 
 def core_size(n: int) -> int:
@@ -82,14 +82,14 @@ def _spherical_pca(rows: Floats, centre: Floats, scale: Floats, n_directions: in
     return Subspace(centre + shift * scale, scale, kept.loadings, variances), leading.loadings, weights
 
 
-def _outlyingness(subspace: Subspace, split: Split, weights: Floats) -> Floats:
+def _outlyingness(subspace: Subspace, projection: Projection, weights: Floats) -> Floats:
     """Return for each row the larger of its robust deviates within the subspace and off it, (n,)."""
     axes = np.eye(len(subspace.variances))
-    directions = np.vstack([axes, _most_skewed_directions(split.scores * weights[:, None])])
-    within = np.abs(_robust_deviates(directions @ split.scores.T)).max(axis=0)
+    directions = np.vstack([axes, _most_skewed_directions(projection.scores * weights[:, None])])
+    within = np.abs(_robust_deviates(directions @ projection.scores.T)).max(axis=0)
     # The largest of several deviates is typically 2.
     within = 2 * within / max(np.median(within), 1e-9)
-    log_q = np.log(subspace.distances(split).q + 1e-300)
+    log_q = np.log(subspace.distances(projection).q + 1e-300)
     return np.asarray(np.maximum(within, _robust_deviates(log_q[None])[0]))
 
 

@@ -13,7 +13,7 @@ FARTHEST = 1e100
 LEAST_SPREAD = 0.01
 
 
-class Distances(NamedTuple):
+class T2AndQ(NamedTuple):
     """Holds (n,) arrays of the rows' T² and Q, and the share of Q's degrees of freedom that their gaps leave.
 
     The Q of a row with gaps is scaled up to that of a complete row.
@@ -24,7 +24,7 @@ class Distances(NamedTuple):
     shares: Floats
 
 
-class Balance(NamedTuple):
+class T2QScale(NamedTuple):
     """Puts Q on the scale of T², so that the rarer of the two can be a row's squared distance.
 
     It holds the medians and spreads, among held-out rows, of T²'s cube root and Q's logarithm. Both are about normal.
@@ -40,7 +40,7 @@ class Balance(NamedTuple):
         """Estimate the scale from the (n,) T² and Q of held-out rows."""
         return cls(*_centre_and_spread(np.cbrt(t2)), *_centre_and_spread(np.log(q + 1e-300)))
 
-    def q_as_t2(self, distances: Distances) -> Floats:
+    def q_as_t2(self, distances: T2AndQ) -> Floats:
         """Return the T² that is as rare as each row's Q."""
         deviates = (np.log(distances.q + 1e-300) - self.q_centre) / self.q_spread
         return self.t2_at(deviates * np.sqrt(distances.shares))  # Fewer cells make Q vary more.
@@ -49,7 +49,7 @@ class Balance(NamedTuple):
         """Convert standard normal deviates to values of T²."""
         return (self.t2_centre + self.t2_spread * deviates) ** 3
 
-    def squares(self, distances: Distances) -> Floats:
+    def squares(self, distances: T2AndQ) -> Floats:
         """Return each row's squared distance: its T², or if its Q is rarer, the T² that is as rare."""
         return np.maximum(distances.t2, self.q_as_t2(distances))
 
@@ -63,7 +63,7 @@ class Balance(NamedTuple):
         return float(np.exp(np.minimum(log_q, 700)))
 
 
-class Split(NamedTuple):
+class Projection(NamedTuple):
     """Holds scaled rows as (n, k) `scores` on the components and (n, p) `residuals` off them, which are 0 at gaps.
 
     `shares`, (n,), is the share of the residuals' degrees of freedom that each row's gaps leave.
@@ -87,7 +87,7 @@ class Subspace:
     variances: Floats
 
     @np.errstate(over="ignore", invalid="ignore")
-    def split(self, rows: Floats) -> Split:
+    def project(self, rows: Floats) -> Projection:
         """Project (n, p) rows on the components. They may have gaps, and a row with no value gets NaN scores."""
         k, p = self.loadings.shape
         residuals = np.subtract(rows, self.mean, order="C")
@@ -110,13 +110,13 @@ class Subspace:
             residuals[irregular] *= ~is_gap
             shares[irregular] = (1 - is_gap.sum(axis=1) / (p - k)).clip(min=0)
             scores[irregular[is_gap.all(axis=1)]] = np.nan
-        return Split(scores, residuals, shares)
+        return Projection(scores, residuals, shares)
 
-    def distances(self, split: Split) -> Distances:
+    def distances(self, projection: Projection) -> T2AndQ:
         """Return the T² and Q of projected rows. Both are NaN for a row with no value."""
-        t2 = split.scores**2 @ (1 / self.variances)
-        q = np.vecdot(split.residuals, split.residuals) / np.maximum(split.shares, 1e-9)
-        return Distances(t2, np.where(np.isnan(t2), np.nan, q), split.shares)
+        t2 = projection.scores**2 @ (1 / self.variances)
+        q = np.vecdot(projection.residuals, projection.residuals) / np.maximum(projection.shares, 1e-9)
+        return T2AndQ(t2, np.where(np.isnan(t2), np.nan, q), projection.shares)
 
     def fitted(self, scores: Floats) -> Floats:
         """Return the (n, p) rows that (n, k) scores stand for, in the columns' own units."""

@@ -1,4 +1,4 @@
-"""Findings → the plot of each chart."""
+"""Make the plots of the charts that take each row by itself."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from mahal.cutoffs.distribution import NullDistribution
 from mahal.densities.abilities import HasCovariance
 from mahal.errors import counted
 from mahal.explain.explanations import Cause
-from mahal.report.findings import NEVER_THINNED, Cloud, Findings
+from mahal.report.findings import NEVER_THINNED, Findings, GroupView
 from mahal.report.plots import Axis, Bar, Bars, Curve, Scatter, Stroke
 from mahal.report.scales import REACH
 from mahal.text import number
@@ -24,35 +24,42 @@ HEAVIEST_ROW = 20.0**2
 # Quantiles are slow to find, so those of more rows than this are interpolated.
 MOST_QUANTILES = 100
 DISTANCE = "Mahalanobis distance"
-_TURN, _ALONG = np.linspace(0, 2 * np.pi, 97), np.linspace(0, 1, 65)
+# The angles of the points on an ellipse, and the shares of a straight line at which its points lie.
+_TURN = np.linspace(0, 2 * np.pi, 97)
+_ALONG = np.linspace(0, 1, 65)
 
 
 def ellipse(findings: Findings, axes: Sequence[int] = (), row: int | None = None) -> Scatter:
-    """Among many groups, only that of `row` is drawn."""
-    pair, clouds, remarks = list(axes) or _weightiest_pair(findings), findings.clouds, []
+    """Plot two features against each other, with each group's ellipses. Of many groups, draw only that of `row`."""
+    pair = list(axes) or _top_two_features(findings)
+    group_views = findings.group_views
+    remarks = []
     is_shown = findings.scores.is_scored
-    if len(clouds) > MOST_ELLIPSES:
-        chosen = next((findings.cloud_of[each] for each in (findings.farthest(1) if row is None else [row])), 0)
-        remarks.append(f"Only group {findings.group_names(30)[chosen]} of {len(clouds):,} is shown.")
-        clouds, is_shown = [clouds[chosen]], is_shown & (findings.cloud_of == chosen)
-    if rest := len(findings.scores.features) - 2:
+    if len(group_views) > MOST_ELLIPSES:
+        rows = findings.farthest(1) if row is None else [row]
+        chosen = findings.group_of[rows[0]] if len(rows) else 0
+        remarks.append(f"Only group {findings.group_names(30)[chosen]} of {len(group_views):,} is shown.")
+        group_views = [group_views[chosen]]
+        is_shown = is_shown & (findings.group_of == chosen)
+    rest = len(findings.scores.features) - 2
+    if rest:
         remarks.append(f"A row inside the cutoff may be flagged for {counted(rest, 'other feature')}, not shown.")
     points = np.where(is_shown, findings.values.T[pair], np.nan)
-    if gaps := np.count_nonzero(is_shown & np.isnan(points).any(axis=0)):
+    gaps = np.count_nonzero(is_shown & np.isnan(points).any(axis=0))
+    if gaps:
         remarks.append(f"Left out for a missing cell: {counted(int(gaps), 'row')}.")
-    tags = dict(zip((cloud.label for cloud in findings.clouds), findings.group_names(TAG_ROOM), strict=True))
-    curves = [curve for cloud in clouds for curve in _contours(cloud, pair, tags[cloud.label])]
+    tags = dict(zip((view.label for view in findings.group_views), findings.group_names(TAG_ROOM), strict=True))
+    curves = [curve for view in group_views for curve in _contours(view, pair, tags[view.label])]
     short = findings.feature_names(NAME_ROOM)
     names = [short[findings.scores.features[at]] for at in pair]
-    x, y = (Axis(name, cells, _extent(clouds, at)) for name, cells, at in zip(names, points, pair, strict=True))
+    x, y = (Axis(name, cells, _extent(group_views, at)) for name, cells, at in zip(names, points, pair, strict=True))
     return scatter(findings, f"{names[1]} against {names[0]}", " ".join(remarks), x, y, curves)
 
 
 def distance(findings: Findings) -> Scatter:
-    count, remark = (
-        len(findings.distances),
-        f"{findings.scores.n_outliers:,} flagged at alpha {findings.scores.alpha:g}.",
-    )
+    """Plot each row's distance against its number."""
+    count = len(findings.distances)
+    remark = f"{findings.scores.n_outliers:,} flagged at alpha {findings.scores.alpha:g}."
     if not findings.model.is_series and (findings.scores.is_scored & ~findings.is_complete).any():
         remark += " Rows with missing cells have a lower cutoff than the line."
     places = findings.row_numbers
@@ -64,11 +71,11 @@ def distance(findings: Findings) -> Scatter:
 
 
 def qq(findings: Findings) -> Scatter:
-    """Each complete row against the quantile that its rank has under its own cloud's null."""
+    """Plot each complete row's distance against the quantile of its rank in its group's null distribution."""
     expected = np.full(len(findings.distances), np.nan)
-    for cloud in findings.clouds:
-        rows = cloud.rows[findings.is_complete[cloud.rows]]
-        expected[rows[np.argsort(-findings.distances[rows])]] = _falling_quantiles(cloud.null, len(rows))
+    for view in findings.group_views:
+        rows = view.rows[findings.is_complete[view.rows]]
+        expected[rows[np.argsort(-findings.distances[rows])]] = _falling_quantiles(view.null, len(rows))
     reach = float(np.fmax.reduce(expected, initial=0)) or 1
     remark = "Normal rows follow the line. Outliers and heavy tails rise above it."
     if (findings.scores.is_scored & ~findings.is_complete).any():
@@ -80,11 +87,12 @@ def qq(findings: Findings) -> Scatter:
 
 
 def dd(findings: Findings) -> Scatter:
-    """The distance-distance plot (Rousseeuw and Van Driessen 1999), of the rows that were fitted."""
+    """Make the distance-distance plot (Rousseeuw and Van Driessen 1999), of the rows that were fitted."""
     classical = findings.rows.classical_distances()
     if findings.model.groups:
-        classical /= np.array([cloud.threshold for cloud in findings.clouds])[findings.cloud_of]
-    kind = "Robust" if (is_robust := findings.model.populations[0].density.is_robust) else "Fitted"
+        classical /= np.array([view.threshold for view in findings.group_views])[findings.group_of]
+    is_robust = findings.model.populations[0].density.is_robust
+    kind = "Robust" if is_robust else "Fitted"
     y, cutoff = _distance_axis(findings, f"{kind} distance")
     x = Axis(y.label.replace(kind, "Classical"), classical, y.usual)
     reach = max(float(np.fmax.reduce(classical, initial=0)), cutoff)
@@ -101,14 +109,16 @@ def dd(findings: Findings) -> Scatter:
 
 
 def contributions(findings: Findings, row: int | None = None) -> Bars:
-    """Of a row that has a score, by default the farthest."""
+    """Plot the features' contributions to the distance of a row that has a score, by default the farthest."""
     label = "Bars: fall in squared distance at the expected value"
     rows = findings.farthest(1) if row is None else np.array([row])
     if not len(rows):
         return Bars("Contributions", "", label, [], False)
-    row, is_flagged = int(rows[0]), bool(findings.scores.is_outlier[rows[0]])
+    row = int(rows[0])
+    is_flagged = bool(findings.scores.is_outlier[row])
     explained = findings.scores.explain(rows)
-    sizes, expected = explained.contributions[0], explained.expected[0]
+    sizes = explained.contributions[0]
+    expected = explained.expected[0]
     order = [at for at in explained.order[0] if not np.isnan(sizes[at])]
     causes = {
         at: Cause(findings.scores.features[at], findings.values[row, at], expected[at]) for at in order[:MOST_BARS]
@@ -122,72 +132,80 @@ def contributions(findings: Findings, row: int | None = None) -> Bars:
 
 
 def scatter(findings: Findings, title: str, remark: str, x: Axis, y: Axis, curves: list[Curve]) -> Scatter:
+    """Make a scatter plot of the rows, with the names of the farthest flagged ones."""
     farthest = findings.farthest(NEVER_THINNED)
     tags = findings.row_names(farthest[: min(MOST_TAGS, findings.scores.n_outliers)].tolist(), TAG_ROOM)
     return Scatter(title, remark, x, y, curves, findings.scores.is_outlier, farthest, tags)
 
 
-def _weightiest_pair(findings: Findings) -> list[int]:
-    """The features that contribute most to the distances of the farthest rows."""
+def _top_two_features(findings: Findings) -> list[int]:
+    """Return the two features that contribute most to the distances of the farthest rows."""
     sizes = np.nan_to_num(findings.scores.explain(findings.farthest(20)).contributions, posinf=1e300)
     sizes /= np.maximum(sizes.max(axis=1, keepdims=True) / HEAVIEST_ROW, 1)
     return sorted(np.argsort(-sizes.sum(axis=0), kind="stable")[:2].tolist())
 
 
-def _gaussian(cloud: Cloud) -> Gaussian:
-    density = cloud.population.density
+def _gaussian(view: GroupView) -> Gaussian:
+    density = view.population.density
     assert isinstance(density, HasCovariance)
     return density.gaussian
 
 
-def _contours(cloud: Cloud, pair: list[int], tag: str) -> list[Curve]:
-    """The shadows that the ellipsoids of equal distance cast on the plane of two features."""
-    covariance = _gaussian(cloud).covariance[np.ix_(pair, pair)]
+def _contours(view: GroupView, pair: list[int], tag: str) -> list[Curve]:
+    """Project the centre and the ellipsoids of equal distance on the plane of two features."""
+    covariance = _gaussian(view).covariance[np.ix_(pair, pair)]
     spread = np.sqrt(covariance.diagonal())
-    lag = np.arccos(np.clip(covariance[0, 1] / (spread.prod() or 1), -1, 1))
-    ring = spread[:, None] * np.cos([_TURN, _TURN - lag])
+    correlation = np.clip(covariance[0, 1] / (spread.prod() or 1), -1, 1)
+    # Two cosines whose phases differ by the arccosine of the correlation trace the ellipse at distance 1.
+    ring = spread[:, None] * np.cos([_TURN, _TURN - np.arccos(correlation)])
 
     def curve(name: str, stroke: Stroke, offsets: Floats, tag: str = "") -> Curve:
-        x, y = _in_own_units(cloud, pair, offsets)
+        x, y = _in_own_units(view, pair, offsets)
         return Curve(name, stroke, x, y, tag)
 
     return [
         curve("centre", "centre", np.zeros((2, 1))),
         *(curve("1 and 2 sd", "contour", radius * ring) for radius in (1, 2)),
-        curve("cutoff", "cutoff", cloud.threshold * ring, tag),
+        curve("cutoff", "cutoff", view.threshold * ring, tag),
     ]
 
 
-def _in_own_units(cloud: Cloud, features: list[int], offsets: Floats) -> Floats:
-    """(k, m) offsets of k features from the centre, as values before any transform."""
-    rows = np.tile(cloud.population.density.mean, (offsets.shape[1], 1))
+def _in_own_units(view: GroupView, features: list[int], offsets: Floats) -> Floats:
+    """Convert (k, m) offsets of k features from the centre to (k, m) values before any transform."""
+    rows = np.tile(view.population.density.mean, (offsets.shape[1], 1))
     rows[:, features] += offsets.T
-    return cloud.population.to_original(rows).T[features]
+    return view.population.to_original(rows).T[features]
 
 
-def _extent(clouds: Sequence[Cloud], feature: int) -> tuple[float, float]:
-    """Out to the cutoff. Under a transform that may be far beyond the rows, so it stops near those that were seen."""
+def _extent(group_views: Sequence[GroupView], feature: int) -> tuple[float, float]:
+    """Return the range of a feature out to the cutoff of every group.
+
+    Under a transform the cutoff may lie far beyond the rows, so the range stops near those that were seen.
+    """
     lows, highs = [], []
-    for cloud in clouds:
-        reach = _gaussian(cloud).scale[feature] * max(cloud.threshold, 2)
-        ((low, high),) = _in_own_units(cloud, [feature], np.array([[-reach, reach]]))
-        if cloud.population.steps and (seen := cloud.population.ranges):
+    for view in group_views:
+        reach = _gaussian(view).scale[feature] * max(view.threshold, 2)
+        ((low, high),) = _in_own_units(view, [feature], np.array([[-reach, reach]]))
+        seen = view.population.ranges
+        if view.population.steps and seen:
             span = seen.high[feature] - seen.low[feature]
-            low, high = max(low, seen.low[feature] - span / 2), min(high, seen.high[feature] + span / 2)
+            low = max(low, seen.low[feature] - span / 2)
+            high = min(high, seen.high[feature] + span / 2)
         lows.append(low)
         highs.append(high)
     return min(lows), max(highs)
 
 
 def _distance_axis(findings: Findings, label: str) -> tuple[Axis, float]:
-    """With the height of the cutoff on it. Groups have cutoffs of their own, so those become the unit."""
-    thresholds = np.array([cloud.threshold for cloud in findings.clouds])
+    """Return the axis of the distances, and the cutoff on it. With groups, each one's own cutoff is the unit."""
+    thresholds = np.array([view.threshold for view in findings.group_views])
     if findings.model.groups:
-        return Axis(f"{label} ÷ group's cutoff", findings.distances / thresholds[findings.cloud_of], (0, 1)), 1
+        return Axis(f"{label} ÷ group's cutoff", findings.distances / thresholds[findings.group_of], (0, 1)), 1
     return Axis(label, findings.distances, (0, thresholds[0])), thresholds[0]
 
 
 def _falling_quantiles(null: NullDistribution, count: int) -> Floats:
+    """Return the (count,) distances that as many normal rows are expected to have, largest first."""
     tails = (np.arange(count) + 0.5) / max(count, 1)
     if count <= MOST_QUANTILES:
         return np.sqrt(null.quantiles(tails))

@@ -1,4 +1,4 @@
-"""Findings → one self-contained HTML page."""
+"""Write the report, as one self-contained HTML page."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from mahal.report.drawing import render
 from mahal.report.episodes import account, headline, worst
 from mahal.report.findings import Findings, explained_in_turn
 from mahal.report.names import abridged
-from mahal.report.plots import Plot, Timeline
+from mahal.report.plots import Plot, TimelinePlot
 from mahal.report.style import STYLE, STYLE_SOURCE
 from mahal.text import legible, number
 
@@ -35,12 +35,10 @@ _TEMPLATES.filters["abridged"] = lambda names: list(abridged(names, NAME_ROOM).v
 
 
 def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) -> bytes:
-    """`top` is how many of the flagged rows to list, or of a series' episodes."""
-    scores, count, is_series = (
-        findings.scores,
-        min(LISTED if top is None else top, MOST_LISTED),
-        findings.model.is_series,
-    )
+    """Return the page with these plots. `top` is how many of the flagged rows to list, or of a series' episodes."""
+    scores = findings.scores
+    count = min(LISTED if top is None else top, MOST_LISTED)
+    is_series = findings.model.is_series
     page = _TEMPLATES.get_template("series.html" if is_series else "report.html").render(
         (_episodes if is_series else _flagged_rows)(findings, count),
         findings=findings,
@@ -54,7 +52,7 @@ def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) ->
         cautions=[note for note in scores.notes if note.code in wording.CAUTIONS],
         notes=[note for note in scores.notes if note.code not in {*wording.CAUTIONS, *wording.CHOICES}],
         charts=[render(plot, "svg").decode() for plot in plots],
-        narrow=[render(plot, "svg", WIDTH).decode() for plot in plots if isinstance(plot, Timeline)],
+        narrow=[render(plot, "svg", WIDTH).decode() for plot in plots if isinstance(plot, TimelinePlot)],
         style=STYLE,
         style_source=STYLE_SOURCE,
     )
@@ -62,11 +60,13 @@ def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) ->
 
 
 def _episodes(findings: Findings, count: int) -> dict[str, Any]:
-    scores, names = findings.scores, findings.feature_names(NAME_ROOM)
+    """Return the template's variables for a series, with its worst `count` episodes."""
+    scores = findings.scores
+    names = findings.feature_names(NAME_ROOM)
     causes = [names[main["name"]] for each in scores.episodes or () for main in each["features"][:1]]
     found = list(account(scores))
     if len(causes) > 1 and len(names) > 1:
-        found.append(summary.culprits(causes, len(causes), "episode"))
+        found.append(summary.main_causes(causes, len(causes), "episode"))
     return {
         "headline": headline(scores),
         "found": found,
@@ -75,8 +75,11 @@ def _episodes(findings: Findings, count: int) -> dict[str, Any]:
 
 
 def _flagged_rows(findings: Findings, count: int) -> dict[str, Any]:
-    scores, names = findings.scores, findings.feature_names(NAME_ROOM)
-    tallied = max(count, min(max(TALLIED_CELLS // len(names), LISTED), MOST_LISTED))
+    """Return the template's variables for a table, with its farthest `count` flagged rows."""
+    scores = findings.scores
+    names = findings.feature_names(NAME_ROOM)
+    affordable = min(max(TALLIED_CELLS // len(names), LISTED), MOST_LISTED)
+    tallied = max(count, affordable)
     rows: list[dict[str, Any]] = [
         {
             "number": row,
@@ -88,7 +91,7 @@ def _flagged_rows(findings: Findings, count: int) -> dict[str, Any]:
     causes = [cause.name for row in rows for cause in row["causes"][:1]]
     found = [" ".join(summary.against_chance(scores))]
     if causes and len(names) > 1:
-        found.append(summary.culprits([names[each] for each in causes], scores.n_outliers, "flagged row"))
+        found.append(summary.main_causes([names[each] for each in causes], scores.n_outliers, "flagged row"))
     shown = set(names) if len(names) <= MOST_VALUES else dict(Counter(causes).most_common(MOST_BLAMED)).keys()
     return {
         "headline": f"{scores.n_outliers:,} of {counted(scores.n_rows, 'row')} flagged",
@@ -105,5 +108,5 @@ def _flagged_rows(findings: Findings, count: int) -> dict[str, Any]:
 
 
 def _as_read(value: float) -> str:
-    """To seven digits, so that a reader finds it in the table."""
+    """Write a value to seven digits, so that a reader finds it in the table."""
     return "missing" if np.isnan(value) else number(value, abs(value) * 1e-6).replace(",", "")

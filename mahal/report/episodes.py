@@ -1,4 +1,4 @@
-"""Episodes as people read them, in the terminal, the report and the workbook."""
+"""Put episodes into words, for the terminal, the report and the workbook."""
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,14 +15,14 @@ _UNITS = ("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)
 
 
 @dataclass(frozen=True)
-class Episode:
+class EpisodeView:
     """One of `scores.episodes`, whose keys are its `fields`."""
 
     scores: Scores
     fields: Mapping[str, Any]
 
     def row(self, name: str) -> int:
-        """The position in the table of its first, last or peak row. One of an earlier batch is negative."""
+        """Return the position in the table of its "first", "last" or "peak" row. In an earlier batch it is negative."""
         return int(self.fields[f"{name}_row"]) - (self.scores.stream_row or 0)
 
     @property
@@ -31,12 +31,14 @@ class Episode:
 
     @property
     def severity(self) -> tuple[float, int]:
+        """Return the key that ranks episodes: the peak, and then the count of flagged rows."""
         return self.fields["peak_distance"], self.fields["n_flagged"]
 
     @property
     def duration(self) -> float | None:
-        """From its first flag to its last, in seconds or in the units of a time column of plain numbers."""
-        times, start, end = self.scores.times, self.fields["start"], self.fields["end"]
+        """Return the time from its first flag to its last, in seconds or in the units of plain numbers."""
+        times = self.scores.times
+        start, end = self.fields["start"], self.fields["end"]
         if times is None or start is None or end is None:
             return None
         if self.row("first") >= 0:
@@ -50,18 +52,21 @@ class Episode:
 
     @property
     def lasted(self) -> str:
-        if not (duration := self.duration):
+        """Say how long it lasted, in time or else in rows."""
+        duration = self.duration
+        if not duration:
             return counted(self.fields["n_flagged"], "row")
         return _in_units(duration) if isinstance(self.fields["start"], str) else number(duration)
 
     def moment(self, time: str, row: str) -> str:
-        """Its time, or else the id or number of its row."""
-        if (when := self.fields[time]) is not None:
+        """Say when it began or ended, by the field `time`, or else by the id or number of that `row`."""
+        when = self.fields[time]
+        if when is not None:
             return str(when).replace("T", " ")
         return "an earlier batch" if self.row(row) < 0 else legible(name_of(self.scores, self.row(row)))
 
     def in_words(self) -> dict[str, str]:
-        """A line of the table of episodes, by heading."""
+        """Return its line in the table of episodes, by heading."""
         group = {"group": legible(self.fields["group"], 200)} if "group" in self.fields else {}
         return group | {
             "began": self.moment("start", "first"),
@@ -72,32 +77,36 @@ class Episode:
         }
 
 
-def episodes_of(scores: Scores) -> Iterator[Episode]:
-    return (Episode(scores, fields) for fields in scores.episodes or ())
+def episodes_of(scores: Scores) -> Iterator[EpisodeView]:
+    return (EpisodeView(scores, fields) for fields in scores.episodes or ())
 
 
-def worst(scores: Scores, count: int) -> list[Episode]:
-    """Highest peak first, and among equals, as frozen sensors are, the one with the most flagged rows."""
+def worst(scores: Scores, count: int) -> list[EpisodeView]:
+    """Return the `count` most severe episodes, the worst first."""
     return heapq.nlargest(count, episodes_of(scores), key=lambda each: each.severity)
 
 
 def headline(scores: Scores) -> str:
+    """Say how many episodes there are in how many rows."""
     count = len(scores.episodes or ())
     return f"{counted(count, 'episode') if count else 'No episodes'} in {counted(scores.n_rows, 'row')}"
 
 
 def account(scores: Scores) -> Iterator[str]:
-    """What was found, in a few sentences: the worst episode of each kind, how many may go on, and what chance does."""
+    """Yield sentences on the worst episode of each kind, on how many may go on, and on what chance does."""
     everything = list(episodes_of(scores))
     for is_frozen, what in (False, "The readings left their usual course"), (True, "A sensor stopped varying"):
-        if own := [each for each in everything if each.is_frozen == is_frozen]:
-            yield _of_kind(what, own)
-    if n_open := sum(each.fields["open"] for each in everything):
+        alike = [each for each in everything if each.is_frozen == is_frozen]
+        if alike:
+            yield _describe_kind(what, alike)
+    n_open = sum(each.fields["open"] for each in everything)
+    if n_open:
         yield f"{counted(n_open, 'episode')} may go on past the last row."
     yield chance(scores)
 
 
 def chance(scores: Scores) -> str:
+    """Compare the count of flagged rows with the count that alpha allows for."""
     expected = number(round(int(scores.is_scored.sum()) * scores.alpha, 1))
     flagged = counted(scores.n_outliers, "row")
     sentence = f"{flagged} flagged at alpha {scores.alpha:g}, where the cutoff allows for about {expected}."
@@ -105,11 +114,13 @@ def chance(scores: Scores) -> str:
 
 
 def name_of(scores: Scores, row: int) -> str:
-    own = None if scores.id is None else next(cells(scores.id[row : row + 1]))
-    return f"{scores.row_word} {scores.row_number(row)}" if own is None else str(own)
+    """Return a row's id, or else its number as the user counts it, such as "line 12"."""
+    row_id = None if scores.id is None else next(cells(scores.id[row : row + 1]))
+    return f"{scores.row_word} {scores.row_number(row)}" if row_id is None else str(row_id)
 
 
-def _of_kind(what: str, episodes: Sequence[Episode]) -> str:
+def _describe_kind(what: str, episodes: Sequence[EpisodeView]) -> str:
+    """Say how often `what` happened, and describe the worst of these episodes."""
     words = max(episodes, key=lambda each: each.severity).in_words()
     opening = f"{what} once. That" if len(episodes) == 1 else f"{what} {len(episodes):,} times. The worst"
     place = f" in group {words['group']}" if "group" in words else ""
@@ -117,7 +128,7 @@ def _of_kind(what: str, episodes: Sequence[Episode]) -> str:
 
 
 def _in_units(seconds: float) -> str:
-    """The largest unit that fits, and the next."""
+    """Write a duration in the largest unit that fits and the next, such as "2 h 5 min"."""
     if seconds < 60:
         return f"{number(seconds)} s"
     at = next(at for at, (_, size) in enumerate(_UNITS) if round(seconds) >= size)

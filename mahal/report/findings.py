@@ -1,4 +1,4 @@
-"""Scores as charts and the report see them."""
+"""Gather from the scores what the charts and the report share."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -15,11 +15,13 @@ from mahal.report.episodes import name_of
 from mahal.report.names import abridged
 from mahal.scores import REASONED_CELLS, Scores
 
+# This many of the farthest rows are always drawn.
 NEVER_THINNED = 200
+# This many rows' numbers are looked up, which is more than a chart has pixels across.
 MOST_LOOKED_UP = 2000
 
 
-class Cloud(NamedTuple):
+class GroupView(NamedTuple):
     """A population with its rows, and the distribution and threshold that judged them. Only groups have a label."""
 
     label: str | None
@@ -30,7 +32,7 @@ class Cloud(NamedTuple):
 
 
 def explained_in_turn(scores: Scores, rows: Indices) -> Iterator[tuple[int, Explanations, int]]:
-    """Each row, with explanations and its place in them. A wide table's rows are too many to explain at once."""
+    """Yield each row with its batch's explanations and its place in them. Batches bound a wide table's memory."""
     step = max(REASONED_CELLS // len(scores.features), 1)
     for start in range(0, len(rows), step):
         explained = scores.explain(rows[start : start + step])
@@ -38,13 +40,20 @@ def explained_in_turn(scores: Scores, rows: Indices) -> Iterator[tuple[int, Expl
 
 
 class Findings:
+    """Scores with their model and their rows' (n, p) `values`, and short names for rows, features and groups."""
+
     def __init__(self, scores: Scores) -> None:
-        self.scores, self.rows = scores, scores.require_rows()
-        self.model, self.values, self.distances = self.rows.model, self.rows.values, scores.distance
+        self.scores = scores
+        self.rows = scores.require_rows()
+        self.model = self.rows.model
+        self.values = self.rows.values
+        self.distances = scores.distance
 
     @cached_property
-    def clouds(self) -> list[Cloud]:
-        clouds, all_rows, alpha = [], np.arange(len(self.values)), self.scores.alpha
+    def group_views(self) -> list[GroupView]:
+        """Return the rows and the cutoff of each of the model's populations."""
+        group_views = []
+        all_rows = np.arange(len(self.values))
         for number, population in enumerate(self.model.populations):
             judgement = self.rows.judgements.get(number)
             nulls = population.density.stretched_nulls
@@ -52,8 +61,9 @@ class Findings:
             null = null or nulls[population.cutoff]
             label = str(self.model.groups.labels[number]) if self.model.groups else None
             rows = all_rows[self.rows.membership.rows.get(number, slice(0))]
-            clouds.append(Cloud(label, population, null, null.threshold_squared(alpha) ** 0.5, rows))
-        return clouds
+            threshold = null.threshold_squared(self.scores.alpha) ** 0.5
+            group_views.append(GroupView(label, population, null, threshold, rows))
+        return group_views
 
     @cached_property
     def has_components(self) -> bool:
@@ -61,37 +71,41 @@ class Findings:
         return any(isinstance(each.density, HasComponents) for each in self.model.populations.examples)
 
     @cached_property
-    def cloud_of(self) -> Indices:
+    def group_of(self) -> Indices:
+        """Return the number of each row's population, (n,)."""
         return self.rows.membership.numbers(len(self.values))
 
     @cached_property
     def is_complete(self) -> Mask:
+        """Mark the rows that have a score and no gap."""
         return np.asarray(self.scores.is_scored & ~np.isnan(self.values).any(axis=1))
 
     @cached_property
     def row_numbers(self) -> Floats:
-        """Looked up for the farthest rows and for more others than a chart has pixels, and interpolated between."""
-        if not (count := len(self.distances)):
+        """Return the rows' (n,) numbers as the user counts them. Most are interpolated, but not the farthest rows'."""
+        count = len(self.distances)
+        if not count:
             return np.empty(0)
-        rows = np.union1d(
-            np.linspace(0, count - 1, MOST_LOOKED_UP).round().astype(np.intp), self.farthest(NEVER_THINNED)
-        )
-        return np.asarray(np.interp(np.arange(count), rows, list(map(self.scores.row_number, rows.tolist()))))
+        evenly_spaced = np.linspace(0, count - 1, MOST_LOOKED_UP).round().astype(np.intp)
+        looked_up = np.union1d(evenly_spaced, self.farthest(NEVER_THINNED))
+        numbers = [self.scores.row_number(row) for row in looked_up.tolist()]
+        return np.asarray(np.interp(np.arange(count), looked_up, numbers))
 
     def farthest(self, count: int) -> Indices:
-        """Flagged rows, farthest first. When none is flagged, any rows with a score."""
+        """Return up to `count` flagged rows, farthest first. When none is flagged, take any rows with a score."""
         return self.scores.farthest(count, None if self.scores.n_outliers else self.scores.is_scored)
 
     def feature_names(self, room: int) -> dict[str, str]:
+        """Map each feature to a name of about `room` letters."""
         return abridged(self.scores.features, room)
 
     def group_names(self, room: int) -> list[str]:
-        """For each cloud. Without groups, it is empty."""
-        short = abridged((cloud.label or "" for cloud in self.clouds), room)
-        return [short[cloud.label or ""] for cloud in self.clouds]
+        """Return each group's name in about `room` letters. Without groups, the one name is empty."""
+        short = abridged((view.label or "" for view in self.group_views), room)
+        return [short[view.label or ""] for view in self.group_views]
 
     def row_names(self, rows: Sequence[int], room: int) -> dict[int, str]:
-        """Distinct among themselves and the farthest rows, unless their ids are equal."""
+        """Map rows to short names that differ from each other and from the farthest rows', unless ids are equal."""
         names = self._farthest_names | {row: name_of(self.scores, row) for row in rows}
         short = abridged(names.values(), room)
         return {row: short[names[row]] for row in rows}

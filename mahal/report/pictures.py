@@ -1,4 +1,4 @@
-"""Scores → a chart or the report."""
+"""Choose the charts that suit the scores, and draw one of them or the whole report."""
 
 from typing import Literal
 
@@ -17,39 +17,59 @@ from mahal.tables import Table
 
 
 def draw(scores: Scores, form: Literal["html", "svg", "png"]) -> bytes:
-    findings, options, has_plane = Findings(scores), scores.options, len(scores.features) > 1
-    is_series, is_pca = findings.model.is_series, findings.has_components
+    """Return the report as HTML, or one chart as SVG or PNG."""
+    findings = Findings(scores)
+    options = scores.options
     if form != "html":
-        usual: Chart = (
-            "timeline"
-            if is_series
-            else "map"
-            if is_pca
-            else "ellipse"
-            if has_plane and _has_covariances(findings)
-            else "distance"
-        )
-        return render(plot_of(findings, options.chart or usual, options), form)
-    suits: dict[Chart, bool] = {
-        "ellipse": has_plane and _has_covariances(findings),
-        "distance": True,
-        "qq": True,
-        "dd": findings.rows.is_training and findings.model.populations[0].density.is_robust,
-        "contributions": options.row is not None or (has_plane and scores.n_outliers > 0),
-    }
-    if is_pca:
-        row = _row(findings, options.row)
-        row = farthest_in_subspace(findings) if row is None and scores.n_outliers else row
-        has_row = row is not None and isinstance(
-            findings.clouds[findings.cloud_of[row]].population.density, HasComponents
-        )
-        suits = {"map": True, "profile": has_row, "distance": True, "contributions": suits["contributions"]}
-    if is_series:
+        return render(plot_of(findings, options.chart or _default_chart(findings), options), form)
+    plots = [plot_of(findings, chart, options) for chart in _report_charts(findings, options)]
+    return report(findings, plots, options.top)
+
+
+def _default_chart(findings: Findings) -> Chart:
+    if findings.model.is_series:
+        return "timeline"
+    if findings.has_components:
+        return "map"
+    return "ellipse" if _suits_ellipse(findings) else "distance"
+
+
+def _report_charts(findings: Findings, options: ScoreOptions) -> list[Chart]:
+    """Return the charts that the report shows, in their order."""
+    scores = findings.scores
+    has_row_to_explain = options.row is not None or (len(scores.features) > 1 and scores.n_outliers > 0)
+    suits: dict[Chart, bool]
+    if findings.model.is_series:
         suits = {"timeline": True, "contributions": options.row is not None}
-    return report(findings, [plot_of(findings, chart, options) for chart in suits if suits[chart]], options.top)
+    elif findings.has_components:
+        has_profile = _has_profile(findings, _row(findings, options.row))
+        suits = {"map": True, "profile": has_profile, "distance": True, "contributions": has_row_to_explain}
+    else:
+        suits = {
+            "ellipse": _suits_ellipse(findings),
+            "distance": True,
+            "qq": True,
+            "dd": findings.rows.is_training and findings.model.populations[0].density.is_robust,
+            "contributions": has_row_to_explain,
+        }
+    return [chart for chart in suits if suits[chart]]
+
+
+def _suits_ellipse(findings: Findings) -> bool:
+    return len(findings.scores.features) > 1 and _has_covariances(findings)
+
+
+def _has_profile(findings: Findings, row: int | None) -> bool:
+    """Tell whether principal components judged this row, or by default the farthest one if any is flagged."""
+    if row is None and findings.scores.n_outliers:
+        row = farthest_in_subspace(findings)
+    if row is None:
+        return False
+    return isinstance(findings.group_views[findings.group_of[row]].population.density, HasComponents)
 
 
 def plot_of(findings: Findings, chart: Chart, options: ScoreOptions) -> Plot:
+    """Make the plot of one chart. Raise if it does not suit the model or the options."""
     match chart:
         case "timeline" if not findings.model.is_series:
             raise InvalidOptionError("chart=timeline is for a series. Use chart=distance, or fit with time=COLUMN.")
@@ -86,6 +106,7 @@ def _has_covariances(findings: Findings) -> bool:
 
 
 def _axes(findings: Findings, names: tuple[str, ...]) -> list[int]:
+    """Return the positions of the two features that are named for an ellipse, or none if none is named."""
     features = tuple(findings.scores.features)
     if len(features) < 2:
         raise InvalidOptionError("chart=ellipse needs two features, and there is one. Use chart=distance.")
@@ -96,8 +117,10 @@ def _axes(findings: Findings, names: tuple[str, ...]) -> list[int]:
 
 
 def _sensors(findings: Findings, names: tuple[str, ...]) -> list[int]:
+    """Return the positions of the features that are named for a timeline's lanes."""
     features = tuple(findings.scores.features)
-    if len(set(found := _found(features, names[:MOST_NAMED_SENSORS]))) < len(names):
+    found = _found(features, names[:MOST_NAMED_SENSORS])
+    if len(set(found)) < len(names):
         raise InvalidOptionError(
             f"axes cannot be {listed(names)}. Name up to {MOST_NAMED_SENSORS} different features of {listed(features)}."
         )
@@ -105,11 +128,13 @@ def _sensors(findings: Findings, names: tuple[str, ...]) -> list[int]:
 
 
 def _found(features: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
+    """Return the positions of those names that are features."""
     header = Table(features, named=True, n_rows=0, columns=())  # Finds names as loosely as everywhere else.
     return [at for at in map(header.find, names) if at is not None]
 
 
 def _row(findings: Findings, row: int | None) -> int | None:
+    """Return the row that was asked for, if any. Raise if it has no score."""
     if row is not None and row >= len(findings.distances):
         raise InvalidOptionError(f"row is past the table's {len(findings.distances):,} rows. Count them from 0.")
     if row is not None and not findings.scores.is_scored[row]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from mahal.arrays import Floats, Indices, Mask
 
 Stroke = Literal["cutoff", "guide", "contour", "centre"]
-Clock = Literal["dates", "day"] | None
+TimeKind = Literal["dates", "day"] | None
 
 
 class Axis(NamedTuple):
@@ -91,7 +91,7 @@ class Track(NamedTuple):
     spans: Sequence[Span]
 
 
-class Timeline(NamedTuple):
+class TimelinePlot(NamedTuple):
     """A plot of each machine's distance and sensors over time.
 
     Times are seconds from 1970 if the `clock` is "dates", or from the first midnight if it is "day". With no clock,
@@ -101,11 +101,11 @@ class Timeline(NamedTuple):
     title: str
     remark: str
     label: str
-    clock: Clock
+    clock: TimeKind
     tracks: Sequence[Track]
 
 
-class Banded(NamedTuple):
+class BandedRow(NamedTuple):
     """The (p,) values of a row, and the band from `low` to `high` in which they usually lie. `band` is its name."""
 
     label: str
@@ -126,10 +126,10 @@ class Profile(NamedTuple):
     remark: str
     names: Sequence[str]
     numbers: Floats | None
-    values: Banded
-    residuals: Banded
+    values: BandedRow
+    residuals: BandedRow
     stretch: tuple[int, int] | None
     is_flagged: bool
 
 
-Plot = Scatter | Bars | Timeline | Profile
+Plot = Scatter | Bars | TimelinePlot | Profile

@@ -18,7 +18,7 @@ from mahal.report.canvas import (
 )
 from mahal.report.names import abridged
 from mahal.report.palette import BAND, BLUE, STRETCH, VERMILION
-from mahal.report.plots import Axis, Banded, Profile
+from mahal.report.plots import Axis, BandedRow, Profile
 from mahal.report.scales import HUGE, Scale
 
 # The columns are drawn in at most this many steps, about one for each point of the axes' width.
@@ -54,7 +54,9 @@ def profile_figure(plot: Profile) -> Figure:
     return figure
 
 
-def _draw_panel(axes: Axes, x: Floats, panel: Banded, is_flagged: bool, height: float, keeps_row_linear: bool) -> None:
+def _draw_panel(
+    axes: Axes, x: Floats, panel: BandedRow, is_flagged: bool, height: float, keeps_row_linear: bool
+) -> None:
     """Draw a row and its band at the (p,) positions `x`."""
     row, low, high = np.clip([panel.values, panel.low, panel.high], -HUGE, HUGE)
     linear = np.r_[low, high, row if keeps_row_linear else []]

@@ -1,4 +1,4 @@
-"""What a report says first: how many rows against chance, and which columns are behind them."""
+"""Word the report's opening: how the count of flagged rows compares with chance, and which columns cause them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,23 +15,26 @@ from mahal.text import number
 
 # Chance is called unlikely if it would do as much in fewer than this share of tables.
 UNLIKELY = 0.01
-MOST_CULPRITS = 3
+MOST_CAUSES = 3
 # These cutoffs flag about alpha of the fitted rows whether or not those are normal.
 FROM_DISTANCES = {"fitted", "empirical"}
 
 
 def beyond_chance(scores: Scores) -> Mask:
-    """The flagged rows that pass Bonferroni's bound for the whole table."""
+    """Mark the flagged rows that pass Bonferroni's bound for the whole table."""
     return np.asarray(scores.is_outlier & (scores.p_value * np.count_nonzero(scores.is_scored) < UNLIKELY))
 
 
 def against_chance(scores: Scores) -> Iterator[str]:
     """Set the count of flagged rows against what the cutoff gives normal rows, as far as that can be told."""
-    if not (n_scored := int(np.count_nonzero(scores.is_scored))):
+    n_scored = int(np.count_nonzero(scores.is_scored))
+    if not n_scored:
         yield "No row could be scored."
         return
-    expected, rows = number(round(n_scored * scores.alpha, 1)), scores.require_rows()
-    is_many = special.bdtrc(scores.n_outliers - 1, n_scored, scores.alpha) < UNLIKELY
+    expected = number(round(n_scored * scores.alpha, 1))
+    rows = scores.require_rows()
+    binomial_tail = special.bdtrc(scores.n_outliers - 1, n_scored, scores.alpha)
+    is_many = binomial_tail < UNLIKELY
     if not FROM_DISTANCES & rows.cutoffs(scores.options.cutoff):
         yield f"Chance alone would flag about {expected} of {counted(n_scored, 'normal row')} (alpha {scores.alpha:g})."
         ordinary = "The count is within what chance gives"
@@ -45,15 +48,16 @@ def against_chance(scores: Scores) -> Iterator[str]:
     if not scores.n_outliers:
         return
     verdict = "This is clearly more" if is_many else ordinary
-    if n_far := int(np.count_nonzero(beyond_chance(scores))):
+    n_far = int(np.count_nonzero(beyond_chance(scores)))
+    if n_far:
         far = f"{counted(n_far, 'row')} {'is' if n_far == 1 else 'are'} too far out to put down to chance"
         verdict += f", {'and' if is_many else 'but'} {far}"
     yield f"{verdict}."
 
 
-def culprits(causes: Sequence[str], total: int, noun: str) -> str:
-    """From the main cause of each of the worst rows or episodes, of which there are `total`."""
-    (first, most), *others = Counter(causes).most_common(MOST_CULPRITS)
+def main_causes(causes: Sequence[str], total: int, noun: str) -> str:
+    """Name the commonest `causes`, which are the main ones of the worst among `total` rows or episodes."""
+    (first, most), *others = Counter(causes).most_common(MOST_CAUSES)
     if total == 1:
         return f"The main cause is {first}."
     among = f"{'the worst ' if len(causes) < total else ''}{counted(len(causes), noun)}"
@@ -64,8 +68,9 @@ def culprits(causes: Sequence[str], total: int, noun: str) -> str:
 
 
 def left_out(findings: Findings) -> list[str]:
-    """The table's columns that neither were measured nor gave the id, the group or the time."""
-    scores, model = findings.scores, findings.model
+    """Return the table's columns that neither were measured nor gave the id, the group or the time."""
+    scores = findings.scores
+    model = findings.model
     if not scores.table or not scores.table.named:
         return []
     labels = scores.options.id or "", model.time or "", *(model.time or "").split(","), *model.group_columns

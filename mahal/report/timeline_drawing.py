@@ -25,7 +25,7 @@ from mahal.report.canvas import (
     wrapped,
 )
 from mahal.report.palette import BLUE, EPISODE, GREY, PAPER, STUCK, VERMILION
-from mahal.report.plots import Lane, Timeline, Track
+from mahal.report.plots import Lane, TimelinePlot, Track
 from mahal.report.scales import Scale
 from mahal.text import number
 
@@ -50,7 +50,7 @@ MOST_NUMBERED = 10
 SHORTEST = 0.02
 
 
-def timeline_figure(plot: Timeline, width: float) -> Figure:
+def timeline_figure(plot: TimelinePlot, width: float) -> Figure:
     """Draw the machines one below the other, on a figure that is as high as they need."""
     remark_height = LINE * len(wrapped(plot.remark, width - 2 * EDGE))
     height = HEADING_HEIGHT + remark_height + sum(map(_track_height, plot.tracks))
@@ -87,7 +87,7 @@ def _track_height(track: Track) -> int:
     return name_height + sum(LANE_NAME_HEIGHT + each for each in _lane_heights(track)) + TIME_AXIS_HEIGHT
 
 
-def _placed(plot: Timeline, times: Floats | tuple[float, ...]) -> Floats:
+def _placed(plot: TimelinePlot, times: Floats | tuple[float, ...]) -> Floats:
     """Convert times to positions on the axis. Seconds become matplotlib's days, and plain numbers stay."""
     places = np.asarray(times, float)
     return places / DAY + _day_number(datetime(1970, 1, 1)) if plot.clock else places
@@ -97,7 +97,7 @@ def _day_number(moment: datetime) -> float:
     return float(dates.date2num(moment))  # type: ignore[no-untyped-call]
 
 
-def _draw_lane(axes: Axes, plot: Timeline, lane: Lane, height: float) -> None:
+def _draw_lane(axes: Axes, plot: TimelinePlot, lane: Lane, height: float) -> None:
     """Draw a lane's scale, name and line, and any cutoff."""
     scale = Scale(lane.y)
     x = _placed(plot, lane.x)
@@ -121,7 +121,7 @@ def _draw_lane(axes: Axes, plot: Timeline, lane: Lane, height: float) -> None:
         axes.axhline(lane.cutoff, **CUTOFF)
 
 
-def _set_time_axis(axes: Axes, plot: Timeline, track: Track, width: float, is_labelled: bool) -> None:
+def _set_time_axis(axes: Axes, plot: TimelinePlot, track: Track, width: float, is_labelled: bool) -> None:
     """Set the limits and ticks of a lane's time axis, as dates, times of day or plain numbers."""
     first, last = track.limits
     least_margin = SHORTEST / 2 if plot.clock else 1e-12 * abs(first)
@@ -148,7 +148,7 @@ def _set_time_axis(axes: Axes, plot: Timeline, track: Track, width: float, is_la
         axes.set_xlabel(plot.label, loc="left")
 
 
-def _draw_bands(axes: Axes, plot: Timeline, track: Track) -> None:
+def _draw_bands(axes: Axes, plot: TimelinePlot, track: Track) -> None:
     """Draw a band behind each episode, with an edge that keeps the shortest in sight."""
     for is_frozen, style in BANDS.items():
         ends = [_placed(plot, (span.start, span.end)) for span in track.spans if span.is_frozen == is_frozen]
@@ -156,7 +156,7 @@ def _draw_bands(axes: Axes, plot: Timeline, track: Track) -> None:
         axes.broken_barh(bars, (0, 1), transform=axes.get_xaxis_transform(), lw=2.5, zorder=0.2, **style)
 
 
-def _draw_ranks(axes: Axes, plot: Timeline, track: Track, width: float) -> None:
+def _draw_ranks(axes: Axes, plot: TimelinePlot, track: Track, width: float) -> None:
     """Write each episode's rank at the top of its band, unless that of a worse one is in the way."""
     low, high = axes.get_xlim()
     least_apart = (high - low) * 22 / width

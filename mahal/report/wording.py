@@ -1,4 +1,4 @@
-"""The method and the notes, for a reader who has the report but not the options that made it."""
+"""Word the method and the notes, for a reader who has the report but not the options that made it."""
 
 from collections import Counter
 from collections.abc import Iterator

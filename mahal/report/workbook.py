@@ -1,4 +1,4 @@
-"""Scores → a workbook: the results, a summary, and a series' episodes."""
+"""Write scores as a workbook, with sheets for the results, a summary, and a series' episodes."""
 
 from collections.abc import Iterator
 from datetime import datetime, time
@@ -14,7 +14,9 @@ _ROWS = {"all": "All", "flagged": "The flagged ones", "normal": "Those that are 
 
 
 def workbook(scores: Scores) -> bytes:
-    rows, table = range(scores.n_rows) if scores.rows is None else scores.rows.tolist(), scores.table
+    """Return the bytes of an xlsx file. Raise if the results do not fit on a sheet."""
+    rows = range(scores.n_rows) if scores.rows is None else scores.rows.tolist()
+    table = scores.table
     require_room(len(rows), len(scores.kept.names) if scores.kept else 1)  # Before any cell is made.
     lines = {table.line_word.replace(" ", "_"): list(map(table.line_of, rows))} if table and table.line_of else {}
     columns = scores.to_columns("cells", lines)
@@ -26,8 +28,9 @@ def workbook(scores: Scores) -> bytes:
 
 
 def _episodes(scores: Scores) -> dict[str, Any]:
-    """All of them, in the order in which they began. A row of an earlier batch has no number."""
-    episodes, times = list(episodes_of(scores)), scores.times
+    """Return the columns of the sheet of all episodes. A row of an earlier batch has no number."""
+    episodes = list(episodes_of(scores))
+    times = scores.times
 
     def field(name: str) -> list[Any]:
         return [each.fields[name] for each in episodes]
@@ -46,7 +49,7 @@ def _episodes(scores: Scores) -> dict[str, Any]:
 
 
 def _time_cell(when: str | float | None) -> object:
-    """Excel has no time zones, so a time that has one stays text."""
+    """Convert an episode's time to a cell's value. Excel has no time zones, so a time that has one stays text."""
     if not isinstance(when, str):
         return when
     moment = datetime.fromisoformat(when) if "T" in when else time.fromisoformat(when)
@@ -54,6 +57,7 @@ def _time_cell(when: str | float | None) -> object:
 
 
 def _summary(scores: Scores) -> Iterator[tuple[str, Any]]:
+    """Yield the items of the summary sheet. One that does not apply has the value None."""
     yield "Source", scores.options.source or None
     yield "Rows in the table", scores.n_rows
     yield "Flagged", scores.n_outliers

@@ -1,4 +1,4 @@
-"""A stream's state, with a branch for each version of the model that is in use.
+"""Keep a stream's state, with a branch for each version of the model that is in use.
 
 Versions with the same features hand one branch on, and have one each only while they are sent the same batches.
 A version with other features gets its own, so that trying it changes nothing for the others.
@@ -21,7 +21,7 @@ MOST_IDLE_BATCHES = 1000
 
 
 class Batch(NamedTuple):
-    """What a batch is recognised by. The `last_row` also serves between versions with other features."""
+    """The marks by which a repeated batch is recognised. `last_row` also serves versions with other features."""
 
     fingerprint: str
     n_rows: int
@@ -33,6 +33,8 @@ class Branch:
     """The stream as the model with this `digest` left it.
 
     `machines` are packed, by their groups' keys. `undo` has those that the last batch changed, as they were.
+    `fingerprint` and `last_row` identify that batch, and `n_repeats` counts how often it has come again.
+    `n_rows_before` is the row count before it, and `n_idle` the count of batches since the branch was last used.
     """
 
     features: list[str]
@@ -50,9 +52,11 @@ class Branch:
 
     @property
     def columns(self) -> tuple[list[str], str | None, str | None]:
+        """Return the names of all that the model reads. Models can share a branch only if these are equal."""
         return self.features, self.group_by, self.time
 
     def machine(self, key: str) -> Machine:
+        """Unpack the machine of the group with this key."""
         try:
             return Machine.unpacked(self.machines[key], len(self.features))
         except (ValueError, TypeError, LookupError):
@@ -82,6 +86,7 @@ def choose(branches: Sequence[Branch], model: Parameters, digest: str, batch: Ba
         # Numbered features of another count need not be the same sensors.
         return new if model.positional else _inherited(new, branches, batch), list(branches)
     lead = max(alike, key=lambda each: each.n_rows)
+    # Versions are being compared if the leading branch has just had this very batch.
     is_compared = batch.fingerprint == lead.fingerprint
     own = next((each for each in alike if each.digest in (new.digest, None)), None)
     if own and (own.n_rows == lead.n_rows or (is_compared and own.n_rows == lead.n_rows_before)):
@@ -109,16 +114,17 @@ def _inherited(new: Branch, branches: Sequence[Branch], batch: Batch) -> Branch:
     if source is None or not set(source.features) & set(new.features):
         return new
     last_row = dict(zip(source.features, source.last_row, strict=False))
-    is_compared = batch.n_rows == source.n_rows - source.n_rows_before and all(
-        last_row.get(name, value) == value for name, value in zip(new.features, batch.last_row, strict=False)
-    )
-    if last_row and is_compared:
+    has_same_size = batch.n_rows == source.n_rows - source.n_rows_before
+    new_last_row = zip(new.features, batch.last_row, strict=False)
+    has_same_last_row = all(last_row.get(name, value) == value for name, value in new_last_row)
+    if last_row and has_same_size and has_same_last_row:  # The source has just had this very batch.
         source = source.undone()
     machines = {key: source.machine(key).translated(source.features, new.features).packed() for key in source.machines}
     return replace(new, n_rows=source.n_rows, machines=machines)
 
 
 def write(branches: Sequence[Branch]) -> bytes:
+    """Return the branches as the bytes of a stream's state."""
     return write_json({"format": FORMAT, "branches": [vars(each) for each in branches]})
 
 

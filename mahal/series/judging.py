@@ -21,7 +21,7 @@ from mahal.populations.parameters import Parameters, ParametersT
 from mahal.scores import Scores
 from mahal.scoring.judging import assemble
 from mahal.scoring.matching import Matched, match_times
-from mahal.series.episodes import Episodes, Watched
+from mahal.series.episodes import Episodes, MachineResult
 from mahal.series.machine import Machine, Segment
 from mahal.tables import Times
 
@@ -60,7 +60,7 @@ class ScoredBatch(NamedTuple, Generic[ParametersT]):
 
 class _MachineResult(NamedTuple):
     judgement: Judgement
-    watched: Watched
+    watched: MachineResult
     after: Machine | None
     n_late: int
     has_gone_back: bool
@@ -132,7 +132,7 @@ def _judge_machine(
     distances = traced_distances(traces, values)
     p_values = null.p_values(distances.squares)
     judgement = Judgement(distances, p_values, null, partial(_cells, traces, positions))
-    watched = Watched(
+    watched = MachineResult(
         traces[0],
         positions,
         p_values,

@@ -1,4 +1,4 @@
-"""What a stream knows of one machine.
+"""Keep what a stream knows of one machine between batches.
 
 A clock may jump ahead and come back, and old rows may be sent between new ones. The times do not say which rows are
 the wrong ones, so a machine keeps the end of each such segment, and a batch goes on from the one that it follows.
@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mahal.densities.forecast.frozen import Runs
-from mahal.densities.forecast.timeline import Clock
-from mahal.densities.forecast.trace import PAST, Recent
-from mahal.series.episodes import Open
+from mahal.densities.forecast.timeline import LONGEST_STEP, Clock
+from mahal.densities.forecast.trace import PAST, SeriesTail
+from mahal.series.episodes import TrackedEpisode
 
 MOST_SEGMENTS = 3
 # A segment of up to this many slots may be a clock's slip, so the one before it is kept.
@@ -23,8 +23,8 @@ SHORT_SEGMENT = 32
 class Segment(NamedTuple):
     """The end of a stretch of rows in time order, and the episodes that are open there."""
 
-    recent: Recent
-    episodes: Sequence[Open] = ()
+    recent: SeriesTail
+    episodes: Sequence[TrackedEpisode] = ()
 
     def packed(self) -> list[Any]:
         """Return it as JSON values, without the empty slots at its beginning."""
@@ -35,20 +35,25 @@ class Segment(NamedTuple):
 
     @classmethod
     def unpacked(cls, packed: list[Any], p: int) -> Self:
+        """Read a segment of p features from the JSON values that `packed` made."""
         text, episodes, is_tied = packed
         numbers = np.frombuffer(b64decode(text), "<f8")
-        slots, (values, lengths) = numbers[: -2 * p - 1].reshape(p + 1, -1), numbers[-2 * p - 1 : -1].reshape(2, p)
+        runs_start = -2 * p - 1
+        slots = numbers[:runs_start].reshape(p + 1, -1)  # The last line has the wall-clock times.
+        values, lengths = numbers[runs_start:-1].reshape(2, p)
         padded = np.full((p + 1, PAST), np.nan)
         padded[:, PAST - slots.shape[1] :] = slots
-        recent = Recent(padded[:p], padded[p], Runs(values, lengths), float(numbers[-1]), is_tied)
-        return cls(recent, [Open(*each) for each in episodes])
+        recent = SeriesTail(padded[:p], padded[p], Runs(values, lengths), float(numbers[-1]), is_tied)
+        return cls(recent, [TrackedEpisode(*each) for each in episodes])
 
     def translated(self, old: Sequence[str], new: Sequence[str]) -> "Segment":
         """Return it for the `new` features. Those that are not among the `old` have no past."""
-        recent = Recent.none(len(new))
+        recent = SeriesTail.none(len(new))
         positions = {at: new.index(name) for at, name in enumerate(old) if name in new}
-        for mine, theirs in zip((recent.columns, *recent.runs), (self.recent.columns, *self.recent.runs), strict=True):
-            mine[list(positions.values())] = theirs[list(positions)]
+        sources, targets = list(positions), list(positions.values())
+        recent.columns[targets] = self.recent.columns[sources]
+        recent.runs.values[targets] = self.recent.runs.values[sources]
+        recent.runs.lengths[targets] = self.recent.runs.lengths[sources]
         episodes = [
             each._replace(sensor=None if each.sensor is None else positions[each.sensor])
             for each in self.episodes
@@ -58,24 +63,28 @@ class Segment(NamedTuple):
 
 
 class Machine(NamedTuple):
-    """The segment that the stream last went on from, and the `others`, with the one that was used last first."""
+    """One machine's segments: the one that the stream last went on from, and the `others`, last used first."""
 
     current: Segment
     others: Sequence[Segment] = ()
 
     @classmethod
     def none(cls, p: int) -> Self:
-        return cls(Segment(Recent.none(p)))
+        """Return a machine with p features and no past."""
+        return cls(Segment(SeriesTail.none(p)))
 
     def packed(self) -> list[Any]:
+        """Return its segments as JSON values."""
         return [each.packed() for each in (self.current, *self.others)]
 
     @classmethod
     def unpacked(cls, packed: list[Any], p: int) -> Self:
+        """Read a machine with p features from the JSON values that `packed` made."""
         current, *others = (Segment.unpacked(each, p) for each in packed)
         return cls(current, others)
 
     def translated(self, old: Sequence[str], new: Sequence[str]) -> "Machine":
+        """Return it for the `new` features in place of the `old`."""
         return Machine(self.current.translated(old, new), [each.translated(old, new) for each in self.others])
 
     def continued_by(self, clock: Clock | None, step: float) -> Segment:
@@ -83,16 +92,17 @@ class Machine(NamedTuple):
         recent = self.current.recent
         if clock is None or np.isnan(recent.latest):
             return self.current
-        first, last = (each.reduce(clock.seconds, initial=np.nan) for each in (np.fmin, np.fmax))
+        first = np.fmin.reduce(clock.seconds, initial=np.nan)
+        last = np.fmax.reduce(clock.seconds, initial=np.nan)
         # One more row from the future must not tie the others to a segment that began with such a row.
         n_long_before = np.count_nonzero(clock.seconds < recent.latest - PAST * step)
         is_misdated = recent.n_slots <= SHORT_SEGMENT and n_long_before > len(clock.seconds) / 2
-        if first <= recent.latest + 1.5 * step and last >= recent.latest and not is_misdated:
+        if first <= recent.latest + LONGEST_STEP * step and last >= recent.latest and not is_misdated:
             return self.current
         followed = [each for each in (self.current, *self.others) if each.recent.latest <= first]
         if followed:
             return max(followed, key=lambda each: each.recent.latest)
-        return Segment(Recent.none(len(recent.columns))) if is_misdated else self.current
+        return Segment(SeriesTail.none(len(recent.columns))) if is_misdated else self.current
 
     def is_ahead_of(self, segment: Segment) -> bool:
         """Tell whether going on from this segment takes the stream back in time."""
@@ -111,7 +121,7 @@ class Machine(NamedTuple):
                 kept.append(each)
         return Machine(new, kept[: MOST_SEGMENTS - 1])
 
-    def with_late_rows(self, recent: Recent) -> "Machine":
+    def with_late_rows(self, recent: SeriesTail) -> "Machine":
         """Return the machine after a batch of late rows alone, which the next batch may go on from."""
         by_time = sorted(self.others, key=lambda each: -each.recent.latest)
         return Machine(self.current, [Segment(recent), *by_time][: MOST_SEGMENTS - 1])

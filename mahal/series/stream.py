@@ -1,4 +1,4 @@
-"""Scoring a series as it arrives."""
+"""Score a series batch by batch as it arrives, and recognise batches that are sent again."""
 
 from dataclasses import replace
 from hashlib import blake2b
@@ -63,7 +63,7 @@ class Stream(Generic[ModelT]):
         /,
         **keywords: Unpack[ScoreKeywords],
     ) -> Scores[ModelT]:
-        """As `Model.score`, for the rows that follow those before."""
+        """Score rows that follow those of the earlier batches. It takes the same data and options as `Model.score`."""
         given = ScoreOptions.either(options, keywords).named_after(data)
         rows = match_for_scoring(self._model, data, given)
         last_row = np.nan_to_num(rows.values[-1:]).ravel().tolist()
@@ -75,7 +75,8 @@ class Stream(Generic[ModelT]):
             scores = self._advanced(branch.undone(), rows, given, is_repeat=True)[0]
         else:
             # Once a batch has come too often to be retries, those count after all.
-            for _ in range(n_repeats if n_repeats == most_retries + 1 else 1):
+            n_copies = n_repeats if n_repeats == most_retries + 1 else 1
+            for _ in range(n_copies):
                 scores, branch = self._advanced(branch, rows, given)
             others = branches.aged(others, branch)
         if batch.n_rows:
@@ -89,6 +90,7 @@ class Stream(Generic[ModelT]):
     def _advanced(
         self, branch: Branch, rows: Matched, given: ScoreOptions, is_repeat: bool = False
     ) -> tuple[Scores[ModelT], Branch]:
+        """Score a batch from a branch's past, and return the scores and the branch after it."""
         model = self._model
         keys = {at: key_of(model.groups.labels[at]) if model.groups else "" for at in rows.membership.rows}
         known = {at: branch.machine(key) for at, key in keys.items() if key in branch.machines}
@@ -96,14 +98,14 @@ class Stream(Generic[ModelT]):
         return scores, branch.advanced({keys[at]: each for at, each in after.items()}, len(rows.values))
 
     def _fingerprint(self, rows: Matched) -> str:
+        """Hash a batch's values, ids, groups and times."""
         table = rows.table
         times = (table.columns[at] for at in table.require(self._model.time_columns(table)))
         labels = [
             list(map(str, cells(each))) for each in (rows.ids, rows.membership.labels, *times) if each is not None
         ]
-        return blake2b(
-            np.nan_to_num(rows.values, nan=-1e308).tobytes() + write_json(labels), digest_size=16
-        ).hexdigest()
+        values = np.nan_to_num(rows.values, nan=-1e308)  # NaN has many bit patterns.
+        return blake2b(values.tobytes() + write_json(labels), digest_size=16).hexdigest()
 
     def _most_retries(self, rows: Matched) -> float:
         """Return how often an equal batch is a retry. It may be new rows: of coarse sensors, or of a hung logger."""

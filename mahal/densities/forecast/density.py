@@ -101,7 +101,7 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
         old_weight = self.monitor.forecast.moments.weight * fading ** (len(settled) / n)
         null = empirical.with_rows(self.nulls["empirical"], old_weight, settled, settled_weights)
 
-        monitor = trace.learnt(is_taken, weights, fading)
+        monitor = trace.updated_monitor(is_taken, weights, fading)
         size = monitor.forecast.moments.effective_rows
         needed = fewest_rows(monitor.forecast.rank) // 2
         if size < needed:
@@ -109,7 +109,7 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
                 f"The updated model would rest on {size:.0f} effective rows, and it needs {needed}. "
                 "Use a longer half_life."
             )
-        steady = monitor.steady(trace.columns[:, is_taken], trace.wall[is_taken]).T
+        steady = monitor.without_cycles(trace.columns[:, is_taken], trace.wall[is_taken]).T
         levels = self.levels.updated(Rows(steady, slice(None)), alpha, half_life).density
         assert isinstance(levels, GaussianDensity)
         return unchanged._replace(density=replace(self, nulls={"empirical": null}, monitor=monitor, levels=levels))
@@ -118,7 +118,7 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
         """Test the rows' levels, in time order and without their cycles."""
         values = rows.values
         if rows.times:
-            values = self.monitor.steady(values.T, rows.times.local[rows.positions]).T
+            values = self.monitor.without_cycles(values.T, rows.times.local[rows.positions]).T
             values = values[in_order(rows.times.seconds[rows.positions])]
         return self.levels.test_drift(Rows(values, slice(None)))
 

@@ -49,7 +49,7 @@ class Monitor:
     charts: Charts
     freezes: Freezes
 
-    def steady(self, columns: Floats, wall: Floats) -> Floats:
+    def without_cycles(self, columns: Floats, wall: Floats) -> Floats:
         """Subtract any cycles from (p, n) columns at the (n,) wall-clock times."""
         return columns - self.cycles.at(wall) if self.cycles else columns
 

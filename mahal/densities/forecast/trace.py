@@ -1,4 +1,4 @@
-"""A monitor's judgement of new rows."""
+"""Run a monitor over a batch of new rows, to score them, explain them or learn from them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -24,10 +24,11 @@ from mahal.densities.forecast.timeline import Clock, Timeline
 PAST = RECENT + EARLIER_ERRORS
 
 
-class Recent(NamedTuple):
-    """All that later rows depend on: the (p, PAST) values before them and their `wall` times, and the latest time.
+class SeriesTail(NamedTuple):
+    """The part of a series' past that later rows depend on.
 
-    `is_tied` says that more than one row had that time.
+    `columns`, (p, PAST), are the last slots' values, and `wall`, (PAST,), their wall-clock times. `latest` is the last
+    row's time, and `is_tied` says that more than one row had it.
     """
 
     columns: Floats
@@ -38,6 +39,7 @@ class Recent(NamedTuple):
 
     @classmethod
     def none(cls, p: int) -> Self:
+        """Return the empty past of p columns."""
         return cls(np.full((p, PAST), np.nan), np.full(PAST, np.nan), Runs.none(p))
 
     @property
@@ -54,15 +56,31 @@ class Recent(NamedTuple):
         is_late: Mask = clock.seconds < self.latest
         tied = np.flatnonzero(clock.seconds == self.latest)
         if len(tied) == 1 and len(rows) > 1 and not self.is_tied:
-            row, last = rows[tied[0]], self.columns[:, -1]
+            row = rows[tied[0]]
+            last = self.columns[:, -1]
+            # A frozen sensor's value was erased, but its run still has it.
             is_frozen = np.isnan(last) & (row == self.runs.values)
-            is_late[tied] = (np.isclose(row, last, 0, 0, equal_nan=True) | is_frozen).all()
+            is_late[tied] = (np.isclose(row, last, rtol=0, atol=0, equal_nan=True) | is_frozen).all()
         return is_late
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A monitor's view of `n_rows` rows. Its arrays run over the timeline's slots, and `distances` ignore `frozen`."""
+    """A monitor's results for a batch of `n_rows` rows, which take the n slots of a `timeline`.
+
+    Attributes
+    ----------
+    columns : (p, n) array
+        The values, with NaN where a slot is empty or a sensor is frozen.
+    wall : (n,) array
+        The wall-clock times.
+    frozen : dict
+        The slots in which each sensor is frozen, by its position.
+    before, after : SeriesTail
+        The past that the batch went on from, and the one that it leaves.
+    distances : (n,) array
+        Each slot's distance, by the sensors that are not frozen.
+    """
 
     monitor: Monitor
     timeline: Timeline
@@ -70,19 +88,22 @@ class Trace:
     columns: Floats
     wall: Floats
     frozen: dict[int, Indices]
-    before: Recent
-    after: Recent
+    before: SeriesTail
+    after: SeriesTail
     distances: Floats
 
     @classmethod
     @small_buffers()
-    def of(cls, monitor: Monitor, rows: Floats, clock: Clock | None, before: Recent | None = None) -> Self:
-        before = before or Recent.none(rows.shape[1])
-        clock = clock and clock.only(~before.is_late(rows, clock))
-        timeline = (
-            Timeline.of(clock.seconds, monitor.step, PAST, before.latest) if clock else Timeline.consecutive(len(rows))
-        )
-        columns, n = timeline.laid_out(rows.T), timeline.length
+    def of(cls, monitor: Monitor, rows: Floats, clock: Clock | None, before: SeriesTail | None = None) -> Self:
+        """Score (n_rows, p) rows that follow the past `before`. Rows that are late for it get no slot."""
+        before = before or SeriesTail.none(rows.shape[1])
+        if clock:
+            clock = clock.only(~before.is_late(rows, clock))
+            timeline = Timeline.of(clock.seconds, monitor.step, PAST, before.latest)
+        else:
+            timeline = Timeline.consecutive(len(rows))
+        n = timeline.length
+        columns = timeline.laid_out(rows.T)
         wall = timeline.laid_out(clock.wall) if clock and clock.wall is not None else np.broadcast_to(np.nan, n)
         frozen, runs = monitor.freezes.found_in(columns, before.runs)
         if frozen:  # Such a sensor says nothing, so the others are judged without it.
@@ -97,78 +118,95 @@ class Trace:
             after = after._replace(latest=seconds[-1], is_tied=bool(seconds[-1] == seconds[-2]))
         trace = cls(monitor, timeline, len(rows), columns, wall, frozen, before, after, np.empty(n))
         for start, stop in trace.blocks():
-            distances = monitor.charts.distances(monitor.charts.values(errors := trace.errors(start, stop)))
-            distances.max(axis=0, initial=0, out=trace.distances[start:stop])
-            trace.distances[start:stop][np.isnan(errors.unseen[LONG - 1 :])] = np.nan
+            errors = trace.errors(start, stop)
+            by_chart = monitor.charts.distances(monitor.charts.values(errors))
+            distances = trace.distances[start:stop]
+            by_chart.max(axis=0, initial=0, out=distances)
+            distances[np.isnan(errors.unseen[LONG - 1 :])] = np.nan
         return trace
 
     @property
     def squares(self) -> Floats:
-        """For each row. One with a frozen sensor is as far as one that breaks a relation."""
+        """Return the (n_rows,) squared distances. A frozen sensor puts its row as far as a broken relation does."""
         squares = self.distances**2
         for slots in self.frozen.values():
             squares[slots] = np.fmax(squares[slots], Relations.NEAREST_BREAK**2)
         return self.timeline.by_row(squares, self.n_rows)
 
     def blocks(self) -> Iterator[tuple[int, int]]:
-        size, n = max(BLOCK_CELLS // len(self.columns), 10 * PAST), self.timeline.length
+        """Yield the start and stop of each block of slots that is computed at once."""
+        size = max(BLOCK_CELLS // len(self.columns), 10 * PAST)
+        n = self.timeline.length
         return ((start, min(start + size, n)) for start in range(0, n, size))
 
     def standardised(self, start: int, stop: int, n_earlier: int) -> Floats:
+        """Return these slots and `n_earlier` before them, (p, n_earlier + stop − start), ready for the forecast."""
         columns = _span(self.before.columns, self.columns, start - n_earlier, stop)
         if self.monitor.cycles:
-            columns = self.monitor.steady(columns, _span(self.before.wall, self.wall, start - n_earlier, stop))
+            columns = self.monitor.without_cycles(columns, _span(self.before.wall, self.wall, start - n_earlier, stop))
         return self.monitor.scaling.apply(columns)
 
     def errors(self, start: int, stop: int) -> forecast.Errors:
-        """Without drift, of these slots and the LONG − 1 before them."""
-        own = self.monitor.charts
-        if not own.allowance:
-            return self.monitor.forecast.errors(self.standardised(start, stop, PAST - charts.DRIFT))
-        return own.without_drift(self.monitor.forecast.errors(self.standardised(start, stop, PAST)))
+        """Return the forecast errors of these slots and the LONG − 1 before them, less their drift."""
+        monitor = self.monitor
+        if not monitor.charts.allowance:
+            return monitor.forecast.errors(self.standardised(start, stop, PAST - charts.DRIFT))
+        return monitor.charts.without_drift(monitor.forecast.errors(self.standardised(start, stop, PAST)))
 
-    def learnt(self, is_taken: Mask, weights: Floats | None, fading: float) -> Monitor:
-        """The monitor with the windows of the slots that are taken. Wandering columns get their latest level."""
-        own, taken = self.monitor.forecast, np.flatnonzero(is_taken)
+    def updated_monitor(self, is_taken: Mask, weights: Floats | None, fading: float) -> Monitor:
+        """Return the monitor with the windows of the k slots that are taken added to its forecast.
+
+        `is_taken` is (n,) and `weights` (k,). The weight of the earlier windows is multiplied by `fading`.
+        Wandering columns are centred on their latest level.
+        """
+        old = self.monitor.forecast
+        taken = np.flatnonzero(is_taken)
         columns = self.standardised(0, self.timeline.length, RECENT)
         columns[:, RECENT:][:, ~is_taken] = np.nan
-        rows = windows(columns, own.wandering, taken)
-        # A wandering column's recent mean is another thing while it rests on fewer rows.
-        is_steady = ~np.isin(np.arange(own.p), own.wandering)
+        rows = windows(columns, old.wandering, taken)
+        # A wandering column's recent mean is not comparable while it rests on fewer rows.
+        is_steady = ~np.isin(np.arange(old.p), old.wandering)
         rows[np.ix_(taken < RECENT, ~np.tile(is_steady, LAGS + 1))] = np.nan
-        if np.isnan(rows).any():  # The same draws in every update would teach the model their pattern.
-            rows = completed(own.window, rows, crc32(np.nan_to_num(columns).tobytes()))
-        rows = np.where(np.tile(own.varies, LAGS + 1), rows, own.moments.mean)
-        moments = own.moments.faded(fading) + Moments.of(rows, None, weights)
-        # Drawn rows hold their means back, which for a steady column must be those of the rows that follow them.
-        means = moments.mean.reshape(LAGS + 1, -1)
-        moments = replace(moments, mean=np.where(is_steady, means[0], means).ravel())
-        centre, spread = self.monitor.scaling.centre.copy(), self.monitor.scaling.spread
-        centre[own.wandering] += (np.nan_to_num(columns[:, RECENT + taken[-1]]) * spread)[own.wandering]
-        return replace(self.monitor, scaling=Scaling(centre, spread), forecast=replace(own, moments=moments))
+        if np.isnan(rows).any():
+            # The same draws in every update would teach the model their pattern.
+            seed = crc32(np.nan_to_num(columns).tobytes())
+            rows = completed(old.window, rows, seed)
+        rows = np.where(np.tile(old.varies, LAGS + 1), rows, old.moments.mean)  # Constants stay constant.
+        moments = old.moments.faded(fading) + Moments.of(rows, None, weights)
+        # Drawn cells pull the lags' means towards the old ones. A steady column has the same mean at every lag.
+        means_by_lag = moments.mean.reshape(LAGS + 1, -1)
+        moments = replace(moments, mean=np.where(is_steady, means_by_lag[0], means_by_lag).ravel())
+
+        spread = self.monitor.scaling.spread
+        latest_offsets = np.nan_to_num(columns[:, RECENT + taken[-1]]) * spread
+        centre = self.monitor.scaling.centre.copy()
+        centre[old.wandering] += latest_offsets[old.wandering]
+        return replace(self.monitor, scaling=Scaling(centre, spread), forecast=replace(old, moments=moments))
 
     def explain(self, slots: Indices, values: Floats) -> Cells:
-        """Explain the (n, p) values in these slots by the highest chart. A frozen sensor has no expected value."""
-        monitor, (falls, offsets, lasting) = self.monitor, np.empty((3, *values.shape))
+        """Explain the (k, p) values in k slots by their highest chart. A frozen sensor has no expected value."""
+        monitor = self.monitor
+        parts = np.empty((3, *values.shape))
         for start, stop in self.blocks():
-            if len(own := np.flatnonzero((slots >= start) & (slots < stop))):
-                first, last = int(slots[own].min()), int(slots[own].max())
-                falls[own], offsets[own], lasting[own] = contributions(
-                    monitor, self.errors(first, last + 1), slots[own] - first
-                )
+            in_block = np.flatnonzero((slots >= start) & (slots < stop))
+            if len(in_block):
+                first, last = int(slots[in_block].min()), int(slots[in_block].max())
+                parts[:, in_block] = contributions(monitor, self.errors(first, last + 1), slots[in_block] - first)
+        falls, offsets, lasting_offsets = parts
         usual = monitor.usual(self.wall[slots]).T
+        spread = monitor.scaling.spread
+        seen = values.clip(usual - FARTHEST * spread, usual + FARTHEST * spread)
         # The forecast has followed a lasting fault part of the way. A sensor is expected no farther back than usual.
-        offsets, lasting = offsets * monitor.scaling.spread, lasting * monitor.scaling.spread
-        farthest = FARTHEST * monitor.scaling.spread
-        seen = values.clip(usual - farthest, usual + farthest)
-        expected = np.where(monitor.forecast.varies, np.median([seen - offsets, seen - lasting, usual], axis=0), usual)
-        for at, stuck in self.frozen.items():
-            is_stuck = np.isin(slots, stuck)
-            falls[is_stuck, at], expected[is_stuck, at] = Relations.NEAREST_BREAK**2, np.nan
+        candidates = [seen - offsets * spread, seen - lasting_offsets * spread, usual]
+        expected = np.where(monitor.forecast.varies, np.median(candidates, axis=0), usual)
+        for sensor, frozen_slots in self.frozen.items():
+            is_frozen = np.isin(slots, frozen_slots)
+            falls[is_frozen, sensor] = Relations.NEAREST_BREAK**2
+            expected[is_frozen, sensor] = np.nan
         falls[np.isnan(values)] = np.nan
         return Cells.of(falls, expected, usual)
 
 
 def _span(before: Floats, values: Floats, start: int, stop: int) -> Floats:
-    """Slots before 0 are the last of those `before`."""
+    """Slice the last axis of `values`. A negative `start` reaches back into the values `before` them."""
     return values[..., start:stop] if start >= 0 else np.concatenate([before[..., start:], values[..., :stop]], axis=-1)

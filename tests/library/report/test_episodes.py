@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from mahal.errors import InvalidOptionError
 from mahal.options import ScoreOptions
-from mahal.report.episodes import Episode, worst
+from mahal.report.episodes import EpisodeView, worst
 from mahal.report.findings import Findings
 from mahal.report.timeline import COLUMNS, MOST_SHADED, outline, timeline
 from tests.shortcuts import detect, fit, score
@@ -183,4 +183,4 @@ def test_an_episode_may_have_begun_in_an_earlier_batch(model, rng):
 )
 def test_durations_read_plainly(end, lasted, model, rng):
     fields = {"first_row": -1, "start": "2024-03-04T00:00:00", "end": f"2024-03-{end}", "n_flagged": 1}
-    assert Episode(score(model, log(rng, 5)), fields).lasted == lasted
+    assert EpisodeView(score(model, log(rng, 5)), fields).lasted == lasted

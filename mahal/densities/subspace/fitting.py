@@ -16,7 +16,7 @@ from mahal.densities.population import Population
 from mahal.densities.subspace.columns import Columns
 from mahal.densities.subspace.density import SubspaceDensity
 from mahal.densities.subspace.logarithms import steps_for
-from mahal.densities.subspace.relatives import canonical_order, distinct_rows, first_copies
+from mahal.densities.subspace.relatives import distinct_rows, first_copies, order_by_values
 from mahal.densities.subspace.search import SubspaceFit, centred_at, search
 from mahal.densities.subspace.start import core_size
 from mahal.densities.subspace.subspace import T2QScale
@@ -72,7 +72,7 @@ def _fit(given: Floats, features: tuple[str, ...], options: FitOptions) -> Train
     originals, n_copies = np.unique(original_of[usable], return_counts=True)
     fitted_at = originals if len(originals) >= FEWEST_ROWS else usable
     # The rows' order decides which are sampled, and which of some replicates stands for them.
-    fitted_at = fitted_at[canonical_order(given[fitted_at])]
+    fitted_at = fitted_at[order_by_values(given[fitted_at])]
     if len(fitted_at) > MOST_ROWS:
         fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)]
     rows = given[fitted_at]

@@ -20,7 +20,7 @@ MOST_COMPARED = 2000
 FIRST_COMPARED = 100
 
 
-def canonical_order(rows: Floats) -> Indices:
+def order_by_values(rows: Floats) -> Indices:
     """Return an order of the (n, p) rows that depends neither on the order they came in nor on the columns' units."""
     # Big-endian bytes sort by sign and then by size, which a change of unit keeps.
     return np.argsort(_as_bytes(rows.astype(">f8", order="C")), kind="stable")

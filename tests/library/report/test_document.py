@@ -78,7 +78,7 @@ def test_notes_name_no_option_or_route(rng):
     assert any("PUT" in note.message for note in scores.notes)
     page = words(scores)
     assert "There is no fit for 'y'" in page and not re.search("=|PUT|group_by|exclude", page)
-    note = Note("sheet", "It's read. See 'a=b. c' and 0.5 too. Choose another with sheet=.")
+    note = Note("sheet", "It's read. See 'a=b. c' and 0.5 too.", remedy="Choose another with {sheet=}.")
     assert plain(note) == "It's read. See 'a=b. c' and 0.5 too."
 
 

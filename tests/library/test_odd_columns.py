@@ -44,7 +44,9 @@ def test_a_typo_among_the_rare_values_is_wild(rng):
 @methods
 @pytest.mark.parametrize("draw", [real.bell, real.lognormal])
 @pytest.mark.parametrize("typo_at", [1, 4])
-def test_a_rare_fee_in_a_total_does_not_bury_a_typo(rng, method, draw, typo_at):
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_fee_in_a_total_does_not_bury_a_typo(seed, method, draw, typo_at):
+    rng = np.random.default_rng(seed)
     amounts, fees = draw(rng, 1000, 3) * 10 + 100, with_fee(rng, 1000, 40)[:, 3]
     rows = np.column_stack([amounts, fees, amounts[:, 0] + fees])
     rows[500, typo_at] += 1e4

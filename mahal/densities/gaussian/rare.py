@@ -1,4 +1,4 @@
-"""Columns that nearly always hold one value, such as a pool's area or a late fee.
+"""Judge the columns that nearly always hold one value, such as a pool's area or a late fee.
 
 No covariance describes them: their variance is so small that each departure would be the table's worst outlier. So
 they are held at their usual value, and a departure is as surprising as it was rare among the training rows.
@@ -47,11 +47,12 @@ class RareValues:
 
     @classmethod
     def found_in(cls, rows: Floats) -> Self | None:
-        """Rows may have gaps."""
+        """Find such columns in (n, p) rows, which may have gaps."""
         ordered = np.sort(subsample(rows).T, axis=1)  # Gaps sort last.
         counts, each = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(ordered))
         low, usual, high = (ordered[each, counts * sixths // 6] for sixths in (1, 3, 5))
-        if not len(columns := np.flatnonzero(low == high)):
+        columns = np.flatnonzero(low == high)
+        if not len(columns):
             return None
         sizes = _departures(rows[:, columns], usual[columns])
         n_departures, n_cells = np.count_nonzero(sizes, axis=0), np.count_nonzero(~np.isnan(rows[:, columns]), axis=0)
@@ -70,7 +71,9 @@ class RareValues:
         return cls(columns[is_rare], usual[columns[is_rare]], shares[is_rare], reach)
 
     def apply(self, rows: Floats) -> Floats:
-        held, cells = rows.copy(order="K"), rows[:, self.columns]
+        """Return the (n, p) rows with each of these columns at its usual value."""
+        held = rows.copy(order="K")
+        cells = rows[:, self.columns]
         held[:, self.columns] = np.where(np.isnan(cells), cells, self.usual)
         return held
 
@@ -83,20 +86,20 @@ class RareValues:
         return np.where(ratios > 1, wild, np.where(ratios > 0, ordinary, 0))
 
     def coordinates(self, rows: Floats, null: NullDistribution) -> Floats:
-        """(n, k) for distances between rows: a departure of the `reach` is as far from the usual value as a score."""
+        """Return (n, k) coordinates for distances between rows, in which a departure of `reach` is as far as scored."""
         lengths = np.sqrt(self._ordinary_squares(null))
         return np.asarray((rows[:, self.columns] - self.usual) / self.reach * lengths)
 
     def _ordinary_squares(self, null: NullDistribution) -> Floats:
-        """The squared distances that have the `shares` as p-values."""
+        """Return the squared distances that have the `shares` as p-values."""
         return np.array([null.threshold_squared(share) for share in self.shares.tolist()])
 
     def departs(self, rows: Floats) -> Mask:
-        """(n, k), for each of these cells."""
+        """Mark the (n, k) cells of these columns that do not hold the usual value."""
         return _departures(rows[:, self.columns], self.usual) > 0
 
     def renewed(self, rows: Floats, n_before: float) -> Self:
-        """With these rows counted beside `n_before` earlier ones."""
+        """Return the same columns with these rows counted beside `n_before` earlier ones."""
         shares = (self.shares * n_before + self.departs(rows).sum(axis=0)) / (n_before + len(rows))
         return replace(self, shares=np.minimum(shares, 0.99))
 
@@ -128,42 +131,57 @@ class RareValues:
 
 
 def loosened_for_departures(fit: Fit, given: Floats, source: RowSource) -> Fit:
-    """A total equals its one part only until the rare fee is added. So such rows' misses become ordinary spread.
+    """Widen a robust fit in the directions in which the rows with a rare value all lie far out.
 
-    The `source` holds the `given` rows after the steps.
+    A total equals its one part only until a rare fee is added. The fit then holds that relation exactly, or if some
+    such rows took part, very nearly. The `source` holds the `given` (n, p) rows after the steps.
     """
-    gaussian, rows = fit.estimate.gaussian, source.table
+    gaussian = fit.estimate.gaussian
     if not (fit.estimate.is_robust and gaussian.constant.any()):
         return fit
     departs = _departures(given[:, gaussian.constant], gaussian.mean[gaussian.constant]) > 0
-    breaks = departs & (fit.distances.breaks_relation & source.is_usable)[:, None]
-    is_cause = (breaks.sum(axis=0) >= np.maximum(departs.sum(axis=0) / 2, 2)) & (departs.mean(axis=0) <= MOST_SHARE)
+    is_far = source.is_usable & (fit.distances.squares > gaussian.rank + WILD_RATIO**2)
+    departs_far = departs & is_far[:, None]
+    is_mostly_far = departs_far.sum(axis=0) >= np.maximum(departs.sum(axis=0) / 2, 2)
+    is_cause = is_mostly_far & (departs.mean(axis=0) <= MOST_SHARE)
     if not is_cause.any():
         return fit
-    breaking = rows[breaks[:, is_cause].any(axis=1)]
-    misses = breaking - gaussian.mean - gaussian.whiten(breaking) @ gaussian.axes @ gaussian.covariance
-    sizes = np.abs(misses / gaussian.scale).max(axis=1)
-    misses = misses[sizes <= WILD_RATIO * np.median(sizes)]
+    misses = _misses(gaussian, source.table[departs_far[:, is_cause].any(axis=1)])
     # The typical miss is then two standard deviations.
     wider = Gaussian(gaussian.mean, gaussian.covariance + misses.T @ misses / (4 * len(misses)))
     estimate = replace(fit.estimate, gaussian=wider)
-    calibration = estimate.calibration(n := max(fit.sample_size, wider.rank + 2)) or fit.calibration
-    return Fit(estimate, fit.used, measure(wider, rows), calibration, n, fit.notes)
+    n = max(fit.sample_size, wider.rank + 2)
+    return Fit(
+        estimate, fit.used, measure(wider, source.table), estimate.calibration(n) or fit.calibration, n, fit.notes
+    )
+
+
+def _misses(gaussian: Gaussian, rows: Floats) -> Floats:
+    """Return the deviations of (n, p) rows in the directions in which most of them are wild, without the wildest."""
+    white = gaussian.whiten(rows)
+    # Directions are taken from the rows' signs, so that no single row chooses one.
+    signs = white / (np.linalg.norm(white, axis=1, keepdims=True) + 1e-300)
+    directions = np.linalg.eigh(signs.T @ signs)[1]
+    ordinary = directions[:, np.median(np.abs(white @ directions), axis=0) <= WILD_RATIO]
+    misses = rows - gaussian.mean - white @ ordinary @ ordinary.T @ gaussian.axes @ gaussian.covariance
+    sizes = np.abs(misses / gaussian.scale).max(axis=1)
+    return np.asarray(misses[sizes <= WILD_RATIO * np.median(sizes)])
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _departures(cells: Floats, usual: Floats) -> Floats:
-    """Their sizes, with 0 for a gap or for the usual value in single precision."""
+    """Return how far each cell lies from the usual value, with 0 for a gap or for the usual value in single precision."""
     sizes = np.abs(cells - usual)
     return np.where(sizes > rounding_of_constants(usual) * (usual != 0), sizes, 0)
 
 
 def _reach(sizes: Floats) -> float:
+    """Return the largest departure that counts as ordinary, from the sizes of those that were seen."""
     return HEADROOM * float(sizes[sizes <= WILD_RATIO * np.quantile(sizes, 0.5, method="lower")].max())
 
 
 def _is_bound_to_others(rows: Floats, columns: Indices) -> Mask:
-    """Whether the columns that are not rare explain each of these. If none of them varies, they are all there is."""
+    """Mark the `columns` that the other columns explain. If none of the others varies, mark them all."""
     is_complete, others = complete_rows(rows), np.setdiff1d(np.arange(rows.shape[1]), columns)
     if not len(others) or not (np.fmax.reduce(rows[:, others]) > np.fmin.reduce(rows[:, others])).any():
         return np.ones(len(columns), bool)

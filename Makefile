@@ -10,13 +10,16 @@ PYTEST := $(BIN)/pytest -q --numprocesses logical --maxprocesses 4 --dist loadfi
 MAKEOVERRIDES :=
 unexport ARGS
 
-.PHONY: run test test-external lint openapi constraints benchmark
+.PHONY: run test test-seed test-external lint openapi constraints benchmark
 
 run: $(VENV)/.service
 	$(BIN)/mahal serve $(ARGS)
 
 test: $(VENV)/.tools
 	$(PYTEST) -m 'not external' $(ARGS)
+
+test-seed: $(VENV)/.tools
+	SEED=$(or $(SEED),1) $(PYTEST) -m 'not external' tests/library --ignore tests/library/tables $(ARGS)
 
 test-external: $(VENV)/.tools
 	$(PYTEST) -m external $(ARGS)

@@ -20,7 +20,8 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def rng():
-    return np.random.default_rng(0)
+    """Draws from the seed in the variable SEED, so that CI can run the statistical tests on other data too."""
+    return np.random.default_rng(int(os.environ.get("SEED", "0")))
 
 
 @pytest.fixture(scope="session")

@@ -129,14 +129,28 @@ def test_links_lead_somewhere():
                 assert re.search(rf"(?im)^#+ {anchor.replace('-', '[ -]')}$", target.read_text()), (page.name, anchor)
 
 
-def test_the_example_estimator_takes_one_file_and_one_name(tmp_path):
+def test_the_example_density_takes_one_folder_and_one_name(tmp_path):
     shutil.copytree(ROOT / "mahal", tmp_path / "mahal")
-    (tmp_path / "mahal/covariance/diagonal.py").write_text(blocks("docs/architecture.md", "python")[0])
+    (folder := tmp_path / "mahal/densities/diagonal").mkdir()
+    (folder / "__init__.py").write_text(blocks("docs/architecture.md", "python")[0])
     table = tmp_path / "mahal/options.py"
     table.write_text(table.read_text().replace("Method = Literal[", 'Method = Literal["diagonal", '))
     script = """if True:
         import mahal
-        model = mahal.load(mahal.fit([[0, 0], [2, 4]] * 10 + [[1, 2]], method="diagonal").to_json())
-        print(model.method, model.score([[4, 10]], explain=True).distance)
+        rows = [[0, 0], [2, 4]] * 10 + [[1, 2]]
+        model = mahal.load(mahal.fit(rows, method="diagonal").to_json())
+        scores = model.score([[1, 12]])
+        assert (model.method, scores.distance[0], scores.reasons) == ("diagonal", 5, ["x2 is 12, expected 2"])
+        report = scores.encode("html").decode()
+        assert "Each column is judged by itself" in report and "not fitted" not in report
+        for pooled in False, True:
+            grouped = [[*row, group] for group in (1, 2) for row in rows]
+            fitted = mahal.detect(grouped, method="diagonal", group_by="x3", pooled=pooled).model
+            assert mahal.load(fitted.to_json()).score([[1, 2], [1, 30]]).outliers.tolist() == [1]
+        try:
+            model.update(rows)
+        except mahal.MahalError as error:
+            print(error)
     """
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "diagonal [5.]\n"
+    refusal = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert refusal.startswith("This model cannot be updated. Its method, diagonal, does not offer that.")

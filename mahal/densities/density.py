@@ -149,6 +149,11 @@ class Density(ABC):
         return False
 
     @property
+    def time_step(self) -> float:
+        """Return the seconds between the rows that it was fitted on, or 0 if their times play no part."""
+        return 0
+
+    @property
     def needs_times(self) -> bool:
         """Tell whether it cannot judge rows that have no times."""
         return False

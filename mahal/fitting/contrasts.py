@@ -17,9 +17,13 @@ class Grouped(NamedTuple):
     rows: Floats
     numbers: Indices
 
+    @property
+    def _starts(self) -> Indices:
+        return np.flatnonzero(np.diff(self.numbers, prepend=-1))
+
     def sums(self, values: Floats | Mask) -> Floats:
         """Add up (n, ...) values within each group, which gives (k, ...)."""
-        return np.add.reduceat(values, np.flatnonzero(np.diff(self.numbers, prepend=-1)), dtype=float)
+        return np.add.reduceat(values, self._starts, dtype=float)
 
     @np.errstate(invalid="ignore")
     def means(self, among: Mask) -> Floats:
@@ -59,9 +63,16 @@ class Grouped(NamedTuple):
             core = core | (among & ~is_far)
         return core
 
-    def differences(self, among: Mask) -> Floats:
-        """Return the differences of random pairs of these rows within each group, scaled to the rows' covariance."""
-        order = np.lexsort((np.random.default_rng(0).random(len(among)), self.numbers))
+    def farthest(self, sizes: Floats) -> Mask:
+        """Mark the row of each group that has the largest of these (n,) sizes."""
+        return np.asarray(sizes == np.fmax.reduceat(sizes, self._starts)[self.numbers])
+
+    def differences(self, among: Mask, last: Mask | None = None) -> Floats:
+        """Return the differences of successive ones of these rows within each group, scaled to the rows' covariance.
+
+        A row takes part in two differences, but those that come `last` in their group in only one.
+        """
+        order = np.arange(len(among)) if last is None else np.lexsort((last, self.numbers))
         order = order[among[order]]
         return np.asarray(np.diff(self.rows[order], axis=0)[np.diff(self.numbers[order]) == 0] / np.sqrt(2))
 
@@ -74,7 +85,7 @@ class Grouped(NamedTuple):
         contrasts = self.deviations(is_kept)
         roots = np.sqrt(self.sums(is_kept))[:, None]
         order = np.lexsort((np.isnan(self.rows).sum(axis=1), ~is_kept, self.numbers))
-        pivots = order[np.flatnonzero(np.diff(self.numbers, prepend=-1))]
+        pivots = order[self._starts]
         reflections = np.nan_to_num(contrasts[pivots]) / (1 + roots)
         np.subtract(contrasts, reflections.take(self.numbers, axis=0), out=contrasts, where=is_kept[:, None])
         contrasts[~is_kept] /= np.sqrt(1 + 1 / self.sizes(is_kept)[~is_kept, None])

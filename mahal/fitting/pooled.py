@@ -1,5 +1,6 @@
 """Fit a mean to each group, and one density to the rows' deviations from those."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -134,10 +135,12 @@ def _robust_start(
 ) -> Mask:
     """Mark those of these rows that are no gross outliers, by a pilot fit that needs no means.
 
-    An outlier in a mean spoils all of its group's contrasts, but only two of the differences between its rows.
+    An outlier in a mean spoils all of its group's contrasts, but only one or two of the differences between its rows.
     """
-    is_kept = _without_wild_cells(grouped, among)
-    differences = grouped.differences(is_kept) + _sizes(grouped.means(is_kept))
+    farthest_cell_squared = _cell_measure(grouped)
+    is_kept = grouped.without_outliers(among, farthest_cell_squared, WILD_IN_SMALL_TABLES**2)
+    suspects = grouped.farthest(np.where(is_kept, farthest_cell_squared(grouped.deviations(is_kept)), np.nan))
+    differences = grouped.differences(is_kept, last=suspects) + _sizes(grouped.means(is_kept))
     # A named method, since a heavy-tailed fit would take in the outliers, which differences double.
     for_pilot = FitOptions(
         method=estimator.pilot_method, components=options.components, incomplete="use", transform="none"
@@ -154,17 +157,18 @@ def _sizes(means: Floats) -> Floats:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _without_wild_cells(grouped: Grouped, among: Mask) -> Mask:
-    """Mark those of these rows that have no cell far from its group's others. That needs no covariance."""
-    differences = np.sort(np.abs(grouped.differences(np.ones(len(among), bool))), axis=0)
+def _cell_measure(grouped: Grouped) -> Callable[[Floats], Floats]:
+    """Return a measure of (n, p) deviations that needs no covariance: the square of each row's farthest cell."""
+    differences = np.sort(np.abs(grouped.differences(np.ones(len(grouped.rows), bool))), axis=0)
     middles = np.count_nonzero(~np.isnan(differences), axis=0) // 2  # Gaps sort last.
     typical = differences[middles, np.arange(len(middles))]
     scale = np.where(typical > 0, typical, np.inf)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def farthest_cell_squared(deviations: Floats) -> Floats:
         return np.asarray(np.fmax.reduce(np.abs(deviations) / scale, axis=1) ** 2)
 
-    return grouped.without_outliers(among, farthest_cell_squared, WILD_IN_SMALL_TABLES**2)
+    return farthest_cell_squared
 
 
 def _without_gross_outliers(grouped: Grouped, among: Mask, shared: Population) -> Mask:

@@ -6,7 +6,6 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices
 from mahal.covariance.relations import Relations
-from mahal.densities.forecast.density import ForecastDensity
 from mahal.densities.forecast.timeline import LONGEST_STEP
 from mahal.errors import counted
 from mahal.report.episodes import EpisodeView, episodes_of
@@ -66,9 +65,7 @@ def _track(
     if times:
         rows = rows[~np.isnan(places[rows])]
         rows = rows[np.argsort(places[rows], kind="stable")]
-        density = view.population.density
-        assert isinstance(density, ForecastDensity)
-        step = density.monitor.step or np.inf
+        step = view.population.density.time_step or np.inf
         runs = (np.diff(places[rows], prepend=-np.inf) > LONGEST_STEP * step).cumsum()
     x = places[rows]
     limits = (float(x.min()), float(x.max())) if len(x) else (0.0, 0.0)

@@ -6,6 +6,7 @@ from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.neighbors import LocalOutlierFactor
 
+from mahal.errors import UnusableDataError
 from tests.shortcuts import correlated, detect, drift, fit, notes, reopened, score, update, whiten
 
 IRIS = load_iris()
@@ -73,3 +74,22 @@ def test_a_cutoff_that_is_asked_for_holds_in_every_group(rng):
     scores, n = score(model, table, cutoff="chi2_corrected"), model.to_document()["groups"][1]["evidence"].weight
     hotelling = scores.distance_squared[900:] * n * (n - 3) / (3 * (n + 1) * (n - 1))
     assert scores.p_value[900:] == approx(stats.f.sf(hotelling, 3, n - 3))
+
+
+def test_a_small_group_that_gets_pca_changes_nothing_for_the_others(rng):
+    def table(rows, labels):
+        return {f"x{at}": column for at, column in enumerate(rows.T)} | {"g": labels}
+
+    large, small, new = rng.normal(size=(400, 24)), rng.normal(size=(20, 24)), rng.normal(size=(60, 24))
+    new[0, 5:10] += 6
+    alone = fit(table(large, ["large"] * 400), group_by="g")
+    both = fit(table(np.vstack([large, small]), ["large"] * 400 + ["small"] * 20), group_by="g")
+    assert [group["method"] for group in both.to_document()["groups"]] == ["mcd", "pca"]
+    own, mixed = table(new[:50], ["large"] * 50), table(new, ["large"] * 50 + ["small"] * 10)
+    assert score(both, own).reasons == score(alone, own).reasons
+    assert drift(both, mixed).p_value == drift(alone, own).p_value
+    updated = update(both, mixed)
+    assert score(updated, own).p_value == approx(score(update(alone, own), own).p_value)
+    assert "groups_left_out" in notes(updated) and updated.populations[1] is both.populations[1]
+    with pytest.raises(UnusableDataError, match="components depend"):
+        update(both, table(new, ["small"] * 60))

@@ -162,3 +162,14 @@ def test_a_name_with_a_comma_is_one_column():
     assert "group_columns" not in model.to_document()
     both = fit(table.assign(side=np.arange(60) % 2), group_by=["x0,x1", "side"])
     assert reopened(both).groups.labels == ("0 / 0", "0 / 1", "1 / 0", "1 / 1")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_order_of_the_rows_changes_nothing(rng, method):
+    _, draw = classes([2, 5, 40] * 6, 30 if method == "pca" else 4)
+    table = draw()
+    table.loc[::25, "x0"] += 15
+    table.loc[3::40, "x1"] = np.nan
+    order = rng.permutation(len(table))
+    own, shuffled = (detect(each, method=method, **POOLED).p_value for each in (table, table.iloc[order]))
+    np.testing.assert_allclose(shuffled, own[order], rtol=1e-6)

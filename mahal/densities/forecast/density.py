@@ -62,6 +62,10 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
         return self.levels.gaussian
 
     @property
+    def time_step(self) -> float:
+        return self.monitor.step
+
+    @property
     def needs_times(self) -> bool:
         return self.monitor.cycles is not None
 

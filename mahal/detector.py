@@ -98,12 +98,14 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         return self._scores(X).distance_squared
 
     def p_values(self, X: ArrayLike) -> Floats:
+        """Return for each row the probability that a normal row lies at least as far out."""
         return self._scores(X).p_value
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return minus the distance. A row with gaps has that of a complete row as rare, and an empty row 0."""
         scores = self._scores(X)
-        squares, partial = scores.distance_squared.copy(), scores.require_rows().judgements[0].distances.partial
+        squares = scores.distance_squared.copy()
+        partial = scores.require_rows().judgements[0].distances.partial
         partial = partial[scores.p_value[partial] > 1e-100]
         squares[partial] = self._null.quantiles(scores.p_value[partial])
         return -np.sqrt(np.nan_to_num(squares))
@@ -121,6 +123,7 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
 @contextmanager
 def _as_value_error() -> Iterator[None]:
+    """Raise the library's errors as the `ValueError` that scikit-learn expects."""
     try:
         yield
     except MahalError as error:

@@ -98,7 +98,11 @@ def fit(data: Data, options: FitOptions | None = None, /, **keywords: Unpack[Fit
     array([3., 3.])
     """
     given = FitOptions.either(options, keywords)
-    model = fit_source(data, given) if isinstance(data, RowSource) else fit_table(as_table(data, given), given).model
+    if isinstance(data, RowSource):
+        model = fit_source(data, given)
+    else:
+        table = as_table(data, given)
+        model = fit_table(table, given).model
     if not options:
         warn_of(model.notes)
     return model
@@ -125,7 +129,7 @@ def load(document: str | os.PathLike[str] | bytes | Mapping[str, Any], /) -> Mod
     """
     if isinstance(document, Mapping):
         document = write_json(plain_document(document))
-    elif isinstance(document, str) and re.match(r'\s*\{\s*["}]', document):
+    elif isinstance(document, str) and re.match(r'\s*\{\s*["}]', document):  # It is JSON, not a path.
         document = document.encode()
     return Model.parse(file_bytes(document)).checked()
 
@@ -155,6 +159,7 @@ def distances(data: Data, /, *, model: Model | None = None, **keywords: Unpack[M
     array([[0.],
            [5.]])
     """
+    # The options hold a stored model's name, and only check whether there is one.
     fields: dict[str, Any] = {**keywords, "model": model and "given"}
     covariance = fields.pop("covariance", None)
     if fields.get("to") is not None:
@@ -163,7 +168,8 @@ def distances(data: Data, /, *, model: Model | None = None, **keywords: Unpack[M
     table = as_table(data, options)
     if covariance is not None:
         options = MetricOptions.of(fields | covariance_fields(covariance, table, options))
-    if strings := column_of_strings(table, options):
+    strings = column_of_strings(table, options)
+    if strings:
         table = as_table(data, options, Expected(strings))
     matrix = pairwise_distances(table, options, model, NO_LIMITS)
     warn_of(matrix.notes)

@@ -44,7 +44,7 @@ REASONED_CELLS = 2**17
 
 
 class Received(NamedTuple):
-    """What a service has said of the flagged rows, which a client cannot work out for itself."""
+    """Holds what a service has said of the flagged rows, which a client cannot work out for itself."""
 
     explanations: Explanations | None
     reasons: list[str] | None
@@ -52,7 +52,7 @@ class Received(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Scores(Result, Generic[ModelT]):
-    """How unusual each row of a table is.
+    """Tells how unusual each row of a table is.
 
     Attributes
     ----------
@@ -206,7 +206,8 @@ class Scores(Result, Generic[ModelT]):
             return self.source.reasons
         if self.explanations is not None:
             return self.explanations.reasons
-        rows, step = self.outliers, max(REASONED_CELLS // len(self.features), 1)
+        rows = self.outliers
+        step = max(REASONED_CELLS // len(self.features), 1)
         return [reason for at in range(0, len(rows), step) for reason in self.explain(rows[at : at + step]).reasons]
 
     def reasons_by_row(self) -> pa.Array:
@@ -260,11 +261,13 @@ class Scores(Result, Generic[ModelT]):
         return leading | self.kept_columns(results, self.rows, typing) | results
 
     def kept_columns(self, results: Collection[str], rows: Indices | None, typing: Typing) -> dict[str, Column]:
+        """Return the kept columns at these rows, under names that differ from those of the `results`."""
         return self.kept.beside(results, self.table, rows, typing) if self.kept and self.table else {}
 
     def to_pandas(self) -> "pd.DataFrame":
         frame = super().to_pandas()
-        if self.kept and (source := self.kept.frame) is not None:  # Arrow lacks some of pandas' types.
+        if self.kept and self.kept.frame is not None:  # Arrow lacks some of pandas' types.
+            source = self.kept.frame
             for name, at in zip(self.kept.names_beside(self._results()), self.kept.positions, strict=True):
                 if at < source.shape[1]:
                     frame[name] = source.iloc[slice(None) if self.rows is None else self.rows, at].array
@@ -277,7 +280,7 @@ class Scores(Result, Generic[ModelT]):
 
     def encode(self, form: str) -> bytes:
         """Return the bytes of a table, of a chart (`svg`, `png`), of the report (`html`) or of a workbook (`xlsx`)."""
-        if form == "json":  # First, as a short score's time shows every step.
+        if form == "json":  # This comes first, as it is the path of small requests, where each test costs time.
             return write_json(self.to_document())
         if form in self.encoders:
             return self.encoders[form](self)
@@ -290,6 +293,7 @@ class Scores(Result, Generic[ModelT]):
         return self.index if self.rows is None else self.index[self.rows]
 
     def _results(self) -> dict[str, Any]:
+        """Return the result's columns for a table, with the causes and reasons, at the chosen rows."""
         lists = self.row_lists()
         if self.explanations is not None:
             lists |= self.explanations.main_causes(self.n_rows)
@@ -301,12 +305,14 @@ class Scores(Result, Generic[ModelT]):
         return lists | {"reason": text_array(self.reasons)} if self.options.rows == "flagged" else lists
 
     def _chosen(self, lists: dict[str, Any]) -> dict[str, Any]:
+        """Cut the columns down to the rows that the option `rows` chose, and add their positions."""
         if self.rows is None:
             return lists
         chosen = {"row": self.rows} | {name: taken(each, self.rows) for name, each in lists.items()}
         return chosen | {"reason": self.reasons} if self.options.rows == "flagged" else chosen
 
     def _plain_sections(self) -> dict[str, Any]:
+        """Return the sections, with each sequence as a list that JSON can hold."""
         return {name: list(each) if isinstance(each, Sequence) else each for name, each in self.sections.items()}
 
     def _summary(self) -> dict[str, Any]:
@@ -328,8 +334,10 @@ class Scores(Result, Generic[ModelT]):
             lists["id"] = self.id
         if self.group is not None:
             lists["group"] = self.group
-        lists["distance"], lists["distance_squared"] = self.distance, self.distance_squared
-        lists["p_value"], lists["is_outlier"] = self.p_value, self.is_outlier
+        lists["distance"] = self.distance
+        lists["distance_squared"] = self.distance_squared
+        lists["p_value"] = self.p_value
+        lists["is_outlier"] = self.is_outlier
         if self.notes and not self.is_scored.all():  # A row with no score always has a note.
             lists["is_outlier"] = np.ma.masked_array(self.is_outlier, ~self.is_scored)
         lists |= self.columns

@@ -1,20 +1,15 @@
-"""The library's functions, run by a service."""
+"""Offer the library's functions as calls to a running service."""
 
-import csv
-import io
-import json
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self, Unpack
-from urllib.parse import quote
 
 import numpy as np
 import orjson
-import pyarrow as pa
 
-from mahal.arrays import Floats
+from mahal.client.replies import read_arrow, read_floats, read_notes, read_scores
+from mahal.client.requests import Version, if_match_headers, model_path, path_segment, query_parameters, table_as_json
 from mahal.client.transport import Transport
-from mahal.explain.explanations import Explanations
 from mahal.keywords import (
     DetectKeywords,
     DriftKeywords,
@@ -26,7 +21,7 @@ from mahal.keywords import (
 )
 from mahal.model import Model
 from mahal.monitoring.drift import Drift
-from mahal.notes import Note, warn_of
+from mahal.notes import warn_of
 from mahal.options import (
     DetectOptions,
     DriftOptions,
@@ -37,10 +32,9 @@ from mahal.options import (
     UpdateOptions,
 )
 from mahal.pairwise import DistanceMatrix
-from mahal.report.formats import ENCODERS
 from mahal.results import Whitened
-from mahal.scores import Received, Scores, list_outliers
-from mahal.tables import MEDIA_TYPES, Kept, Table, arrow_array, cells, write_arrow, write_json
+from mahal.scores import Scores
+from mahal.tables import MEDIA_TYPES, write_arrow, write_json
 from mahal.tables.inputs import (
     Data,
     Expected,
@@ -52,14 +46,12 @@ from mahal.tables.inputs import (
     plain_document,
 )
 
-# A number, or an alias.
-Version = int | str | None
 # JSON would lose the types of ids and groups, and a plain table the fitted model and all but the main cause.
 _FULL_SCORES = {"accept": f"{MEDIA_TYPES['arrow']}; detail=full"}
 
 
 class Client:
-    """A running service, with the library's inputs, results and errors. Tables travel as Arrow.
+    """Calls a running service, with the library's inputs, results and errors. Tables travel as Arrow.
 
     A write takes `if_match`, a version: it then goes ahead only if that is the newest.
 
@@ -100,11 +92,12 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the connections to the service."""
         self._transport.close()
 
     def detect(self, data: Data, /, **keywords: Unpack[DetectKeywords]) -> Scores[Model]:
-        """As `mahal.detect`. Nothing is stored."""
-        scores = self._judge("/api/v1/detect", data, DetectOptions.of(keywords))
+        """Fit a table and flag its unusual rows, as `mahal.detect` does. Nothing is stored."""
+        scores = self._post_for_scores("/api/v1/detect", data, DetectOptions.of(keywords))
         warn_of(scores.notes)
         return scores
 
@@ -118,20 +111,23 @@ class Client:
         stream: str | None = None,
         **keywords: Unpack[ScoreKeywords],
     ) -> Scores[Model]:
-        """As `Model.score`, with a stored model. Under the name `stream`, the service keeps a series' recent rows."""
+        """Score rows against a stored model, as `Model.score` does.
+
+        Under the name `stream`, the service keeps a series' recent rows.
+        """
         options = ScoreOptions.of(keywords)
-        data, version = self._for_model(name, version, data, options)
-        scores = self._judge(_path(name, "/score"), data, options, version=version, stream=stream)
+        data, version = self._resolve_pandas_series(name, version, data, options)
+        scores = self._post_for_scores(model_path(name, "/score"), data, options, version=version, stream=stream)
         warn_of(scores.notes)
         return scores
 
     def reset_stream(self, name: str, stream: str, /) -> None:
         """Forget a stream's rows and open episodes."""
-        self._transport.request("DELETE", _path(name, f"/streams/{_segment(stream)}"), is_write=True)
+        self._transport.request("DELETE", model_path(name, f"/streams/{path_segment(stream)}"), is_write=True)
 
     def streams(self, name: str, /) -> list[dict[str, Any]]:
-        """The name, last use and size of each of a model's streams."""
-        return list(self._items(_path(name, "/streams")))
+        """Return the name, last use and size of each of a model's streams."""
+        return list(self._items(model_path(name, "/streams")))
 
     def report(
         self,
@@ -143,39 +139,46 @@ class Client:
         format: Literal["html", "svg", "png", "xlsx"] = "html",
         **keywords: Unpack[DetectKeywords],
     ) -> bytes:
-        """The report, a chart or the workbook: of a detect, or of a score against the stored `model`."""
-        path = "/api/v1/detect" if model is None else _path(model, "/score")
+        """Return the report, a chart or the workbook of a detect, or of a score against the stored `model`."""
+        path = "/api/v1/detect" if model is None else model_path(model, "/score")
         options = DetectOptions.of(keywords)
         if model is not None:
-            data, version = self._for_model(model, version, data, options)
+            data, version = self._resolve_pandas_series(model, version, data, options)
         return self._post(path, data, options, version=version, format=format)[0]
 
     def whiten(
         self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[TableKeywords]
     ) -> Whitened:
-        """As `Model.whiten`, with a stored model."""
+        """Whiten rows with a stored model, as `Model.whiten` does."""
         options = TableOptions.of(keywords)
-        data, version = self._for_model(name, version, data, options)
-        reply, index = self._post(_path(name, "/whiten"), data, options, version=version, format="arrow")
-        columns = _from_arrow(reply)
-        warn_of(notes := _notes(columns.pop("notes")))
-        return Whitened(list(columns), np.column_stack(list(map(_floats, columns.values()))), notes, index)
+        data, version = self._resolve_pandas_series(name, version, data, options)
+        reply, index = self._post(model_path(name, "/whiten"), data, options, version=version, format="arrow")
+        columns = read_arrow(reply)
+        notes = read_notes(columns.pop("notes"))
+        warn_of(notes)
+        return Whitened(list(columns), np.column_stack(list(map(read_floats, columns.values()))), notes, index)
 
     def drift(self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[DriftKeywords]) -> Drift:
-        """As `Model.drift`, with a stored model."""
+        """Test whether a batch has moved away from a stored model, as `Model.drift` does."""
         options = DriftOptions.of(keywords)
-        data, version = self._for_model(name, version, data, options)
-        document = orjson.loads(self._post(_path(name, "/drift"), data, options, version=version)[0])
-        warn_of(notes := _notes(document.pop("notes")))
+        data, version = self._resolve_pandas_series(name, version, data, options)
+        reply, _ = self._post(model_path(name, "/drift"), data, options, version=version)
+        document = orjson.loads(reply)
+        notes = read_notes(document.pop("notes"))
+        warn_of(notes)
         return Drift(**document, notes=notes)
 
     def distances(
         self, data: Data, /, *, model: str | None = None, version: Version = None, **keywords: Unpack[MetricKeywords]
     ) -> DistanceMatrix:
-        """As `mahal.distances`, but `model` names a stored one."""
+        """Measure the distances between rows, as `mahal.distances` does. `model` names a stored model."""
         fields: dict[str, Any] = {**keywords}
-        form = {"to": _as_json(as_table(to, TableOptions()))} if (to := fields.pop("to", None)) is not None else {}
-        if (covariance := fields.pop("covariance", None)) is not None:
+        form = {}
+        to = fields.pop("to", None)
+        if to is not None:
+            form["to"] = table_as_json(as_table(to, TableOptions()))
+        covariance = fields.pop("covariance", None)
+        if covariance is not None:
             options = MetricOptions.of(fields)
             fields |= covariance_fields(covariance, as_table(data, options), options)
             form["covariance"] = write_json(fields.pop("covariance"))
@@ -183,14 +186,15 @@ class Client:
         reply, index = self._post("/api/v1/distances", data, options, form=form, model=model, version=version)
         document = orjson.loads(reply)
         matrix = np.array(document["distances"], np.int32 if options.metric == "hamming" else float)
-        warn_of(notes := _notes(document["notes"]))
+        notes = read_notes(document["notes"])
+        warn_of(notes)
         targets = options.to_rows or range(matrix.shape[1])
         matrix = np.nan_to_num(matrix, nan=np.inf)  # JSON has null for infinity.
         return DistanceMatrix(options.metric, matrix, tuple(document["features"]), targets, notes, index)
 
     def fit(self, name: str, data: Data, /, *, if_match: Version = None, **keywords: Unpack[FitKeywords]) -> Model:
-        """As `mahal.fit`, and stores the model as its next version."""
-        reply, _ = self._post(_path(name, "/fit"), data, FitOptions.of(keywords), write=_condition(if_match))
+        """Fit a model, as `mahal.fit` does, and store it as the next version of `name`."""
+        reply, _ = self._post(model_path(name, "/fit"), data, FitOptions.of(keywords), write=if_match_headers(if_match))
         model = Model.from_json(reply)
         warn_of(model.notes)
         return model
@@ -205,26 +209,34 @@ class Client:
         if_match: Version = None,
         **keywords: Unpack[FitKeywords],
     ) -> Model:
-        """As `fit`, with the options of `version` or the newest. A keyword overrides one, or None resets it."""
+        """Fit and store a model with the options of `version`, or of the newest.
+
+        A keyword overrides an option, and None resets it.
+        """
         # Some options are valid only beside those that the service adds, so it alone checks them.
         sent: dict[str, Any] = {key: tuple(own) if isinstance(own, list) else own for key, own in keywords.items()}
         sent |= {key: "" for key, own in sent.items() if own in (None, ()) and key != "columns"}
-        options, path = TableOptions.of({"columns": sent.pop("columns", None)}), _path(name, "/refit")
-        model = Model.from_json(self._post(path, data, options, _condition(if_match), version=version, **sent)[0])
+        options = TableOptions.of({"columns": sent.pop("columns", None)})
+        reply, _ = self._post(
+            model_path(name, "/refit"), data, options, if_match_headers(if_match), version=version, **sent
+        )
+        model = Model.from_json(reply)
         warn_of(model.notes)
         return model
 
     def set_alias(self, name: str, alias: str, version: int | str, /, *, if_match: Version = None) -> None:
         """Point an alias at a version. `if_match` is the version that it must have now."""
-        headers = {"content-type": MEDIA_TYPES["json"], **_condition(if_match)}
-        path = _path(name, f"/aliases/{_segment(alias)}")
+        headers = {"content-type": MEDIA_TYPES["json"], **if_match_headers(if_match)}
+        path = model_path(name, f"/aliases/{path_segment(alias)}")
         self._transport.request("PUT", path, content=write_json({"version": version}), headers=headers, is_write=True)
 
     def delete_alias(self, name: str, alias: str, /) -> None:
-        self._transport.request("DELETE", _path(name, f"/aliases/{_segment(alias)}"), is_write=True)
+        """Delete an alias. Its version stays."""
+        self._transport.request("DELETE", model_path(name, f"/aliases/{path_segment(alias)}"), is_write=True)
 
     def aliases(self, name: str, /) -> dict[str, int]:
-        items = orjson.loads(self._transport.request("GET", _path(name, "/aliases")).content)["items"]
+        """Return the version that each of a model's aliases points at."""
+        items = orjson.loads(self._transport.request("GET", model_path(name, "/aliases")).content)["items"]
         return {each["alias"]: each["version"] for each in items}
 
     def update(
@@ -237,11 +249,11 @@ class Client:
         keep_versions: int | None = None,
         **keywords: Unpack[UpdateKeywords],
     ) -> Model:
-        """As `Model.update`, and stores the result as the next version."""
+        """Add rows to a stored model, as `Model.update` does, and store the result as the next version."""
         options = UpdateOptions.of(keywords)
-        data, _ = self._for_model(name, None, data, options)
+        data, _ = self._resolve_pandas_series(name, None, data, options)
         reply, _ = self._post(
-            _path(name, "/update"), data, options, keep_versions=keep_versions, write=_condition(if_match)
+            model_path(name, "/update"), data, options, keep_versions=keep_versions, write=if_match_headers(if_match)
         )
         model = Model.from_json(reply)
         warn_of(model.notes)
@@ -251,58 +263,70 @@ class Client:
         """Store a model, or a document of one, as the next version."""
         content = model.to_json() if isinstance(model, Model) else write_json(plain_document(model))
         reply = self._transport.request(
-            "PUT", _path(name), is_write=True, content=content, headers=_condition(if_match)
+            "PUT", model_path(name), is_write=True, content=content, headers=if_match_headers(if_match)
         )
         return Model.from_json(reply.content)
 
     def get(self, name: str, /, *, version: Version = None) -> Model:
-        """A stored model, which then also scores without the service."""
-        return Model.from_json(self._transport.request("GET", _path(name), _query({"version": version})).content)
+        """Fetch a stored model, which then also scores without the service."""
+        return Model.from_json(
+            self._transport.request("GET", model_path(name), query_parameters({"version": version})).content
+        )
 
     def delete(self, name: str, /, *, version: Version = None, if_match: Version = None, force: bool = False) -> None:
         """Delete a model with all its versions, or only `version`. A model that has an alias needs `force`."""
-        query = _query({"version": version, "force": force or None})  # Older services refuse an unknown option.
-        self._transport.request("DELETE", _path(name), query, is_write=True, headers=_condition(if_match))
+        query = query_parameters(
+            {"version": version, "force": force or None}
+        )  # Older services refuse an unknown option.
+        self._transport.request("DELETE", model_path(name), query, is_write=True, headers=if_match_headers(if_match))
 
     def models(self) -> list[dict[str, Any]]:
-        """A summary of each model's newest version, by name."""
+        """Return a summary of each model's newest version, by name."""
         return list(self._items("/api/v1/models"))
 
     def versions(self, name: str, /) -> list[dict[str, Any]]:
-        """A summary of each version, oldest first."""
-        return list(self._items(_path(name, "/versions")))
+        """Return a summary of each version of a model, oldest first."""
+        return list(self._items(model_path(name, "/versions")))
 
     def health(self) -> dict[str, str]:
-        """The readiness probe's answer."""
+        """Return the answer of the readiness probe."""
         return dict(self._transport.request("GET", "/readyz").json())
 
     def metrics(self) -> str:
-        """In Prometheus' text format."""
+        """Return the service's metrics in Prometheus' text format."""
         return self._transport.request("GET", "/metrics").text
 
-    def _judge(self, path: str, data: Data, options: ScoreOptions, **query: Any) -> Scores[Model]:
-        """Kept columns are taken from the data here, so they need not travel back."""
+    def _post_for_scores(self, path: str, data: Data, options: ScoreOptions, **query: Any) -> Scores[Model]:
+        """Post a table and return its scores. Kept columns are taken from the data here, and do not travel back."""
         data = file_bytes(data) if isinstance(data, str | os.PathLike) else data
         table = as_scored_table(data, options) if options.keep else None
         reply, index = self._post(path, data, options, headers=_FULL_SCORES, format="arrow", keep=None, **query)
-        return _scores(_from_arrow(reply), options, index, table)
+        return read_scores(read_arrow(reply), options, index, table)
 
     def _items(self, path: str) -> Iterator[dict[str, Any]]:
+        """Yield the items of every page of a listing."""
         page: dict[str, Any] = {"next": None}
         while True:
-            page = self._transport.request("GET", path, _query({"limit": 1000, "cursor": page["next"]})).json()
+            page = self._transport.request(
+                "GET", path, query_parameters({"limit": 1000, "cursor": page["next"]})
+            ).json()
             yield from page["items"]
             if not page["next"]:
                 return
 
-    def _for_model(self, name: str, version: Version, data: Data, options: TableOptions) -> tuple[Data, Version]:
-        """Only a model's features tell whether a pandas series is a row or a column. A score of no rows gives them."""
+    def _resolve_pandas_series(
+        self, name: str, version: Version, data: Data, options: TableOptions
+    ) -> tuple[Data, Version]:
+        """Turn a pandas series into a table, and return it with the model's version. Other data is left as it is.
+
+        Only a model's features tell whether a pandas series is a row or a column. A score of no rows gives them.
+        """
         if not is_pandas(data, "Series"):
             return data, version
-        empty = _from_arrow(
-            self._post(_path(name, "/score"), b"[]", TableOptions(), version=version, format="arrow")[0]
-        )
-        return as_table(data, options, Expected(features=tuple(empty["features"])), all_verbatim=True), empty["version"]
+        reply, _ = self._post(model_path(name, "/score"), b"[]", TableOptions(), version=version, format="arrow")
+        empty = read_arrow(reply)
+        expected = Expected(features=tuple(empty["features"]))
+        return as_table(data, options, expected, all_verbatim=True), empty["version"]
 
     def _post(
         self,
@@ -314,107 +338,21 @@ class Client:
         headers: dict[str, str] | None = None,
         **query: object,
     ) -> tuple[bytes, Any]:
-        """Gives the reply, and the data's index. `write` holds the headers of a request that stores something."""
-        fields, index = options.model_dump(exclude_unset=True) | query, None
+        """Post a table with its options, and return the reply's body and the data's index.
+
+        `write` holds the headers of a request that stores something, and `form` any further files.
+        """
+        fields = options.model_dump(exclude_unset=True) | query
+        index = None
         if isinstance(data, str | os.PathLike | bytes):
             body = file_bytes(data)
         else:
             table = as_table(data, options, all_verbatim=True)
-            body, index = _as_json(table) if table.flat else write_arrow(table), table.frame_index
+            body = table_as_json(table) if table.flat else write_arrow(table)
+            index = table.frame_index
             fields = {name: value for name, value in fields.items() if name not in ("columns", "header")}
         content: dict[str, Any] = {"files": {"file": body, **form}} if form else {"content": body}
         reply = self._transport.request(
-            "POST", path, _query(fields), is_write=write is not None, headers=write or headers, **content
+            "POST", path, query_parameters(fields), is_write=write is not None, headers=write or headers, **content
         )
         return reply.content, index
-
-
-def _path(name: str, action: str = "") -> str:
-    return f"/api/v1/models/{_segment(name)}{action}"
-
-
-def _segment(name: str) -> str:
-    return quote(name, safe="").replace(".", "%2E")
-
-
-def _condition(version: Version) -> dict[str, str]:
-    return {} if version is None else {"if-match": f'"{version}"'}
-
-
-def _query(fields: Mapping[str, Any]) -> dict[str, Any]:
-    def as_list(items: tuple[object, ...]) -> str:
-        csv.writer(line := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow(items)
-        return line.getvalue()
-
-    given = {name: value for name, value in fields.items() if value is not None and value != ()}
-    return {name: as_list(value) if isinstance(value, tuple) else value for name, value in given.items()}
-
-
-def _as_json(table: Table) -> bytes:
-    """With Infinity, which the service reads, and which orjson would write as a missing cell."""
-    columns = [list(cells(column)) for column in table.columns]
-    value: object = columns[0] if table.flat else list(zip(*columns, strict=True))
-    if table.keyed:
-        value = dict(zip(table.names, columns, strict=True))
-    elif table.named:
-        value = {"columns": table.names, "data": value}
-    return json.dumps(value, default=str).encode()
-
-
-def _from_arrow(reply: bytes) -> dict[str, Any]:
-    """The columns and the metadata, under the names that JSON has for them."""
-    table = pa.ipc.open_stream(reply).read_all()
-    texts = {name.decode(): text for name, text in table.schema.metadata.items()}
-    facts = {name: text.decode() if name in ("model", "cutoff") else orjson.loads(text) for name, text in texts.items()}
-    return facts | dict(zip(table.column_names, table.columns, strict=True))
-
-
-def _floats(column: Any) -> Any:
-    return np.array(column.to_numpy() if isinstance(column, pa.ChunkedArray) else column, float)
-
-
-def _notes(items: list[dict[str, Any]]) -> tuple[Note, ...]:
-    return tuple(Note(each["code"], each["message"], tuple(each["columns"])) for each in items)
-
-
-def _scores(reply: dict[str, Any], options: ScoreOptions, index: Any, table: Table | None) -> Scores[Model]:
-    """Make scores from a service's reply. `table` is the one that was sent, if columns of it are to be kept."""
-    squares, p_values, features = (
-        _floats(reply["distance_squared"]),
-        _floats(reply["p_value"]),
-        tuple(reply["features"]),
-    )
-    outliers = list_outliers(np.flatnonzero(p_values < reply["alpha"]), squares, options.top)
-    reasons = reply["reason"].take(arrow_array(outliers)).to_pylist() if options.rows == "flagged" else None
-    explanations = None
-    if options.explain:
-        packed = arrow_array(reply["explanation"]).take(arrow_array(outliers)).flatten()
-        explanations = Explanations.from_packed(outliers, features, _floats(pa.chunked_array([packed])))
-    kept = Kept.of_scored(table, options.keep, features) if table else None
-    columns: dict[str, Floats] = {name: _floats(reply[name]) for name in ("t2", "q", "lof") if name in reply}
-    sections: dict[str, Any] = {name: reply[name] for name in ("episodes", "stream_row") if name in reply}
-    if "q" in columns:
-        sections["q_threshold"] = reply.get("q_threshold")
-    return Scores(
-        squares,
-        p_values,
-        reply["alpha"],
-        reply["cutoff"],
-        reply.get("threshold_squared"),
-        features,
-        _notes(reply["notes"]) + (kept.notes if kept else ()),
-        options,
-        ENCODERS,
-        columns,
-        sections,
-        reply.get("model"),
-        reply.get("version"),
-        model=Model.from_json(write_json(reply["fit"])) if "fit" in reply else None,
-        id=arrow_array(reply["id"]) if "id" in reply else None,
-        group=arrow_array(reply["group"]) if "group" in reply else None,
-        index=index,
-        source_row=_floats(reply["source_row"]).astype(np.intp) if "source_row" in reply else None,
-        table=table,
-        kept=kept,
-        source=Received(explanations, reasons),
-    )

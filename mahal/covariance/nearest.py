@@ -14,6 +14,8 @@ from mahal.covariance.relations import COARSE_ROUNDING, Relations
 
 
 class Nearest(Protocol):
+    """Finds which of its members, such as a model's groups, each row is nearest to."""
+
     def nearest(self, rows: Floats) -> Indices:
         """Return the position of each row's nearest member, or -1 for a row with no cells."""
 
@@ -24,25 +26,27 @@ class OneByOne(NamedTuple):
     measures: Sequence[Callable[[Floats], Floats]]
 
     def nearest(self, rows: Floats) -> Indices:
-        nearest, least = np.full(len(rows), -1), np.full(len(rows), np.inf)
+        nearest = np.full(len(rows), -1)
+        least = np.full(len(rows), np.inf)
         for number, measure_of in enumerate(self.measures):
-            sizes = measure_of(rows)
-            nearest[sizes < least] = number
-            np.fmin(least, sizes, out=least)
+            distances = measure_of(rows)
+            nearest[distances < least] = number
+            np.fmin(least, distances, out=least)
         return nearest
 
 
 class Gaussians:
-    """k Gaussians, stacked so that one row is compared with all of them at once. Arrays are in scaled columns."""
+    """Stacks k Gaussians, so that one row is compared with all of them at once. Arrays are in scaled columns."""
 
     def __init__(
         self, members: Sequence[Gaussian], own_measures: Mapping[int, Callable[[Floats], RowDistances]] | None = None
     ) -> None:
-        """`own_measures` are for members whose rows take steps first. Those are always tried one by one."""
-        self.members, self._own_measures = members, own_measures or {}
+        """Stack the members. Those whose rows take steps first are measured by `own_measures`, one by one."""
+        self.members = members
+        self._own_measures = own_measures or {}
         self._means = np.array([each.mean for each in members])
         self._scales = np.array([each.scale for each in members])
-        # (k, p, p): each one's axes, and then its relations, held stiff.
+        # This is (k, p, p): each member's axes, and then its exact relations, which are given a tiny variance.
         self._directions = np.array(
             [np.vstack([each.axes, each.relations.axes / Relations.VARIANCE**0.5]) * each.scale for each in members]
         )
@@ -54,31 +58,38 @@ class Gaussians:
         return OneByOne([partial(self._squares, number) for number in range(len(self.members))]).nearest(rows)
 
     def _nearest_to(self, row: Floats) -> int:
+        """Return the member nearest to a (p,) row. Only those that no lower bound rules out are measured."""
         if np.isnan(row).all():
             return -1
         bounds = self._lower_bounds(row)
         bounds[list(self._own_measures)] = 0
         first = int(bounds.argmin())
-        rivals = np.flatnonzero(bounds < self._square(first, row) * (1 - 1e-6))
-        return int(min([first, *rivals], key=lambda number: self._square(number, row))) if len(rivals) else first
+        candidates = np.flatnonzero(bounds < self._square(first, row) * (1 - 1e-6))
+        if not len(candidates):
+            return first
+        return int(min([first, *candidates], key=lambda number: self._square(number, row)))
 
     def _square(self, number: int, row: Floats) -> float:
         return float(self._squares(number, row[None])[0])
 
     def _squares(self, number: int, rows: Floats) -> Floats:
+        """Return the (n,) squared distances of (n, p) rows from the member at position `number`."""
         own = self._own_measures.get(number)
         return (own(rows) if own else measure(self.members[number], rows)).squares
 
     @np.errstate(over="ignore")
     def _lower_bounds(self, row: Floats) -> Floats:
-        """Return the row's k squared distances, but for slight misses of a relation, which rounding may explain."""
+        """Return lower bounds on a (p,) row's k squared distances.
+
+        They are exact but for slight misses of a relation, which rounding may explain.
+        """
         is_gap = np.isnan(row)
         offsets = np.where(is_gap, 0, (row - self._means) / self._scales).clip(-FARTHEST_CELL, FARTHEST_CELL)
-        white = self._directions @ offsets[:, :, None]
+        whitened = self._directions @ offsets[:, :, None]
         if is_gap.any():  # Each gap takes the value that brings the row nearest.
             free = self._directions[:, :, is_gap]
-            white -= free @ np.linalg.solve(free.mT @ free, free.mT @ white)
-        squares = white[:, :, 0] ** 2
+            whitened -= free @ np.linalg.solve(free.mT @ free, free.mT @ whitened)
+        squares = whitened[:, :, 0] ** 2
         misses = np.sqrt(squares.sum(axis=1, where=~self._is_axis) * Relations.VARIANCE)
         breaks = Relations.distances_of(misses, allowed=COARSE_ROUNDING)
         return np.asarray(squares.sum(axis=1, where=self._is_axis) + breaks**2)

@@ -1,4 +1,4 @@
-"""The model document, formats 1 and 2. Format 2 only adds fields."""
+"""Define and check the fields of the model document, in formats 1 and 2. Format 2 only adds fields."""
 
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -24,10 +24,13 @@ GroupLabel = str | int | float | bool
 
 
 class Part(BaseModel):
+    """Checks a part of a document strictly: it refuses unknown fields, wrong types and numbers that are not finite."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True, defer_build=True)
 
     @classmethod
     def parse(cls, text: bytes) -> Self:
+        """Read JSON text, or raise an error that says where it is wrong."""
         try:
             return cls.model_validate_json(text)
         except ValidationError as error:
@@ -35,13 +38,18 @@ class Part(BaseModel):
 
 
 class NoteDocument(Part):
+    """Tells a person something about a result. `code` is stable, and `columns` are those that it is about."""
+
     code: str
     message: str
     columns: list[str] = []
 
 
 class NullDistributionDocument(Part):
-    """d² / scale follows χ²(df1) or BetaPrime(df1/2, df2/2). Knots pair that log p-value with the true one."""
+    """Describes the distribution of normal rows' squared distances.
+
+    d² / scale follows χ²(df1) or BetaPrime(df1/2, df2/2). Knots pair that log p-value with the true one.
+    """
 
     family: Literal["chi2", "beta_prime", "student"]
     scale: Annotated[float, Field(ge=1e-30, le=1e100)]
@@ -60,7 +68,7 @@ class NullDistributionDocument(Part):
 
 
 class BaselineDocument(Part):
-    """The training rows but the gross outliers: their weights' sums, their mean, and their scatter about it."""
+    """Sums up the training rows but the gross outliers: their weights, their mean and their scatter about it."""
 
     weight: Size
     squared_weight: Size
@@ -69,7 +77,7 @@ class BaselineDocument(Part):
 
 
 class TiesDocument(Part):
-    """Directions in which many rows shared a value, and the rows' range along each."""
+    """Lists the directions in which many rows shared a value, and the rows' range along each."""
 
     directions: Matrix
     low: Vector
@@ -77,7 +85,7 @@ class TiesDocument(Part):
 
 
 class MemoryDocument(Part):
-    """How stretches of autocorrelated training rows varied. Each matrix has a row for each of the `lengths`.
+    """Describes how stretches of autocorrelated training rows varied. Matrices have a row for each of the `lengths`.
 
     `levels` are the means of the whitened features, then of their absolute values, and `variances` those of their
     means over a stretch, times its length. `medians` and `deviations` are of the log statistics for mean and spread.
@@ -95,7 +103,7 @@ class MemoryDocument(Part):
 
 
 class SampleSizeDocument(Part):
-    """How much data stands behind the estimates, for updates and drift tests."""
+    """Says how much data stands behind the estimates, for updates and drift tests."""
 
     weight: Size
     effective_rows: Annotated[float, Field(gt=1, le=1e15)]
@@ -104,7 +112,7 @@ class SampleSizeDocument(Part):
 
 
 class McdDocument(Part):
-    """The tightest subset, before reweighting."""
+    """Describes the tightest subset of the rows that the MCD found, before reweighting."""
 
     search: SearchName = "fast"
     support_size: Count
@@ -115,14 +123,20 @@ class McdDocument(Part):
 
 
 class StudentDocument(Part):
-    """The covariance is the t's scatter matrix times `widening`. `tied` are the positions of mostly tied features."""
+    """Describes the fit of a multivariate t.
+
+    The covariance is the t's scatter matrix times `widening`. `tied` are the positions of mostly tied features.
+    """
 
     widening: Annotated[float, Field(ge=1e-6, le=1e12)] = 1
     tied: list[Annotated[int, Field(ge=0)]] = []
 
 
 class PcaDocument(Part):
-    """Rows are measured in units of `scale`. The centres and spreads are those of T²'s cube root and Q's logarithm."""
+    """Describes the principal components.
+
+    Rows are measured in units of `scale`. The centres and spreads are those of T²'s cube root and Q's logarithm.
+    """
 
     components: int | None = None
     q_threshold: float | None = None
@@ -136,7 +150,10 @@ class PcaDocument(Part):
 
 
 class TransformDocument(Part):
-    """The function of the feature plus `shift`. Below `linear_below` it goes on along its tangent."""
+    """Transforms a feature by adding `shift` and applying `function`.
+
+    Below `linear_below`, the function goes on along its tangent.
+    """
 
     feature: str
     function: Literal["log", "square_root", "fourth_root"]
@@ -145,7 +162,10 @@ class TransformDocument(Part):
 
 
 class RareValueDocument(Part):
-    """A departure from `usual` of up to `reach` has the p-value `share`."""
+    """Describes a feature that seldom leaves its usual value.
+
+    A departure from `usual` of up to `reach` has the p-value `share`.
+    """
 
     feature: str
     usual: Number
@@ -154,27 +174,29 @@ class RareValueDocument(Part):
 
 
 class RangesDocument(Part):
-    """Explanations expect no value outside these. Null is no limit."""
+    """Gives each feature's range. Explanations expect no value outside it. Null is no limit."""
 
     low: list[float | None]
     high: list[float | None]
 
 
 class DiagnosticsDocument(Part):
+    """Says how well the fit suits its training rows."""
+
     flagged_share: Share | None = None
     condition_number: float | None = None
     normality_p_value: Share | None = None
 
 
 class CyclesDocument(Part):
-    """For each feature, the amplitudes of the cosines and then of the sines, at `frequencies` cycles a week."""
+    """Gives each feature's amplitudes of the cosines and then of the sines, at `frequencies` cycles a week."""
 
     frequencies: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], Field(min_length=1, max_length=100)]
     amplitudes: Matrix
 
 
 class ChartsDocument(Part):
-    """How forecast errors become one distance."""
+    """Describes the control charts that turn a series' forecast errors into one distance."""
 
     cap: Size
     allowance: Annotated[float, Field(ge=0, le=1e15)]
@@ -185,7 +207,10 @@ class ChartsDocument(Part):
 
 
 class SeriesDocument(Part):
-    """`windows` are the moments of each row beside the two before it, in units of `spread` about `centre`."""
+    """Describes how a series' rows are forecast from their past.
+
+    `windows` are the moments of each row beside the two before it, in units of `spread` about `centre`.
+    """
 
     step: Annotated[float, Field(ge=1e-100)] | Literal[0]
     centre: Vector
@@ -201,7 +226,7 @@ class SeriesDocument(Part):
 
 
 class TimeDocument(Part):
-    """The column of times, and how the baseline spelled them."""
+    """Names the column of times, and says how the training rows spelled them."""
 
     column: Annotated[str, Field(min_length=1)]
     kind: Literal["calendar", "clock", "number"] = "calendar"
@@ -212,6 +237,8 @@ class TimeDocument(Part):
 
 
 class PopulationDocument(Part):
+    """Holds the fit of one population: all the rows, or those of one group."""
+
     n_rows: Count | None = None
     rank: int | None = None
     mean: Vector | None = None
@@ -235,7 +262,7 @@ class PopulationDocument(Part):
 
 
 class GroupDocument(PopulationDocument):
-    """With the model's method and cutoff, unless it has its own.
+    """Holds the fit of one group, which has the model's method and cutoff unless it states its own.
 
     A pooled group has a mean alone, made from `mean_rows` rows, which had no value at the `lacking` positions.
     """
@@ -248,6 +275,8 @@ class GroupDocument(PopulationDocument):
 
 
 class ReadingDocument(Part):
+    """Says how the training table's cells were read, so that later tables are read alike."""
+
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
     missing: list[str] = []
@@ -256,7 +285,7 @@ class ReadingDocument(Part):
 
 
 class OriginDocument(Part):
-    """How the model was made: the options of its fit, and the version that it came from."""
+    """Says how the model was made: the options of its fit, and the version that it came from."""
 
     action: Action
     options: dict[str, str | float | int | bool | list[str]] | None = None
@@ -265,6 +294,8 @@ class OriginDocument(Part):
 
 
 class Heading(Part):
+    """Holds the fields that name a model and say how it flags rows."""
+
     format: Literal[1, 2] = 2
     name: str | None = None
     version: int | None = None
@@ -277,7 +308,10 @@ class Heading(Part):
 
 
 class ModelDocument(PopulationDocument, Heading):
-    """All that scoring needs, and no training row. `mean` and `covariance` alone make a model of known parameters."""
+    """Holds all that scoring needs, and no training row.
+
+    `mean` and `covariance` alone make a model of known parameters.
+    """
 
     group_by: str | None = None
     group_columns: list[str] = []
@@ -302,6 +336,7 @@ class ModelDocument(PopulationDocument, Heading):
 
 
 def as_array(numbers: list[Any], *shape: int) -> Floats:
+    """Return a document's vector or matrix as an array. Raise if it does not have this shape."""
     if len(numbers) != shape[0] or (len(shape) > 1 and set(map(len, numbers)) != {shape[1]}):
         raise InvalidModelError(
             "The arrays in `mcd`, `evidence` or `memory` do not suit the mean. Correct them, or leave those out."
@@ -310,8 +345,10 @@ def as_array(numbers: list[Any], *shape: int) -> Floats:
 
 
 def _refusal(error: ValidationError) -> InvalidModelError | UnreadableError:
+    """Turn pydantic's error into one that names the first fault and the remedy."""
     problems = error.errors(include_url=False)
-    if unknown := [each for each in problems if each["loc"] == ("format",)]:
+    unknown = [each for each in problems if each["loc"] == ("format",)]
+    if unknown:
         return InvalidModelError(
             f"The model has format {quoted(unknown[0]['input'])}, and this release reads up to format {FORMAT}. "
             "Upgrade mahalanobis-service to open it."

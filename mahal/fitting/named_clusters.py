@@ -24,13 +24,16 @@ from mahal.tables import Table, cells
 
 # A smaller cluster may well be a batch of bad rows.
 LEAST_SHARE = 0.2
-# In standard deviations within the groups. Neighbouring slices of one column, such as age bands, are 3.5 apart.
+# Separate clusters lie this many standard deviations apart, measured within the groups.
+# Neighbouring slices of one column, such as age bands, are 3.5 apart.
 SEPARATION = 5
-# Work budgets.
-MOST_LABELS, MOST_ROWS_A_GROUP = 50, 2000
+# These two limit the work.
+MOST_LABELS = 50
+MOST_ROWS_A_GROUP = 2000
 # Smaller groups, such as the countries of a panel, give fits so loose that the table as a whole is judged better.
-FEWEST_ROWS, FEWEST_ROWS_A_FEATURE = 10, 4
-# The share of the rows that groups of this size must hold.
+FEWEST_ROWS = 10
+FEWEST_ROWS_A_FEATURE = 4
+# Groups of that size must hold this share of the rows.
 LEAST_COVERED = 0.8
 
 
@@ -39,7 +42,7 @@ def fit_named_clusters(table: Table, chosen: Features, sample: Sample, options: 
     is_left_to_auto = options.is_automatic and not (options.is_series or options.components)
     if not is_left_to_auto or is_wide(table.n_rows, len(chosen.names), options):
         return None
-    groups = naming_column(table, _texts(table, chosen, options), chosen.values)
+    groups = naming_column(table, _unused_text_columns(table, chosen, options), chosen.values)
     if not groups:
         return None
     try:
@@ -49,7 +52,7 @@ def fit_named_clusters(table: Table, chosen: Features, sample: Sample, options: 
     return fitted if fitted.membership.n_strays <= (1 - LEAST_COVERED) * table.n_rows else None
 
 
-def _texts(table: Table, chosen: Features, options: FitOptions) -> list[str]:
+def _unused_text_columns(table: Table, chosen: Features, options: FitOptions) -> list[str]:
     """Return the names of the text columns that have no other part in the fit."""
     if len(table.names) == len(chosen.names) or isinstance(table.columns, np.ndarray):
         return []
@@ -62,37 +65,41 @@ def naming_column(table: Table, candidates: Iterable[str], values: Floats) -> Gr
     found: list[tuple[float, int, Groups]] = []
     for name in candidates:
         try:
-            if len(set(map(key_of, cells(table.columns[table.require([name])[0]][: 4 * MOST_LABELS])))) > MOST_LABELS:
+            column = table.columns[table.require([name])[0]]
+            first_labels = set(map(key_of, cells(column[: 4 * MOST_LABELS])))
+            if len(first_labels) > MOST_LABELS:
                 continue
             groups = Groups.found_in(table, name)
         except (MahalError, ValueError):
             continue  # A column that is not used causes no refusal.
         if not 1 < len(groups.labels) <= min(MOST_LABELS, MOST_COVARIANCE_CELLS // values.shape[1] ** 2):
             continue
-        if separate := _if_separate(values, {at: np.asarray(rows) for at, rows in groups.own(table).rows.items()}):
-            volume, numbers = separate
-            found.append(
-                (volume, len(found), Groups(name, tuple(groups.labels[at] for at in numbers), is_optional=True))
-            )
+        rows_of = {at: np.asarray(rows) for at, rows in groups.own(table).rows.items()}
+        separate = _measure_separation(values, rows_of)
+        if separate:
+            log_determinant, numbers = separate
+            labels = tuple(groups.labels[at] for at in numbers)
+            found.append((log_determinant, len(found), Groups(name, labels, is_optional=True)))  # The first wins a tie.
     return min(found)[-1] if found else None
 
 
-def _if_separate(values: Floats, rows_of: dict[int, Indices]) -> tuple[float, list[int]] | None:
+def _measure_separation(values: Floats, rows_of: dict[int, Indices]) -> tuple[float, list[int]] | None:
     """If the groups fall into separate clusters, return the log-determinant within them and those that need a fit."""
     fewest = max(FEWEST_ROWS, FEWEST_ROWS_A_FEATURE * values.shape[1])
     numbers = [number for number, rows in rows_of.items() if len(rows) >= fewest]
-    parts = [rows_of[number] for number in numbers]
-    sizes = np.array([len(rows) for rows in parts])
-    if len(parts) < 2 or sizes.sum() < LEAST_COVERED * len(values):
+    group_rows = [rows_of[number] for number in numbers]
+    sizes = np.array([len(rows) for rows in group_rows])
+    if len(group_rows) < 2 or sizes.sum() < LEAST_COVERED * len(values):
         return None
-    samples = [values[rows[:: len(rows) // MOST_ROWS_A_GROUP + 1]] for rows in parts]
+    samples = [values[rows[:: len(rows) // MOST_ROWS_A_GROUP + 1]] for rows in group_rows]
     samples = [np.where(np.isinf(rows), np.nan, rows) for rows in samples]
     centres = np.array([_medians(rows) for rows in samples])
     residuals = np.vstack([rows - centre for rows, centre in zip(samples, centres, strict=True)])
     spread = _medians(np.abs(residuals))
     # A feature with few values may be no more than a code for the label.
     usable = (spread > 0) & np.isfinite(centres).all(axis=0) & (count_levels(np.vstack(samples)) >= FEWEST_LEVELS)
-    n, p = len(residuals), int(usable.sum())
+    n = len(residuals)
+    p = int(usable.sum())
     if not 0 < p < n / 4:
         return None
     # Clipped at about four standard deviations, so that outliers do not blur the groups.
@@ -100,16 +107,18 @@ def _if_separate(values: Floats, rows_of: dict[int, Indices]) -> tuple[float, li
     covariance = Moments.of(scaled).covariance
     # Medians do not keep the relations that rows do, so each column has their error added.
     within = Gaussian(np.zeros(p), covariance + np.diag(covariance.diagonal()) * 10 / sizes.min())
-    white = within.whiten(centres[:, usable] / spread[usable])
-    squares = ((white[:, None] - white) ** 2).sum(axis=2) - p * (1 / sizes[:, None] + 1 / sizes)
+    whitened = within.whiten(centres[:, usable] / spread[usable])
+    # These are the (k, k) squared distances between the centres, less what sampling error adds to them.
+    sampling_error = p * (1 / sizes[:, None] + 1 / sizes)
+    squares = ((whitened[:, None] - whitened) ** 2).sum(axis=2) - sampling_error
     n_clusters, cluster_of = connected_components(squares < SEPARATION**2)
     shares = np.bincount(cluster_of, sizes) / len(values)
     # Ten machines may have a tenth each, but a cluster with under half of an even share is a batch of bad rows.
     is_group = shares >= min(LEAST_SHARE - 1e-9, 0.5 / n_clusters)
     if shares[is_group].sum() - shares.max() < LEAST_SHARE - 1e-9:
         return None
-    volume = np.linalg.slogdet(within.covariance)[1] + 2 * np.log(spread[usable]).sum()
-    return float(volume), list(compress(numbers, is_group[cluster_of]))
+    log_determinant = np.linalg.slogdet(within.covariance)[1] + 2 * np.log(spread[usable]).sum()
+    return float(log_determinant), list(compress(numbers, is_group[cluster_of]))
 
 
 def _medians(rows: Floats) -> Floats:

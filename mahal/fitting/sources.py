@@ -1,4 +1,4 @@
-"""For fitting rows that are never in one place: build a `RowSource`, and pass it to `mahal.fit`."""
+"""Gather what it takes to fit rows that are never in one place: build a `RowSource`, and pass it to `mahal.fit`."""
 
 from mahal.arrays import Floats, Indices
 from mahal.columns.choosing import choose_features, match_features

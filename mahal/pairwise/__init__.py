@@ -1,4 +1,4 @@
-"""Distances between rows, under seven metrics."""
+"""Measure the distances between rows, under seven metrics."""
 
 from mahal.pairwise.matrix import DistanceMatrix, column_of_strings, pairwise_distances
 

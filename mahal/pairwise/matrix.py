@@ -1,4 +1,4 @@
-"""Distances between rows."""
+"""Check a request for distances between rows, and compute its matrix."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -20,21 +20,22 @@ from mahal.model import Model
 from mahal.notes import Note
 from mahal.options import Metric, MetricOptions
 from mahal.pairwise import metrics
-from mahal.pairwise.sides import Sides, numbers_of, symbols_of
+from mahal.pairwise.sides import Sides, read_numbers, read_symbols
 from mahal.results import Result
 from mahal.tables import Limits, ReadOptions, Table, numbered, read_table, table_from_json, write_json
 
-SCALED = "mahalanobis", "standardized"
+COVARIANCE_METRICS = "mahalanobis", "standardized"
 # Standardized distances are added up over blocks of columns, so that no p × p matrix is formed.
 BLOCK_COLUMNS = 200
 # Work is counted in distances × columns.
-MOST_DISTANCES, MOST_WORK = 10_000_000, 4_000_000_000
+MOST_WORK = 4_000_000_000
+MOST_DISTANCES = 10_000_000
 MOST_TABLE_COLUMNS = 10_000
 
 
 @dataclass(eq=False)
 class DistanceMatrix(Result):
-    """`distances` has a row for each row of the table, and a column for each of the `targets`."""
+    """Holds `distances`, with a row for each row of the table and a column for each of the `targets`."""
 
     noun = "distances"
 
@@ -67,22 +68,24 @@ class DistanceMatrix(Result):
 
 
 def pairwise_distances(table: Table, options: MetricOptions, model: Model | None, limits: Limits) -> DistanceMatrix:
+    """Measure the distance from each of the table's rows to each row of `to`, of `to_rows`, or else of the table."""
     matrix = _matrix(_sides(table, options, model, limits), options, model)
     matrix.index = table.frame_index
     return matrix
 
 
 def _sides(table: Table, options: MetricOptions, model: Model | None, limits: Limits) -> Sides:
-    """What is to be compared, provided that the work is within the limits."""
+    """Return the rows to compare. Raise if the options do not suit them, or the work is over the limits."""
     if not table.n_rows:
         raise TooFewRowsError("The table has no rows. Send the rows to measure from.")
-    if (last := max(options.to_rows, default=0)) >= table.n_rows:
+    last = max(options.to_rows, default=0)
+    if last >= table.n_rows:
         raise InvalidOptionError(f"to_rows has row {quoted(last)}. Choose rows from 0 to {table.n_rows - 1}.")
     if model and model.group_by:
         raise InvalidOptionError(
             "This model has a covariance for each group. Fit one group's rows as a model of its own."
         )
-    if model and model.obstacle(HasCovariance, model.population) and options.metric in SCALED:
+    if model and model.obstacle(HasCovariance, model.population) and options.metric in COVARIANCE_METRICS:
         raise InvalidOptionError(
             f"metric={options.metric} needs a full covariance, which a pca model does not have. "
             "Whiten the rows with the model, and measure those with metric=euclidean."
@@ -93,9 +96,9 @@ def _sides(table: Table, options: MetricOptions, model: Model | None, limits: Li
     if not any(each and each.flat and each.n_rows <= limits.max_columns for each in (table, to)):
         _require_modest_work(count, 1)
     if options.metric == "hamming":
-        sides = symbols_of(table, to, options.features, options.exclude)
+        sides = read_symbols(table, to, options.features, options.exclude)
     else:
-        sides = numbers_of(table, to, options.features, options.exclude, model, len(options.covariance or ()))
+        sides = read_numbers(table, to, options.features, options.exclude, model, len(options.covariance or ()))
     if options.to_rows:
         _require_modest_work(len(sides.rows) * len(options.to_rows), sides.rows.shape[1])
         sides = sides._replace(others=sides.rows[list(options.to_rows)])
@@ -105,15 +108,17 @@ def _sides(table: Table, options: MetricOptions, model: Model | None, limits: Li
 
 @np.errstate(over="ignore", invalid="ignore")
 def _matrix(sides: Sides, options: MetricOptions, model: Model | None) -> DistanceMatrix:
-    metric, notes = options.metric, sides.notes
+    """Compute the distances between the two sides under the chosen metric."""
+    metric = options.metric
+    notes = sides.notes
     if metric == "kl":
         sides.refuse(lambda rows: rows < 0, "is negative. KL takes rows of probabilities or counts: correct the cell")
     if metric in ("kl", "cosine"):
         sides.refuse(lambda rows: ~rows.any(axis=1), f"is all zeros, where {metric} is undefined. Leave the row out")
-    if metric in SCALED:
+    if metric in COVARIANCE_METRICS:
         if model:
-            rows = _placed(model, sides.rows)
-            others = rows if sides.others is sides.rows else _placed(model, sides.others)
+            rows = _in_model_space(model, sides.rows)
+            others = rows if sides.others is sides.rows else _in_model_space(model, sides.others)
             sides = sides._replace(rows=rows, others=others)
         gaussians = _gaussians(sides, options, model)
         notes += tuple(_on_relations(gaussians, sides.names))
@@ -126,12 +131,13 @@ def _matrix(sides: Sides, options: MetricOptions, model: Model | None) -> Distan
 
 
 def column_of_strings(table: Table, options: MetricOptions) -> str | None:
-    """The lone column that Hamming may have to compare by character. The table must be read with it verbatim."""
+    """Return the lone column that Hamming may compare by character, which must be read verbatim, or None."""
     names = [name for name in options.features or table.names if name not in options.exclude]
     return names[0] if options.metric == "hamming" and len(names) == 1 else None
 
 
 def _read_to(options: MetricOptions, table: Table, limits: Limits) -> Table | None:
+    """Read the option `to`, which is a table, a file's text or JSON, if it was given."""
     if options.to is None:
         return None
     strings = column_of_strings(table, options)
@@ -149,24 +155,28 @@ def _read_to(options: MetricOptions, table: Table, limits: Limits) -> Table | No
 
 
 def _require_modest_work(n_pairs: int, width: int) -> None:
-    if n_pairs > (most := min(MOST_DISTANCES, MOST_WORK // width)):
+    """Raise if so many distances between rows of `width` values are over the limits."""
+    most = min(MOST_DISTANCES, MOST_WORK // width)
+    if n_pairs > most:
+        for_width = f" for rows of {width:,} values" if most < MOST_DISTANCES else ""
         raise TooLargeError(
-            f"The result would have {n_pairs:,} distances, over the limit of {most:,}"
-            f"{f' for rows of {width:,} values' if most < MOST_DISTANCES else ''}. "
+            f"The result would have {n_pairs:,} distances, over the limit of {most:,}{for_width}. "
             "Send fewer rows, or measure to only some with to or to_rows."
         )
 
 
 def _distances_by_block(sides: Sides, gaussians: list[Gaussian]) -> Iterator[Floats]:
+    """Yield the (n, m) distances within each Gaussian's block of columns."""
     stop = 0
     for gaussian in gaussians:
         start, stop = stop, stop + len(gaussian.mean)
         rows = sides.rows[:, start:stop]
-        yield metrics.mahalanobis(rows, rows if sides.others is sides.rows else sides.others[:, start:stop], gaussian)
+        others = rows if sides.others is sides.rows else sides.others[:, start:stop]
+        yield metrics.mahalanobis(rows, others, gaussian)
 
 
 def _gaussians(sides: Sides, options: MetricOptions, model: Model | None) -> list[Gaussian]:
-    """One for all the columns, or one for each block of them where only their variances count."""
+    """Return one Gaussian for all the columns, or one for each block of them where only their variances count."""
     p = len(sides.names)
     if options.metric == "standardized" and not model and options.covariance is None:
         return list(map(_uncorrelated, _sample_moments(sides.rows, options.metric, BLOCK_COLUMNS)))
@@ -179,18 +189,20 @@ def _gaussians(sides: Sides, options: MetricOptions, model: Model | None) -> lis
         if {len(options.covariance), *map(len, options.covariance)} != {p}:
             raise InvalidOptionError(f"The rows have {p} features. Send a covariance of {p} rows of {p} numbers.")
         model = Model.parse(write_json({"mean": [0] * p, "covariance": options.covariance})).checked()
-    source = (
-        model.require(HasCovariance, model.population).metric
-        if model
-        else _sample_moments(sides.rows, options.metric, p)[0]
-    )
+    source: Gaussian | Moments
+    if model:
+        source = model.require(HasCovariance, model.population).metric
+    else:
+        source = _sample_moments(sides.rows, options.metric, p)[0]
     if options.metric == "standardized":
         return [_uncorrelated(source)]
     if isinstance(source, Gaussian):
         return [source]
-    if not (gaussian := Gaussian.of(source)).is_full_rank:
+    gaussian = Gaussian.of(source)
+    if not gaussian.is_full_rank:
         fault = "has a value so far out that the covariance of the other rows is lost. Leave the row out"
-        sides._replace(others=sides.rows[:0]).refuse(lambda rows: ~Bounds.around(sides.rows).contains(rows), fault)
+        data_alone = sides._replace(others=sides.rows[:0])
+        data_alone.refuse(lambda rows: ~Bounds.around(sides.rows).contains(rows), fault)
     return [gaussian]
 
 
@@ -199,23 +211,26 @@ def _uncorrelated(source: Gaussian | Moments) -> Gaussian:
 
 
 def _on_relations(gaussians: list[Gaussian], names: tuple[str, ...]) -> Iterator[Note]:
+    """Say which columns are constant, and which are bound by an exact relation."""
     for code, chosen, fact in (
         ("constant_column", [each.constant for each in gaussians], "no variation in"),
         ("exact_relation", [each.relations.columns for each in gaussians], "an exact relation between"),
     ):
-        if columns := tuple(compress(names, np.concatenate(chosen))):
+        columns = tuple(compress(names, np.concatenate(chosen)))
+        if columns:
             message = f"The covariance has {fact} {listed(columns)}, so rows that differ there are at least 1e4 apart."
             yield Note(code, message, columns)
 
 
 def _sample_moments(rows: Floats, metric: Metric, width: int) -> list[Moments]:
-    """Of each block of `width` columns."""
+    """Return the moments of each block of `width` columns of (n, p) rows. Raise if too few rows differ."""
     spans = np.ptp(rows, axis=0)
     if np.abs(rows).max() > 1e140 or ((spans > 0) & (spans < 1e-140)).any():
         raise UnusableDataError("A column's values are too large or too small to be squared. Change its unit.")
     moments = [Moments.of(rows[:, at : at + width]) for at in range(0, len(spans), width)]
     n_varying = sum(int(np.count_nonzero(~each.constant)) for each in moments)
-    needed = max(n_varying if len(rows) > 1 else len(spans), 1) + 1 if metric == "mahalanobis" else 2
+    n_features = n_varying if len(rows) > 1 else len(spans)
+    needed = max(n_features, 1) + 1 if metric == "mahalanobis" else 2
     if not n_varying or len(rows) < needed:
         raise TooFewRowsError(
             f"metric={metric} needs at least {needed:,} rows that differ, to estimate the covariance. "
@@ -224,6 +239,6 @@ def _sample_moments(rows: Floats, metric: Metric, width: int) -> list[Moments]:
     return moments
 
 
-def _placed(model: Model, rows: Floats) -> Floats:
+def _in_model_space(model: Model, rows: Floats) -> Floats:
     """Return (n, p) rows as the model's covariance is to see them."""
     return model.require(HasCovariance, model.population).placed(model.population.transformed(rows))

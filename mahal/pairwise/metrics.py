@@ -1,4 +1,4 @@
-"""Distances from each of (n, p) finite rows to each of (m, p) others, as an (n, m) array.
+"""Measure the distances from each of (n, p) finite rows to each of (m, p) others, as an (n, m) array.
 
 Equal rows are exactly 0 apart. Given the same array twice, every metric but KL is exactly symmetric.
 """
@@ -14,7 +14,7 @@ from mahal.covariance.gaussian import Gaussian
 
 # A distance this much smaller than the terms it came from has lost digits, and is worked out again.
 CLOSE = 1e-5
-# In multiplications. Past this, close pairs keep an error of about 1e-15 standard deviations.
+# Past this many multiplications, close pairs keep an error of about 1e-15 standard deviations.
 MOST_REFINING_WORK = 2e10
 BATCH_CELLS = 1 << 16
 
@@ -24,8 +24,10 @@ def manhattan(rows: Floats, others: Floats) -> Floats:
 
 
 def euclidean(rows: Floats, others: Floats) -> Floats:
+    """Return the Euclidean distances, even where their squares would overflow or underflow."""
     # Scaling by a power of two is exact, and keeps the squares from overflowing or vanishing.
-    exponent = int(np.frexp(max(np.abs(rows).max(initial=0), np.abs(others).max(initial=0)))[1])
+    largest = max(np.abs(rows).max(initial=0), np.abs(others).max(initial=0))
+    exponent = int(np.frexp(largest)[1])
     if abs(exponent) < 300:
         return _cdist(rows, others, "euclidean")
     shift = 480 - exponent
@@ -33,7 +35,10 @@ def euclidean(rows: Floats, others: Floats) -> Floats:
 
 
 def mahalanobis(rows: Floats, others: Floats, gaussian: Gaussian) -> Floats:
-    """As in scoring, two rows whose difference breaks an exact relation are very far apart."""
+    """Return the distances under a Gaussian's covariance.
+
+    As in scoring, two rows whose difference breaks an exact relation are very far apart.
+    """
     origin = np.median(rows[evenly_spaced(len(rows), 101)], axis=0)
 
     def along(directions: Floats) -> tuple[Floats, Floats]:
@@ -43,8 +48,8 @@ def mahalanobis(rows: Floats, others: Floats, gaussian: Gaussian) -> Floats:
     def directly(these: Floats, those: Floats) -> Floats:
         return np.sqrt(column_squares(gaussian.axes @ (these - those).T))
 
-    white, distances = along(gaussian.axes)
-    close = distances <= CLOSE * np.sqrt(column_squares(white.T))[:, None]
+    whitened, distances = along(gaussian.axes)
+    close = distances <= CLOSE * np.sqrt(column_squares(whitened.T))[:, None]
     if others is rows:
         close = np.triu(close)
     is_affordable = np.count_nonzero(close) * gaussian.axes.size < MOST_REFINING_WORK
@@ -59,12 +64,16 @@ def mahalanobis(rows: Floats, others: Floats, gaussian: Gaussian) -> Floats:
 
 
 def cosine(rows: Floats, others: Floats) -> Floats:
-    """No row may be all zeros. Half the squared chord equals 1 − cos, and keeps its digits at small angles."""
+    """Return 1 − cos of the angle between rows, of which none may be all zeros.
+
+    Half the squared chord between the unit vectors equals that, and keeps its digits at small angles.
+    """
     units = _normalised(rows, 2)
     other_units = units if others is rows else _normalised(others, 2)
     distances: Floats = units @ other_units.T
     np.subtract(1, distances, out=distances)
-    if (close := distances <= CLOSE).mean() > 0.1:  # Too many to take one by one.
+    close = distances <= CLOSE
+    if close.mean() > 0.1:  # Too many to take one by one.
         distances = _cdist(units, other_units, "sqeuclidean") / 2
     else:
         _refine(distances, close, units, other_units, lambda these, those: ((these - those) ** 2).sum(axis=1) / 2)
@@ -72,37 +81,45 @@ def cosine(rows: Floats, others: Floats) -> Floats:
 
 
 def hamming(rows: Floats, others: Floats) -> NDArray[np.int32]:
-    """The number of positions that differ."""
+    """Count the positions at which two rows differ."""
     counts = _cdist(rows, others, "hamming")
     counts *= rows.shape[1]
     return np.rint(counts, out=counts).astype(np.int32)
 
 
 def kl(rows: Floats, others: Floats) -> Floats:
-    """KL(row ‖ other) in nats, once each is scaled to sum to 1. No row may be negative or all zeros."""
+    """Return KL(row ‖ other) in nats, once each is scaled to sum to 1. No row may be negative or all zeros."""
     rows, others = _normalised(rows, 1), _normalised(others, 1)
     entropies = special.entr(rows).sum(axis=1, keepdims=True)
     distances: Floats = rows @ -np.log(np.where(others > 0, others, 1)).T
     distances -= entropies
     if not others.all():
-        distances[(rows > 0).astype(np.float32) @ (others == 0).T.astype(np.float32) > 0] = np.inf
+        # The divergence is infinite if a row has mass where the other has none.
+        n_unmatched = (rows > 0).astype(np.float32) @ (others == 0).T.astype(np.float32)
+        distances[n_unmatched > 0] = np.inf
+        del n_unmatched  # It is as large as the result.
     _refine(distances, distances <= CLOSE * entropies, rows, others, _kl_of_close)
     return distances
 
 
 def _kl_of_close(these: Floats, those: Floats) -> Floats:
-    """The sum of p log(p/q) − p + q, in which no term is negative, so that none cancels another."""
-    steps = these - those
-    is_small = np.abs(steps) < those / 2
-    near = these * np.log1p(np.divide(steps, those, out=np.zeros_like(steps), where=is_small))
-    return np.asarray((np.where(is_small, near, special.rel_entr(these, those)) - steps).clip(min=0).sum(axis=1))
+    """Return the (n,) divergences of paired (n, p) rows as sums of p log(p/q) − p + q.
+
+    No such term is negative, so none cancels another.
+    """
+    differences = these - those
+    is_small = np.abs(differences) < those / 2
+    near = these * np.log1p(np.divide(differences, those, out=np.zeros_like(differences), where=is_small))
+    terms = np.where(is_small, near, special.rel_entr(these, those)) - differences
+    return np.asarray(terms.clip(min=0).sum(axis=1))
 
 
 def _refine(
     distances: Floats, close: Mask, rows: Floats, others: Floats, directly: Callable[[Floats, Floats], Floats] | None
 ) -> None:
     """Give equal rows 0, and the other close pairs what `directly` finds from their cells."""
-    pairs, step = np.flatnonzero(close), max(BATCH_CELLS // rows.shape[1], 64)
+    pairs = np.flatnonzero(close)
+    step = max(BATCH_CELLS // rows.shape[1], 64)
     for start in range(0, len(pairs), step):
         first, second = np.divmod(pairs[start : start + step], len(others))
         these, those = rows[first], others[second]
@@ -113,6 +130,7 @@ def _refine(
 
 
 def _normalised(rows: Floats, order: int) -> Floats:
+    """Scale each of (n, p) rows to length 1 in the norm of this `order`."""
     # NumPy's order of summation follows the layout, and equal rows must stay equal.
     scaled = np.divide(rows, np.abs(rows).max(axis=1, keepdims=True), order="C")
     return np.asarray(scaled / np.linalg.norm(scaled, order, axis=1, keepdims=True))

@@ -1,4 +1,4 @@
-"""The two sides of a distance, `data` and `to`, as arrays with the same columns."""
+"""Turn the two sides of a distance, `data` and `to`, into arrays with the same columns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ _MISSING = "is missing or infinite. Correct the cell, or leave the row out"
 
 
 class Sides(NamedTuple):
-    """`others` is `rows` itself when there is no `to`."""
+    """Holds the (n, p) `rows` to measure from and the (m, p) `others`, which are `rows` itself if there is no `to`."""
 
     names: tuple[str, ...]
     rows: Floats
@@ -37,46 +37,47 @@ class Sides(NamedTuple):
     def refuse(self, find: Callable[[Floats], Mask | np.bool_], fault: str) -> None:
         """Raise about the cells, or the whole rows, that `find` marks."""
         for side, rows in ("data", self.rows), ("to", self.others):
-            if (found := find(rows)).any():
-                places = [
-                    Place(row, *(self.names[at] for at in rest)) for row, *rest in np.argwhere(found)[:5].tolist()
-                ]
+            found = find(rows)
+            if found.any():
+                first_found = np.argwhere(found)[:5].tolist()
+                places = [Place(row, *(self.names[at] for at in rest)) for row, *rest in first_found]
                 column = f", column {quoted(places[0].column)}," if places[0].column else ""
                 raise UnusableDataError(f"Row {places[0].row} of `{side}`{column} {fault}.", places)
 
 
-def numbers_of(
+def read_numbers(
     table: Table, to: Table | None, features: Sequence[str], exclude: Sequence[str], model: Model | None, width: int
 ) -> Sides:
-    """`width` is that of a given covariance, or 0."""
+    """Read both sides' features as finite numbers. `width` is that of a given covariance, or 0."""
     if model:
-        own = model.match(table)
+        chosen = model.match(table)
     else:
-        table = _upright(table, width or len((to or table).names))
-        own = choose_features(table, features=features, exclude=exclude)
-        empty = own.set_aside.get(EMPTY, ())
+        table = _flat_as_row(table, width or len((to or table).names))
+        chosen = choose_features(table, features=features, exclude=exclude)
+        empty = chosen.set_aside.get(EMPTY, ())
         if empty and (table.n_rows == 1 or not table.named):  # Such a column is a gap rather than a blank margin.
-            own = choose_features(table, features=[*own.names, *empty])
-    others = own.values
+            chosen = choose_features(table, features=[*chosen.names, *empty])
+    others = chosen.values
     if to:
-        with _blaming_to():
+        with _errors_about_to():
             positional = model.positional if model else not table.named
-            others = match_features(_aligned(to, table, own.names), own.names, positional=positional).values
-    sides = Sides(own.names, own.values, others, own.notes)
+            others = match_features(_aligned(to, table, chosen.names), chosen.names, positional=positional).values
+    sides = Sides(chosen.names, chosen.values, others, chosen.notes)
     sides.refuse(lambda rows: ~np.isfinite(rows), _MISSING)
     return sides
 
 
-def symbols_of(table: Table, to: Table | None, features: Sequence[str], exclude: Sequence[str]) -> Sides:
-    """A number for each cell, the same for equal cells. A lone column of text is split into its characters."""
-    table = _upright(table, len((to or table).names))
+def read_symbols(table: Table, to: Table | None, features: Sequence[str], exclude: Sequence[str]) -> Sides:
+    """Read both sides as codes, which are equal for equal cells. A lone text column is split into characters."""
+    table = _flat_as_row(table, len((to or table).names))
     left_out = {*table.require(exclude), *(() if features else table.index)}
     positions = dict.fromkeys(table.require(features or table.names))
-    if not (names := tuple(table.names[at] for at in positions if at not in left_out)):
+    names = tuple(table.names[at] for at in positions if at not in left_out)
+    if not names:
         raise UnusableDataError("No column is left to compare. Exclude fewer.")
     tables = [table]
     if to:
-        with _blaming_to():
+        with _errors_about_to():
             tables.append(_aligned(to, table, names))
             tables[1].require(names)
     if all(map(_is_all_numbers, tables)):
@@ -93,20 +94,23 @@ def symbols_of(table: Table, to: Table | None, features: Sequence[str], exclude:
     return sides
 
 
-def _upright(table: Table, width: int) -> Table:
-    """A flat list is one row when rows are known to have several values."""
+def _flat_as_row(table: Table, width: int) -> Table:
+    """Return a flat list of `width` values as one row, and any other table as it is."""
     if not table.flat or width < 2 or table.n_rows != width:
         return table
     return replace(Table.from_list(table.columns[0], numbered(width)), named=False, decimal=table.decimal)
 
 
 def _aligned(to: Table, table: Table, names: tuple[str, ...]) -> Table:
-    """Where either side has no names, `to` has the columns of the table, or else just those that are used."""
+    """Return `to` with names that match the table's.
+
+    Where either side has no names, `to` has the columns of the table, or else just those that are used.
+    """
     if to.named and (table.named or all(to.find(name) is not None for name in names)):
         return to
     if to.keyed and len(to.names) > 1:
         raise UnusableDataError("The keys of an object have no order, and `data` has no names. Send rows.")
-    to = _upright(_upright(to, len(names)), len(table.names) if len(names) > 1 else 0)
+    to = _flat_as_row(_flat_as_row(to, len(names)), len(table.names) if len(names) > 1 else 0)
     for candidate in names, table.names:
         if len(candidate) == len(to.names):
             return replace(to, names=candidate, named=True, flat=False)
@@ -117,7 +121,8 @@ def _aligned(to: Table, table: Table, names: tuple[str, ...]) -> Table:
 
 
 @contextmanager
-def _blaming_to() -> Iterator[None]:
+def _errors_about_to() -> Iterator[None]:
+    """Say in any error raised within that it is about `to`."""
     try:
         yield
     except MahalError as error:
@@ -132,7 +137,7 @@ def _is_all_numbers(table: Table) -> bool:
 
 
 def _codes(columns: list[pa.Array]) -> list[Floats]:
-    """One numbering for the cells of both sides, with NaN for those that are missing."""
+    """Number the distinct cells of both sides' columns together, with NaN for those that are missing."""
     codes = {"": np.nan, "0": 0, "false": 0, "1": 1, "true": 1}
 
     def code(cell: object) -> float:
@@ -142,6 +147,7 @@ def _codes(columns: list[pa.Array]) -> list[Floats]:
 
 
 def _characters(texts: list[list[str]], names: tuple[str, ...]) -> list[Floats]:
+    """Turn each side's n strings into (n, length) code points. Raise if their lengths differ."""
     length = len(texts[0][0])
     lengths = [np.fromiter(map(len, each), np.float64)[:, None] for each in texts]
     Sides(names, lengths[0], lengths[-1]).refuse(

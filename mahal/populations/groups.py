@@ -30,7 +30,10 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 @dataclass(frozen=True)
 class Membership:
-    """The `rows` of each population that has any, by its position. The `n_strays` are in none, as `notes` say."""
+    """Holds the `rows` of each population that has any, by the population's position.
+
+    `n_strays` rows are in no population, as the `notes` say. `labels` has each row's group.
+    """
 
     rows: Mapping[int, Selection]
     labels: pa.Array | None = None
@@ -72,15 +75,15 @@ UNGROUPED = Membership({0: slice(None)})
 
 @dataclass(frozen=True)
 class Groups:
-    """The column that names the groups, and the label of each.
+    """Holds the column that names the groups, and the label of each.
 
-    Groups that nobody asked for are `optional`: a row whose label is missing or unknown goes to the nearest.
+    Groups that nobody asked for are optional: a row whose label is missing or unknown goes to the nearest.
     """
 
     column: str
     labels: tuple[Label, ...]
     is_optional: bool = False
-    # If there are several columns, which `column` then lists.
+    # These are the group columns if there are several. `column` then lists them.
     several: tuple[str, ...] = ()
 
     @classmethod
@@ -119,7 +122,8 @@ class Groups:
 
     def fitted(self, everyone: Membership, fit: Callable[[Selection], T]) -> tuple[Self, Membership, list[T]]:
         """Fit each group's rows. Return the groups that could be fitted, their rows, and the fits."""
-        fits, failures = {}, {}
+        fits = {}
+        failures = {}
         for number, own in everyone.rows.items():
             try:
                 fits[number] = fit(own)
@@ -151,7 +155,9 @@ class Groups:
         return self._with_numbers(finder.nearest(values))
 
     def _with_numbers(self, numbers: Indices) -> Membership:
-        rows, is_empty = _rows_by_number(numbers), numbers < 0
+        """Return the membership in which each row is in the group at its position in `numbers`, or none for -1."""
+        rows = _rows_by_number(numbers)
+        is_empty = numbers < 0
         require_modest_text(sum(len(own) * len(str(self.labels[number])) for number, own in rows.items()))
         labels = self.label_array.take(arrow_array(np.where(is_empty, len(self.labels), numbers)))
         return Membership(rows, labels, tuple(notes.on_gaps(0, int(np.count_nonzero(is_empty)))))
@@ -192,6 +198,7 @@ def _labels(table: Table, columns: Sequence[str]) -> pa.Array:
     codes = np.zeros(table.n_rows, np.intp)
     for name in columns:
         keys, own = _distinct(table.labels(name))
+        # A pair is one number for the combination so far and this column's value.
         pairs, codes = np.unique(codes * len(keys) + own, return_inverse=True)
         _require_few(len(pairs), "The group columns have")
         combinations = [(*combinations[pair // len(keys)], keys[pair % len(keys)][0]) for pair in pairs.tolist()]
@@ -204,6 +211,7 @@ def _labels(table: Table, columns: Sequence[str]) -> pa.Array:
 
 
 def _require_few(n_values: int, subject: str) -> None:
+    """Raise if there are more different labels than a model may have groups."""
     if n_values > MOST_GROUPS:
         raise TooLargeError(
             f"{subject} {n_values:,} different values, over the limit of {MOST_GROUPS:,}. "

@@ -1,4 +1,4 @@
-"""What may stand between a table's values and their distances."""
+"""Define a step: a change that is made to a table's values before their distances are measured."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
@@ -8,18 +8,19 @@ from mahal.notes import Note
 
 
 class Step(Protocol):
-    """A fitted change of the (n, p) rows, such as a logarithm. Missing cells stay missing."""
+    """Changes (n, p) rows in a way that was fitted, such as by a logarithm. Missing cells stay missing."""
 
-    def apply(self, rows: Floats) -> Floats: ...
+    def apply(self, rows: Floats) -> Floats:
+        """Return the (n, p) rows after the step."""
 
     def to_original(self, rows: Floats) -> Floats:
-        """The inverse, which puts expected values and charts into the columns' own units."""
+        """Undo the step on (n, p) rows, to put expected values and charts into the columns' own units."""
 
     def slopes(self, row: Floats) -> Floats:
         """Return each column's derivative at a (p,) row in the columns' own units."""
 
     def to_document(self, features: Sequence[str]) -> dict[str, Any]:
-        """Its fields in the model document."""
+        """Return the step's fields in the model document."""
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
-        """What it does, in plain words."""
+        """Yield notes that say in plain words what the step does."""

@@ -1,4 +1,4 @@
-"""Which steps and which estimate a population gets: those that were asked for, and for the rest what its rows need."""
+"""Choose a population's steps and estimator: those that were asked for, and otherwise what its rows need."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ NEAREST_SHARE = 0.95
 
 
 class Choice(NamedTuple):
-    """`source` holds the rows after the steps."""
+    """Holds the chosen steps, the rows after those steps (`source`), and the fit of those rows."""
 
     steps: tuple[Step, ...]
     source: RowSource
@@ -34,18 +34,27 @@ class Choice(NamedTuple):
 
 
 def first_estimator(source: RowSource, options: FitOptions) -> type[Estimate]:
-    """With under 2.5 rows a feature, the MCD's cutoff is so wide that it misses a cell 20 standard deviations out.
+    """Return the estimator that was asked for, or else the one that `auto` starts from.
 
-    With three features or fewer it does not, and shrinkage would flag twice alpha of the new rows.
+    With under 2.5 rows a feature, the MCD's cutoff is so wide that it misses a cell 20 standard deviations out, so
+    shrinkage is used. With three features or fewer it does not, and shrinkage would flag twice alpha of the new rows.
     """
     if options.method not in (None, "auto"):
         return METHODS[options.method]
     n, p = source.effective_rows, source.n_varying
-    is_small = n < 2.5 * p + 2 and (n > Shrinkage.fewest_rows(p) or n < Mcd.fewest_rows(p)) and p > 3
-    return Shrinkage if options.is_automatic and is_small and not options.asks_for_mcd else Mcd
+    has_few_rows = p > 3 and n < 2.5 * p + 2
+    can_shrink = n > Shrinkage.fewest_rows(p)
+    is_too_small_for_mcd = n < Mcd.fewest_rows(p)
+    may_choose = options.is_automatic and not options.asks_for_mcd
+    return Shrinkage if may_choose and has_few_rows and (can_shrink or is_too_small_for_mcd) else Mcd
 
 
 def choose(kind: type[Estimate], source: RowSource, options: FitOptions) -> Choice:
+    """Choose the transforms and fit the rows, starting from the estimator `kind`.
+
+    A pilot MCD fit shows whether the rows are bell-shaped. If they are, `auto` keeps it. Otherwise it transforms the
+    skewed columns and fits a multivariate t.
+    """
     steps: tuple[Step, ...] = ()
     if options.transform == "log":
         steps = (logarithms(source.fitted_rows),)
@@ -57,13 +66,18 @@ def choose(kind: type[Estimate], source: RowSource, options: FitOptions) -> Choi
         return Choice(steps, source, kind.fit_all(source, options))
 
     pilot = Mcd.fit(source.pilot, options)
-    rows, squares = source.pilot.sample, pilot.distances.squares[source.pilot.is_usable]
+    rows = source.pilot.sample
+    squares = pilot.distances.squares[source.pilot.is_usable]
     if options.is_automatic:
-        rank, null = pilot.estimate.gaussian.rank, pilot.calibration.training_rows
+        rank = pilot.estimate.gaussian.rank
+        null = pilot.calibration.training_rows
         if len(rows) < fitted.FEWEST_ROWS or is_bell_shaped(rows, squares, null, rank):
             return Choice(steps, source, Mcd.fit_with_gaps(source, options, pilot) if source.has_gaps else pilot)
-    if may_transform and (transforms := _transforms(rows, squares)).columns.any():
-        steps, source = (transforms,), source.mapped(transforms.apply)
+    if may_transform:
+        transforms = _transforms(rows, squares)
+        if transforms.columns.any():
+            steps = (transforms,)
+            source = source.mapped(transforms.apply)
     if not options.is_automatic:
         return Choice(steps, source, kind.fit_all(source, options))
     fit = Student.fit_from(source, squares, at_core=True)
@@ -72,19 +86,22 @@ def choose(kind: type[Estimate], source: RowSource, options: FitOptions) -> Choi
 
 _NOT_BELL_SHAPED = Note(
     "heavy_tails",
-    "The rows are not bell-shaped, so the fit allows for heavy tails (method=student), and the cutoff comes from "
+    "The rows are not bell-shaped, so the fit allows for heavy tails (student), and the cutoff comes from "
     "the rows' own distances.",
     remedy="{method=mcd} gives the textbook fit.",
 )
 _FEW_ROWS = Note(
     "few_rows",
-    "The rows are few for so many features, so their correlations are trusted only in part (method=shrinkage). "
+    "The rows are few for so many features, so their correlations are trusted only in part (shrinkage). "
     "More rows would reveal subtler outliers.",
 )
 
 
 def _transforms(rows: Floats, pilot_squares: Floats) -> Transforms:
-    """Chosen twice: the rows that are farthest before any transform are just the long end of a skewed column."""
+    """Choose transforms for the skewed columns of (n, p) rows, given their (n,) squared distances in the pilot fit.
+
+    They are chosen twice, as the rows that are farthest before any transform are just the long end of a skewed column.
+    """
     picks = representatives(pilot_squares, rows.shape[1], most=2000)
     rows, pilot_squares = rows[picks], pilot_squares[picks]
     candidates = Candidates(rows)
@@ -98,11 +115,11 @@ def _transforms(rows: Floats, pilot_squares: Floats) -> Transforms:
 
 
 def _fit_small_table(source: RowSource, options: FitOptions) -> Fit:
-    """Shrinkage is not robust, so rows with a cell that is far out in its own column are left out first."""
+    """Fit by shrinkage, which is not robust, so leave out the rows with a cell far out in its own column."""
     pilot = source.pilot
     farthest = farthest_cells(pilot.sample, *typical_deviations(pilot.sample))
     fewest = max(Shrinkage.fewest_rows(source.n_varying), int(np.ceil(0.75 * len(farthest))))
     limit = max(WILD_IN_SMALL_TABLES, np.sort(farthest)[min(fewest, len(farthest)) - 1])
-    tame = pilot.narrowed(pilot.in_table(farthest <= limit))
-    fit = Shrinkage.fit(pilot if tame.moments.constant.all() else tame, options)
+    screened = pilot.narrowed(pilot.in_table(farthest <= limit))
+    fit = Shrinkage.fit(pilot if screened.moments.constant.all() else screened, options)
     return fit.for_table_of(source)._replace(notes=(_FEW_ROWS,))

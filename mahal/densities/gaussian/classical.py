@@ -1,4 +1,4 @@
-"""The sample mean and covariance."""
+"""Estimate a Gaussian by the sample mean and covariance."""
 
 import numpy as np
 
@@ -14,13 +14,16 @@ from mahal.options import FitOptions
 
 
 class Classical(Estimate):
+    """Holds the sample mean and covariance, in which every row counts alike."""
+
     method = "classical"
     description = "The plain mean and covariance (classical). Outliers among the fitted rows can hide by stretching it."
     update_refusal = ""
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
-        estimate, n = cls(source.gaussian), source.n_usable
+        estimate = cls(source.gaussian)
+        n = source.n_usable
         return Fit(estimate, source.is_usable, measure(estimate.gaussian, source.table), estimate.calibration(n), n)
 
     @classmethod
@@ -29,16 +32,22 @@ class Classical(Estimate):
         return cls.of_likelihood(gaussian, source, source.is_fitted)
 
     @classmethod
-    def of_likelihood(cls, likeliest: Gaussian, source: RowSource, used: Mask, widening: float = 1) -> Fit:
-        """From the maximum-likelihood estimate of the `used` rows, whose divisor is n."""
+    def of_likelihood(cls, maximum_likelihood: Gaussian, source: RowSource, used: Mask, widening: float = 1) -> Fit:
+        """Make a fit from the maximum-likelihood Gaussian of the `used` rows.
+
+        Its covariance has the divisor n, which becomes n - 1 here, and is multiplied by `widening`.
+        """
         n_used = np.count_nonzero(used)
-        estimate = cls(Gaussian(likeliest.mean, likeliest.covariance * (widening * n_used / (n_used - 1))))
+        factor = widening * n_used / (n_used - 1)
+        estimate = cls(Gaussian(maximum_likelihood.mean, maximum_likelihood.covariance * factor))
         n = max(round(source.effective_rows * n_used / len(source.fitted_rows)), estimate.gaussian.rank + 2)
         return Fit(estimate, used, measure(estimate.gaussian, source.table), estimate.calibration(n), n)
 
     def left_out(self, squares: Floats, fit: Fit) -> Floats:
+        """Return each row's squared distance under a fit without it (Sherman and Morrison 1950)."""
         n = fit.sample_size
-        return np.asarray(squares * n / (n - 1) / np.maximum(1 - squares * n / (n - 1) ** 2, 0.1))
+        leverages = squares * n / (n - 1) ** 2
+        return np.asarray(squares * n / (n - 1) / np.maximum(1 - leverages, 0.1))
 
     def calibration(self, n: float) -> Calibration:
         return exact.calibration(n, self.gaussian.rank)

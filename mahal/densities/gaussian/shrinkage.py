@@ -1,4 +1,4 @@
-"""A covariance for tables with too few rows for their columns (Ledoit and Wolf 2004)."""
+"""Estimate the covariance of a table with too few rows for its columns (Ledoit and Wolf 2004)."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -34,7 +34,7 @@ LEAST_VARIANCE_LEFT = 0.25
 
 @dataclass(frozen=True)
 class Shrinkage(Estimate):
-    """The Ledoit-Wolf estimate on scaled columns: the correlations are pulled towards zero by the `intensity`."""
+    """Holds the Ledoit-Wolf estimate on scaled columns, whose correlations are pulled towards 0 by `intensity`."""
 
     method = "shrinkage"
     description = "A fit that trusts the correlations between columns only in part (shrinkage)."
@@ -51,16 +51,17 @@ class Shrinkage(Estimate):
 
     @classmethod
     def screen(cls, source: RowSource) -> RowSource:
-        """A wild cell would inflate its own column's scale and vanish among many columns, so its row is left out."""
+        """Leave out the rows with a wild cell, which would inflate its column's scale and go unseen."""
         rows = source.sample
-        if not len(rows) or _is_clearly_tame(rows):
+        if not len(rows) or _has_clearly_no_wild_cell(rows):
             return source
-        is_tame = source.in_table(farthest_cells(rows, *exact_typical_deviations(rows)) <= WILD_DEVIATIONS)
-        return source.narrowed(is_tame) if is_tame.sum() >= FEWEST_TAME_SHARE * len(rows) else source
+        is_kept = source.in_table(farthest_cells(rows, *exact_typical_deviations(rows)) <= WILD_DEVIATIONS)
+        return source.narrowed(is_kept) if is_kept.sum() >= FEWEST_TAME_SHARE * len(rows) else source
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
-        rows, moments = source.sample, source.moments
+        rows = source.sample
+        moments = source.moments
         intensity = _intensity(rows, moments)
         gaussian = _shrunk(source, intensity)
         distances = measure(gaussian, source.table)
@@ -75,26 +76,30 @@ class Shrinkage(Estimate):
         return cls(gaussian, document.shrinkage)
 
 
-def _is_clearly_tame(rows: Floats) -> bool:
-    """By a subsample's scales, with a factor of two to spare. Of contiguous columns, the two ends are soonest found."""
+def _has_clearly_no_wild_cell(rows: Floats) -> bool:
+    """Return whether no cell of the (n, p) rows is even half as far as a wild one, by a subsample's scales."""
+    # Where columns are contiguous, it is faster to find the two ends of each and test only those.
     ends = np.array([rows.min(axis=0), rows.max(axis=0)]) if rows.flags.f_contiguous else rows
     return bool(farthest_cells(ends, *typical_deviations(subsample(rows))).max() < WILD_DEVIATIONS / 2)
 
 
 def _shrunk(source: RowSource, intensity: float) -> Gaussian:
+    """Return the source's Gaussian, with its covariance moved towards its own diagonal by `intensity`."""
     moments = source.moments
-    covariance, n = moments.covariance, moments.weight
+    covariance = moments.covariance
+    n = moments.weight
     shrunk = (1 - intensity) * covariance + intensity * np.diag(covariance.diagonal())
     has_spare_rows = n >= np.count_nonzero(~moments.constant) + SPARE_ROWS
-    if has_spare_rows and not (plain := source.gaussian).is_full_rank and plain.relations.columns.any():
+    if has_spare_rows and not source.gaussian.is_full_rank and source.gaussian.relations.columns.any():
         # These rows are enough to show an exact relation, and shrinking must not loosen it.
-        onto_plane = covariance @ plain.axes.T @ plain.axes
+        axes = source.gaussian.axes
+        onto_plane = covariance @ axes.T @ axes
         return Gaussian.of(Moments.from_estimates(moments.mean, shrunk, n, n).stretched(onto_plane, moments.mean))
     return Gaussian(moments.mean, shrunk)
 
 
 def _calibration(rows: Floats, squares: Floats, moments: Moments, intensity: float) -> Calibration:
-    """New rows follow the leave-one-out distances, and training rows the in-sample `squares`."""
+    """Match a χ² to the leave-one-out distances for new rows, and one to the (n,) `squares` for training rows."""
     if len(rows) > MOST_LEFT_OUT_ROWS_PER_FEATURE * rows.shape[1]:
         null = matched_chi2(np.sort(squares)[evenly_spaced(len(rows), MOST_MATCHED_ROWS)])
         return Calibration(null, null)
@@ -104,24 +109,35 @@ def _calibration(rows: Floats, squares: Floats, moments: Moments, intensity: flo
 
 
 def _intensity(rows: Floats, moments: Moments) -> float:
-    """The value of scikit-learn's `ledoit_wolf_shrinkage`, from one pass that copies no rows."""
-    n, varies = len(rows), ~moments.constant
-    weights = varies / np.where(varies, moments.scatter.diagonal() / n, 1)
-    fourth = sum(np.sum((weights @ deviations(rows[block], moments.mean) ** 2) ** 2) for block in blocks(rows))
-    size = np.sum((moments.scatter / n * weights**0.5 * weights[:, None] ** 0.5) ** 2)
-    noise, signal = (fourth / n - size) / n, size - varies.sum()
+    """Return the shrinkage intensity of (n, p) rows: the correlations' sampling error over their distance from 0.
+
+    It equals scikit-learn's `ledoit_wolf_shrinkage` of the scaled columns, and takes one pass that copies no rows.
+    """
+    n = len(rows)
+    varies = ~moments.constant
+    inverse_variances = varies / np.where(varies, moments.scatter.diagonal() / n, 1)
+    fourth_powers = 0.0
+    for block in blocks(rows):
+        squared_lengths = inverse_variances @ deviations(rows[block], moments.mean) ** 2
+        fourth_powers += np.sum(squared_lengths**2)
+    correlations = moments.scatter / n * inverse_variances**0.5 * inverse_variances[:, None] ** 0.5
+    squared_norm = np.sum(correlations**2)
+    # These are b² and d² in Ledoit and Wolf (2004).
+    noise = (fourth_powers / n - squared_norm) / n
+    signal = squared_norm - varies.sum()
     return float(np.clip(noise / signal, 0, 1)) if signal > 1e-12 else 0.0
 
 
 def _left_out_squares(rows: Floats, squares: Floats, moments: Moments, intensity: float) -> Floats:
-    """Each row's squared distance under a fit without it, from its in-sample `squares`.
+    """Return the squared distance of each of the (n, p) rows under a fit without it, from its in-sample `squares`.
 
     The Sherman-Morrison formula takes the row out of the correlations, and a second factor out of the scales.
     """
-    n, varies = moments.weight, ~moments.constant
+    n = moments.weight
+    varies = ~moments.constant
     scaled = (rows - moments.mean)[:, varies] ** 2 / moments.covariance.diagonal()[varies]
-    pull = n / (n - 1) ** 2
-    rescaled = scaled * (n - 2) / (n - 1) / np.maximum(1 - pull * scaled, LEAST_VARIANCE_LEFT)
+    leverage_per_square = n / (n - 1) ** 2
+    rescaled = scaled * (n - 2) / (n - 1) / np.maximum(1 - leverage_per_square * scaled, LEAST_VARIANCE_LEFT)
     scale_factor = rescaled.sum(axis=1) / (scaled.sum(axis=1) + 1e-300)
-    freed = squares / np.maximum(1 - (1 - intensity) * pull * squares, 1e-6)
-    return np.asarray(freed * scale_factor * (n / (n - 1)) ** 2)
+    without_row = squares / np.maximum(1 - (1 - intensity) * leverage_per_square * squares, 1e-6)
+    return np.asarray(without_row * scale_factor * (n / (n - 1)) ** 2)

@@ -1,4 +1,4 @@
-"""A mean and covariance for heavy tails: those of a multivariate t (Kent, Tyler and Vardi 1994).
+"""Estimate the mean and covariance of heavy-tailed rows by a multivariate t (Kent, Tyler and Vardi 1994).
 
 Far rows count for less, but no part of the table is thrown away as it is by the MCD, which on rows that are not
 bell-shaped settles on one tight region and flags the rest.
@@ -26,21 +26,22 @@ from mahal.document.schema import PopulationDocument
 from mahal.notes import Note
 from mahal.options import FitOptions
 
-# The usual choice for robust work (Lange, Little and Taylor 1989).
-DEGREES = 4
-# A work budget. The estimate is then within 2% of the likeliest.
-STEPS = 6
-# The rows that a far cluster is looked for from. The rest leaves room for a cluster of a quarter.
+# The t's degrees of freedom. This is the usual choice for robust work (Lange, Little and Taylor 1989).
+DEGREES_OF_FREEDOM = 4
+# After this many reweighting steps, the estimate is within 2% of the maximum-likelihood one.
+REWEIGHTING_STEPS = 6
+# A far cluster is measured from this share of the rows. The rest leaves room for a cluster of a quarter.
 CORE_SHARE = 0.7
-# Most rows may be one and the same, at a squared distance of 0.
+# The median squared distance has this floor, as most rows may be one and the same, at a distance of 0.
 LEAST_MEDIAN = 0.1
 
 
 @dataclass(frozen=True)
 class Student(Estimate):
-    """The covariance is the t's scatter matrix times `widening`, so that the median row is as far as a Gaussian's.
+    """Holds the fit of a multivariate t.
 
-    In a `tied` column most rows share one value. Weights would drive its variance to 0, so all rows count alike there.
+    The covariance is the t's scatter matrix times `widening`, so that the median row is as far as a Gaussian's. In a
+    `tied` column most rows share one value. Weights would drive its variance to 0, so all rows count alike there.
     """
 
     method = "student"
@@ -59,7 +60,8 @@ class Student(Estimate):
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
-        return cls.fit_from(source, Mcd.fit(source.pilot, options).distances.squares[source.pilot.is_usable])
+        pilot = Mcd.fit(source.pilot, options)
+        return cls.fit_from(source, pilot.distances.squares[source.pilot.is_usable])
 
     @classmethod
     def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
@@ -67,23 +69,23 @@ class Student(Estimate):
 
     @classmethod
     def fit_from(cls, source: RowSource, pilot_squares: Floats, *, at_core: bool = False) -> Fit:
-        """`pilot_squares` rank the pilot's usable rows by a robust distance.
+        """Fit the rows, starting from `pilot_squares`, the robust squared distances of the pilot's usable rows.
 
         `at_core` moves the centre to the densest rows. A long tail draws the t's own towards it, which hides outliers.
         """
         picks = representatives(pilot_squares, len(source.features))
         rows = source.pilot.sample[picks]
         tied = _tied_columns(rows)
-        core = _core(rows, pilot_squares[picks], tied)
+        core = _fit_core(rows, pilot_squares[picks], tied)
         rows = source.fitted_rows if source.has_gaps else rows
-        scatter, is_near = _beside_far_cluster(rows, core, tied, source.has_gaps)
-        limit = measure(scatter, rows[~is_near]).as_complete(scatter.rank).min(initial=np.inf) / GAP_RATIO
+        scatter, is_near = _fit_without_far_cluster(rows, core, tied, source.has_gaps)
+        cluster_squares = measure(scatter, rows[~is_near]).as_complete(scatter.rank)
+        limit = cluster_squares.min(initial=np.inf) / GAP_RATIO
         if source.n_usable > len(rows) and not source.has_gaps:
-            scatter = _over_all_rows(source, scatter, limit, tied)
+            scatter = _reweight_all_rows(source, scatter, limit, tied)
         if tied and scatter.constant[list(tied)].any():  # A level that only the cluster has is rare, not impossible.
-            scatter = Gaussian(
-                scatter.mean, _topped_up(scatter.covariance, tied, variances_of(rows) * scatter.constant)
-            )
+            least_variances = variances_of(rows) * scatter.constant
+            scatter = Gaussian(scatter.mean, _with_variance_floor(scatter.covariance, tied, least_variances))
         if at_core and not source.has_gaps:
             scatter = _centred_at(core.mean, scatter)
         widening = _widening(scatter, rows[is_near])
@@ -100,21 +102,30 @@ class Student(Estimate):
         return exact.calibration(n, self.gaussian.rank)
 
     def left_out(self, squares: Floats, fit: Fit) -> Floats:
-        """Leaving a row out removes its leverage (Sherman and Morrison 1950), and lowers its weight as well."""
-        own = squares * self.widening
-        leverages = np.minimum(_weights(own, self.gaussian.rank) * own / fit.sample_size, 0.9)
+        """Return each row's squared distance under a fit without it.
+
+        Leaving a row out removes its leverage (Sherman and Morrison 1950), and lowers its weight as well.
+        """
+        scatter_squares = squares * self.widening
+        weights = _weights(scatter_squares, self.gaussian.rank)
+        leverages = np.minimum(weights * scatter_squares / fit.sample_size, 0.9)
         return np.asarray(squares / (1 - leverages) ** 1.5)
 
     def taken(self, batch: Batch) -> tuple[int, Moments]:
-        """All rows but the gross outliers, with their weights in the scatter alone: each is still one row."""
+        """Return the count and the moments of an update's rows, without the gross outliers.
+
+        The t's weights apply to the mean and scatter. In the sample size, each row still counts as one.
+        """
         gaussian = self.gaussian
         squares = gaussian.squared_distances(batch.rows)
         is_taken = squares <= batch.null.threshold_squared(GROSS)
-        rows, ages = batch.rows[is_taken], None if batch.weights is None else batch.weights[is_taken]
-        plain, weights = Moments.of(rows, None, ages), _weights(squares[is_taken] * self.widening, gaussian.rank)
+        rows = batch.rows[is_taken]
+        age_weights = None if batch.weights is None else batch.weights[is_taken]
+        plain = Moments.of(rows, None, age_weights)
+        weights = _weights(squares[is_taken] * self.widening, gaussian.rank)
         centred = (rows - gaussian.mean) * np.sqrt(weights * self.widening)[:, None]
-        weighted = Moments.of(centred + gaussian.mean, None, ages)
-        scatter = _topped_up(weighted.scatter, self.tied, plain.scatter.diagonal() * self.widening)
+        weighted = Moments.of(centred + gaussian.mean, None, age_weights)
+        scatter = _with_variance_floor(weighted.scatter, self.tied, plain.scatter.diagonal() * self.widening)
         return len(rows), Moments(plain.weight, plain.squared_weight, weighted.mean, scatter)
 
     def to_document(self) -> dict[str, Any]:
@@ -122,42 +133,50 @@ class Student(Estimate):
 
     @classmethod
     def from_document(cls, gaussian: Gaussian, document: PopulationDocument) -> Self:
-        if not (stated := document.student):
+        stated = document.student
+        if not stated:
             return cls(gaussian)
         return cls(gaussian, stated.widening, tuple(at for at in stated.tied if at < len(gaussian.mean)))
 
 
 def rough_squares(rows: Floats, pilot_squares: Floats) -> tuple[Floats, Mask]:
-    """Squared distances from a quick fit of complete rows, and the rows that lie in no far cluster."""
+    """Return the (n,) squared distances of (n, p) complete rows in a quick fit, and which lie in no far cluster."""
     tied = _tied_columns(rows)
-    core = _core(rows, pilot_squares, tied)
+    core = _fit_core(rows, pilot_squares, tied)
     is_near = before_gap(core, rows, tied)
-    return _solve(rows[is_near], tied, steps=2).squared_distances(rows), is_near
+    return _fit_t(rows[is_near], tied, steps=2).squared_distances(rows), is_near
 
 
 def _weights(squares: Floats, directions: Indices | int) -> Floats:
-    return np.asarray((DEGREES + directions) / (DEGREES + squares))
+    """Return the t's weight (df + p) / (df + d²) of each row, where p is the number of its `directions`."""
+    return np.asarray((DEGREES_OF_FREEDOM + directions) / (DEGREES_OF_FREEDOM + squares))
 
 
 def _tied_columns(rows: Floats) -> tuple[int, ...]:
+    """Return the positions of the columns in which over half of the (n, p) rows share one value."""
     medians = np.partition(rows, len(rows) // 2, axis=0)[len(rows) // 2]
     return tuple(np.flatnonzero(np.count_nonzero(rows == medians, axis=0) > len(rows) / 2).tolist())
 
 
-def _topped_up(covariance: Floats, tied: tuple[int, ...], least: Floats) -> Floats:
-    """With at least these variances in the tied columns."""
+def _with_variance_floor(covariance: Floats, tied: tuple[int, ...], least: Floats) -> Floats:
+    """Return the (p, p) covariance, with each tied column's variance raised to at least that in the (p,) `least`."""
     lacking = np.zeros(len(least))
     lacking[list(tied)] = (least - covariance.diagonal())[list(tied)]
     return np.asarray(covariance + np.diag(lacking.clip(min=0)))
 
 
 def _scatter(moments: Moments, tied: tuple[int, ...], variances: Floats) -> Gaussian:
-    return Gaussian(moments.mean, _topped_up(moments.scatter / moments.weight, tied, variances))
+    """Return the t's centre and scatter from weighted moments, with at least `variances` in the tied columns."""
+    return Gaussian(moments.mean, _with_variance_floor(moments.scatter / moments.weight, tied, variances))
 
 
-def _core(rows: Floats, squares: Floats, tied: tuple[int, ...]) -> Gaussian:
-    """Two concentration steps. A plane that only the core lies in is no relation, so all rows lend it some spread."""
-    everything, (n, p) = Moments.of(rows), rows.shape
+def _fit_core(rows: Floats, squares: Floats, tied: tuple[int, ...]) -> Gaussian:
+    """Fit the densest of the (n, p) rows by two concentration steps, as in the MCD, from their squared distances.
+
+    A plane that only these rows lie in is no exact relation, so a little of all rows' covariance is then added.
+    """
+    n, p = rows.shape
+    everything = Moments.of(rows)
     n_near = np.count_nonzero(squares < first_past_gap(squares, p))
     size = max(min(int(CORE_SHARE * n), int(n_near)), min(p + 2, n))
     for _ in range(2):
@@ -168,11 +187,13 @@ def _core(rows: Floats, squares: Floats, tied: tuple[int, ...]) -> Gaussian:
     return core
 
 
-def _beside_far_cluster(rows: Floats, core: Gaussian, tied: tuple[int, ...], has_gaps: bool) -> tuple[Gaussian, Mask]:
-    """The t of the rows that lie in no far cluster, and which those are."""
+def _fit_without_far_cluster(
+    rows: Floats, core: Gaussian, tied: tuple[int, ...], has_gaps: bool
+) -> tuple[Gaussian, Mask]:
+    """Fit a t to those of the (n, p) rows that lie in no far cluster. Return it and a mask of those rows."""
 
     def solve(rows: Floats) -> Gaussian:
-        return _solve_with_gaps(rows, core, tied) if has_gaps else _solve(rows, tied)
+        return _fit_t_with_gaps(rows, core, tied) if has_gaps else _fit_t(rows, tied)
 
     is_near = before_gap(core, rows, tied)
     scatter = solve(rows[is_near])
@@ -180,36 +201,47 @@ def _beside_far_cluster(rows: Floats, core: Gaussian, tied: tuple[int, ...], has
         return scatter, is_near
     # The core may have made a gap that the full fit does not confirm.
     confirmed = is_near | before_gap(scatter, rows, tied)
-    return scatter if np.array_equal(confirmed, is_near) else solve(rows[confirmed]), confirmed
+    if not np.array_equal(confirmed, is_near):
+        scatter = solve(rows[confirmed])
+    return scatter, confirmed
 
 
 def _centred_at(centre: Floats, scatter: Gaussian) -> Gaussian:
-    """As near as its exact relations allow."""
+    """Move the mean as near to the (p,) centre as the exact relations allow."""
     shift = scatter.covariance @ scatter.axes.T @ scatter.whiten(centre[None])[0]
     return Gaussian(scatter.mean + shift, scatter.covariance)
 
 
 def _widening(scatter: Gaussian, rows: Floats) -> float:
+    """Return the factor on the scatter that puts the rows' median squared distance at the median of χ²."""
     median = float(np.median(measure(scatter, rows).as_complete(scatter.rank)))
-    return max(median, LEAST_MEDIAN) / float(special.chdtri(max(scatter.rank, 1), 0.5))
+    chi2_median = float(special.chdtri(max(scatter.rank, 1), 0.5))
+    return max(median, LEAST_MEDIAN) / chi2_median
 
 
-def _solve(rows: Floats, tied: tuple[int, ...], steps: int = STEPS) -> Gaussian:
+def _fit_t(rows: Floats, tied: tuple[int, ...], steps: int = REWEIGHTING_STEPS) -> Gaussian:
+    """Fit a t to (n, p) complete rows by iterative reweighting."""
     moments = Moments.of(rows)
-    scatter, variances = Gaussian.of(moments), moments.covariance.diagonal()
+    scatter = Gaussian.of(moments)
+    variances = moments.covariance.diagonal()
     for _ in range(steps):
         weights = _weights(scatter.squared_distances_within(rows), scatter.rank)
         scatter = _scatter(Moments.of(rows, None, weights), tied, variances)
     return scatter
 
 
-def _solve_with_gaps(rows: Floats, start: Gaussian, tied: tuple[int, ...]) -> Gaussian:
+def _fit_t_with_gaps(rows: Floats, start: Gaussian, tied: tuple[int, ...]) -> Gaussian:
+    """Fit a t to (n, p) rows with missing cells by the EM algorithm."""
     variances = variances_of(rows)
-    return maximised(rows, start, _weights, lambda own: Gaussian(own.mean, _topped_up(own.covariance, tied, variances)))
+
+    def adjust(step: Gaussian) -> Gaussian:
+        return Gaussian(step.mean, _with_variance_floor(step.covariance, tied, variances))
+
+    return maximised(rows, start, _weights, adjust)
 
 
-def _over_all_rows(source: RowSource, scatter: Gaussian, limit: float, tied: tuple[int, ...]) -> Gaussian:
-    """One more step, so that every row has its say."""
+def _reweight_all_rows(source: RowSource, scatter: Gaussian, limit: float, tied: tuple[int, ...]) -> Gaussian:
+    """Take one more reweighting step, over all of the source's rows whose squared distance is below `limit`."""
 
     def summary(rows: Floats) -> list[Moments]:
         squares = scatter.squared_distances_within(rows)
@@ -221,6 +253,7 @@ def _over_all_rows(source: RowSource, scatter: Gaussian, limit: float, tied: tup
 
 
 def _on_cluster(share: float) -> Iterator[Note]:
+    """Say what share of the rows was left out as a far cluster, if any was."""
     if share:
         yield Note(
             "separate_cluster",

@@ -1,4 +1,4 @@
-"""The MCD as a method: its fit, its null distributions, its updates and its part of the model document."""
+"""Offer the minimum covariance determinant (MCD) as a method: its fit, null distributions, updates and document."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,10 @@ MOST_REWEIGHTINGS = 4
 
 @dataclass(frozen=True)
 class RawEstimate:
-    """The tightest subset. `support_share` is its share of the rows that it was chosen from, or 0 with no search."""
+    """Holds the estimate of the tightest subset of the rows, before reweighting.
+
+    `support_share` is its share of the rows that it was chosen from, or 0 if there was no search.
+    """
 
     search: SearchName
     support_size: int
@@ -47,7 +50,7 @@ class RawEstimate:
 
 @dataclass(frozen=True)
 class Mcd(Estimate):
-    """`raw` is absent from a hand-written document."""
+    """Holds the reweighted MCD estimate. `raw` is None after a fit with gaps, or if the document has none."""
 
     method = "mcd"
     description = (
@@ -71,28 +74,28 @@ class Mcd(Estimate):
             solution = fit_in_pieces(source.sample, search, source.total)
         else:
             solution = fit_mcd(source.sample, search, source.moments)
-        estimate, n = (
-            cls(solution.gaussian, _raw_estimate(solution, search, source.sample)),
-            solution.support.n_candidates,
-        )
+        estimate = cls(solution.gaussian, _raw_estimate(solution, search, source.sample))
+        n = solution.support.n_candidates
         n_used = np.count_nonzero(solution.used) * source.n_usable / len(source.sample)
         notes = *_on_ties(solution, source.features), *_on_cluster(1 - n / n_used)
-        distances, size = measure(estimate.gaussian, source.table), max(n, estimate.gaussian.rank + 2)
+        distances = measure(estimate.gaussian, source.table)
+        size = max(n, estimate.gaussian.rank + 2)
         return Fit(estimate, source.in_table(solution.used), distances, estimate.calibration(n), size, notes)
 
     @classmethod
     def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
-        """The pilot's MCD is reweighted over all rows, each judged by the cells that it has, until that settles."""
+        """Reweight the pilot's MCD over all rows, each judged by the cells that it has, until that settles."""
         pilot = pilot or cls.fit(source.pilot, options)
-        fit, used = pilot.for_table_of(source), np.zeros(len(source.table), bool)
+        fit = pilot.for_table_of(source)
+        used = np.zeros(len(source.table), bool)
         for _ in range(MOST_REWEIGHTINGS):
             gaussian = fit.estimate.gaussian
-            is_near = source.is_fitted & (
-                p_values(fit.distances, gaussian.rank, fit.calibration.new_rows) > TRIMMED_TAIL
-            )
+            tails = p_values(fit.distances, gaussian.rank, fit.calibration.new_rows)
+            is_near = source.is_fitted & (tails > TRIMMED_TAIL)
             if np.array_equal(is_near, used) or is_near.sum() < gaussian.rank + 2:
                 break
-            used, widening = is_near, consistency_factor(max(gaussian.rank, 1), 1 - TRIMMED_TAIL)
+            used = is_near
+            widening = consistency_factor(max(gaussian.rank, 1), 1 - TRIMMED_TAIL)
             fit = Classical.of_likelihood(maximised(source.table[used], gaussian), source, used, widening)
         return fit._replace(estimate=cls(fit.estimate.gaussian), notes=pilot.notes)
 
@@ -100,24 +103,31 @@ class Mcd(Estimate):
         rank = self.gaussian.rank
         if not (self.raw and self.raw.support_share):
             return exact.calibration(n, rank)
-        n, share = max(n, rank + 2), self.raw.support_share
-        return simulated.calibration(n, rank, self.raw.search, share, max(share * n, half_size(round(n), rank)))
+        n = max(n, rank + 2)
+        share = self.raw.support_share
+        support_size = max(share * n, half_size(round(n), rank))
+        return simulated.calibration(n, rank, self.raw.search, share, support_size)
 
     def taken(self, batch: Batch) -> tuple[int, Moments]:
-        """The rows that are not flagged, and their moments as if their tail had not been cut.
+        """Return the count of an update's unflagged rows, and their moments as if their tail had not been cut.
 
-        As in the fit, a tied value that the training rows had is no reason to leave a row out.
-        Otherwise a flag's rarer level would be cut more with each update, until it vanished.
+        As in the fit, a tied value that the training rows had is no reason to leave a row out. Otherwise a flag's rarer
+        level would be cut more with each update, until it vanished.
         """
-        (rows, weights, null, alpha), gaussian = batch, self.gaussian
+        rows, weights, null, alpha = batch
+        gaussian = self.gaussian
         squares = gaussian.squared_distances(rows)
         is_taken = squares <= null.threshold_squared(alpha)
-        n_cut, onto_ties = gaussian.rank, np.zeros_like(gaussian.covariance)
-        if self.raw and (ties := self.raw.ties):
+        # The tail is cut, and so made up for, only in the `n_cut` directions that have no ties.
+        n_cut = gaussian.rank
+        onto_ties = np.zeros_like(gaussian.covariance)
+        ties = self.raw.ties if self.raw else None
+        if ties:
             tied = whitening(ties.directions, gaussian)
-            n_cut, onto_ties = max(n_cut - len(tied), 0), gaussian.covariance @ tied.T @ tied
-            rest = squares - column_squares(project(rows, gaussian.mean, tied).T)
-            is_near = rest <= null.marginal(max(n_cut, 1), gaussian.rank).threshold_squared(alpha)
+            n_cut = max(n_cut - len(tied), 0)
+            onto_ties = gaussian.covariance @ tied.T @ tied
+            untied_squares = squares - column_squares(project(rows, gaussian.mean, tied).T)
+            is_near = untied_squares <= null.marginal(max(n_cut, 1), gaussian.rank).threshold_squared(alpha)
             is_taken = is_near & (is_taken | ties.contains(rows))
         widening = consistency_factor(n_cut, 1 - alpha) ** 0.5 if n_cut else 1
         stretch = onto_ties + widening * (np.eye(len(onto_ties)) - onto_ties)
@@ -128,31 +138,42 @@ class Mcd(Estimate):
 
     @classmethod
     def from_document(cls, gaussian: Gaussian, document: PopulationDocument) -> Self:
-        if not (raw := document.mcd):
+        raw = document.mcd
+        if not raw:
             return cls(gaussian)
-        p, share, ties = len(gaussian.mean), raw.support_share, None
+        p = len(gaussian.mean)
+        share = raw.support_share
         if share is None:
             share = min(raw.support_size / (document.n_rows or 1), 1)
-        if raw.ties and (k := len(raw.ties.directions)):
+        ties = None
+        if raw.ties and raw.ties.directions:
+            k = len(raw.ties.directions)
             ties = Ties(as_array(raw.ties.directions, k, p), as_array(raw.ties.low, k), as_array(raw.ties.high, k))
-        mean, covariance = as_array(raw.raw_mean, p), as_array(raw.raw_covariance, p, p)
+        mean = as_array(raw.raw_mean, p)
+        covariance = as_array(raw.raw_covariance, p, p)
         return cls(gaussian, RawEstimate(raw.search, raw.support_size, share, mean, covariance, ties))
 
 
 def _raw_estimate(solution: McdSolution, search: Search, rows: Floats) -> RawEstimate:
-    size, ties = int(solution.raw.weight), None
+    """Describe the tightest subset that the search found among the (n, p) rows."""
+    size = int(solution.raw.weight)
     share = size / solution.support.n_candidates if len(solution.space.searched) else 0.0
-    if len(tied := solution.space.tied):
+    tied = solution.space.tied
+    ties = None
+    if len(tied):
         values = (rows @ tied.T)[solution.used]
         ties = Ties(tied, values.min(axis=0), values.max(axis=0))
     return RawEstimate(search.name, size, share, solution.raw.mean, solution.raw.scatter / size, ties)
 
 
 def _on_ties(solution: McdSolution, features: Sequence[str]) -> Iterator[Note]:
-    gaussian, directions = solution.gaussian, solution.space.tied
+    """Say in which features many rows share one value, if any."""
+    gaussian = solution.gaussian
+    directions = solution.space.tied
     loadings = np.abs(directions) * gaussian.scale
     is_tied = (loadings > 1e-3 * loadings.max(axis=1, keepdims=True)).any(axis=0) & ~gaussian.constant
-    if tied := tuple(compress(features, is_tied)):
+    tied = tuple(compress(features, is_tied))
+    if tied:
         what = f"a combination of {listed(tied)}" if np.count_nonzero(directions) > len(directions) else listed(tied)
         yield Note(
             "tied_values",
@@ -164,6 +185,7 @@ def _on_ties(solution: McdSolution, features: Sequence[str]) -> Iterator[Note]:
 
 
 def _on_cluster(share: float) -> Iterator[Note]:
+    """Say what share of the rows the search set aside as a separate cluster, if any."""
     if share > 0.01:  # Anything less is the rounding of a sample's counts.
         yield Note(
             "separate_cluster",

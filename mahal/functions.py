@@ -58,7 +58,7 @@ def detect(data: Data, options: DetectOptions | None = None, /, **keywords: Unpa
     >>> scores.outliers, scores.explanations[0]["features"][0]["name"]
     (array([17]), 'height')
     """
-    given = DetectOptions.either(options, keywords).named_after(data)
+    given = DetectOptions.either(options, keywords).with_source(data)
     scores = detect_table(as_scored_table(data, given), given)
     if not options:
         warn_of(scores.notes)

@@ -103,7 +103,7 @@ class Model(Parameters):
         -------
         Scores
         """
-        given = ScoreOptions.either(options, keywords).named_after(data)
+        given = ScoreOptions.either(options, keywords).with_source(data)
         rows = match_for_scoring(self, data, given)
         if self.is_series:
             scores = score_batch(self, rows, given).scores

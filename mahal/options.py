@@ -136,10 +136,10 @@ class Options(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise refusal_of(error.errors()[0]) from None
+            raise option_error(error.errors()[0]) from None
 
 
-def refusal_of(problem: Mapping[str, Any]) -> InvalidOptionError:
+def option_error(problem: Mapping[str, Any]) -> InvalidOptionError:
     """Turn one of pydantic's validation errors into an error that names the option."""
     if not problem["loc"]:
         return InvalidOptionError(problem["msg"].removeprefix("Value error, "))
@@ -262,7 +262,7 @@ class ResultOptions(Options):
         None, description="The input's name, for the report and the workbook's summary. Default: a file's own."
     )
 
-    def named_after(self, data: object) -> Self:
+    def with_source(self, data: object) -> Self:
         """Return the options with the file's name as `source`, if the data is a path and no source is given."""
         if self.source is not None or not isinstance(data, str | os.PathLike):
             return self

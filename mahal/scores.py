@@ -40,7 +40,7 @@ ModelT = TypeVar("ModelT", bound=Parameters, default=Parameters, covariant=True)
 Encoder: TypeAlias = Callable[["Scores"], bytes]
 
 # Reasons are found for this many cells at a time, so there is no limit on them.
-REASONED_CELLS = 2**17
+CELLS_PER_REASON_BATCH = 2**17
 
 
 class Received(NamedTuple):
@@ -207,7 +207,7 @@ class Scores(Result, Generic[ModelT]):
         if self.explanations is not None:
             return self.explanations.reasons
         rows = self.outliers
-        step = max(REASONED_CELLS // len(self.features), 1)
+        step = max(CELLS_PER_REASON_BATCH // len(self.features), 1)
         return [reason for at in range(0, len(rows), step) for reason in self.explain(rows[at : at + step]).reasons]
 
     def reasons_by_row(self) -> pa.Array:

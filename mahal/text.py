@@ -52,11 +52,11 @@ def numbers(values: Floats, steps: Floats) -> list[str]:
 
 def against(value: float, expected: float) -> str:
     """Format a value beside its expected value, as in "12.3, expected 10.1"."""
-    (own,), (other,) = told_apart(np.array([value], float), np.array([expected], float))
+    (own,), (other,) = format_pairs(np.array([value], float), np.array([expected], float))
     return f"{own}, expected {other}"
 
 
-def told_apart(values: Floats, others: Floats) -> tuple[list[str], list[str]]:
+def format_pairs(values: Floats, others: Floats) -> tuple[list[str], list[str]]:
     """Format two (n,) arrays, each pair of numbers with the digits that show how the two differ."""
     with np.errstate(invalid="ignore", over="ignore"):
         steps = np.abs(values - others) / 10

@@ -26,7 +26,7 @@ from app.api.process.upgrades import decline_upgrades
 from app.api.routes import aliases, distances, inference, models, probes, reference, scoring, streams, versions
 from app.settings import Settings
 from mahal import __version__
-from mahal.options import refusal_of
+from mahal.options import option_error
 
 DESCRIPTION = """Finds the unusual rows of a table by their Mahalanobis distance.
 
@@ -92,4 +92,4 @@ def _methods_at(request: Request, path: str) -> str:
 
 async def _invalid_option(request: Request, error: RequestValidationError) -> Response:
     first = error.errors()[0]
-    raise refusal_of(first | {"loc": first["loc"][1:]})  # The first part says where it stood, such as the query.
+    raise option_error(first | {"loc": first["loc"][1:]})  # The first part says where it stood, such as the query.

@@ -108,10 +108,10 @@ def _scores(arguments: Namespace, model: Model | None, stream: "Stream | None", 
     if model:
         table, options = _read_table(arguments, ScoreOptions, model.expected)
         advance()
-        return (model if stream is None else stream).score(table, options.named_after(path))
+        return (model if stream is None else stream).score(table, options.with_source(path))
     table, detect_options = _read_table(arguments, DetectOptions)
     advance()
-    return mahal.detect(table, detect_options.named_after(path))
+    return mahal.detect(table, detect_options.with_source(path))
 
 
 def _choose_format(options: ScoreOptions, output: Path | None) -> ScoresFormat | None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mahal.arrays import Floats
-from mahal.covariance.gaps import repair
+from mahal.covariance.gaps import fill_gaps
 from mahal.covariance.gaussian import Gaussian
 
 
@@ -32,7 +32,7 @@ def of_rows(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Floats]:
 @np.errstate(over="ignore", invalid="ignore")
 def _explain_complete_rows(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Floats]:
     """Return the contributions and expected values of (n, p) rows that have no gaps."""
-    centred = repair(gaussian, rows).centred
+    centred = fill_gaps(gaussian, rows).centred
     offsets = centred.T / gaussian.scale
     contributions, expected = _regress_on_others(offsets, gaussian.free_precision)
     if not gaussian.is_full_rank:

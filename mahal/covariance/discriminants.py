@@ -48,7 +48,7 @@ class Discriminants(ABC):
         return nearest
 
 
-class UnderGaussian(Discriminants):
+class GaussianDiscriminants(Discriminants):
     """Finds the nearest mean m under a Gaussian's precision P, as that with the largest x'Pm - m'Pm / 2."""
 
     def __init__(self, means: Floats, gaussian: Gaussian) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahal.arrays import FEWEST_BLOCK_ROWS, Floats, Indices, Mask, blocks, small_buffers
-from mahal.covariance.gaps import FARTHEST_CELL, repair
+from mahal.covariance.gaps import FARTHEST_CELL, fill_gaps
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.relations import Relations
 from mahal.cutoffs.distribution import NullDistribution
@@ -86,7 +86,7 @@ def measure(gaussian: Gaussian, rows: Floats, step: Callable[[Floats], Floats] |
     for start in range(0, len(awkward), size):
         batch = slice(start, start + size)
         cells = rows.take(awkward[batch], axis=0) if rows.flags.c_contiguous else rows[awkward[batch]]
-        centred, n_missing[batch], directions[batch] = repair(gaussian, step(cells) if step else cells)
+        centred, n_missing[batch], directions[batch] = fill_gaps(gaussian, step(cells) if step else cells)
         squares[awkward[batch]] = gaussian.squared_lengths(centred)
     squares[awkward[n_missing == rows.shape[1]]] = np.nan
     is_partial = directions < gaussian.rank

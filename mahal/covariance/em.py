@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from mahal.arrays import Floats, Indices, Mask, representatives
-from mahal.covariance.gaps import repair
+from mahal.covariance.gaps import fill_gaps
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments, symmetrised
 from mahal.covariance.relations import Relations
@@ -28,9 +28,7 @@ def equal_weights(squares: Floats, directions: Indices) -> Floats:
     return np.ones(len(squares))
 
 
-def maximised(
-    rows: Floats, start: Gaussian, weigh: Weigh = equal_weights, adjust: Adjust = lambda own: own
-) -> Gaussian:
+def fit_em(rows: Floats, start: Gaussian, weigh: Weigh = equal_weights, adjust: Adjust = lambda own: own) -> Gaussian:
     """Return the maximum-likelihood Gaussian of (n, p) rows with gaps, iterating from `start`.
 
     `weigh` gives the rows' weights in each step, and `adjust` may change the estimate after it. A long table is solved
@@ -41,7 +39,7 @@ def maximised(
     if len(rows) <= MOST_ROWS:
         solver = _EmSolver(rows, weigh, adjust)
         return solver.widen_sparse_columns(solver.solve(gaussian))
-    squares = gaussian.squared_lengths(repair(gaussian, rows).centred)
+    squares = gaussian.squared_lengths(fill_gaps(gaussian, rows).centred)
     sample = rows[representatives(squares, rows.shape[1], MOST_ROWS)]
     gaussian = _EmSolver(sample, weigh, adjust).solve(gaussian)
     solver = _EmSolver(rows, weigh, adjust)
@@ -93,7 +91,7 @@ class _EmSolver:
 
     def step(self, gaussian: Gaussian) -> Gaussian:
         """Take one EM step: fill the gaps with their expected values, and estimate the Gaussian again."""
-        centred, _, directions = repair(gaussian, self.rows)
+        centred, _, directions = fill_gaps(gaussian, self.rows)
         weights = self._weigh(gaussian.squared_lengths(centred), np.maximum(directions, 1))
         moments = Moments.of(centred.T, None, weights)
         scatter = moments.scatter + self._conditional_scatter(gaussian)
@@ -169,19 +167,19 @@ def completed(gaussian: Gaussian, rows: Floats, seed: int = 0) -> Floats:
     """
     is_gappy = np.isnan(rows).any(axis=1)
     gappy = rows[is_gappy]
-    squares = gaussian.squared_lengths(repair(gaussian, gappy).centred)
+    squares = gaussian.squared_lengths(fill_gaps(gaussian, gappy).centred)
     ranks = np.argsort(np.argsort(squares, kind="stable"))
     variances, vectors = np.linalg.eigh(gaussian.correlation)
     root = vectors * np.sqrt(variances.clip(min=0)) @ vectors.T
     noise = np.random.default_rng(seed).standard_normal(gappy.shape)[ranks] @ root * gaussian.scale
     # The expected value given the cells less the noise, plus the noise, is a draw from the conditional distribution.
-    drawn = repair(gaussian, gappy - noise).centred.T + gaussian.mean + noise
+    drawn = fill_gaps(gaussian, gappy - noise).centred.T + gaussian.mean + noise
     whole = rows.copy()
     whole[is_gappy] = np.where(np.isnan(gappy), drawn, gappy)
     return whole
 
 
-def completed_by_ranks(rows: Floats) -> Floats:
+def impute_by_ranks(rows: Floats) -> Floats:
     """Return the (n, p) rows with gaps drawn under a Gaussian copula, from the values that each column has."""
     ordered = np.sort(rows.T, axis=1)
     counts = np.count_nonzero(~np.isnan(rows), axis=0)

@@ -18,7 +18,7 @@ BATCH_CELLS = 1 << 20
 FARTHEST_CELL = 1e100
 
 
-class Repaired(NamedTuple):
+class FilledRows(NamedTuple):
     """Holds rows that are ready to be measured.
 
     `centred`, (p, n), has their deviations from the mean. `n_missing`, (n,), counts each row's gaps, and `directions`,
@@ -30,7 +30,7 @@ class Repaired(NamedTuple):
     directions: Indices
 
 
-def repair(gaussian: Gaussian, rows: Floats) -> Repaired:
+def fill_gaps(gaussian: Gaussian, rows: Floats) -> FilledRows:
     """Return the deviations of (n, p) rows from the mean, with gaps at their expected values and far cells capped."""
     centred = deviations(rows, gaussian.mean)
     scale = gaussian.scale
@@ -58,7 +58,7 @@ def repair(gaussian: Gaussian, rows: Floats) -> Repaired:
                 implied /= gaussian.relations.VARIANCE
                 directions[batch] += implied.round().astype(np.intp)[pattern_of]
         centred[column_of, row_of] = -pulls * scale[column_of]
-    return Repaired(centred, n_missing, directions)
+    return FilledRows(centred, n_missing, directions)
 
 
 def _expected_from_few(gaussian: Gaussian, offsets: Floats, gaps: Indices) -> Floats:

@@ -20,7 +20,7 @@ class Nearest(Protocol):
         """Return the position of each row's nearest member, or -1 for a row with no cells."""
 
 
-class OneByOne(NamedTuple):
+class NearestByMeasure(NamedTuple):
     """Finds the nearest member by asking each in turn how far the (n, p) rows are from it."""
 
     measures: Sequence[Callable[[Floats], Floats]]
@@ -35,7 +35,7 @@ class OneByOne(NamedTuple):
         return nearest
 
 
-class Gaussians:
+class NearestGaussian:
     """Stacks k Gaussians, so that one row is compared with all of them at once. Arrays are in scaled columns."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Gaussians:
     def nearest(self, rows: Floats) -> Indices:
         if len(rows) < len(self.members) // 4:
             return np.array([self._nearest_to(row) for row in rows], np.intp)
-        return OneByOne([partial(self._squares, number) for number in range(len(self.members))]).nearest(rows)
+        return NearestByMeasure([partial(self._squares, number) for number in range(len(self.members))]).nearest(rows)
 
     def _nearest_to(self, row: Floats) -> int:
         """Return the member nearest to a (p,) row. Only those that no lower bound rules out are measured."""

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from mahal.arrays import Floats, Mask, evenly_spaced
-from mahal.covariance.em import completed_by_ranks, effective_rows
+from mahal.covariance.em import effective_rows, impute_by_ranks
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.screening import UNSQUARABLE, Bounds, complete_rows, subsample
@@ -156,7 +156,7 @@ class RowSource:
         if len(self.sample) >= max(n_typical, 3 * p + 5):
             return RowSource.of(self.sample, self.features)
         some = rows[evenly_spaced(len(rows), MOST_COMPLETED_ROWS)]
-        return RowSource.of(completed_by_ranks(some), self.features)
+        return RowSource.of(impute_by_ranks(some), self.features)
 
     def summed(self, name: str, summary: Summary) -> Sequence[Moments]:
         """Apply `summary` to all usable rows. On a cluster this takes a pass, which is reported under `name`."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mahal.arrays import Floats, blocks
-from mahal.covariance.gaps import repair
+from mahal.covariance.gaps import fill_gaps
 from mahal.covariance.gaussian import Gaussian
 
 
@@ -20,7 +20,7 @@ def principal_coordinates(gaussian: Gaussian, rows: Floats) -> tuple[Floats, Flo
     coordinates = np.empty((len(rows), gaussian.rank))
     off = np.empty(len(rows))
     for block in blocks(rows):
-        centred, n_missing, _ = repair(gaussian, rows[block])
+        centred, n_missing, _ = fill_gaps(gaussian, rows[block])
         is_empty = n_missing == rows.shape[1]
         centred[:, is_empty] = np.nan
         coordinates[block] = centred.T @ axes.T

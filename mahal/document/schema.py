@@ -23,7 +23,7 @@ Action = Literal["fit", "refit", "update", "import", "restore"]
 GroupLabel = str | int | float | bool
 
 
-class Part(BaseModel):
+class StrictDocument(BaseModel):
     """Checks a part of a document strictly: it refuses unknown fields, wrong types and numbers that are not finite."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True, defer_build=True)
@@ -37,7 +37,7 @@ class Part(BaseModel):
             raise _refusal(error) from None
 
 
-class NoteDocument(Part):
+class NoteDocument(StrictDocument):
     """Tells a person something about a result. `code` is stable, and `columns` are those that it is about."""
 
     code: str
@@ -45,7 +45,7 @@ class NoteDocument(Part):
     columns: list[str] = []
 
 
-class NullDistributionDocument(Part):
+class NullDistributionDocument(StrictDocument):
     """Describes the distribution of normal rows' squared distances.
 
     d² / scale follows χ²(df1) or BetaPrime(df1/2, df2/2). Knots pair that log p-value with the true one.
@@ -67,7 +67,7 @@ class NullDistributionDocument(Part):
         return self
 
 
-class BaselineDocument(Part):
+class BaselineDocument(StrictDocument):
     """Sums up the training rows but the gross outliers: their weights, their mean and their scatter about it."""
 
     weight: Size
@@ -76,7 +76,7 @@ class BaselineDocument(Part):
     scatter: Matrix
 
 
-class TiesDocument(Part):
+class TiesDocument(StrictDocument):
     """Lists the directions in which many rows shared a value, and the rows' range along each."""
 
     directions: Matrix
@@ -84,7 +84,7 @@ class TiesDocument(Part):
     high: Vector
 
 
-class MemoryDocument(Part):
+class MemoryDocument(StrictDocument):
     """Describes how stretches of autocorrelated training rows varied. Matrices have a row for each of the `lengths`.
 
     `levels` are the means of the whitened features, then of their absolute values, and `variances` those of their
@@ -102,7 +102,7 @@ class MemoryDocument(Part):
     runs: list[list[Annotated[Modest, Field(ge=1)]]]
 
 
-class SampleSizeDocument(Part):
+class SampleSizeDocument(StrictDocument):
     """Says how much data stands behind the estimates, for updates and drift tests."""
 
     weight: Size
@@ -111,7 +111,7 @@ class SampleSizeDocument(Part):
     baseline: BaselineDocument | None = None
 
 
-class McdDocument(Part):
+class McdDocument(StrictDocument):
     """Describes the tightest subset of the rows that the MCD found, before reweighting."""
 
     search: SearchName = "fast"
@@ -122,7 +122,7 @@ class McdDocument(Part):
     ties: TiesDocument | None = None
 
 
-class StudentDocument(Part):
+class StudentDocument(StrictDocument):
     """Describes the fit of a multivariate t.
 
     The covariance is the t's scatter matrix times `widening`. `tied` are the positions of mostly tied features.
@@ -132,7 +132,7 @@ class StudentDocument(Part):
     tied: list[Annotated[int, Field(ge=0)]] = []
 
 
-class PcaDocument(Part):
+class PcaDocument(StrictDocument):
     """Describes the principal components.
 
     Rows are measured in units of `scale`. The centres and spreads are those of T²'s cube root and Q's logarithm.
@@ -149,7 +149,7 @@ class PcaDocument(Part):
     q_spread: Annotated[float, Field(ge=1e-3, le=1000)]
 
 
-class TransformDocument(Part):
+class TransformDocument(StrictDocument):
     """Transforms a feature by adding `shift` and applying `function`.
 
     Below `linear_below`, the function goes on along its tangent.
@@ -161,7 +161,7 @@ class TransformDocument(Part):
     linear_below: Number
 
 
-class RareValueDocument(Part):
+class RareValueDocument(StrictDocument):
     """Describes a feature that seldom leaves its usual value.
 
     A departure from `usual` of up to `reach` has the p-value `share`.
@@ -173,14 +173,14 @@ class RareValueDocument(Part):
     reach: Annotated[float, Field(gt=0)]
 
 
-class RangesDocument(Part):
+class RangesDocument(StrictDocument):
     """Gives each feature's range. Explanations expect no value outside it. Null is no limit."""
 
     low: list[float | None]
     high: list[float | None]
 
 
-class DiagnosticsDocument(Part):
+class DiagnosticsDocument(StrictDocument):
     """Says how well the fit suits its training rows."""
 
     flagged_share: Share | None = None
@@ -188,14 +188,14 @@ class DiagnosticsDocument(Part):
     normality_p_value: Share | None = None
 
 
-class CyclesDocument(Part):
+class CyclesDocument(StrictDocument):
     """Gives each feature's amplitudes of the cosines and then of the sines, at `frequencies` cycles a week."""
 
     frequencies: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], Field(min_length=1, max_length=100)]
     amplitudes: Matrix
 
 
-class ChartsDocument(Part):
+class ChartsDocument(StrictDocument):
     """Describes the control charts that turn a series' forecast errors into one distance."""
 
     cap: Size
@@ -206,7 +206,7 @@ class ChartsDocument(Part):
     intercepts: Vector
 
 
-class SeriesDocument(Part):
+class SeriesDocument(StrictDocument):
     """Describes how a series' rows are forecast from their past.
 
     `windows` are the moments of each row beside the two before it, in units of `spread` about `centre`.
@@ -225,7 +225,7 @@ class SeriesDocument(Part):
     frozen_at_rest_after: list[Annotated[int, Field(ge=0, le=2**62)]]
 
 
-class TimeDocument(Part):
+class TimeDocument(StrictDocument):
     """Names the column of times, and says how the training rows spelled them."""
 
     column: Annotated[str, Field(min_length=1)]
@@ -236,7 +236,7 @@ class TimeDocument(Part):
     first_year: Annotated[int, Field(ge=1, le=9900)] = 1969
 
 
-class PopulationDocument(Part):
+class PopulationDocument(StrictDocument):
     """Holds the fit of one population: all the rows, or those of one group."""
 
     n_rows: Count | None = None
@@ -274,7 +274,7 @@ class GroupDocument(PopulationDocument):
     cutoff: Cutoff | None = None
 
 
-class ReadingDocument(Part):
+class ReadingDocument(StrictDocument):
     """Says how the training table's cells were read, so that later tables are read alike."""
 
     decimal: Literal["point", "comma"] | None = None
@@ -284,7 +284,7 @@ class ReadingDocument(Part):
     units: dict[str, str] = {}
 
 
-class OriginDocument(Part):
+class OriginDocument(StrictDocument):
     """Says how the model was made: the options of its fit, and the version that it came from."""
 
     action: Action
@@ -293,7 +293,7 @@ class OriginDocument(Part):
     half_life: float | None = None
 
 
-class Heading(Part):
+class Heading(StrictDocument):
     """Holds the fields that name a model and say how it flags rows."""
 
     format: Literal[1, 2] = 2

@@ -11,7 +11,7 @@ from mahal.arrays import Floats, Indices, Mask
 from mahal.densities.density import Cells
 from mahal.explain.stretches import find_stretches, with_peaks_first
 from mahal.tables import arrow_array
-from mahal.text import against, number, told_apart
+from mahal.text import against, format_pairs, number
 
 # When two correlated features disagree, either may be wrong, and both contribute about as much.
 MOST_CAUSES, LEAST_SHARE = 3, 0.5
@@ -141,7 +141,7 @@ class Explanations(Sequence[dict[str, Any]]):
         each, place = np.nonzero(self.cause_positions >= 0)
         cells = each, self.cause_positions[each, place]
         is_joint = self.is_joint[each]
-        texts = told_apart(self.values[cells], np.where(is_joint, self.usual[cells], self.expected[cells]))
+        texts = format_pairs(self.values[cells], np.where(is_joint, self.usual[cells], self.expected[cells]))
         reasons = [""] * len(self)
         for at, feature, joint, value, other in zip(
             each.tolist(), cells[1].tolist(), is_joint.tolist(), *texts, strict=True

@@ -74,7 +74,7 @@ def naming_column(table: Table, candidates: Iterable[str], values: Floats) -> Gr
             continue  # A column that is not used causes no refusal.
         if not 1 < len(groups.labels) <= min(MOST_LABELS, MOST_COVARIANCE_CELLS // values.shape[1] ** 2):
             continue
-        rows_of = {at: np.asarray(rows) for at, rows in groups.own(table).rows.items()}
+        rows_of = {at: np.asarray(rows) for at, rows in groups.assign(table).rows.items()}
         separate = _measure_separation(values, rows_of)
         if separate:
             log_determinant, numbers = separate

@@ -54,7 +54,7 @@ def fit_pooled(table: Table, groups: Groups, sample: Sample, options: FitOptions
             raise TooFewRowsError("Each of its rows has a missing, infinite or fill value. Send complete rows.")
         return np.asarray(own)[is_usable[own]]
 
-    groups, membership, rows_of = groups.fitted(groups.own(table), usable_rows)
+    groups, membership, rows_of = groups.fit_each(groups.assign(table), usable_rows)
     numbers = membership.numbers(len(values))
     order = np.concatenate(rows_of)
     order = order[canonical_order(values[order], numbers[order])]

@@ -23,13 +23,13 @@ def fit_ungrouped(sample: Sample, options: FitOptions) -> FittedPopulations:
 def fit_separate(table: Table, groups: Groups, sample: Sample, options: FitOptions) -> FittedPopulations:
     """Fit a population to each group's part of the whole table's sample. Groups that cannot have one are left out."""
     values, _, times = sample.rows
-    everyone = groups.own(table)
+    everyone = groups.assign(table)
     _require_modest(list(everyone.sizes.values()), len(sample.features), options)
 
     def fit(own: Selection) -> Trained:
         return train(sample._replace(rows=Rows(values[own], own, times), table=values), options)
 
-    groups, membership, results = groups.fitted(everyone, fit)
+    groups, membership, results = groups.fit_each(everyone, fit)
     trainings = [each.training for each in results]
     on_groups = tuple(notes.across_groups(zip(groups.labels, (each.notes for each in trainings), strict=True)))
     n_scored = sum(each.n_scored for each in results)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mahal.densities.abilities import DriftTest, DriftTestable
-from mahal.densities.gaussian.two_samples import least_of
+from mahal.densities.gaussian.two_samples import sidak_p_value
 from mahal.errors import TooFewRowsError
 from mahal.monitoring.batches import split_batch
 from mahal.notes import Note
@@ -68,7 +68,7 @@ def test_drift(model: Parameters, table: Table, alpha: float) -> Drift:
 
 def _report(test: DriftTest, features: Sequence[str], alpha: float, n_tests: int) -> dict[str, Any]:
     """Return one population's test as the result has it, with a p-value that allows for the number of tests."""
-    p_value = least_of(test.p_value, n_tests)
+    p_value = sidak_p_value(test.p_value, n_tests)
     moves = zip(features, test.mean_shift.tolist(), test.spread_ratio.tolist(), test.movement.tolist(), strict=True)
     return {
         "drifted": p_value < alpha,

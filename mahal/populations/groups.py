@@ -110,7 +110,7 @@ class Groups:
         is_mixed = len(set(map(type, self.labels))) > 1
         return arrow_array([*(self.numbers if is_mixed else self.labels), None])
 
-    def own(self, table: Table) -> Membership:
+    def assign(self, table: Table) -> Membership:
         """Put each row in the group that it names."""
         labels = _labels(table, self.columns)
         keys, codes = _distinct(labels)
@@ -120,7 +120,7 @@ class Groups:
         on_strays = tuple(notes.on_stray_rows(n_strays, self.column, unknown))
         return Membership(_rows_by_number(numbers), labels, on_strays, n_strays)
 
-    def fitted(self, everyone: Membership, fit: Callable[[Selection], T]) -> tuple[Self, Membership, list[T]]:
+    def fit_each(self, everyone: Membership, fit: Callable[[Selection], T]) -> tuple[Self, Membership, list[T]]:
         """Fit each group's rows. Return the groups that could be fitted, their rows, and the fits."""
         fits = {}
         failures = {}

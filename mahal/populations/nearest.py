@@ -8,7 +8,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices
 from mahal.covariance.distances import p_values
-from mahal.covariance.nearest import Gaussians, Nearest, OneByOne
+from mahal.covariance.nearest import Nearest, NearestByMeasure, NearestGaussian
 from mahal.cutoffs.distribution import TINY
 from mahal.densities.abilities import Discriminating, HasCovariance
 from mahal.densities.population import Population
@@ -23,13 +23,13 @@ def nearest_finder(groups: Iterable[Population], pool: Pool | None) -> Nearest:
     densities = [each.density for each in populations if isinstance(each.density, HasCovariance)]
     if len(densities) < len(populations):
         # Their distances are of different kinds, so only their p-values can be compared.
-        return OneByOne([partial(_surprise, each) for each in populations])
+        return NearestByMeasure([partial(_surprise, each) for each in populations])
     own_measures = {
         number: population.measure
         for number, (population, density) in enumerate(zip(populations, densities, strict=True))
         if population.steps or not density.is_plain_gaussian
     }
-    return Gaussians([each.gaussian for each in densities], own_measures)
+    return NearestGaussian([each.gaussian for each in densities], own_measures)
 
 
 class _AfterSteps(NamedTuple):

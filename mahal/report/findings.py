@@ -13,7 +13,7 @@ from mahal.densities.population import Population
 from mahal.explain.explanations import Explanations
 from mahal.report.episodes import name_of
 from mahal.report.names import abridged
-from mahal.scores import REASONED_CELLS, Scores
+from mahal.scores import CELLS_PER_REASON_BATCH, Scores
 
 # This many of the farthest rows are always drawn.
 NEVER_THINNED = 200
@@ -33,7 +33,7 @@ class GroupView(NamedTuple):
 
 def explained_in_turn(scores: Scores, rows: Indices) -> Iterator[tuple[int, Explanations, int]]:
     """Yield each row with its batch's explanations and its place in them. Batches bound a wide table's memory."""
-    step = max(REASONED_CELLS // len(scores.features), 1)
+    step = max(CELLS_PER_REASON_BATCH // len(scores.features), 1)
     for start in range(0, len(rows), step):
         explained = scores.explain(rows[start : start + step])
         yield from ((row, explained, at) for at, row in enumerate(explained.rows.tolist()))

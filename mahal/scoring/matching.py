@@ -45,7 +45,7 @@ def match_rows(model: Parameters, table: Table, id_column: str | None = None) ->
     if not model.groups or model.is_series:
         membership = _own_groups(model, table)
     elif model.has_groups(table):
-        membership = model.groups.own(table)
+        membership = model.groups.assign(table)
         if model.groups.is_optional and membership.n_strays:
             membership = model.groups.or_nearest(membership, model.nearest_finder, features.values)
     else:
@@ -80,4 +80,4 @@ def _own_groups(model: Parameters, table: Table) -> Membership:
         return UNGROUPED
     if not model.has_groups(table):
         raise UnusableDataError(f"This model has groups, and the table has no column {quoted(model.group_by)}. Add it.")
-    return model.groups.own(table)
+    return model.groups.assign(table)

@@ -64,7 +64,7 @@ class Stream(Generic[ModelT]):
         **keywords: Unpack[ScoreKeywords],
     ) -> Scores[ModelT]:
         """Score rows that follow those of the earlier batches. It takes the same data and options as `Model.score`."""
-        given = ScoreOptions.either(options, keywords).named_after(data)
+        given = ScoreOptions.either(options, keywords).with_source(data)
         rows = match_for_scoring(self._model, data, given)
         last_row = np.nan_to_num(rows.values[-1:]).ravel().tolist()
         batch = Batch(self._fingerprint(rows), len(rows.values), last_row)

@@ -132,7 +132,7 @@ def test_it_changes_nothing_in_the_process_and_loads_no_service(tmp_path):
     assert not {"fastapi", "httpx", "sqlalchemy", "matplotlib", "sklearn", "pandas"} & set(modules)
 
 
-@pytest.mark.parametrize("module", ["", ".functions", ".model", ".scores", ".detector", ".client"])
+@pytest.mark.parametrize("module", ["", ".functions", ".model", ".scores", ".detector", ".client.client"])
 def test_the_docstrings_examples(module, server):
     failed, attempted = doctest.testmod(import_module(f"mahal{module}"), extraglobs={"url": server.url})
     assert attempted and not failed

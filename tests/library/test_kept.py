@@ -80,7 +80,7 @@ def test_a_result_with_no_rows(form, data):
 
 
 def test_reasons_come_in_blocks_and_are_the_causes_in_words(rng, monkeypatch):
-    monkeypatch.setattr("mahal.scores.REASONED_CELLS", 14)
+    monkeypatch.setattr("mahal.scores.CELLS_PER_REASON_BATCH", 14)
     scores = MODEL.score(rng.normal(size=(60, 2)) * 10.0 ** rng.integers(-3, 12, (60, 1)), rows="flagged")
     explained = scores.explain(scores.outliers)
     assert scores.reasons == ["; ".join(map(str, explained.causes(at))) for at in range(scores.n_outliers)]

@@ -4,16 +4,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mahal.document.schema import Action, GroupLabel, ModelDocument, NoteDocument, Part
+from mahal.document.schema import Action, GroupLabel, ModelDocument, NoteDocument, StrictDocument
 from mahal.options import Cutoff
 
 
-class ProblemPlace(Part):
+class ProblemPlace(StrictDocument):
     row: int | None
     column: str | None
 
 
-class Problem(Part):
+class Problem(StrictDocument):
     """RFC 9457. `type` is stable, and `detail` names the cause and the remedy."""
 
     type: str
@@ -23,13 +23,13 @@ class Problem(Part):
     errors: list[ProblemPlace] | None = None
 
 
-class InferenceError(Part):
+class InferenceError(StrictDocument):
     """The inference protocol's own form of a problem."""
 
     error: str
 
 
-class Cause(Part):
+class Cause(StrictDocument):
     name: str
     value: Annotated[float | None, Field(description="Null if it is infinite.")]
     expected: Annotated[float | None, Field(description="The value that the row's other features suggest.")]
@@ -37,7 +37,7 @@ class Cause(Part):
     contribution: Annotated[float | None, Field(description="The fall in d² if this feature had that value.")]
 
 
-class RowExplanation(Part):
+class RowExplanation(StrictDocument):
     row: int
     reason: str
     causes: Annotated[list[str], Field(description="The features that the reason names, the main one first.")]
@@ -49,7 +49,7 @@ class RowExplanation(Part):
     features: list[Cause]
 
 
-class Episode(Part):
+class Episode(StrictDocument):
     """A stretch of flagged rows. In a stream, its rows count from the stream's first."""
 
     first_row: int
@@ -66,7 +66,7 @@ class Episode(Part):
     group: GroupLabel | None = None
 
 
-class ScoresReply(Part):
+class ScoresReply(StrictDocument):
     """Rows count from 0, in input order. A row that cannot be scored has nulls."""
 
     model: str | None
@@ -103,20 +103,20 @@ class ScoresReply(Part):
     notes: list[NoteDocument]
 
 
-class WhitenedReply(Part):
+class WhitenedReply(StrictDocument):
     columns: list[str]
     data: list[list[float | None]]
     notes: list[NoteDocument]
 
 
-class FeatureMove(Part):
+class FeatureMove(StrictDocument):
     name: str
     mean_shift: Annotated[float | None, Field(description="In the model's standard deviations.")]
     spread_ratio: float | None
     movement: float | None
 
 
-class DriftTests(Part):
+class DriftTests(StrictDocument):
     """The p-value of each part of the test."""
 
     mean: float
@@ -124,7 +124,7 @@ class DriftTests(Part):
     outliers: float
 
 
-class DriftReport(Part):
+class DriftReport(StrictDocument):
     drifted: bool
     p_value: float
     kl_divergence: Annotated[float | None, Field(description="Of the batch from the model, in nats. Null if infinite.")]
@@ -145,12 +145,12 @@ class DriftReply(DriftReport):
     notes: list[NoteDocument]
 
 
-class OriginSummary(Part):
+class OriginSummary(StrictDocument):
     action: Action
     version: Annotated[int | None, Field(description="The one that was refitted, updated or restored.")]
 
 
-class ModelSummary(Part):
+class ModelSummary(StrictDocument):
     origin: OriginSummary | None = None
     name: str
     version: int
@@ -163,22 +163,22 @@ class ModelSummary(Part):
     group_by: str | None
 
 
-class SummaryPage(Part):
+class SummaryPage(StrictDocument):
     items: list[ModelSummary]
     next: str | None
 
 
-class StreamSummary(Part):
+class StreamSummary(StrictDocument):
     name: str
     used_at: Annotated[str, Field(description="The time of its last batch, from which its expiry counts.")]
     bytes: int
 
 
-class StreamPage(Part):
+class StreamPage(StrictDocument):
     items: list[StreamSummary]
     next: str | None
 
 
-class Health(Part):
+class Health(StrictDocument):
     status: str
     database: str | None = None

@@ -13,7 +13,7 @@ from app.api.http.replies import reply
 from app.api.jobs.job import Job, ModelNeededError
 from app.api.openapi.operations import described, table_body
 from app.reading import read
-from mahal.document.schema import NoteDocument, Part
+from mahal.document.schema import NoteDocument, StrictDocument
 from mahal.options import Metric, MetricOptions
 from mahal.pairwise import column_of_strings, pairwise_distances
 from mahal.tables.inputs import Expected
@@ -22,7 +22,7 @@ router = APIRouter(prefix="/api/v1", route_class=CallRoute)
 EXAMPLE_TABLE = {"columns": ["maths", "physics"], "data": [[70, 65], [90, 95], [65, 60], [85, 90], [60, 75]]}
 
 
-class DistancesReply(Part):
+class DistancesReply(StrictDocument):
     metric: Metric
     distances: Annotated[
         list[list[float | None]],

@@ -12,7 +12,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices, Selection, column_squares
 from mahal.covariance.distances import AWKWARD_BATCH_CELLS, measure
-from mahal.covariance.gaps import repair
+from mahal.covariance.gaps import fill_gaps
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.densities.forecast.moving import moving_sums
@@ -173,7 +173,7 @@ class Forecast:
         means = np.where(np.isnan(means) & is_far, 0, means)
         for slots in np.array_split(gappy, len(gappy) * p // AWKWARD_BATCH_CELLS + 1):
             rows = _windows(now, earlier, means, self.wandering, slots)
-            centred = repair(self.window, rows).centred
+            centred = fill_gaps(self.window, rows).centred
             errors.whitened[:, slots] = self.weights @ centred
             # Filling the earlier rows' gaps to suit this row moves a part of its distance into them.
             moved = column_squares(self._earlier.axes @ centred[p:])

@@ -4,7 +4,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Mask
 from mahal.covariance.distances import measure
-from mahal.covariance.em import maximised
+from mahal.covariance.em import fit_em
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
 from mahal.cutoffs import exact
@@ -28,7 +28,7 @@ class Classical(Estimate):
 
     @classmethod
     def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
-        gaussian = maximised(source.fitted_rows, source.pilot.gaussian)
+        gaussian = fit_em(source.fitted_rows, source.pilot.gaussian)
         return cls.of_likelihood(gaussian, source, source.is_fitted)
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Mask
 from mahal.covariance import contributions, whitening
-from mahal.covariance.discriminants import UnderGaussian
+from mahal.covariance.discriminants import GaussianDiscriminants
 from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.nearest import Nearest
@@ -25,7 +25,7 @@ from mahal.densities.abilities import (
 )
 from mahal.densities.density import Cells, Rows, stated_nulls
 from mahal.densities.gaussian import drift, update
-from mahal.densities.gaussian.memory import Memory
+from mahal.densities.gaussian.memory import StretchVariation
 from mahal.densities.gaussian.methods import METHODS
 from mahal.densities.gaussian.rare import RareValues
 from mahal.densities.gaussian.state import GaussianState, SampleSize, nulls_with
@@ -135,7 +135,7 @@ class GaussianDensity(GaussianState, Updatable, DriftTestable, Whitenable, HasCo
         return placed
 
     def discriminants(self, means: Floats) -> Nearest:
-        return UnderGaussian(means, self.metric)
+        return GaussianDiscriminants(means, self.metric)
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
         if self.rare:
@@ -176,7 +176,7 @@ class GaussianDensity(GaussianState, Updatable, DriftTestable, Whitenable, HasCo
             estimate=estimate,
             rare=RareValues.from_document(document.rare_values, features) if document.rare_values else None,
             sample_size=sample_size,
-            memory=Memory.from_document(document.memory, p) if document.memory else None,
+            memory=StretchVariation.from_document(document.memory, p) if document.memory else None,
         )
 
     def require_consistent(self) -> None:

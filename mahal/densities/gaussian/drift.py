@@ -17,8 +17,8 @@ from mahal.densities.gaussian.two_samples import (
     Sample,
     covariance_p_value,
     excess_p_value,
-    least_of,
     mean_p_value,
+    sidak_p_value,
 )
 
 # Known parameters behave like a sample that dwarfs any batch.
@@ -54,7 +54,7 @@ def test(density: GaussianState, table: Floats) -> DriftTest | None:
         some = np.flatnonzero(is_near)[evenly_spaced(round(batch.n), max(TAIL_CELLS // rows.shape[1], 200))]
         mean_p = mean_p_value(samples)
         covariance_p = covariance_p_value(samples, rows[some])
-    moments_p = least_of(min(mean_p, covariance_p), 2 if memory or batch.n > 1 else 1)
+    moments_p = sidak_p_value(min(mean_p, covariance_p), 2 if memory or batch.n > 1 else 1)
     parts = {"mean": mean_p, "covariance": covariance_p, "outliers": outliers_p}
 
     if memory or batch.n < 2 or outliers_p <= 0.01:  # The outliers may be what moved, so they are described too.
@@ -88,7 +88,7 @@ def _with_rare_values(whole: DriftTest, rare: RareValues, table: Floats, n_befor
     n, shares = len(table), rare.shares
     counts = rare.departs(table).sum(axis=0)
     p_values = [excess_p_value(k, n, share, n_before, run) for k, share in zip(counts, shares, strict=True)]
-    rare_p = least_of(min(p_values), len(p_values))
+    rare_p = sidak_p_value(min(p_values), len(p_values))
     rates = counts / n
     shift, spread, movement = whole.mean_shift.copy(), whole.spread_ratio.copy(), whole.movement.copy()
     spread[rare.columns] = np.sqrt(rates * (1 - rates) / (shares * (1 - shares)))

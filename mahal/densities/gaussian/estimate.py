@@ -96,7 +96,7 @@ class Estimate:
         """Return the null distributions after a fit of n rows, if n alone settles them."""
         return None
 
-    def taken(self, batch: Batch) -> tuple[int, Moments]:
+    def update_moments(self, batch: Batch) -> tuple[int, Moments]:
         """Return how many rows an update takes, and the moments that stand for them."""
         return len(batch.rows), Moments.of(batch.rows, None, batch.weights)
 

@@ -17,7 +17,7 @@ GAP_DEVIATIONS = 6
 SCATTERED_RATIO, ORDINARY_DEVIATIONS = 3, 4
 
 
-def before_gap(gaussian: Gaussian, rows: Floats, tied: tuple[int, ...]) -> Mask:
+def rows_before_gap(gaussian: Gaussian, rows: Floats, tied: tuple[int, ...]) -> Mask:
     """Mark which of the (n, p) rows lie on the near side of the first wide gap in their distances.
 
     Tied columns have no say, as each of their levels would make a gap. Nor has a plane that many rows leave.

@@ -23,7 +23,7 @@ from mahal.densities.gaussian.choice import choose, first_estimator
 from mahal.densities.gaussian.classical import Classical
 from mahal.densities.gaussian.density import GaussianDensity
 from mahal.densities.gaussian.estimate import Estimate, Fit
-from mahal.densities.gaussian.memory import Memory, measured_rows
+from mahal.densities.gaussian.memory import StretchVariation, measured_rows
 from mahal.densities.gaussian.methods import METHODS
 from mahal.densities.gaussian.rare import RareValues, loosened_for_departures
 from mahal.densities.gaussian.state import SampleSize, nulls_with
@@ -146,14 +146,14 @@ def _ranges(given: RowSource, training: Training, keeps_ends: bool) -> Ranges:
     return Ranges.of(given.table[some], is_ordinary[some]).signs
 
 
-def _memory(given: RowSource, step: Callable[[Floats], Floats], density: GaussianDensity) -> Memory:
+def _memory(given: RowSource, step: Callable[[Floats], Floats], density: GaussianDensity) -> StretchVariation:
     """Measure how far stretches of these autocorrelated rows stray by chance."""
     some, longest = measured_rows(given.n_fitted, len(given.features))
     table = step(given.table[np.flatnonzero(given.is_fitted)[some]])
     rows = density.completed(table)
     reach = density.gaussian.squared_distances(rows) / density.baseline_limit
     departs = density.rare.departs(table) if density.rare else np.zeros((len(rows), 0), bool)
-    return Memory.of(rows, density.reference, reach, departs, longest)
+    return StretchVariation.of(rows, density.reference, reach, departs, longest)
 
 
 def _rare_values(source: RowSource) -> RareValues | None:

@@ -35,7 +35,7 @@ FEWEST_DEGREES = FOLDS - 1
 
 
 @dataclass(frozen=True)
-class Memory:
+class StretchVariation:
     """Describes how stretches of k different `lengths` varied among `n_rows` autocorrelated training rows.
 
     `levels`, (2p,), are the means of the p whitened channels, then of their absolute values. `variances`, (k, 2p), are

@@ -14,7 +14,7 @@ from mahal.cutoffs import exact
 from mahal.cutoffs.distribution import GROSS, NullDistribution
 from mahal.densities.density import Density
 from mahal.densities.gaussian.estimate import Estimate
-from mahal.densities.gaussian.memory import Memory
+from mahal.densities.gaussian.memory import StretchVariation
 from mahal.densities.gaussian.rare import RareValues
 from mahal.document.schema import SampleSizeDocument, as_array
 from mahal.errors import InvalidModelError
@@ -55,7 +55,7 @@ class GaussianState(Density):
     estimate: Estimate
     rare: RareValues | None = None
     sample_size: SampleSize | None = None
-    memory: Memory | None = None
+    memory: StretchVariation | None = None
 
     @property
     def gaussian(self) -> Gaussian:

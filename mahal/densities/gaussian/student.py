@@ -13,14 +13,14 @@ from scipy import special
 
 from mahal.arrays import Floats, Indices, Mask, representatives, smallest
 from mahal.covariance.distances import measure
-from mahal.covariance.em import maximised, variances_of
+from mahal.covariance.em import fit_em, variances_of
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.source import RowSource
 from mahal.cutoffs import exact
 from mahal.cutoffs.distribution import GROSS, Calibration
 from mahal.densities.gaussian.estimate import Batch, Estimate, Fit
-from mahal.densities.gaussian.far_clusters import GAP_RATIO, before_gap, first_past_gap
+from mahal.densities.gaussian.far_clusters import GAP_RATIO, first_past_gap, rows_before_gap
 from mahal.densities.gaussian.mcd.estimate import Mcd
 from mahal.document.schema import PopulationDocument
 from mahal.notes import Note
@@ -111,7 +111,7 @@ class Student(Estimate):
         leverages = np.minimum(weights * scatter_squares / fit.sample_size, 0.9)
         return np.asarray(squares / (1 - leverages) ** 1.5)
 
-    def taken(self, batch: Batch) -> tuple[int, Moments]:
+    def update_moments(self, batch: Batch) -> tuple[int, Moments]:
         """Return the count and the moments of an update's rows, without the gross outliers.
 
         The t's weights apply to the mean and scatter. In the sample size, each row still counts as one.
@@ -143,7 +143,7 @@ def rough_squares(rows: Floats, pilot_squares: Floats) -> tuple[Floats, Mask]:
     """Return the (n,) squared distances of (n, p) complete rows in a quick fit, and which lie in no far cluster."""
     tied = _tied_columns(rows)
     core = _fit_core(rows, pilot_squares, tied)
-    is_near = before_gap(core, rows, tied)
+    is_near = rows_before_gap(core, rows, tied)
     return _fit_t(rows[is_near], tied, steps=2).squared_distances(rows), is_near
 
 
@@ -195,12 +195,12 @@ def _fit_without_far_cluster(
     def solve(rows: Floats) -> Gaussian:
         return _fit_t_with_gaps(rows, core, tied) if has_gaps else _fit_t(rows, tied)
 
-    is_near = before_gap(core, rows, tied)
+    is_near = rows_before_gap(core, rows, tied)
     scatter = solve(rows[is_near])
     if is_near.all():
         return scatter, is_near
     # The core may have made a gap that the full fit does not confirm.
-    confirmed = is_near | before_gap(scatter, rows, tied)
+    confirmed = is_near | rows_before_gap(scatter, rows, tied)
     if not np.array_equal(confirmed, is_near):
         scatter = solve(rows[confirmed])
     return scatter, confirmed
@@ -237,7 +237,7 @@ def _fit_t_with_gaps(rows: Floats, start: Gaussian, tied: tuple[int, ...]) -> Ga
     def adjust(step: Gaussian) -> Gaussian:
         return Gaussian(step.mean, _with_variance_floor(step.covariance, tied, variances))
 
-    return maximised(rows, start, _weights, adjust)
+    return fit_em(rows, start, _weights, adjust)
 
 
 def _reweight_all_rows(source: RowSource, scatter: Gaussian, limit: float, tied: tuple[int, ...]) -> Gaussian:

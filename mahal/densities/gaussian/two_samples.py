@@ -130,7 +130,7 @@ def excess_p_value(count: int, n: int, reference_share: float, reference_n: floa
     return float(special.betainc(batch_runs, reference_runs + 1, n / (n + reference_n)))
 
 
-def least_of(p_value: float, n_tests: int) -> float:
+def sidak_p_value(p_value: float, n_tests: int) -> float:
     """Correct the smallest of `n_tests` independent p-values for their number (Šidák 1967)."""
     return float(-special.expm1(n_tests * special.log1p(-p_value)))
 

@@ -34,7 +34,7 @@ def fold_in(density: GaussianState, given: Floats, alpha: float, half_life: floa
     # A shrunk estimate that gets here stood in for the MCD while the rows were few.
     estimate = Mcd(gaussian) if density.estimate.update_refusal else density.estimate
     batch = Batch(rows, weights, density.robust_null, alpha)
-    n_taken, moments = estimate.taken(batch)
+    n_taken, moments = estimate.update_moments(batch)
     n_complete = len(rows) if rows is table else int(complete_rows(table).sum())
     unchanged = Update(density, len(table), n_complete, len(rows), n_taken)
     if not moments.weight:

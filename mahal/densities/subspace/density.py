@@ -14,7 +14,7 @@ from mahal.cutoffs.distribution import NullDistribution
 from mahal.densities.abilities import Discriminating, DriftTestable, HasComponents, HasCovariance, Updatable, Whitenable
 from mahal.densities.density import Cells, Density, stated_nulls
 from mahal.densities.subspace.contributions import contributions_and_expected
-from mahal.densities.subspace.discriminants import UnderSubspace
+from mahal.densities.subspace.discriminants import SubspaceDiscriminants
 from mahal.densities.subspace.subspace import Subspace, T2AndQ, T2QScale
 from mahal.document.schema import PopulationDocument
 from mahal.errors import InvalidModelError, InvalidOptionError
@@ -109,7 +109,7 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
         return subspace.fitted(subspace.project(rows).scores), subspace.scale * self._noise_variance**0.5
 
     def discriminants(self, means: Floats) -> Nearest:
-        return UnderSubspace(means, self.subspace)
+        return SubspaceDiscriminants(means, self.subspace)
 
     def to_document(self, features: Sequence[str], threshold_squared: float) -> dict[str, Any]:
         subspace = self.subspace

@@ -7,7 +7,7 @@ from mahal.covariance.discriminants import Discriminants
 from mahal.densities.subspace.subspace import Subspace
 
 
-class UnderSubspace(Discriminants):
+class SubspaceDiscriminants(Discriminants):
     """The covariance is that of the components plus unit noise, which the Woodbury identity inverts."""
 
     def __init__(self, means: Floats, subspace: Subspace) -> None:

@@ -169,7 +169,7 @@ def _on_width(k: int) -> Note:
     return Note(
         "wide_table",
         f"The table is too wide for a full covariance, so each row is judged within its main components, here {k}, "
-        "and by what it leaves off them (method=pca).",
+        "and by what it leaves off them (pca).",
     )
 
 

@@ -4,7 +4,7 @@ from pytest import approx
 from mahal.covariance.distances import measure
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
-from mahal.covariance.nearest import Gaussians
+from mahal.covariance.nearest import NearestGaussian
 
 
 def test_one_row_finds_the_group_that_a_batch_does(rng):
@@ -14,7 +14,7 @@ def test_one_row_finds_the_group_that_a_batch_does(rng):
             rows[:, 3] = rows[:, :3].sum(axis=1)
         return Gaussian.of(Moments.of(rows))
 
-    gaussians, rows = Gaussians([group(number) for number in range(40)]), rng.normal(size=(200, 4))
+    gaussians, rows = NearestGaussian([group(number) for number in range(40)]), rng.normal(size=(200, 4))
     rows[::2, 3] = rows[::2, :3].sum(axis=1)
     rows[rng.random(rows.shape) < 0.3] = np.nan
     assert [gaussians.nearest(row[None])[0] for row in rows] == gaussians.nearest(rows).tolist()

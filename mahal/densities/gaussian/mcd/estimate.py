@@ -10,7 +10,7 @@ import numpy as np
 
 from mahal.arrays import Floats, column_squares, project
 from mahal.covariance.distances import measure, p_values
-from mahal.covariance.em import maximised
+from mahal.covariance.em import fit_em
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.source import RowSource
@@ -96,7 +96,7 @@ class Mcd(Estimate):
                 break
             used = is_near
             widening = consistency_factor(max(gaussian.rank, 1), 1 - TRIMMED_TAIL)
-            fit = Classical.of_likelihood(maximised(source.table[used], gaussian), source, used, widening)
+            fit = Classical.of_likelihood(fit_em(source.table[used], gaussian), source, used, widening)
         return fit._replace(estimate=cls(fit.estimate.gaussian), notes=pilot.notes)
 
     def calibration(self, n: float) -> Calibration:
@@ -108,7 +108,7 @@ class Mcd(Estimate):
         support_size = max(share * n, half_size(round(n), rank))
         return simulated.calibration(n, rank, self.raw.search, share, support_size)
 
-    def taken(self, batch: Batch) -> tuple[int, Moments]:
+    def update_moments(self, batch: Batch) -> tuple[int, Moments]:
         """Return the count of an update's unflagged rows, and their moments as if their tail had not been cut.
 
         As in the fit, a tied value that the training rows had is no reason to leave a row out. Otherwise a flag's rarer

@@ -115,7 +115,8 @@ class RareValues:
     @classmethod
     def from_document(cls, stated: Sequence[RareValueDocument], features: Sequence[str]) -> Self:
         positions = {name: at for at, name in enumerate(features)}
-        if unknown := [each.feature for each in stated if each.feature not in positions]:
+        unknown = [each.feature for each in stated if each.feature not in positions]
+        if unknown:
             raise InvalidModelError(f"rare_values names {quoted(unknown[0])}, which is no feature. Correct it.")
         numbers = np.array([[each.usual, each.share, each.reach] for each in stated]).T
         return cls(np.array([positions[each.feature] for each in stated]), *numbers)
@@ -170,7 +171,7 @@ def _misses(gaussian: Gaussian, rows: Floats) -> Floats:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _departures(cells: Floats, usual: Floats) -> Floats:
-    """Return how far each cell lies from the usual value, with 0 for a gap or for the usual value in single precision."""
+    """Return how far each cell lies from the usual value, with 0 for a gap or for mere rounding."""
     sizes = np.abs(cells - usual)
     return np.where(sizes > rounding_of_constants(usual) * (usual != 0), sizes, 0)
 

@@ -12,6 +12,8 @@ Names = Sequence[str] | str
 
 
 class TableKeywords(TypedDict, total=False):
+    """Lists the keywords that say how to read a table."""
+
     columns: Names
     header: bool | None
     delimiter: str | None
@@ -23,11 +25,15 @@ class TableKeywords(TypedDict, total=False):
 
 
 class CutoffKeywords(TableKeywords, total=False):
+    """Adds the keywords that set how far out a row must lie to be flagged."""
+
     alpha: float | None
     cutoff: Cutoff | None
 
 
 class FitKeywords(CutoffKeywords, total=False):
+    """Lists the keywords of `mahal.fit`."""
+
     method: Literal["auto", Method] | None
     transform: Literal["auto", "none", "log"] | None
     incomplete: Literal["use", "drop"] | None
@@ -44,6 +50,8 @@ class FitKeywords(CutoffKeywords, total=False):
 
 
 class ScoreKeywords(CutoffKeywords, total=False):
+    """Lists the keywords of `Model.score`."""
+
     explain: bool
     top: int | None
     id: str | None
@@ -56,18 +64,26 @@ class ScoreKeywords(CutoffKeywords, total=False):
 
 
 class DetectKeywords(FitKeywords, ScoreKeywords, total=False):
-    lof: int | None
+    """Lists the keywords of `mahal.detect`, which both fits and scores."""
+
+    lof: int | None  # The number of neighbours for the local outlier factor.
 
 
 class UpdateKeywords(TableKeywords, total=False):
+    """Lists the keywords of `Model.update`."""
+
     half_life: float | None
 
 
 class DriftKeywords(TableKeywords, total=False):
+    """Lists the keywords of `Model.drift`."""
+
     alpha: float | None
 
 
 class MetricKeywords(TableKeywords, total=False):
+    """Lists the keywords of `mahal.distances`."""
+
     metric: Metric
     to: Any
     to_rows: Sequence[int]

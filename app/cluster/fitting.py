@@ -18,7 +18,7 @@ from mahal.limits import require_modest_size
 from mahal.options import FitOptions
 from mahal.tables import Table
 
-_FOLDER_KEY = Reason("index_column", "comes from the names of folders", usable=True)
+_FROM_FOLDER_NAMES = Reason("index_column", "comes from the names of folders", usable=True)
 
 
 def fit(dataset: Dataset, options: FitOptions, workers: Workers, sample_rows: int) -> Model:
@@ -29,9 +29,9 @@ def fit(dataset: Dataset, options: FitOptions, workers: Workers, sample_rows: in
     listed = dataset.named(options.features)
     excluded = dataset.named(options.exclude)
     # Columns that come from the names of folders are features only on request.
-    keys = [] if listed else sorted(dataset.keys.intersection(dataset.types).difference(excluded))
-    options = options.model_copy(update={"exclude": (*options.exclude, *keys)})
-    candidates = set(listed) or dataset.types.keys() - {*excluded, *keys}
+    folder_columns = [] if listed else sorted(dataset.keys.intersection(dataset.types).difference(excluded))
+    options = options.model_copy(update={"exclude": (*options.exclude, *folder_columns)})
+    candidates = set(listed) or dataset.types.keys() - {*excluded, *folder_columns}
     size = sample_size(len(candidates), sample_rows)
 
     share = size / max(dataset.n_rows, 1)
@@ -46,7 +46,7 @@ def fit(dataset: Dataset, options: FitOptions, workers: Workers, sample_rows: in
         model = mahal.fit(sample, options)
     else:
         model = _fit_all(dataset, chosen, ReadSettings.of(sample, chosen), surveys, options, workers, sample_rows)
-    return replace(model, notes=(_FOLDER_KEY.note(keys), *model.notes)) if keys else model
+    return replace(model, notes=(_FROM_FOLDER_NAMES.note(folder_columns), *model.notes)) if folder_columns else model
 
 
 def _schema(dataset: Dataset, candidates: set[str]) -> pa.Schema:
@@ -67,11 +67,15 @@ def _fit_all(
     workers: Workers,
     sample_rows: int,
 ) -> Model:
-    """Fit a model whose moments are summed over all partitions. Everything else is estimated from the sample."""
+    """Fit a model whose moments are summed over all partitions. Everything else is estimated from the sample.
+
+    Moments are the rows' count, mean and covariance, which can be combined across partitions without moving the rows.
+    `surveys` holds what the first pass over each partition found.
+    """
     require_modest_size(len(chosen.names), 1)
     passes = Passes(workers, dataset.partitions, dataset.schema(chosen.names), read_settings)
     chosen = read_settings.without_codes(chosen)
-    # The first pass took missing codes for numbers, so its moments are of no use if there are any.
+    # The first pass took codes for missing values, such as -999, for numbers. If there are any, its moments are wrong.
     has_codes = read_settings.codes or read_settings.missing
     complete = passes.complete([None if has_codes else each.complete.get(chosen.names) for each in surveys])
     n_complete = int(sum(each.weight for each in complete))
@@ -82,7 +86,7 @@ def _fit_all(
         sample = passes.sample(sample_size(len(chosen.names), sample_rows) / n_complete)
     source = RowSource.of(sample, chosen.names, options.uses_gaps)
     moments = passes.usable(complete, source.bounds)
-    # Of the rows that are not complete, about the same share has cells to use as in the sample.
+    # Partial rows have gaps but some cells to use. No pass counts them, so estimate their share from the sample.
     partial_share = source.n_partial / max(source.n_rows - source.n_complete, 1)
     source = replace(
         source,

@@ -17,14 +17,15 @@ _NO_ROWS = np.empty(0, np.intp)
 
 
 class RowDistances(NamedTuple):
-    """The squared distances of n rows.
+    """Holds the squared distances of n rows.
 
     Attributes
     ----------
     squares : shape (n,)
         NaN for a row with no cells.
     partial, directions : shape (k,)
-        The rising positions of the rows whose gaps cost them some directions, and how many each has left.
+        The positions, in ascending order, of the rows whose gaps (missing cells) cost them some independent
+        directions, and how many directions each has left.
     n_gappy : int
         How many rows have a missing cell.
     columns
@@ -39,10 +40,11 @@ class RowDistances(NamedTuple):
 
     @property
     def breaks_relation(self) -> Mask:
+        """Mark, in an (n,) mask, the rows so far out that they count as breaking an exact relation among columns."""
         return self.squares >= Relations.NEAREST_BREAK**2
 
     def all_directions(self, rank: int) -> Indices:
-        """Return for each row the number of directions that it was measured in."""
+        """Return the (n,) numbers of directions that the rows were measured in. A complete row has `rank`."""
         directions = np.full(len(self.squares), rank)
         directions[self.partial] = np.maximum(self.directions, 1)
         return directions
@@ -72,12 +74,16 @@ class RowDistances(NamedTuple):
 
 @np.errstate(over="ignore", invalid="ignore")
 def measure(gaussian: Gaussian, rows: Floats, step: Callable[[Floats], Floats] | None = None) -> RowDistances:
-    """Measure (n, p) rows from a Gaussian. They take the `step` first, a block at a time, to spare a copy of all."""
+    """Return the squared distances of (n, p) rows from a Gaussian.
+
+    The function `step`, if given, transforms the rows first. It gets a block at a time, to avoid copying them all.
+    """
     if step and len(rows) > FEWEST_BLOCK_ROWS:
         with small_buffers():
             squares = np.concatenate([gaussian.squared_distances(step(rows[block])) for block in blocks(rows)])
     else:
         squares = gaussian.squared_distances(step(rows) if step else rows)
+    # A missing cell makes the sum NaN and a huge one makes it huge, so one comparison clears all ordinary rows.
     if np.add.reduce(squares) < FARTHEST_CELL**2:
         return RowDistances(squares)
     awkward = np.flatnonzero(~(squares < FARTHEST_CELL**2))
@@ -94,7 +100,11 @@ def measure(gaussian: Gaussian, rows: Floats, step: Callable[[Floats], Floats] |
 
 
 def p_values(distances: RowDistances, rank: int, null: NullDistribution) -> Floats:
-    """Return each row's p-value. Complete rows follow `null`, and rows with gaps its matching marginal."""
+    """Return the (n,) p-values, which are the chances that an ordinary row lies at least as far out.
+
+    `null` is the distribution of an ordinary row's squared distance in `rank` directions. A row with gaps is compared
+    with its marginal, which is the same distribution for the fewer directions that the row has left.
+    """
     squares, partial, directions = distances[:3]
     values = null.p_values(squares)
     if len(partial):

@@ -19,16 +19,19 @@ from mahal.tables import Kept, Times
 
 
 def judge(model: Parameters, rows: Matched, options: ScoreOptions) -> dict[int, Judgement]:
-    """Judge each row by itself, as a new row of its population."""
+    """Measure each row's distance and p-value by itself, as a new row of its population.
+
+    A population is one group of the model, or the whole model if it has no groups. Its number is the result's key.
+    """
     alpha = options.alpha or model.alpha
 
-    def of_population(number: int, values: Floats) -> Judgement:
+    def judge_population(number: int, values: Floats) -> Judgement:
         population = model.populations[number]
         null = population.null(alpha, options.cutoff)
         distances = population.measure(values)
         return Judgement(distances, p_values(distances, population.density.rank, null), null)
 
-    return rows.membership.map(of_population, rows.values)
+    return rows.membership.map(judge_population, rows.values)
 
 
 def assemble(
@@ -45,29 +48,31 @@ def assemble(
 ) -> Scores[ParametersT]:
     """Put the populations' judgements in the table's order, beside any further `columns` and `sections`.
 
-    `is_training` says that the model was fitted on these very rows.
+    `is_training` says that the model was fitted on these very rows, and `is_repeat` that a stream has scored this very
+    batch before. Each of the `columns` has shape (n,), for the n rows.
     """
     table, values, membership, ids, notes = rows
     alpha = options.alpha or model.alpha
     shape = (len(values),)
     squares = membership.join({number: each.distances.squares for number, each in judgements.items()}, shape)
-    chances = membership.join({number: each.p_values for number, each in judgements.items()}, shape)
+    row_p_values = membership.join({number: each.p_values for number, each in judgements.items()}, shape)
     threshold_squared = None if model.groups else judgements[0].null.threshold_squared(alpha)
 
-    notes += _on_gaps(model, values, judgements, notes)
+    notes += _notes_on_gaps(model, values, judgements, notes)
     kept = Kept.of_scored(table, options.keep, model.features) if options.keep else None
     if kept:
         notes += kept.notes
         table = model.read_settings.applied_to(table)
-    # A fit has told of its own rows, and the flags of a series come in runs, which chance does not bound.
+    # Compare the share of flagged rows with alpha, the share expected by chance. A fit has already reported on its
+    # training rows, and a series is flagged in runs, so its share may stray far from alpha by chance.
     if not (is_training or model.is_series):
-        notes += tuple(all_notes.on_flagged_share(int(np.count_nonzero(chances < alpha)), len(values), alpha))
+        notes += tuple(all_notes.on_flagged_share(int(np.count_nonzero(row_p_values < alpha)), len(values), alpha))
     if model.column_names:
         columns = {**_density_columns(model, rows, judgements), **(columns or {})}
         sections = {**_density_thresholds(model, threshold_squared), **(sections or {})}
     return Scores(
         squares,
-        chances,
+        row_p_values,
         alpha,
         options.cutoff or model.cutoff,
         threshold_squared,
@@ -92,17 +97,17 @@ def assemble(
     )
 
 
-def _on_gaps(
-    model: Parameters, values: Floats, judgements: Mapping[int, Judgement], told: tuple[Note, ...]
+def _notes_on_gaps(
+    model: Parameters, values: Floats, judgements: Mapping[int, Judgement], earlier_notes: tuple[Note, ...]
 ) -> tuple[Note, ...]:
-    """Say how many rows had gaps, unless the fit or the matching has."""
+    """Return notes on the missing cells in the (n, p) values, unless the `earlier_notes` already report them."""
     gappy = [each.distances for each in judgements.values() if each.distances.n_gappy]
     if not gappy:
         return ()
     n_empty = sum(int(np.isnan(each.squares).sum()) for each in gappy)
     n_partial = sum(each.n_gappy for each in gappy) - n_empty
     columns = all_notes.columns_with_gaps(model.features, np.isnan(values).sum(axis=0).tolist())
-    return all_notes.unless_told(all_notes.on_gaps(n_partial, n_empty, columns), told)
+    return all_notes.unless_told(all_notes.on_gaps(n_partial, n_empty, columns), earlier_notes)
 
 
 def _density_columns(model: Parameters, rows: Matched, judgements: Mapping[int, Judgement]) -> dict[str, Floats]:

@@ -38,7 +38,9 @@ def _pattern(mark: str, group: str) -> str:
 
 
 PATTERNS: dict[DecimalMark, str] = {"point": _pattern(r"\.", ","), "comma": _pattern(",", r"\.")}
-_FITS = {mark: re.compile(f"{p}|[-+]?(?i:inf|infinity)", re.ASCII).fullmatch for mark, p in PATTERNS.items()}
+_IS_NUMBER_BY_MARK = {
+    mark: re.compile(f"{p}|[-+]?(?i:inf|infinity)", re.ASCII).fullmatch for mark, p in PATTERNS.items()
+}
 _TO_PLAIN = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "∞": "inf"})
 
@@ -53,13 +55,14 @@ def tidied(text: str) -> str:
 
 
 def is_missing(text: str) -> bool:
+    """Tell whether tidied text stands for no value, as n/a and spreadsheet errors such as #DIV/0! do."""
     lower = text.lower()
     return lower in MISSING or _SPREADSHEET_ERROR.fullmatch(lower) is not None
 
 
 def number(text: str, mark: DecimalMark) -> float | None:
     """Return the number that tidied text spells with this decimal mark, or None if it spells none."""
-    if _FITS[mark](text):
+    if _IS_NUMBER_BY_MARK[mark](text):
         return float(text.translate(_TO_PLAIN[mark]))
     negative = _NEGATIVE.fullmatch(text)
     if negative:
@@ -112,7 +115,11 @@ def kind(cell: object) -> Literal["missing", "number", "text"]:
 
 
 def decimal_mark(cells: Iterable[object]) -> DecimalMark | None:
-    """Return the mark of most cells that can be read in only one way, such as 1,5 but not 1,234, or else None."""
+    """Return the decimal mark that the cells vote for, or None if no cell can tell.
+
+    A cell votes only if it can be read in one way, as 1,5 can but 1,234 cannot. The first mark with five votes wins,
+    which spares reading the rest. Failing that, the mark with the most votes wins.
+    """
     votes: Counter[DecimalMark] = Counter()
     for cell in cells:
         if not (isinstance(cell, str) and ("." in cell or "," in cell)):
@@ -128,8 +135,8 @@ def decimal_mark(cells: Iterable[object]) -> DecimalMark | None:
 def mixes_points(cells: Iterable[object]) -> tuple[set[str], set[str]]:
     """Return a column's numbers such as 1.170, and those such as 994. Both are empty unless it has both kinds."""
     texts = {split_unit(tidied(cell))[0] for cell in {cell for cell in cells if isinstance(cell, str)}}
-    pointed, bare = set(filter(_HAS_THREE_DECIMALS, texts)), set(filter(_IS_SHORT_INTEGER, texts))
-    return (pointed, bare) if pointed and bare else (set(), set())
+    with_point, integers = set(filter(_HAS_THREE_DECIMALS, texts)), set(filter(_IS_SHORT_INTEGER, texts))
+    return (with_point, integers) if with_point and integers else (set(), set())
 
 
 def groups_by_points(cells: Iterable[object]) -> bool:
@@ -137,5 +144,5 @@ def groups_by_points(cells: Iterable[object]) -> bool:
 
     No writer of decimals gives both 994 and 1.170: it would either pad the one or trim the other.
     """
-    pointed, bare = mixes_points(cells)
-    return len(bare) > 1 and any(text.endswith("0") for text in pointed)
+    with_point, integers = mixes_points(cells)
+    return len(integers) > 1 and any(text.endswith("0") for text in with_point)

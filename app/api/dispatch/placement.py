@@ -28,6 +28,7 @@ THREAD_BYTES = 32 * 2**20
 THREAD_WORK = 2.1e9
 
 _JSON_STARTS = b"[", b"{"
+# Each message of an Arrow stream begins with this continuation marker.
 _ARROW_START = b"\xff\xff\xff\xff"
 _FAST_FORMATS = "json", "csv", "arrow"
 # A series model measures each row together with the two before it.
@@ -36,9 +37,11 @@ _WINDOW_ROWS = 3
 
 def suits_server(job: Job, body: Sequence[bytes]) -> bool:
     """Return whether the request is bare JSON or Arrow of modest size, and asks for a reply that is quick to write."""
-    is_wrapped = b"content-encoding" in job.headers or job.headers.get(b"content-type", b"")[:9].lower() == b"multipart"
+    is_compressed_or_multipart = (
+        b"content-encoding" in job.headers or job.headers.get(b"content-type", b"")[:9].lower() == b"multipart"
+    )
     return (
-        not is_wrapped
+        not is_compressed_or_multipart
         and body[0].startswith((*_JSON_STARTS, _ARROW_START))
         and sum(map(len, body)) <= THREAD_BYTES
         and job.state_size <= LOOP_BYTES
@@ -50,6 +53,7 @@ def place_score(job: Job, body: Sequence[bytes], model: Model) -> Place:
     """Return where to score a request that suits the server. `body` is in the pieces in which it came."""
     size = sum(map(len, body))
     n_features = len(model.features)
+    # In the inference protocol, this header means that binary data follows the JSON, so commas do not count its rows.
     is_json = body[0].startswith(_JSON_STARTS) and HEADER_LENGTH.encode() not in job.headers
     if is_json and size <= LOOP_BYTES:
         n_rows = _most_json_rows(b"".join(body), n_features)
@@ -78,10 +82,10 @@ def _scoring_work(model: Model, n_rows: int) -> float:
         return n_rows * row_work + min(n_rows, n_groups) * (1_000_000 + n_features**3)
     if n_groups == 1:
         return n_rows * _row_work(n_features)
-    search_work = 300_000 + n_groups * (n_features**2 + n_features**3 / 4)
+    group_search_work = 300_000 + n_groups * (n_features**2 + n_features**3 / 4)
     # Each group may take a call of its own. That also keeps off the loop any model of so many groups that they are
     # read from its document only when first used.
-    return n_rows * (_row_work(n_features) + search_work) + n_groups * 150_000
+    return n_rows * (_row_work(n_features) + group_search_work) + n_groups * 150_000
 
 
 def _row_work(n_cells: int) -> float:
@@ -99,12 +103,14 @@ def _most_json_rows(text: bytes, n_features: int) -> int:
 
 @lru_cache(maxsize=256)
 def _asks_for_reasons(query: RawOptions) -> bool:
+    """Return whether the query may need rows explained: it sets `explain`, or a `rows` other than all."""
     options = dict(query)
     return options.get("explain", "false").lower() != "false" or options.get("rows", "all") != "all"
 
 
 @lru_cache(maxsize=256)
 def _has_fast_reply(query: RawOptions, accept: str) -> bool:
+    """Return whether the reply is JSON, CSV or Arrow, with no chart and no columns kept from the request."""
     options = dict(query)
     if "keep" in options or "chart" in options:
         return False

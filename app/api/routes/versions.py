@@ -25,6 +25,7 @@ async def get_model(name: Name, which: Version, cached: Cached, runtime: Shared)
     """The model document, which is also the export."""
     stored = await runtime.find(name, which.version)
     reply = document_reply(stored)
+    # `cached` names the versions that the client already holds, so 304 Not Modified spares sending one again.
     return Response(None, 304, {"etag": reply.headers["etag"]}) if is_among(stored.version, cached) else reply
 
 
@@ -40,6 +41,7 @@ def delete_model(name: Name, which: Annotated[DeleteOptions, Query()], expected:
 
     A model that has an alias needs `force=true`, and a version that has one is refused. Numbers are never used again.
     """
+    # `expected` is the request's condition on the present version, which keeps a stale client from deleting.
     runtime.registry.delete(name, which.version, expected=expected, force=which.force)
 
 

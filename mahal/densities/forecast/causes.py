@@ -9,11 +9,14 @@ from mahal.densities.forecast.monitor import Monitor
 
 
 def contributions(monitor: Monitor, errors: Errors, at: Indices) -> Floats:
-    """Return three (k, p) arrays, stacked, for the k rows `at`. The errors begin LONG − 1 rows before row 0.
+    """Return a (3, k, p) array that tells what each of p sensors adds to the distances of the k rows `at`.
 
-    They are the fall in d² if one sensor's error were free to move, how far it would move, and how far off the
-    sensor must have stood all along to leave that error. All come from a least-squares fit of the chart's errors
-    along the direction in which that sensor moves them.
+    Its three layers are the fall in the squared distance if one sensor's error were free to move, how far it would
+    move, and how far off the sensor must have stood all along to leave that error. All come from a least-squares fit
+    of the chart's errors along the direction in which that sensor moves them.
+
+    A control chart sums up the last few forecast errors, and a row's distance is that of its highest chart. The widest
+    chart covers LONG errors, so `errors` must begin LONG − 1 rows before row 0.
     """
     charts, forecast = monitor.charts, monitor.forecast
     current_weights, *lag_weights = np.split(forecast.weights, LAGS + 1, axis=1)
@@ -39,5 +42,6 @@ def contributions(monitor: Monitor, errors: Errors, at: Indices) -> Floats:
         total_squares = np.maximum((recent**2).sum(axis=(1, 2)), 1e-300)
         falls = explained_squares * (distances[chart, rows] ** 2 / total_squares)[:, None]
         offsets = projections[:, -1] / squared_norms
+        # A gain near zero would make the lasting shift boundless, so it gets a floor.
         result[:, rows] = falls, offsets, offsets / gains.clip(1e-3, 1)
     return result

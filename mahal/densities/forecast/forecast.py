@@ -2,6 +2,9 @@
 
 A window is a row and those two, end to end. All that is learnt is the windows' mean and covariance: the forecast is
 the regression of the row on the rest, and a window with gaps is a Gaussian vector with gaps.
+
+A slot is one step in time, which may have no row. A wandering column has no lasting level, so it is measured from its
+recent mean. A whitened error is rescaled so that its p parts are uncorrelated and have variance 1.
 """
 
 from dataclasses import dataclass
@@ -24,12 +27,13 @@ RECENT = 32
 LEAST_VARIANCE = 1e-6
 # A smaller variance, in standardised units, is the rounding of a constant.
 CONSTANT_VARIANCE = 1e-12
-# Gaps blur a wandering column's recent mean by about this share of its variance. Without it, a gap breaks a total.
+# Gaps blur a wandering column's recent mean by about this share of its variance. Without this allowance, a gap would
+# seem to break an exact relation, such as one column being the total of others.
 BLUR = 0.01
 
 
 class Errors(NamedTuple):
-    """The forecast errors of n slots.
+    """Holds the forecast errors of n slots.
 
     `whitened` is (p, n). `unseen`, (n,), is what gaps hide of each squared length, and NaN for a slot with no value.
     """
@@ -67,7 +71,7 @@ def recent_means(columns: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """A vector autoregression on the last LAGS rows of p standardised columns.
+    """Forecasts p standardised columns by a linear regression on their last LAGS rows (a vector autoregression).
 
     `moments` are those of the windows, and `wandering` the positions of the columns with no lasting level.
     The forecast follows each column only within its `reach`, (p,). Otherwise a slow sensor that stays far off would
@@ -92,7 +96,7 @@ class Forecast:
         # The same recent mean is subtracted at every lag, so they all share its blur.
         at_each_lag = self.wandering[:, None] + p * np.arange(LAGS + 1)
         covariance[at_each_lag[:, :, None], at_each_lag[:, None, :]] += blur[:, None, None]
-        # The earlier rows get one row's worth of noise, which makes the regression a ridge.
+        # The earlier rows get one row's worth of noise, which shrinks the slopes (ridge regression).
         ridge = max(1 / self.moments.effective_rows, LEAST_VARIANCE)
         noise_shares = np.repeat([LEAST_VARIANCE] + [ridge] * LAGS, p)
         variances = covariance.diagonal()
@@ -189,10 +193,12 @@ class Forecast:
 
     @cached_property
     def _weights_of_recent_means(self) -> Floats:
+        """Return the (p, w) weights of the w wandering columns, summed because every lag subtracts the same mean."""
         return np.asarray(np.sum(self._weights_by_lag, axis=0)[:, self.wandering])
 
     @cached_property
     def _offset(self) -> Floats:
+        """Return the (p, 1) weighted mean window, whose subtraction spares centring every window."""
         return (self.weights @ self.moments.mean)[:, None]
 
     @cached_property
@@ -202,6 +208,7 @@ class Forecast:
 
     @cached_property
     def _bounds(self) -> tuple[Floats, Floats]:
+        """Return the lowest and the highest values that the forecast follows, each (p, 1)."""
         return (self.level - self.reach)[:, None], (self.level + self.reach)[:, None]
 
 

@@ -1,4 +1,9 @@
-"""Decide which directions the subset search sees, and which rows it may choose from."""
+"""Decide which directions the subset search sees, and which rows it may choose from.
+
+The search looks for the tightest subset of the rows: the minimum covariance determinant (MCD). A direction is tied if
+many rows share one value along it, as in an on/off column. A subset of those rows would have no spread there, so the
+search must not see it. A fence bounds the rows along such directions instead, to keep out wild values.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +30,8 @@ RARE_IN_RELATION = 0.1
 # If the inliers keep no more than this share of a tied direction's variance, the search has rejected a level.
 # Without the second search that follows, a fifth of the rows can be flagged for an ordinary level.
 LOST_LEVEL_VARIANCE = 0.5
-# It cuts one Gaussian value in 16,000, so the rows within it need no consistency factor.
+# A fence at this many standard deviations cuts one Gaussian value in 16,000, so the variance of the rows within it
+# needs no correction for the lost tails.
 FENCE_DEVIATIONS = 4
 
 
@@ -51,8 +57,8 @@ class SearchSpace:
 
     def coordinates(self, rows: Floats) -> Floats:
         """Return the (n, r) coordinates of (n, p) rows along the searched directions."""
-        is_plain = np.array_equal(self.searched, np.eye(rows.shape[1]))
-        return rows if is_plain else project(rows, self.origin, self.searched)
+        searches_all_columns = np.array_equal(self.searched, np.eye(rows.shape[1]))
+        return rows if searches_all_columns else project(rows, self.origin, self.searched)
 
     def estimate(self, kept: Moments, all_moments: Moments) -> Gaussian:
         """Return the Gaussian that follows the `kept` rows in the searched directions, and all rows in the tied."""
@@ -64,7 +70,10 @@ class SearchSpace:
 
 
 def around_tied_columns(rows: Floats, *, also_nearly: bool) -> SearchSpace:
-    """Return the space to start from, which searches the columns that are not tied."""
+    """Return the space to start from, which searches the columns of the (n, p) rows that are not tied.
+
+    With `also_nearly`, columns whose repeated values would only distort the subset count as tied too.
+    """
     p = rows.shape[1]
     tied = tied_columns(rows, also_nearly=also_nearly)
     columns = np.eye(p)
@@ -97,13 +106,14 @@ def without_flat_directions(rows: Floats, space: SearchSpace, used: Mask, cores:
     """Return a space for another search if a mask in `cores` lies in a plane that other used rows leave.
 
     The directions across that plane are no longer searched, and get a fence. With no such plane, it returns None.
+    `rows` is (n, p). `used` and each of the `cores` are (n,) masks, and the first core that lies in a plane decides.
     """
     all_moments = Moments.of(rows, used)
-    white = whitening(space.searched, all_moments)
+    whitened_directions = whitening(space.searched, all_moments)
     whole = Gaussian.of(all_moments)
     for members in cores:
         inner = Moments.of(rows, members)
-        variances, rotation = np.linalg.eigh(white @ inner.covariance @ white.T)
+        variances, rotation = np.linalg.eigh(whitened_directions @ inner.covariance @ whitened_directions.T)
         # Whitening magnifies the rounding of a zero variance by the condition number.
         n_flat = int(np.count_nonzero(variances < 1e-8 + 1e-13 * whole.condition_number))
         count = min(whole.rank - Gaussian.of(inner).rank, n_flat)
@@ -111,7 +121,7 @@ def without_flat_directions(rows: Floats, space: SearchSpace, used: Mask, cores:
             break
     else:
         return None
-    flat, rest = np.split(rotation.T @ white, [count])
+    flat, rest = np.split(rotation.T @ whitened_directions, [count])
     values = project(rows[used], inner.mean, flat)
     # Any basis of the flat directions would do, and rounding would pick one. Fourth moments pick it instead.
     rotation = np.linalg.eigh(values.T * (values**2).sum(axis=1) @ values)[1]
@@ -119,10 +129,10 @@ def without_flat_directions(rows: Floats, space: SearchSpace, used: Mask, cores:
     values = values @ rotation
     noise = np.full(count, min(max(ROUNDING**2, 20 * values[members[used]].std()), ROUNDING))
     bounds = plausible_bounds(values, noise, RARE_IN_RELATION)
-    spread = replace(space, searched=rest, tied=np.vstack([space.tied, flat]))
-    fenced = _add_fence(spread, Fence(inner.mean, flat, bounds), rows)
-    if fenced is spread:
-        return spread
+    unfenced = replace(space, searched=rest, tied=np.vstack([space.tied, flat]))
+    fenced = _add_fence(unfenced, Fence(inner.mean, flat, bounds), rows)
+    if fenced is unfenced:
+        return unfenced
     # Where the fence admits only rounding noise, the direction is an exact relation and has no spread to estimate.
     return replace(fenced, tied=np.vstack([space.tied, flat[bounds.reach > noise]]))
 

@@ -1,6 +1,7 @@
 """Define what only some densities can do. A density has an ability by inheriting it.
 
-Each has the `refusal` that a caller gets from a model that lacks it, with a place for the density's own reason.
+Each has the `refusal` that a caller gets from a model that lacks it, with a place for the density's own reason, and
+the usual `remedy`.
 """
 
 from abc import ABC, abstractmethod
@@ -14,6 +15,7 @@ from mahal.densities.density import Density, Rows
 
 class Ability(ABC):  # noqa: B024
     refusal: ClassVar[str] = "{reason}."
+    remedy: ClassVar[str] = "Fit a model with another method."
 
 
 class Update(NamedTuple):
@@ -31,7 +33,8 @@ class Update(NamedTuple):
 
 
 class Updatable(Ability):
-    refusal = "This model cannot be updated. {reason}. Refit it on all the rows."
+    refusal = "This model cannot be updated. {reason}."
+    remedy = "Refit it on all the rows."
 
     @abstractmethod
     def updated(self, rows: Rows, alpha: float, half_life: float | None) -> Update:
@@ -54,10 +57,8 @@ class DriftTest(NamedTuple):
 
 
 class DriftTestable(Ability):
-    refusal = (
-        "{reason}, so drift cannot be tested against it. "
-        "Watch the share of flagged rows, or refit with method=classical or method=mcd."
-    )
+    refusal = "{reason}, so drift cannot be tested against it."
+    remedy = "Watch the share of flagged rows, or refit with method=classical or method=mcd."
 
     @abstractmethod
     def test_drift(self, rows: Rows) -> DriftTest | None:
@@ -65,7 +66,7 @@ class DriftTestable(Ability):
 
 
 class Whitenable(Ability):
-    refusal = "This model cannot whiten. {reason}. Fit a model with another method for that."
+    refusal = "This model cannot whiten. {reason}."
     # What a whitened table calls the distance off the axes.
     remainder_name: ClassVar[str]
 
@@ -75,7 +76,8 @@ class Whitenable(Ability):
 
 
 class HasCovariance(Ability):
-    refusal = "This needs a full covariance. {reason}. Use whiten, or fit with method=shrinkage."
+    refusal = "This needs a full covariance. {reason}."
+    remedy = "Use the components that whiten gives, or fit with method=shrinkage."
 
     @property
     @abstractmethod

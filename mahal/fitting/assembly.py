@@ -70,7 +70,7 @@ def _assemble(
         features,
         populations,
         alpha,
-        most_common(populations, lambda each: each.cutoff),
+        most_common((each.cutoff, each.n_rows) for each in populations),
         groups=fitted.groups,
         pool=fitted.pool,
         origin=Origin.of_fit(options),

@@ -28,7 +28,7 @@ def split_batch(
     if not model.groups or model.pool:
         model.require(ability, examples[0])
     batch = match_labelled_rows(model, table)
-    times = match_times(model, table)
+    times = match_times(model, batch)
     obstacles = {number: model.obstacle(ability, model.populations[number]) for number in batch.membership.rows}
     able = [number for number, reason in obstacles.items() if not reason]
     shares = {}

@@ -53,8 +53,7 @@ def _on_rows_left_out(updates: Collection[Update], membership: Membership) -> It
     if not n_usable:
         on_groups = "".join(f" {note.message}" for note in membership.notes)
         raise TooFewRowsError(
-            "There is no row to fold in: each has a missing, infinite or fill value, or lacks its group or time. "
-            f"Send complete rows.{on_groups}"
+            f"There is no row to fold in: each has a missing, infinite or fill value. Send complete rows.{on_groups}"
         )
     yield from all_notes.on_unusable_rows(n_given - n_complete, n_complete - n_usable)
     if n_flagged:

@@ -85,11 +85,8 @@ def _sides(table: Table, options: MetricOptions, model: Model | None, limits: Li
         raise InvalidOptionError(
             "This model has a covariance for each group. Fit one group's rows as a model of its own."
         )
-    if model and model.obstacle(HasCovariance, model.population) and options.metric in COVARIANCE_METRICS:
-        raise InvalidOptionError(
-            f"metric={options.metric} needs a full covariance, which a pca model does not have. "
-            "Whiten the rows with the model, and measure those with metric=euclidean."
-        )
+    if model and options.metric in COVARIANCE_METRICS:
+        model.require(HasCovariance, model.population)
     to = _read_to(options, table, limits)
     count = table.n_rows * (len(options.to_rows) or (to or table).n_rows)
     # A short flat list may yet turn out to be a single row.

@@ -8,9 +8,10 @@ from mahal.densities.population import Population
 
 
 class Unread(NamedTuple):
-    """A population that is still text: the `method` that it states, and the function that reads it."""
+    """A population that is still text: the `method` and `n_rows` that it states, and the function that reads it."""
 
-    method: str | None
+    method: str
+    n_rows: int | None
     read: Callable[[], Population]
 
 
@@ -36,9 +37,13 @@ class Populations:
     def is_read(self) -> bool:
         return not any(isinstance(each, Unread) for each in self._items)
 
+    def headings(self) -> Iterator[tuple[str, int | None]]:
+        """Yield each population's method and number of rows, without reading any."""
+        for each in self._items:
+            yield each.method if isinstance(each, Unread) else each.density.method, each.n_rows
+
     @cached_property
     def examples(self) -> list[Population]:
         """Return one population of each method, which spares reading all to learn what any can do."""
-        methods = (each.method if isinstance(each, Unread) else each.density.method for each in self._items)
-        numbers = {method: number for number, method in enumerate(methods)}
+        numbers = {method: number for number, (method, _) in enumerate(self.headings())}
         return [self[number] for number in numbers.values()]

@@ -1,7 +1,7 @@
 """Hold all that a model has learnt. `mahal.Model` adds what can be done with it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -61,7 +61,7 @@ class Parameters:
     @property
     def method(self) -> str:
         """Return the method that was used. Groups may differ, and it is then that of the most rows."""
-        return most_common(self.populations, lambda each: each.density.method)
+        return most_common(self.populations.headings())
 
     @property
     def group_by(self) -> str | None:
@@ -81,7 +81,7 @@ class Parameters:
 
     @cached_property
     def n_rows(self) -> int | None:
-        return sum(each.n_rows or 0 for each in self.populations) or None
+        return sum(n_rows or 0 for _, n_rows in self.populations.headings()) or None
 
     @property
     def population(self) -> Population:
@@ -116,9 +116,14 @@ class Parameters:
     def require(self, ability: type[AbilityT], population: Population) -> AbilityT:
         """Return the population's density as one that has the ability. This is the one place that refuses."""
         reason = self.obstacle(ability, population)
-        if reason or not isinstance(population.density, ability):
-            raise UnusableDataError(ability.refusal.format(reason=reason))
-        return population.density
+        if not reason and isinstance(population.density, ability):
+            return population.density
+        remedy = ability.remedy
+        if self.is_series:
+            remedy = "Fit a model without time and series for that."
+        elif not population.density.obstacle(ability):
+            remedy = "Refit it on all the rows and watch the share of flagged rows, or fit without pooled."
+        raise UnusableDataError(f"{ability.refusal.format(reason=reason)} {remedy}")
 
     def match(self, table: Table, reserved: tuple[str, ...] = ()) -> Features:
         """Return the table's values of the features. The `reserved` columns stand for none of them."""
@@ -152,9 +157,9 @@ class Parameters:
         return table.named or len(table.names) > len(self.features)
 
 
-def most_common(populations: Iterable[Population], trait: Callable[[Population], T]) -> T:
-    """Return the trait that the populations of the most training rows have."""
+def most_common(traits: Iterable[tuple[T, int | None]]) -> T:
+    """Return the trait that the most training rows have, from each population's trait and number of rows."""
     counts: Counter[T] = Counter()
-    for each in populations:
-        counts[trait(each)] += each.n_rows or 1
+    for trait, n_rows in traits:
+        counts[trait] += n_rows or 1
     return counts.most_common(1)[0][0]

@@ -33,6 +33,7 @@ COUNTLESS_ROWS = 10**15
 class _GroupHeading(msgspec.Struct):
     group: Any
     method: str | None = None
+    n_rows: int | None = None
 
 
 def read_stored(kind: type[ParametersT], text: bytes) -> ParametersT:
@@ -44,10 +45,11 @@ def read_stored(kind: type[ParametersT], text: bytes) -> ParametersT:
     model = read_whole(kind, msgspec.json.encode({**fields, "groups": parts[:1]}))
     assert model.groups
     headings = [msgspec.json.decode(each, type=_GroupHeading) for each in parts]
-    unread = (
-        Unread(heading.method, partial(_read_group, bytes(part), model.method, model.cutoff, model.features))
-        for heading, part in zip(headings, parts, strict=True)
-    )
+    unread = []
+    for heading, part in zip(headings, parts, strict=True):
+        method = heading.method or model.method  # Documents of format 1 state one method for all groups.
+        read = partial(_read_group, bytes(part), method, model.cutoff, model.features)
+        unread.append(Unread(method, heading.n_rows, read))
     labels = tuple(exact_label(each.group) for each in headings)
     return replace(model, groups=replace(model.groups, labels=labels), populations=Populations(unread))
 
@@ -145,9 +147,8 @@ def _pool(document: ModelDocument, shared: PopulationDocument, features: tuple[s
     return Pool(_population(shared, kind, method, document.cutoff, features), tuple(groups))
 
 
-def _read_group(text: bytes, usual_method: str, usual_cutoff: Cutoff, features: tuple[str, ...]) -> Population:
+def _read_group(text: bytes, method: str, usual_cutoff: Cutoff, features: tuple[str, ...]) -> Population:
     part = GroupDocument.parse(text)
-    method = part.method or usual_method
     kind = _density_class(method, part.series is not None)
     return _population(part, kind, method, part.cutoff or usual_cutoff, features)
 

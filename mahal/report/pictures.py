@@ -88,7 +88,7 @@ def plot_of(findings: Findings, chart: Chart, options: ScoreOptions) -> Plot:
             return profile(findings, _row(findings, options.row))
         case "ellipse" | "dd" if not _has_covariances(findings):
             raise InvalidOptionError(
-                f"chart={chart} needs a full covariance, which a {findings.model.method} model does not have. "
+                f"chart={chart} needs a full covariance, which this model, or one of its groups, does not have. "
                 f"Use chart={'map' if findings.has_components else 'distance'}."
             )
         case "ellipse":

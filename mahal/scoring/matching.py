@@ -62,13 +62,14 @@ def match_labelled_rows(model: Parameters, table: Table) -> Matched:
     return Matched(table, features.values, membership, None, features.notes + membership.notes)
 
 
-def match_times(model: Parameters, table: Table, latest: float = np.nan) -> Times | None:
+def match_times(model: Parameters, rows: Matched, latest: float = np.nan) -> Times | None:
     """Read the rows' times if the model is a series and the table has them. A stream's rows follow its `latest`."""
     if not (model.order and model.order.column):
         return None
+    table = rows.table
     if model.time_columns(table):
         return read_times(table, model.order.column, model.order.spelling, after=None if np.isnan(latest) else latest)
-    if table.n_rows and any(each.density.needs_times for each in model.populations):
+    if table.n_rows and any(model.populations[number].density.needs_times for number in rows.membership.rows):
         raise UnusableDataError(
             f"This model follows the time of day or week, and the table has no column {quoted(model.time)}. Add it."
         )

@@ -84,7 +84,7 @@ def score_batch(
 ) -> ScoredBatch[ParametersT]:
     """Score a batch, which follows a stream's `past` if it has one. A fit hands on the times that it has read."""
     latest = max((each.current.recent.latest for each in past.machines.values()), default=np.nan) if past else np.nan
-    times = training_times or match_times(model, rows.table, latest)
+    times = training_times or match_times(model, rows, latest)
     results = {number: _judge_machine(model, number, rows, times, options, past) for number in rows.membership.rows}
 
     notes = list(rows.notes)

@@ -1,14 +1,15 @@
 """Declares the Open Inference Protocol's request and reply."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 HEADER_LENGTH = "inference-header-content-length"
 OUTPUTS = {"distance": "FP64", "p_value": "FP64", "is_outlier": "BOOL"}
-PCA_OUTPUTS = OUTPUTS | {"t2": "FP64", "q": "FP64"}
+# These and the few columns of any density.
+MOST_OUTPUTS = 8
 DTYPES = {"BOOL": "?"} | {
     f"{name}{8 * size}": f"<{kind}{size}"
     for name, kind in (("FP", "f"), ("INT", "i"), ("UINT", "u"))
@@ -45,7 +46,7 @@ class InferRequest(BaseModel):
     id: str | None = None
     parameters: dict[str, Any] | None = None
     inputs: list[Tensor] = Field(min_length=1)
-    outputs: list[RequestedOutput] | None = Field(None, max_length=len(PCA_OUTPUTS))
+    outputs: list[RequestedOutput] | None = Field(None, max_length=MOST_OUTPUTS)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -60,3 +61,8 @@ class InferReply(BaseModel):
     id: str | None = None
     parameters: dict[str, float | str]
     outputs: list[Tensor]
+
+
+def offered_outputs(column_names: Iterable[str]) -> dict[str, str]:
+    """Return the datatype of each output of a model whose densities add these columns."""
+    return OUTPUTS | dict.fromkeys(column_names, "FP64")

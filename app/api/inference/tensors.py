@@ -9,7 +9,7 @@ from fastapi import Response
 from pydantic import ValidationError
 
 from app.api.inference.frames import read_frame
-from app.api.inference.messages import DTYPES, HEADER_LENGTH, OUTPUTS, PCA_OUTPUTS, InferRequest, Tensor
+from app.api.inference.messages import DTYPES, HEADER_LENGTH, OUTPUTS, InferRequest, Tensor, offered_outputs
 from mahal import Model, Scores
 from mahal.errors import InvalidOptionError, UnreadableError, UnusableDataError, listed, quoted
 from mahal.fitting.sources import match_features
@@ -74,11 +74,11 @@ def _read_matrix(tensor: Tensor, arrays: list[bytes], raw: memoryview, p: int, l
 
 def encode(scores: Scores, request: InferRequest, with_episodes: bool, in_pieces: bool) -> Response:
     """Return the outputs that the request asks for, each of shape (n,), as JSON or as binary after the JSON."""
-    offered = OUTPUTS if scores.t2 is None else PCA_OUTPUTS
+    offered = offered_outputs(scores.columns)
     unknown = [each.name for each in request.outputs or () if each.name not in offered]
     if unknown:
         raise InvalidOptionError(f"There is no output {listed(unknown)}. Ask for {listed(offered)}.")
-    values = {name: getattr(scores, name) for name in offered}
+    values = {name: getattr(scores, name) for name in OUTPUTS} | dict(scores.columns)
     outputs = []
     binary_parts = []
     all_binary = (request.parameters or {}).get("binary_data_output")

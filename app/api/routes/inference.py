@@ -124,7 +124,7 @@ async def model_config(name: Name, runtime: Shared, version: PathVersion) -> Mod
 
 def _tensors_of(model: Model) -> tuple[list[TensorMetadata], list[TensorMetadata]]:
     """Return the metadata of a model's inputs, and of its outputs."""
-    outputs = messages.PCA_OUTPUTS if model.column_names else messages.OUTPUTS
+    outputs = messages.offered_outputs(model.column_names)
     return (
         [TensorMetadata(name="rows", datatype="FP64", shape=[-1, len(model.features)])],
         [TensorMetadata(name=output, datatype=kind, shape=[-1]) for output, kind in outputs.items()],

@@ -85,8 +85,11 @@ def _sides(table: Table, options: MetricOptions, model: Model | None, limits: Li
         raise InvalidOptionError(
             "This model has a covariance for each group. Fit one group's rows as a model of its own."
         )
-    if model and options.metric in COVARIANCE_METRICS:
-        model.require(HasCovariance, model.population)
+    if model and options.metric in COVARIANCE_METRICS and model.obstacle(HasCovariance, model.population):
+        raise InvalidOptionError(
+            f"metric={options.metric} needs a full covariance, which this model does not have. "
+            "Whiten the rows with the model, and measure those with metric=euclidean."
+        )
     to = _read_to(options, table, limits)
     count = table.n_rows * (len(options.to_rows) or (to or table).n_rows)
     # A short flat list may yet turn out to be a single row.

@@ -113,7 +113,7 @@ def test_small_requests_are_answered_while_slow_small_bodies_hold_every_worker(r
 
 
 def test_the_nearest_of_many_groups_comes_to_need_no_worker(rng):
-    labels = np.arange(8 * FEWEST_LAZY_GROUPS) % FEWEST_GROUPS
+    labels = np.arange(8 * FEWEST_LAZY_GROUPS) % FEWEST_LAZY_GROUPS
     table = np.column_stack([rng.normal(size=(len(labels), 2)), labels])
     with Server() as server:
         model = server.fit(table, list("abg"), group_by="g", method="classical")

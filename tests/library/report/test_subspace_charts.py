@@ -65,5 +65,5 @@ def test_the_report_lists_more_cells_than_can_be_explained_at_once():
 
 @pytest.mark.parametrize(("chart", "p"), [("ellipse", 200), ("dd", 200), ("map", 3), ("profile", 3)])
 def test_charts_of_other_methods_are_refused(chart, p):
-    with pytest.raises(InvalidOptionError, match=f"chart={chart} .* pca model"):
+    with pytest.raises(InvalidOptionError, match=f"chart={chart} .*(pca model|full covariance)"):
         mahal.detect(spectra(p=p), chart=chart).encode("svg")

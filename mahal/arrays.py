@@ -17,10 +17,10 @@ BLOCK_CELLS = 40_000
 FEWEST_BLOCK_ROWS = 512
 
 
-def blocks(rows: Floats, fewest: int = FEWEST_BLOCK_ROWS) -> Iterator[slice]:
-    """Return slices that split (n, p) rows into blocks of about `BLOCK_CELLS` cells, and of `fewest` rows or more."""
+def blocks(rows: Floats, fewest: int = FEWEST_BLOCK_ROWS, copies: int = 1) -> Iterator[slice]:
+    """Return slices that split (n, p) rows into blocks of `fewest` rows or more, whose `copies` fit the cache."""
     n, p = rows.shape
-    step = max(fewest, BLOCK_CELLS // max(p, 1))
+    step = max(fewest, BLOCK_CELLS // max(p * copies, 1))
     return (slice(start, start + step) for start in range(0, n, step))
 
 

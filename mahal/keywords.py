@@ -44,6 +44,8 @@ class FitKeywords(CutoffKeywords, total=False):
     time: str | None
     series: bool
     components: int | None
+    modes: Literal["auto"] | int | None
+    circular: Names
     support_fraction: float | None
     search: SearchName | None
     seed: int

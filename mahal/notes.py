@@ -17,13 +17,14 @@ _ROUTINE = frozenset(
         "few_rows",
         "heavy_tails",
         "missing_cells",
+        "modes",
         "rare_values",
         "tied_values",
         "transformed",
     }
 )
 # These notes of a fit stay true when rows are added, so an updated model shows them too.
-_LASTING = frozenset({"groups_found", "heavy_tails", "tied_values", "small_group"})
+_LASTING = frozenset({"groups_found", "modes", "heavy_tails", "tied_values", "small_group"})
 
 
 class Note:
@@ -182,7 +183,7 @@ def on_flagged_share(n_flagged: int, n_rows: int, alpha: float) -> Iterator[Note
             "many_flagged",
             f"{n_flagged / n_rows:.1%} of the rows are flagged, where {100 * alpha:g}% of normal rows would be. "
             "Either they hold that many outliers, or they are of another kind.",
-            remedy="Kinds of row need {group_by}, rows in time order need {time}, "
+            remedy="Kinds of row need {modes=2} or {group_by}, rows in time order need {time}, "
             "and a named method suits only bell-shaped rows.",
             n_rows=n_flagged,
         )

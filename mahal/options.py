@@ -7,6 +7,7 @@ import csv
 import json
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,7 @@ Metric = Literal["mahalanobis", "euclidean", "manhattan", "standardized", "cosin
 DEFAULT_ALPHA = 0.025
 SERIES_ALPHA = 0.001
 MOST_COMPONENTS = 200
+MOST_MODES = 20
 DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
 TableFormat = Literal["json", "csv", "arrow", "parquet"]
 ScoresFormat = Literal["json", "csv", "arrow", "parquet", "xlsx", "html", "svg", "png"]
@@ -221,6 +223,10 @@ class EstimateOptions(Options):
     components: Annotated[int, Field(ge=1, le=MOST_COMPONENTS)] | None = Field(
         None, description="How many principal components pca keeps. Default: those that stand clear of the noise."
     )
+    modes: Literal["auto"] | Annotated[int, Field(ge=1, le=MOST_MODES)] | None = Field(
+        None, description="How many kinds of normal row there are; 1 is one cloud. Default: auto, which finds them."
+    )
+    circular: Names = Field((), description="Angles and hours, each with its period, such as heading:360,hour:24.")
     support_fraction: Annotated[float, Field(ge=0.5, le=1)] | None = Field(
         None, description="The share of rows in the MCD subset. Default: 0.75, or 0.5 beside a large cluster."
     )
@@ -233,11 +239,32 @@ class EstimateOptions(Options):
             raise ValueError(f"support_fraction and search belong to method=mcd, not {self.method}. Drop them.")
         if self.components and (self.method not in (None, "auto", "pca") or self.support_fraction or self.search):
             raise ValueError("components belongs to method=pca. Drop it, or use that method.")
+        if self.modes not in (None, 1) and (self.method not in (None, "auto", "pca") or self.pooled):
+            raise ValueError("modes belongs to method=auto and method=pca, and not to pooled groups. Drop it.")
+        _ = self.periods
         if self.pooled and not self.group_by:
             raise ValueError("pooled shares a covariance among groups. Name their column with group_by.")
         if self.pooled and (self.series or self.time):
             raise ValueError("Each group of a series has a forecast of its own, so pooled does not apply. Drop it.")
         return self
+
+    @property
+    def n_modes(self) -> int | None:
+        """Return the number of modes that is asked for, or None if the fit is to find it."""
+        return self.modes if isinstance(self.modes, int) else None
+
+    @property
+    def periods(self) -> dict[str, float]:
+        """Return the period of each circular column, by its name."""
+        return dict(map(_name_and_period, self.circular))
+
+
+def _name_and_period(text: str) -> tuple[str, float]:
+    name, _, period = text.rpartition(":")
+    with suppress(ValueError):
+        if name and 0 < float(period) < 1e100:
+            return name, float(period)
+    raise ValueError(f"circular cannot be {quoted(text)}. Give a column and its period, such as heading:360.")
 
 
 class ResultOptions(Options):
@@ -285,6 +312,8 @@ _ALLOWED_IN_A_SERIES = {
     "transform": ("auto", "none"),
     "incomplete": ("use",),
     "components": (),
+    "modes": (1,),
+    "circular": ((),),
     "support_fraction": (),
     "search": (),
     "lof": (),
@@ -320,7 +349,12 @@ class FitOptions(TableOptions, CutoffOptions, EstimateOptions):
         """
         if self.method:
             return self.method == "auto"
-        return not self.asks_for_mcd and self.cutoff in (None, "fitted")
+        return self.modes not in (None, 1) or (not self.asks_for_mcd and self.cutoff in (None, "fitted"))
+
+    @property
+    def finds_modes(self) -> bool:
+        """Return whether the fit looks for several modes."""
+        return self.modes != 1 if self.modes else self.is_automatic
 
     @property
     def chooses_transforms(self) -> bool:

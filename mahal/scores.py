@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, cast, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -69,6 +69,8 @@ class Scores(Result, Generic[ModelT]):
     t2, q, q_threshold : ndarray, ndarray, float, or None
         From a pca model: each row's squared distance within the components and off them. A row is flagged when
         `t2` passes `threshold_squared`, or `q` passes `q_threshold`.
+    mode : ndarray or None
+        From a model with several modes: the number of each row's own, from 0 by falling size.
     columns, sections : mapping
         What the model's kind of density adds to the result, by name: a number for each row, such as `t2`, and a
         part of the whole, such as `episodes`.
@@ -163,6 +165,10 @@ class Scores(Result, Generic[ModelT]):
     @property
     def q(self) -> Floats | None:
         return self.columns.get("q")
+
+    @property
+    def mode(self) -> Indices | None:
+        return cast("Indices | None", self.columns.get("mode"))
 
     @property
     def lof(self) -> Floats | None:

@@ -49,6 +49,10 @@ def read_scores(reply: dict[str, Any], options: ScoreOptions, index: Any, table:
         explanations = Explanations.from_packed(outliers, features, read_floats(pa.chunked_array([packed])))
     kept = Kept.of_scored(table, options.keep, features) if table else None
     columns: dict[str, Floats] = {name: read_floats(reply[name]) for name in ("t2", "q", "lof") if name in reply}
+    if "mode" in reply:
+        numbers = read_floats(reply["mode"])
+        whole: Any = np.nan_to_num(numbers).astype(np.intp)
+        columns["mode"] = np.ma.masked_array(whole, np.isnan(numbers)) if np.isnan(numbers).any() else whole
     sections: dict[str, Any] = {name: reply[name] for name in ("episodes", "stream_row") if name in reply}
     if "q" in columns:
         sections["q_threshold"] = reply.get("q_threshold")

@@ -1,9 +1,10 @@
 """Measure the distances and p-values of any rows, however bad their cells."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mahal.arrays import FEWEST_BLOCK_ROWS, Floats, Indices, Mask, blocks, small_buffers
 from mahal.covariance.gaps import FARTHEST_CELL, fill_gaps
@@ -36,7 +37,7 @@ class RowDistances(NamedTuple):
     partial: Indices = _NO_ROWS
     directions: Indices = _NO_ROWS
     n_gappy: int = 0
-    columns: Mapping[str, Floats] = {}
+    columns: Mapping[str, NDArray[Any]] = {}
 
     @property
     def breaks_relation(self) -> Mask:

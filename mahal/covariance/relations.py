@@ -3,8 +3,9 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import qr
 
-from mahal.arrays import EPSILON, Floats, Mask, column_squares
+from mahal.arrays import EPSILON, Floats, Indices, Mask, column_squares
 from mahal.covariance.rounding import rounding_of_cells
 
 # A row may miss a relation by this many standard deviations and still count as keeping it.
@@ -30,6 +31,7 @@ class Relations:
         """Take (k, p) `directions` that are orthonormal once the columns are divided by `scale`."""
         self._directions = np.where(np.abs(directions) > 1e-6, directions, 0)
         self._mean = mean
+        self._scale = scale
         self.axes: Floats = self._directions / scale
         # The varying columns that take part.
         self.columns: Mask = (np.abs(self._directions) > ROUNDING).any(axis=0) & ~constant
@@ -38,6 +40,16 @@ class Relations:
     def projection(self) -> Floats:
         """Return the (p, p) projection onto the relations' directions, in the scaled columns."""
         return self._directions.T @ self._directions
+
+    @cached_property
+    def solved(self) -> tuple[Indices, Floats]:
+        """Return k columns that the others determine, such as totals, and their (k, p) slopes on those others."""
+        k = len(self.axes)
+        dependent = np.sort(qr(self._directions, mode="r", pivoting=True)[1][:k]).astype(np.intp)
+        slopes = -np.linalg.solve(self._directions[:, dependent], self._directions)
+        slopes[:, dependent] = 0
+        slopes[np.abs(slopes) < ROUNDING**2] = 0
+        return dependent, slopes * self._scale[dependent, None] / self._scale
 
     def squared_breaks(self, centred: Floats) -> Floats:
         """Return what breaks add to the (n,) squared distances of (p, n) deviations: 0 for a row that has none."""

@@ -45,6 +45,15 @@ def column_steps(rows: Floats) -> Floats:
     return np.where(least < np.inf, least, 0)
 
 
+def rounding_variances(rows: Floats) -> Floats:
+    """Return the (p,) variances that rounding to each column's usual step adds (Sheppard 1898), or 0 for a constant."""
+    rises = np.diff(np.sort(rows.T, axis=1), axis=1)
+    rises.sort(axis=1)
+    n_flat = np.count_nonzero(rises <= 1e-9 * rises[:, -1:], axis=1)
+    steps = rises[np.arange(len(rises)), (n_flat + rises.shape[1] - 1) // 2]
+    return np.asarray(steps**2 / 12)
+
+
 def count_levels(rows: Floats) -> Indices:
     """Count the different values in each column of (n, p) rows, gaps aside."""
     return np.asarray(np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0) > 0, axis=0) + 1)

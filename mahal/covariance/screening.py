@@ -19,6 +19,8 @@ MEASURED_RATIO = 1e-10
 # A column is idle when under this share of its rows depart from the median. Those few may all be fill values,
 # so its scale is capped at a multiple of the median's size, or of 1. Around zero, values past 1e18 are then fill.
 IDLE_SHARE, MOST_IDLE_SCALE = 0.2, 1e11
+# A value is wild if it is this many times the size of the one before: an order of magnitude.
+WILD_RATIO = 10
 UNSQUARABLE = (
     "A column's values are too large or too small to be squared. Change its unit, or leave it out with exclude."
 )
@@ -47,6 +49,13 @@ def typical_deviations(rows: Floats) -> tuple[Floats, Floats]:
 def exact_typical_deviations(rows: Floats) -> Floats:
     """Return `typical_deviations` of all rows as a (2, p) array, a column at a time. Row order plays no part."""
     return np.hstack([typical_deviations(column[:, None]) for column in rows.T])
+
+
+def last_before_gap(sizes: Floats, n_strays: int = 0) -> float:
+    """Return the first of some rising positive sizes that at most `n_strays` others follow within `WILD_RATIO`."""
+    ordered = np.sort(sizes)
+    later = np.r_[ordered, np.full(n_strays + 1, np.inf)][n_strays + 1 :]
+    return float(ordered[(later / WILD_RATIO > ordered).argmax()])
 
 
 def farthest_cells(rows: Floats, centre: Floats, scale: Floats) -> Floats:

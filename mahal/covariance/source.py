@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask, evenly_spaced
+from mahal.arrays import Floats, Indices, Mask, evenly_spaced
 from mahal.covariance.em import effective_rows, impute_by_ranks
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
@@ -157,6 +157,14 @@ class RowSource:
             return RowSource.of(self.sample, self.features)
         some = rows[evenly_spaced(len(rows), MOST_COMPLETED_ROWS)]
         return RowSource.of(impute_by_ranks(some), self.features)
+
+    @property
+    def pilot_positions(self) -> Indices:
+        """Return the positions in `table` of the pilot's usable rows."""
+        if self.pilot is self:
+            return np.flatnonzero(self.is_usable)
+        own = np.flatnonzero(self.is_usable if self.pilot.n_rows == len(self.sample) else self.is_fitted)
+        return own[evenly_spaced(len(own), self.pilot.n_rows)][self.pilot.is_usable]
 
     def summed(self, name: str, summary: Summary) -> Sequence[Moments]:
         """Apply `summary` to all usable rows. On a cluster this takes a pass, which is reported under `name`."""

@@ -111,7 +111,8 @@ class TrainingRows(NamedTuple):
 
     `squares`, (n,), are the rows' squared distances, and `directions`, (n,), count the directions that each was
     measured in. `held_out` returns the squared distances of the rows at given positions under a fit of the others,
-    which needs `fewest_rows`. `left_out` approximates that for each row alone.
+    which needs `fewest_rows`. `left_out` approximates that for each row alone. With `is_gated`, a distance is the
+    largest of several, some of which count only far out.
     """
 
     squares: Floats
@@ -120,6 +121,7 @@ class TrainingRows(NamedTuple):
     fewest_rows: int
     held_out: Callable[[Indices], Floats]
     left_out: Callable[[], Floats]
+    is_gated: bool = False
 
     @property
     def n(self) -> int:

@@ -7,7 +7,7 @@ p-values are averaged over all tails by their posterior weight, so that few rows
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -21,14 +21,25 @@ from mahal.limits import MOST_FEATURES
 FEWEST_ROWS = 12
 # The p-values under the matched t between which rows are counted. They are part of the document's format.
 LEVELS = np.r_[0.9, 0.7, 0.5 * 0.7 ** np.arange(16), 10.0 ** np.arange(-3, -9.5, -0.5)]
-# The tail begins at the median, or later if that leaves it this many rows, but holds this share at least.
-# From the median of a long table, the bulk would shape the tail.
-TAIL_ROWS, LEAST_TAIL_SHARE = 400, 0.15
 # The Pareto shape is about 0 for Gaussian rows and 2/k for a t with k degrees of freedom.
 SHAPES, SHAPE_SPREAD = np.linspace(-0.195, 1.005, 25), 0.2
-# Without these shares and their prior odds, a few outliers stretch the tail and hide a seventh of their number.
-OUTLIER_SHARES, OUTLIER_ODDS = np.array([0, 0.01, 0.02, 0.05]), np.array([2, 1, 1, 1])
 _DEGREES = np.geomspace(2, 200, 12)
+
+
+class _Prior(NamedTuple):
+    """The tail begins at the median, or later if that leaves it `tail_rows`, but holds `least_share` at least.
+
+    It may hold any of the `outlier_shares` of all rows. Without those, a few outliers would stretch it and hide.
+    """
+
+    tail_rows: int
+    least_share: float
+    outlier_shares: tuple[float, ...]
+
+
+_SMOOTH = _Prior(400, 0.15, (0, 0, 0.01, 0.02, 0.05))
+# The largest of several gated distances has a bump at the gate, which an earlier tail would take for outliers.
+_GATED = _Prior(100, 0.06, (0, 0.01))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +61,7 @@ class FittedTail(NullDistribution):
             raise InvalidModelError("The fitted cutoff has impossible degrees of freedom. Export the model again.")
         return replace(super().from_document(stated), counts=tuple(stated.counts))
 
-    def with_rows(self, squares: Floats, weights: Floats | None, fading: float) -> "FittedTail":
+    def with_rows(self, squares: Floats, weights: Floats | None, fading: float, *, is_gated: bool) -> "FittedTail":
         """Fit the tail again with the (n,) squared distances of new complete rows counted in.
 
         The earlier counts are multiplied by `fading`, and the new rows count by their (n,) `weights`, or 1 each. Rows
@@ -63,7 +74,7 @@ class FittedTail(NullDistribution):
         directions = np.full(np.count_nonzero(is_near), int(self.df1))
         near_weights = None if weights is None else weights[is_near]
         new_counts = _count_between_levels(bulk, squares[is_near], directions, near_weights)
-        return _fit_tail(bulk, np.array(self.counts) * fading + new_counts)
+        return _fit_tail(bulk, np.array(self.counts) * fading + new_counts, is_gated)
 
 
 def calibration(training: TrainingRows) -> Calibration:
@@ -76,7 +87,7 @@ def calibration(training: TrainingRows) -> Calibration:
 
     def fit_to(squares: Floats) -> FittedTail:
         bulk = _matched_t(squares, training.directions, training.rank)
-        return _fit_tail(bulk, _count_between_levels(bulk, squares, training.directions, None))
+        return _fit_tail(bulk, _count_between_levels(bulk, squares, training.directions, None), training.is_gated)
 
     own = fit_to(training.squares)
     is_long = training.n > 1000 * training.rank  # Leaving one row out of so many changes nothing.
@@ -119,15 +130,18 @@ def _count_between_levels(
     return counts
 
 
-def _fit_tail(bulk: NullDistribution, counts: Floats) -> FittedTail:
+def _fit_tail(bulk: NullDistribution, counts: Floats, is_gated: bool) -> FittedTail:
     """Correct `bulk` to the observed shares up to the start of the tail, and to the mean Pareto tail beyond."""
     n = counts.sum()
     edges = bulk.quantiles(LEVELS)
     n_beyond = counts[::-1].cumsum()[::-1][1:]
     shares = (n_beyond + LEVELS) / (n + 1)  # One more row, spread as `bulk` is, keeps the shares apart.
-    tail_share = np.clip(TAIL_ROWS / n, LEAST_TAIL_SHARE, 0.5)
+    prior = _GATED if is_gated else _SMOOTH
+    tail_share = np.clip(prior.tail_rows / n, prior.least_share, 0.5)
     start = int(np.argmax(tail_share >= LEVELS))
-    shapes, scales, weights = _posterior(edges[start:], counts[start + 1 :], n, bulk.df2)
+    shapes, scales, weights = _posterior(
+        edges[start:], counts[start + 1 :], n, bulk.df2, np.array(prior.outlier_shares)
+    )
     # Past the last edge too, as the tail may be far heavier than the t's.
     squares = np.r_[edges[start + 1 :], edges[-1] * np.geomspace(1.5, 1e4, 8)]
     tails = shares[start] * weights @ _pareto_survival(squares - edges[start], shapes[:, None], scales[:, None])
@@ -137,7 +151,9 @@ def _fit_tail(bulk: NullDistribution, counts: Floats) -> FittedTail:
     return FittedTail(bulk.family, bulk.scale, bulk.df1, bulk.df2, knots, tuple(counts.tolist()))
 
 
-def _posterior(edges: Floats, counts: Floats, n: float, degrees: float) -> tuple[Floats, Floats, Floats]:
+def _posterior(
+    edges: Floats, counts: Floats, n: float, degrees: float, outlier_shares: Floats
+) -> tuple[Floats, Floats, Floats]:
     """Return the shapes, scales and posterior weights of the likely Pareto tails above the first edge.
 
     `counts[i]` is the weight of the rows between `edges[i]` and the next edge. `n` counts all rows, in the tail or not,
@@ -157,16 +173,16 @@ def _posterior(edges: Floats, counts: Floats, n: float, degrees: float) -> tuple
     outliers_beyond = np.clip(1 - np.log(edges / near) / log_range, 0, 1)
 
     # The mixture's chance of lying beyond each edge has the axes (outlier share, grid point, edge).
-    in_tail = np.minimum(OUTLIER_SHARES * n / n_tail, 0.9)[:, None, None]
+    in_tail = np.minimum(outlier_shares * n / n_tail, 0.9)[:, None, None]
     beyond = (1 - in_tail) * _pareto_survival(excesses, shapes[:, None], scales[:, None]) + in_tail * outliers_beyond
     seen = np.flatnonzero(counts)
     bin_chances = beyond[..., seen] - np.pad(beyond, [(0, 0), (0, 0), (0, 1)])[..., seen + 1]
     log_likelihood = np.log(bin_chances.clip(min=1e-300)) @ counts[seen]
     log_prior = -(((shapes - max(2 / degrees, 0.1)) / SHAPE_SPREAD) ** 2) / 2
     log_posterior = log_likelihood + log_prior
-    weights = np.exp(log_posterior - log_posterior.max()) * OUTLIER_ODDS[:, None]
+    weights = np.exp(log_posterior - log_posterior.max())
     # The outlier shares are summed out. Each scales the tail to the part that normal rows have in it.
-    normal_part = (1 - in_tail[:, 0, 0]) / (1 - OUTLIER_SHARES)
+    normal_part = (1 - in_tail[:, 0, 0]) / (1 - outlier_shares)
     weights = normal_part @ weights / weights.sum()
     likely = weights > 1e-7
     return shapes[likely], scales[likely], weights[likely]

@@ -92,8 +92,6 @@ class Density(ABC):
         How many times its usual squared distance a normal row has, as the mean that it is measured from is uncertain.
     """
 
-    # The names of the columns that its measurements add to a result.
-    column_names: ClassVar[tuple[str, ...]] = ()
     # It holds about as many numbers as this many p × p matrices, which limits a model's features and groups.
     n_covariances: ClassVar[int] = 0
 
@@ -137,6 +135,16 @@ class Density(ABC):
     @abstractmethod
     def from_document(cls, document: PopulationDocument, method: str, features: Sequence[str]) -> Self:
         """Read it from a population's part of a model document."""
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """Return the names of the columns that its measurements add to a result."""
+        return ()
+
+    @property
+    def n_modes(self) -> int:
+        """Return the number of clouds that each row is measured from."""
+        return 1
 
     @property
     def why_chosen(self) -> str:

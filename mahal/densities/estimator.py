@@ -1,17 +1,19 @@
 """Define how a density is fitted, and find each kind by the name of its method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask
+from mahal.arrays import Floats, Indices, Mask, representatives
 from mahal.covariance.distances import RowDistances, p_values
 from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.screening import complete_rows
 from mahal.covariance.source import RowSource
+from mahal.covariance.splitting import MOST_ROWS
 from mahal.densities.density import Density, Nulls, Rows
 from mahal.densities.population import Population
 from mahal.notes import Note
@@ -26,11 +28,20 @@ WILD_IN_SMALL_TABLES = 9
 _FOLDERS = {"pca": "subspace"} | dict.fromkeys(["known", "mcd", "classical", "shrinkage", "student"], "gaussian")
 
 
+class TextColumn(NamedTuple):
+    """A column's different `labels`, and the position among them of each of some rows' own."""
+
+    name: str
+    labels: tuple[str, ...]
+    codes: Indices
+
+
 class Sample(NamedTuple):
     """The rows that one population is fitted on.
 
     `table` has the rows of all groups, if these are one group's. With `is_history`, the rows are to be searched for
     their own faults, and are not meant as a clean baseline. On a cluster they are only a sample of the `source`.
+    `texts` gives the table's unused text columns at some of its rows.
     """
 
     rows: Rows
@@ -38,6 +49,17 @@ class Sample(NamedTuple):
     table: Floats | None = None
     is_history: bool = False
     source: RowSource | None = None
+    texts: Callable[[Indices], Iterable[TextColumn]] | None = None
+
+    def some_rows(self, squares: Floats) -> Indices:
+        """Return the positions of enough scored rows to describe all, from the (n,) squared distances of a fit."""
+        scored = np.flatnonzero(~np.isnan(squares[: len(self.rows.values)]))
+        return scored[representatives(squares[scored], 1, MOST_ROWS)]
+
+    def texts_at(self, rows: Indices) -> Iterable[TextColumn]:
+        """Return the table's unused text columns at these positions among the sample's rows."""
+        positions = self.rows.positions
+        return self.texts(rows if isinstance(positions, slice) else positions[rows]) if self.texts else ()
 
     @classmethod
     def of(cls, values: Floats, features: tuple[str, ...]) -> "Sample":

@@ -6,16 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahal.arrays import Floats
+from mahal.arrays import Floats, Indices
 from mahal.covariance.distances import RowDistances
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.densities.density import Cells, Density
+from mahal.densities.magnitudes import Magnitudes
 from mahal.densities.ranges import Ranges
 from mahal.document.schema import DiagnosticsDocument, PopulationDocument
 from mahal.notes import Note
 from mahal.options import Cutoff
 from mahal.steps.step import Step
 from mahal.steps.transforms import Transforms
+from mahal.steps.unwrapping import Unwrapping
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Population:
     ranges: Ranges | None = None
     flagged_share: float | None = None
     normality_p_value: float | None = None
+    magnitudes: Magnitudes | None = None
 
     def transformed(self, rows: Floats) -> Floats:
         """Return the (n, p) rows after the steps."""
@@ -61,13 +64,33 @@ class Population:
 
     def measure(self, rows: Floats) -> RowDistances:
         """Return the squared distances of (n, p) rows in the columns' own units."""
-        return self.density.measure_after(self.transformed, rows) if self.steps else self.density.measure(rows)
+        density = self.density
+        distances = density.measure_after(self.transformed, rows) if self.steps else density.measure(rows)
+        return self.with_wild_cells(distances, rows)
+
+    def with_wild_cells(self, distances: RowDistances, rows: Floats) -> RowDistances:
+        """Raise the distances of those of the (n, p) rows that have a value of the wrong order of magnitude."""
+        if not self.magnitudes:
+            return distances
+        row_of, column_of = self.magnitudes.wild_cells(rows)
+        if not len(row_of):
+            return distances
+        squares = distances.squares.copy()
+        np.maximum.at(squares, row_of, self._wild_squares(rows[row_of, column_of], column_of))
+        return distances._replace(squares=squares)
+
+    def _wild_squares(self, values: Floats, columns: Indices) -> Floats:
+        assert self.magnitudes
+        return self.magnitudes.squared_distances(values, columns, self.density.nulls[self.density.robust_cutoff])
 
     @np.errstate(over="ignore", invalid="ignore")
     def cells(self, rows: Floats) -> Cells:
         """Explain (n, p) rows in the columns' own units. No expected value lies outside the `ranges`."""
         cells = self.density.cells(self.transformed(rows))
         cells = cells._replace(expected=self.to_original(cells.expected), usual=self.to_original(cells.usual))
+        if self.magnitudes:
+            wild = self.magnitudes.wild_cells(rows)
+            cells.contribution[wild] = np.maximum(cells.contribution[wild], self._wild_squares(rows[wild], wild[1]))
         if not self.ranges:
             return cells
         possible = cells.expected.clip(self.ranges.low, self.ranges.high)
@@ -94,6 +117,8 @@ class Population:
         for step in self.steps:
             document |= step.to_document(features)
         document["ranges"] = self.ranges and self.ranges.to_document()
+        if self.magnitudes:
+            document["magnitudes"] = self.magnitudes.to_document()
         document["incomplete"] = "use" if density.uses_gaps else "drop"
         document["laws"] = {name: null for name, null in density.nulls.items() if name != "chi2"}
         document |= density.to_document(features, thresholds["threshold_squared"])
@@ -107,12 +132,18 @@ class Population:
     ) -> Self:
         """Read the rest of a population's document, whose `density` has been read."""
         diagnostics = document.diagnostics or DiagnosticsDocument()
+        steps: list[Step] = []
+        if document.circular:
+            steps.append(Unwrapping.from_document(document.circular, features))
+        if document.transforms:
+            steps.append(Transforms.from_document(document.transforms, features))
         return cls(
             density,
             cutoff,
-            (Transforms.from_document(document.transforms, features),) if document.transforms else (),
+            tuple(steps),
             document.n_rows,
             Ranges.from_document(document.ranges, len(features)) if document.ranges else None,
             diagnostics.flagged_share,
             diagnostics.normality_p_value,
+            Magnitudes.from_document(document.magnitudes, len(features)) if document.magnitudes else None,
         )

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask, blocks
+from mahal.arrays import Floats, Indices, Mask, blocks
 from mahal.document.schema import RangesDocument
 from mahal.errors import InvalidModelError
 
@@ -32,6 +32,11 @@ class Ranges:
     def signs(self) -> Self:
         """Return ranges that tell no more than whether the values were ever below or above zero."""
         return type(self)(np.where(self.low >= 0, 0, -np.inf), np.where(self.high <= 0, 0, np.inf))
+
+    def open_at(self, columns: Indices) -> Self:
+        """Return ranges that do not limit these columns."""
+        is_open = np.isin(np.arange(len(self.low)), columns)
+        return type(self)(np.where(is_open, -np.inf, self.low), np.where(is_open, np.inf, self.high))
 
     def including(self, rows: Floats, chosen: Mask) -> Self:
         """Return the ranges that also hold the chosen ones of (n, p) rows."""

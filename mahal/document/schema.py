@@ -1,4 +1,4 @@
-"""Define and check the fields of the model document, in formats 1 and 2. Format 2 only adds fields."""
+"""Define and check the fields of the model document, in formats 1 to 3. Each format only adds fields."""
 
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -8,9 +8,19 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from mahal.arrays import Floats
 from mahal.errors import InvalidModelError, UnreadableError, quoted
-from mahal.options import DEFAULT_ALPHA, DEFAULT_CUTOFF, MOST_COMPONENTS, Alpha, Cutoff, Method, SearchName, joined
+from mahal.options import (
+    DEFAULT_ALPHA,
+    DEFAULT_CUTOFF,
+    MOST_COMPONENTS,
+    MOST_MODES,
+    Alpha,
+    Cutoff,
+    Method,
+    SearchName,
+    joined,
+)
 
-FORMAT = 2
+FORMAT = 3
 EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
 Number = Annotated[float, Field(ge=-1e290, le=1e290)]
 Size = Annotated[float, Field(gt=0, le=1e15)]
@@ -132,6 +142,62 @@ class StudentDocument(StrictDocument):
     tied: list[Annotated[int, Field(ge=0)]] = []
 
 
+class ModeDocument(StrictDocument):
+    """Describes one mode: its share of the rows, and the centre and scatter of its t with five degrees of freedom."""
+
+    share: Annotated[float, Field(ge=1e-300, le=1)]
+    mean: Vector
+    scatter: Matrix
+
+
+class LineDocument(StrictDocument):
+    """Maps a statistic past `least` to the distance `intercept + slope * statistic`."""
+
+    intercept: Number
+    slope: Annotated[Number, Field(ge=0)]
+    least: Number
+
+
+class MixtureDocument(StrictDocument):
+    """Describes the modes of the features at the positions `columns`, whose rounding has the variances `noise`.
+
+    The lines turn a row's sparseness and its least likely cell, in units of `cell_scales`, into distances.
+    """
+
+    columns: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
+    noise: list[Annotated[Number, Field(ge=0)]]
+    modes: Annotated[list[ModeDocument], Field(min_length=1, max_length=MOST_MODES)]
+    are_separate: bool
+    gate: Annotated[Number, Field(ge=0)]
+    of_modes: LineDocument
+    of_cells: LineDocument
+    cell_scales: list[Annotated[Number, Field(ge=1)]]
+
+
+class MagnitudesDocument(StrictDocument):
+    """Gives each feature's ordinary positive values, whose ends a `share` of rows pass. Null is no limit."""
+
+    low: list[Annotated[Number, Field(ge=0)]]
+    high: list[Annotated[Number, Field(gt=0)] | None]
+    share: Share
+
+
+class CircularDocument(StrictDocument):
+    """Moves a feature by whole periods into the turn that begins at `cut`. Reasons use the turn from `origin`."""
+
+    feature: str
+    period: Annotated[float, Field(gt=0, le=1e100)]
+    cut: Number
+    origin: Number = 0
+
+
+class LeadingModesDocument(StrictDocument):
+    """Describes the modes of the first components' scores. The line turns a row's sparseness into the root of a T²."""
+
+    modes: Annotated[list[ModeDocument], Field(min_length=1, max_length=MOST_MODES)]
+    line: LineDocument
+
+
 class PcaDocument(StrictDocument):
     """Describes the principal components.
 
@@ -147,6 +213,7 @@ class PcaDocument(StrictDocument):
     t2_spread: Annotated[float, Field(ge=1e-3, le=1e30)]
     q_centre: Annotated[float, Field(ge=-1000, le=1000)]
     q_spread: Annotated[float, Field(ge=1e-3, le=1000)]
+    leading: LeadingModesDocument | None = None
 
 
 class TransformDocument(StrictDocument):
@@ -164,13 +231,16 @@ class TransformDocument(StrictDocument):
 class RareValueDocument(StrictDocument):
     """Describes a feature that seldom leaves its usual value.
 
-    A departure from `usual` of up to `reach` has the p-value `share`.
+    A departure of up to `reach` has the p-value `share`. Where a relation gives the usual value, that is `usual` plus
+    the features times their `slopes`, to within `tolerance`.
     """
 
     feature: str
     usual: Number
     share: Annotated[float, Field(ge=1e-15, lt=1)]
     reach: Annotated[float, Field(gt=0)]
+    slopes: Vector = []
+    tolerance: Annotated[float, Field(ge=0)] = 0
 
 
 class RangesDocument(StrictDocument):
@@ -248,10 +318,13 @@ class PopulationDocument(StrictDocument):
     mcd: McdDocument | None = None
     shrinkage: Share | None = None
     student: StudentDocument | None = None
+    mixture: MixtureDocument | None = None
     pca: PcaDocument | None = None
+    circular: list[CircularDocument] = []
     transforms: list[TransformDocument] = []
     rare_values: list[RareValueDocument] = []
     ranges: RangesDocument | None = None
+    magnitudes: MagnitudesDocument | None = None
     incomplete: Literal["use", "drop"] = "drop"
     diagnostics: DiagnosticsDocument | None = None
     laws: dict[Literal["chi2_corrected", "empirical", "fitted"], NullDistributionDocument] = {}
@@ -296,7 +369,7 @@ class OriginDocument(StrictDocument):
 class Heading(StrictDocument):
     """Holds the fields that name a model and say how it flags rows."""
 
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 3
     name: str | None = None
     version: int | None = None
     created_at: str | None = None

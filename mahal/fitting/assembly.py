@@ -1,21 +1,19 @@
 """Fit a model to a table: choose its features and groups, train the populations, and assemble them."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from mahal import notes
-from mahal.columns.gathering import Features
-from mahal.columns.kinds import TEXT
 from mahal.covariance.source import RowSource
 from mahal.densities.density import Rows
 from mahal.densities.estimator import Sample
 from mahal.document.origin import Origin
-from mahal.errors import listed, quoted
 from mahal.fitting.features import features_of
 from mahal.fitting.fitted import FittedPopulations
-from mahal.fitting.named_clusters import fit_named_clusters
 from mahal.fitting.pooled import fit_pooled
 from mahal.fitting.separate import fit_separate, fit_ungrouped
+from mahal.fitting.texts import text_columns
 from mahal.fitting.training import alpha_of
 from mahal.limits import require_modest_size
 from mahal.model import Model
@@ -40,14 +38,15 @@ def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> Fi
     chosen, settings = features_of(table, options)
     require_modest_size(len(chosen.names), 0)
     times = read_times(table, options.time) if options.time else None
-    sample = Sample(Rows(chosen.values, slice(None), times), chosen.names, is_history=is_history)
+    texts = partial(text_columns, table, chosen, options)
+    sample = Sample(Rows(chosen.values, slice(None), times), chosen.names, is_history=is_history, texts=texts)
     if options.group_by:
         fit_groups = fit_pooled if options.pooled else fit_separate
         fitted = fit_groups(table, Groups.found_in(table, options.group_by), sample, options)
     else:
-        fitted = fit_named_clusters(table, chosen, sample, options) or fit_ungrouped(sample, options)
+        fitted = fit_ungrouped(sample, options)
     model = replace(
-        _assemble(chosen.names, fitted, options, _on_table(chosen, fitted)),
+        _assemble(chosen.names, fitted, options, chosen.notes + fitted.membership.notes),
         positional=not table.named,
         order=TimeOrder(options.time, times.spelling if times else None) if options.is_series else None,
         read_settings=settings,
@@ -76,20 +75,3 @@ def _assemble(
         origin=Origin.of_fit(options),
         notes=(*on_table, *fitted.notes, *notes.on_flagged_share(fitted.n_flagged, fitted.n_scored, alpha)),
     )
-
-
-def _on_table(chosen: Features, fitted: FittedPopulations) -> tuple[Note, ...]:
-    """Return the notes on the table's columns and groups."""
-    groups = fitted.groups
-    if not (groups and groups.is_optional):
-        return chosen.notes + fitted.membership.notes
-    # Nobody asked for these groups, so rows that are in none go to the nearest, and need no note here.
-    found = Note(
-        "groups_found",
-        f"The groups in column {quoted(groups.column)} differ so much that each row is judged within its own: "
-        f"{listed(groups.labels)}.",
-        (groups.column,),
-        remedy="To judge all rows together, leave that column out with {exclude}.",
-    )
-    other_texts = [name for name in chosen.set_aside.get(TEXT, ()) if name != groups.column]
-    return found, *replace(chosen, set_aside={**chosen.set_aside, TEXT: other_texts}).notes

@@ -16,9 +16,7 @@ def choose_estimator(n: int, p: int, options: FitOptions) -> Estimator:
         return find_estimator("forecast")
     if options.components or is_wide(n, p, options):
         return find_estimator("pca")
-    if options.method not in (None, "auto"):
-        return find_estimator(options.method)
-    return find_estimator("mcd")  # Whose folder goes on to choose among the estimates of a covariance.
+    return find_estimator("mixture" if options.is_automatic else options.method or "mcd")
 
 
 def is_wide(n: int, p: int, options: FitOptions) -> bool:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mahal import notes
 from mahal.arrays import Floats
 from mahal.covariance.neighbours import local_outlier_factors
 from mahal.densities.abilities import HasCovariance
@@ -10,9 +9,9 @@ from mahal.densities.estimator import Training
 from mahal.explain.scored_rows import Judgement
 from mahal.fitting.assembly import FittedTable, fit_table
 from mahal.model import Model
-from mahal.options import DetectOptions, ScoreOptions
+from mahal.options import DetectOptions
 from mahal.scores import Scores
-from mahal.scoring.judging import assemble, judge
+from mahal.scoring.judging import assemble
 from mahal.scoring.matching import Matched
 from mahal.series.judging import score_batch
 from mahal.tables import Table
@@ -27,8 +26,6 @@ def detect_table(table: Table, options: DetectOptions) -> Scores[Model]:
     if model.is_series:
         return score_batch(model, rows, options, training_times=fitted.rows.times, is_training=True).scores
     judgements = dict(enumerate(map(_judgement, fitted.populations.trainings)))
-    if model.groups and model.groups.is_optional and rows.membership.n_strays:
-        rows, judgements = _with_strays(model, rows, judgements)
     columns = {"lof": _local_outlier_factors(fitted, options.lof)} if options.lof else None
     return assemble(model, rows, judgements, options, is_training=True, columns=columns)
 
@@ -36,21 +33,6 @@ def detect_table(table: Table, options: DetectOptions) -> Scores[Model]:
 def _judgement(training: Training) -> Judgement:
     cutoff = training.population.cutoff
     return Judgement(training.distances, training.p_values(cutoff), training.nulls()[cutoff])
-
-
-def _with_strays(model: Model, own: Matched, judgements: dict[int, Judgement]) -> tuple[Matched, dict[int, Judgement]]:
-    """Judge the rows whose group has no fit as new rows of the nearest one."""
-    assert model.groups
-    membership = model.groups.or_nearest(own.membership, model.nearest_finder, own.values)
-    rows = own._replace(membership=membership, notes=own.notes + notes.unless_told(membership.notes, own.notes))
-    merged = {}
-    for number, as_new in judge(model, rows, ScoreOptions()).items():
-        trained = judgements[number]
-        is_trained = np.isin(np.asarray(membership.rows[number]), np.asarray(own.membership.rows[number]))
-        at = np.flatnonzero(is_trained)
-        as_new.p_values[at] = trained.p_values
-        merged[number] = Judgement(as_new.distances.replaced(at, trained.distances), as_new.p_values, trained.null)
-    return rows, merged
 
 
 def _local_outlier_factors(fitted: FittedTable, k: int) -> Floats:

@@ -23,6 +23,8 @@ from mahal.limits import require_modest_pool
 from mahal.options import FitOptions
 from mahal.populations.groups import Groups
 from mahal.populations.pool import GroupMean, Pool
+from mahal.steps.step import Step
+from mahal.steps.unwrapping import Unwrapping
 from mahal.tables import Table
 
 # A work budget. Each fit shows outliers that the means of the one before still held.
@@ -59,8 +61,12 @@ def fit_pooled(table: Table, groups: Groups, sample: Sample, options: FitOptions
     order = np.concatenate(rows_of)
     order = order[canonical_order(values[order], numbers[order])]
     rows = values[order]
-    steps = estimator.logarithms(rows, options) if options.transform == "log" else ()
-    for step in steps:
+    steps: tuple[Step, ...] = ()
+    if options.circular:
+        steps = (Unwrapping.of(rows, features, options.periods),)
+        rows = steps[0].apply(rows)
+    for step in estimator.logarithms(rows, options) if options.transform == "log" else ():
+        steps += (step,)
         rows = step.apply(rows)
     shared = _fit_shared(Grouped(rows, numbers[order]), features, options, estimator)
     training = shared.trained.training
@@ -71,7 +77,7 @@ def fit_pooled(table: Table, groups: Groups, sample: Sample, options: FitOptions
         GroupMean(mean, int(is_in_mean[own].sum()), len(usable))
         for mean, usable, own in zip(shared.means, rows_of, membership.rows.values(), strict=True)
     )
-    pool = Pool(replace(training.population, steps=steps, ranges=None), means)
+    pool = Pool(replace(training.population, steps=steps, ranges=None, magnitudes=None), means)
     trainings = [
         _group_training(pool, group, values[own], is_in_mean[own], shared)
         for group, own in zip(means, membership.rows.values(), strict=True)
@@ -103,7 +109,9 @@ def _fit_shared(grouped: Grouped, features: tuple[str, ...], options: FitOptions
     n, k = len(grouped.rows), int(grouped.numbers[-1]) + 1
     if n == k:
         raise TooFewRowsError("No group has two usable rows, so nothing shows how rows vary within one. Send more.")
-    options = options.model_copy(update={"transform": "none"})  # Deviations have no logarithm.
+    # Deviations have no logarithm, and contrasts mix the rows of all modes.
+    modes = 1 if options.is_automatic else None
+    options = options.model_copy(update={"transform": "none", "circular": (), "modes": modes})
     is_complete = complete_rows(grouped.rows)
     has_few_complete = grouped.sizes(is_complete) < LEAST_COMPLETE_SHARE * grouped.sizes(np.ones(n, bool))
     is_kept = is_complete | has_few_complete

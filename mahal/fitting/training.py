@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mahal.densities.estimator import Estimator, Sample, Training
+from mahal.densities.naming import on_modes
 from mahal.fitting.choice import choose_estimator
 from mahal.options import DEFAULT_ALPHA, SERIES_ALPHA, FitOptions
+from mahal.steps.unwrapping import Unwrapping
 
 
 class Trained(NamedTuple):
@@ -27,7 +29,9 @@ def train(sample: Sample, options: FitOptions, estimator: Estimator | None = Non
     """Fit a population, make sure that its cutoff can honour alpha, and record the share of its rows that it flags."""
     n, p = sample.rows.values.shape
     estimator = estimator or choose_estimator(n, p, options)
-    training = estimator.fit(sample, options)
+    training = _fit_unwrapped(estimator, sample, options) if options.circular else estimator.fit(sample, options)
+    if "mode" in training.distances.columns:
+        training = replace(training, notes=(*training.notes, on_modes(sample, training.distances)))
     population, alpha = training.population, alpha_of(options)
     population.null(alpha)
     is_scored = ~np.isnan(training.distances.squares)
@@ -37,3 +41,15 @@ def train(sample: Sample, options: FitOptions, estimator: Estimator | None = Non
         share = np.count_nonzero(is_flagged & counted) / np.count_nonzero(counted)
         training = replace(training, population=replace(population, flagged_share=float(share)))
     return Trained(training, int(np.count_nonzero(is_scored)), int(np.count_nonzero(is_flagged)))
+
+
+def _fit_unwrapped(estimator: Estimator, sample: Sample, options: FitOptions) -> Training:
+    """Fit the rows with their circular columns laid out as lines, and make that the population's first step."""
+    step = Unwrapping.of(sample.rows.values, sample.features, options.periods)
+    rows = sample.rows._replace(values=step.apply(sample.rows.values))
+    training = estimator.fit(
+        sample._replace(rows=rows, source=sample.source and sample.source.mapped(step.apply)), options
+    )
+    population = training.population
+    ranges = population.ranges and population.ranges.open_at(step.columns)
+    return replace(training, population=replace(population, steps=(step, *population.steps), ranges=ranges))

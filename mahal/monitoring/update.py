@@ -37,11 +37,13 @@ def _with_update(population: Population, update: Update, values: Floats) -> Popu
     """Return the population with its updated density. `values` are the batch's, in the columns' own units."""
     if update.density is population.density:
         return population
-    ranges = population.ranges
+    ranges, magnitudes = population.ranges, population.magnitudes
     if ranges and update.is_ordinary is not None:
         ranges = ranges.including(values, update.is_ordinary)
+    if magnitudes and update.is_ordinary is not None:
+        magnitudes = magnitudes.including(values[update.is_ordinary])
     n_rows = (population.n_rows or 0) + update.n_taken
-    return Population(update.density, population.cutoff, population.steps, n_rows, ranges)
+    return Population(update.density, population.cutoff, population.steps, n_rows, ranges, magnitudes=magnitudes)
 
 
 def _on_rows_left_out(updates: Collection[Update], membership: Membership) -> Iterator[Note]:

@@ -8,10 +8,11 @@ from mahal.densities.population import Population
 
 
 class Unread(NamedTuple):
-    """A population that is still text: the `method` and `n_rows` that it states, and the function that reads it."""
+    """A population that is still text: what its heading states, and the function that reads it."""
 
     method: str
     n_rows: int | None
+    n_modes: int
     read: Callable[[], Population]
 
 
@@ -44,6 +45,7 @@ class Populations:
 
     @cached_property
     def examples(self) -> list[Population]:
-        """Return one population of each method, which spares reading all to learn what any can do."""
-        numbers = {method: number for number, (method, _) in enumerate(self.headings())}
+        """Return one population of each method and number of modes, to learn what any can do without reading all."""
+        kinds = (each if isinstance(each, Unread) else each.density for each in self._items)
+        numbers = {(each.method, each.n_modes): number for number, each in enumerate(kinds)}
         return [self[number] for number in numbers.values()]

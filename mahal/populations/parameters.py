@@ -98,6 +98,11 @@ class Parameters:
         return tuple(dict.fromkeys(name for each in self.populations.examples for name in each.density.column_names))
 
     @cached_property
+    def most_modes(self) -> int:
+        """Return the most clouds that a row is measured from."""
+        return max(each.density.n_modes for each in self.populations.examples)
+
+    @cached_property
     def expected(self) -> Expected:
         """Return what a reader should know of the tables that this model will score."""
         settings = self.read_settings

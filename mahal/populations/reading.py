@@ -30,10 +30,25 @@ FEWEST_LAZY_GROUPS = 500
 COUNTLESS_ROWS = 10**15
 
 
+class _Modes(msgspec.Struct):
+    modes: list[msgspec.Raw]
+
+
+class _Components(msgspec.Struct):
+    leading: _Modes | None = None
+
+
 class _GroupHeading(msgspec.Struct):
     group: Any
     method: str | None = None
     n_rows: int | None = None
+    mixture: _Modes | None = None
+    pca: _Components | None = None
+
+    @property
+    def n_modes(self) -> int:
+        section = self.pca.leading if self.pca else self.mixture
+        return len(section.modes) if section else 1
 
 
 def read_stored(kind: type[ParametersT], text: bytes) -> ParametersT:
@@ -49,7 +64,7 @@ def read_stored(kind: type[ParametersT], text: bytes) -> ParametersT:
     for heading, part in zip(headings, parts, strict=True):
         method = heading.method or model.method  # Documents of format 1 state one method for all groups.
         read = partial(_read_group, bytes(part), method, model.cutoff, model.features)
-        unread.append(Unread(method, heading.n_rows, read))
+        unread.append(Unread(method, heading.n_rows, heading.n_modes, read))
     labels = tuple(exact_label(each.group) for each in headings)
     return replace(model, groups=replace(model.groups, labels=labels), populations=Populations(unread))
 
@@ -122,7 +137,7 @@ def _populations(document: ModelDocument, features: tuple[str, ...]) -> list[Pop
     parts: Sequence[GroupDocument | ModelDocument] = document.groups or [document]
     is_series = _order(document) is not None
     methods = [_method(each, each.method or document.method) for each in parts]
-    kinds = [_density_class(method, is_series) for method in methods]
+    kinds = [_density_class(part, method, is_series) for part, method in zip(parts, methods, strict=True)]
     require_modest_populations(len(features), [each.n_covariances for each in kinds])
     return [
         _population(part, kind, method, part.cutoff or document.cutoff, features)
@@ -133,7 +148,7 @@ def _populations(document: ModelDocument, features: tuple[str, ...]) -> list[Pop
 def _pool(document: ModelDocument, shared: PopulationDocument, features: tuple[str, ...]) -> Pool:
     p, parts = len(features), document.groups or ()
     method = _method(shared, document.method)
-    kind = _density_class(method, is_series=False)
+    kind = _density_class(shared, method, is_series=False)
     require_modest_pool(p, len(parts), bool(kind.n_covariances))
     groups = []
     for each in parts:
@@ -149,7 +164,7 @@ def _pool(document: ModelDocument, shared: PopulationDocument, features: tuple[s
 
 def _read_group(text: bytes, method: str, usual_cutoff: Cutoff, features: tuple[str, ...]) -> Population:
     part = GroupDocument.parse(text)
-    kind = _density_class(method, part.series is not None)
+    kind = _density_class(part, method, part.series is not None)
     return _population(part, kind, method, part.cutoff or usual_cutoff, features)
 
 
@@ -157,8 +172,8 @@ def _method(part: PopulationDocument, stated: str | None) -> str:
     return stated or ("known" if part.n_rows is None else "classical")
 
 
-def _density_class(method: str, is_series: bool) -> type[Density]:
-    return find_estimator("forecast" if is_series else method).density
+def _density_class(part: PopulationDocument, method: str, is_series: bool) -> type[Density]:
+    return find_estimator("forecast" if is_series else "mixture" if part.mixture else method).density
 
 
 def _population(

@@ -68,7 +68,7 @@ def assemble(
     if not (is_training or model.is_series):
         notes += tuple(all_notes.on_flagged_share(int(np.count_nonzero(row_p_values < alpha)), len(values), alpha))
     if model.column_names:
-        columns = {**_density_columns(model, rows, judgements), **(columns or {})}
+        columns = {**_density_columns(model, rows, judgements, squares), **(columns or {})}
         sections = {**_density_thresholds(model, threshold_squared), **(sections or {})}
     return Scores(
         squares,
@@ -110,12 +110,17 @@ def _notes_on_gaps(
     return all_notes.unless_told(all_notes.on_gaps(n_partial, n_empty, columns), earlier_notes)
 
 
-def _density_columns(model: Parameters, rows: Matched, judgements: Mapping[int, Judgement]) -> dict[str, Floats]:
-    """Join the densities' own columns, with NaN for the rows of a group whose density lacks one."""
+def _density_columns(
+    model: Parameters, rows: Matched, judgements: Mapping[int, Judgement], squares: Floats
+) -> dict[str, Floats]:
+    """Join the densities' own columns. A row with no score, or whose density lacks one, has NaN or is masked."""
     columns = {}
     for name in model.column_names:
         parts = {at: each.distances.columns[name] for at, each in judgements.items() if name in each.distances.columns}
-        columns[name] = rows.membership.join(parts, (len(rows.values),))
+        column = rows.membership.join(parts, (len(rows.values),))
+        if any(each.dtype.kind == "i" for each in parts.values()) and np.isnan(column + squares).any():
+            column = np.ma.masked_array(np.nan_to_num(column).astype(np.intp), np.isnan(column + squares))
+        columns[name] = column.astype(np.result_type(*parts.values()), copy=False) if parts else column
     return columns
 
 

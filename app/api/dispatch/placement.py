@@ -80,12 +80,13 @@ def _scoring_work(model: Model, n_rows: int) -> float:
         # A gap in time adds up to a window of empty rows, and each group's first rows need a factorization.
         row_work = _WINDOW_ROWS * _row_work(_WINDOW_ROWS * n_features)
         return n_rows * row_work + min(n_rows, n_groups) * (1_000_000 + n_features**3)
+    row_work = model.most_modes * _row_work(n_features)
     if n_groups == 1:
-        return n_rows * _row_work(n_features)
+        return n_rows * row_work
     group_search_work = 300_000 + n_groups * (n_features**2 + n_features**3 / 4)
     # Each group may take a call of its own. That also keeps off the loop any model of so many groups that they are
     # read from its document only when first used.
-    return n_rows * (_row_work(n_features) + group_search_work) + n_groups * 150_000
+    return n_rows * (row_work + group_search_work) + n_groups * 150_000
 
 
 def _row_work(n_cells: int) -> float:

@@ -31,6 +31,7 @@ PRELOADED = [
     "mahal.report.pictures",
     "mahal.tables.parquet",
     "mahal.tables.workbook",
+    "mahal.densities.mixture",
     "mahal.densities.subspace",
 ]
 # Copying more than this takes longer than a hop to a thread.

@@ -88,6 +88,9 @@ class ScoresReply(StrictDocument):
     distance_squared: list[float | None]
     p_value: list[float | None]
     is_outlier: list[bool | None]
+    mode: Annotated[list[int | None] | None, Field(description="From a model with several modes: each row's own.")] = (
+        None
+    )
     t2: Annotated[list[float | None] | None, Field(description="From a pca model: d² within the components.")] = None
     q: Annotated[list[float | None] | None, Field(description="From a pca model: the squared residual off them.")] = (
         None

@@ -13,7 +13,7 @@ from mahal.densities.forecast.learning import learn
 from mahal.densities.forecast.moving import interpolated
 from mahal.densities.forecast.timeline import Clock, in_order
 from mahal.densities.gaussian.density import GaussianDensity
-from mahal.densities.gaussian.fitting import fit_source
+from mahal.densities.gaussian.fitting import fit_named
 from mahal.densities.population import Population
 from mahal.errors import counted
 from mahal.notes import Note
@@ -32,7 +32,7 @@ class ForecastEstimator(Estimator):
         monitor, null, normal, n_faulty = learn(sample.rows.values, clock, sample.features, sample.is_history)
         if np.isnan(normal).any():
             normal = interpolated(normal.T).T
-        of_levels = fit_source(RowSource.of(normal, sample.features), FitOptions(method="classical", series=True))
+        of_levels = fit_named(RowSource.of(normal, sample.features), FitOptions(method="classical", series=True))
         levels = of_levels.population.density
         assert isinstance(levels, GaussianDensity)
         density = ForecastDensity(

@@ -125,7 +125,13 @@ class GaussianDensity(GaussianState, Updatable, DriftTestable, Whitenable, HasCo
     @cached_property
     def metric(self) -> Gaussian:
         gaussian = self.gaussian
-        return Gaussian(gaussian.mean, gaussian.covariance + np.diag(self._is_rare)) if self.rare else gaussian
+        return (
+            Gaussian(
+                gaussian.mean, gaussian.covariance + np.diag(np.isin(np.arange(len(self.mean)), self.rare.columns))
+            )
+            if self.rare
+            else gaussian
+        )
 
     def placed(self, rows: Floats) -> Floats:
         """Return the rows with each rare value as far from the usual one as its score says, on its own side."""
@@ -195,4 +201,7 @@ class GaussianDensity(GaussianState, Updatable, DriftTestable, Whitenable, HasCo
 
     @property
     def _is_rare(self) -> Mask:
-        return np.isin(np.arange(len(self.mean)), self.rare.columns if self.rare else [])
+        """Mark the rare columns, and those that give their usual values."""
+        if not self.rare:
+            return np.zeros(len(self.mean), bool)
+        return np.isin(np.arange(len(self.mean)), self.rare.columns) | self.rare.slopes.any(axis=0)

@@ -109,13 +109,13 @@ class Estimate:
         return cls(gaussian)
 
     def notes_on_relations(self, features: Sequence[str], is_rare: Mask) -> Iterator[Note]:
-        """Say which columns are constant, and which are bound by an exact relation."""
+        """Say which columns are constant, and which are bound by an exact relation, but for those marked as rare."""
         if self.gaussian.is_full_rank:
             return
         constant = tuple(compress(features, self.gaussian.constant & ~is_rare))
         if constant:
             yield on_constants(constant)
-        related = tuple(compress(features, self.gaussian.relations.columns))
+        related = tuple(compress(features, self.gaussian.relations.columns & ~is_rare))
         if related:
             yield Note(
                 "exact_relation",

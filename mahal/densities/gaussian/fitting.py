@@ -2,30 +2,33 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import get_args
+from functools import partial
+from typing import ClassVar, get_args
 
 import numpy as np
 
 from mahal import notes
-from mahal.arrays import Floats, Indices, Mask, evenly_spaced
+from mahal.arrays import Floats, Indices, Mask, evenly_spaced, representatives
+from mahal.covariance.distances import RowDistances
 from mahal.covariance.em import completed
 from mahal.covariance.moments import Moments
 from mahal.covariance.normality import normality_p_value
 from mahal.covariance.screening import SAMPLE_ROWS
 from mahal.covariance.source import RowSource
+from mahal.covariance.splitting import MOST_ROWS
 from mahal.cutoffs import empirical, fitted
 from mahal.cutoffs.distribution import GROSS, Calibration, TrainingRows
 from mahal.densities.abilities import DriftTestable
 from mahal.densities.density import Nulls
 from mahal.densities.estimator import Estimator, Sample, Training, find_estimator
 from mahal.densities.gaussian.autocorrelation import autocorrelation
-from mahal.densities.gaussian.choice import choose, first_estimator
 from mahal.densities.gaussian.classical import Classical
 from mahal.densities.gaussian.density import GaussianDensity
 from mahal.densities.gaussian.estimate import Estimate, Fit
+from mahal.densities.gaussian.mcd.estimate import Mcd
 from mahal.densities.gaussian.memory import StretchVariation, measured_rows
 from mahal.densities.gaussian.methods import METHODS
-from mahal.densities.gaussian.rare import RareValues, loosened_for_departures
+from mahal.densities.gaussian.preparing import Prepared, choose_transforms
 from mahal.densities.gaussian.state import SampleSize, nulls_with
 from mahal.densities.gaussian.student import Student
 from mahal.densities.population import Population
@@ -43,17 +46,21 @@ CALIBRATIONS: dict[Cutoff, Callable[[TrainingRows], Calibration]] = {
 
 
 class GaussianEstimator(Estimator):
-    density = GaussianDensity
+    density: ClassVar[type[GaussianDensity]] = GaussianDensity
 
     def fit(self, sample: Sample, options: FitOptions) -> Training:
         if sample.source:
-            return fit_source(sample.source, options)
+            return self.fit_source(sample.source, sample, options)
         rows = sample.rows.values
         lent = _lent_cells(rows, sample.table) if sample.table is not None and options.uses_gaps else rows[:0]
         if not len(lent):
-            return fit_source(RowSource.of(rows, sample.features, options.uses_gaps), options)
-        training = fit_source(RowSource.of(np.vstack([rows, lent]), sample.features, True), options)
+            return self.fit_source(RowSource.of(rows, sample.features, options.uses_gaps), sample, options)
+        training = self.fit_source(RowSource.of(np.vstack([rows, lent]), sample.features, True), sample, options)
         return _of_first_rows(training, len(rows))
+
+    def fit_source(self, given: RowSource, sample: Sample, options: FitOptions) -> Training:
+        """Fit the sample's rows, once they have been screened."""
+        return fit_named(given, options)
 
     def fewest_rows(self, method: str, p: int) -> int:
         return METHODS[method].fewest_rows(p)
@@ -65,28 +72,58 @@ class GaussianEstimator(Estimator):
         return RowSource.of(values, features, options.uses_gaps).is_fitted
 
 
-def fit_source(given: RowSource, options: FitOptions) -> Training:
-    """Choose the steps and the estimate, calibrate it, and add what updates and drift tests will need."""
-    kind = first_estimator(given, options)
-    if not options.is_automatic:
-        given = kind.screen(given)
-    _require_enough(given, kind)
-    rare = _rare_values(given) if kind.is_robust or options.is_automatic else None
-    steps, source, fit = choose(kind, given.mapped(rare.apply) if rare else given, options)
-    if not fit.estimate.gaussian.rank:  # All but a few rows are one and the same.
-        fit = Classical.fit_all(source, options)
-    fit = loosened_for_departures(fit, given.table, source)
+def fit_named(given: RowSource, options: FitOptions) -> Training:
+    """Fit the method that the options name, or the MCD if they imply it."""
+    kind = METHODS[options.method or "mcd"]
+    given = kind.screen(given)
+    require_enough(given, kind)
+    prepared = Prepared.of(given, options, is_robust=kind.is_robust)
+    may_transform = options.chooses_transforms and given.effective_rows >= Mcd.fewest_rows(prepared.source.n_varying)
+    # A total equals its one part only until a rare fee is added, so rare values call for a look at the relations.
+    if may_transform or prepared.rare:
+        pilot = Mcd.fit(prepared.source.pilot, options)
+        if prepared.rare:
+            prepared = prepared.with_rare_breaks(pilot.estimate.gaussian)
+        if may_transform:
+            squares = pilot.distances.squares[prepared.source.pilot.is_usable]
+            picks = representatives(squares, len(given.features), MOST_ROWS)
+            prepared = prepared.then(choose_transforms(prepared.source.pilot.sample[picks], squares[picks])[0])
+    return train(prepared, kind.fit_all(prepared.source, options), options)
 
-    cutoff = options.cutoff or fit.estimate.default_cutoff
-    nulls, own_nulls = _calibrate(source, fit, options, cutoff)
-    density = GaussianDensity(nulls=nulls, uses_gaps=options.uses_gaps, estimate=fit.estimate, rare=rare)
-    population = Population(density, cutoff, steps, given.n_fitted)
-    without_rare_values = Training(population, fit.distances, fit.used, own_nulls)
-    training = replace(without_rare_values, distances=density.with_rare_values(fit.distances, given.table))
+
+def train(prepared: Prepared, fit: Fit, options: FitOptions) -> Training:
+    """Calibrate a fit of the prepared rows, and make its population."""
+    if not fit.estimate.gaussian.rank:  # All but a few rows are one and the same.
+        fit = Classical.fit_all(prepared.source, options)
+    nulls, own_nulls = calibrate(fit, options, partial(_training_rows, prepared.source, fit, options))
+    density = GaussianDensity(nulls=nulls, uses_gaps=options.uses_gaps, estimate=fit.estimate, rare=prepared.rare)
+    return complete(prepared, fit, density, fit.distances, own_nulls, options)
+
+
+def calibrate(fit: Fit, options: FitOptions, rows_for: Callable[[Cutoff], TrainingRows]) -> tuple[Nulls, Nulls]:
+    """Return the null distributions of new rows, and those of the fit's own."""
+    rank = fit.estimate.gaussian.rank
+    for_new_rows = nulls_with(fit.calibration.new_rows, rank)
+    for_own_rows = nulls_with(fit.calibration.training_rows, rank)
+    for name in CALIBRATIONS.keys() & {options.cutoff, fit.estimate.default_cutoff}:
+        for_new_rows[name], for_own_rows[name] = CALIBRATIONS[name](rows_for(name))
+    return for_new_rows, for_own_rows
+
+
+def complete(
+    prepared: Prepared, fit: Fit, density: GaussianDensity, distances: RowDistances, own: Nulls, options: FitOptions
+) -> Training:
+    """Add what updates, drift tests and explanations will need to a calibrated density, and make its population.
+
+    `distances` are those of the prepared rows, and `own` their null distributions.
+    """
+    given, _, steps, source = prepared
+    population = Population(density, options.cutoff or fit.estimate.default_cutoff, steps, given.n_fitted)
+    training = Training(population, density.with_rare_values(distances, given.table), fit.used, own)
 
     size = SampleSize(fit.sample_size, fit.sample_size)
     if fit.estimate.is_robust or options.is_automatic:
-        is_gross = without_rare_values.is_beyond("chi2_corrected", GROSS)
+        is_gross = replace(training, distances=fit.distances).is_beyond("chi2_corrected", GROSS)
         size = _sample_size(source, fit, source.is_fitted & ~is_gross)
     density = replace(density, sample_size=size)
     # A cluster's sample has no order.
@@ -101,16 +138,6 @@ def fit_source(given: RowSource, options: FitOptions) -> Training:
     )
     all_notes = *_on_rows(given), *fit.notes, *population.notes(source.features), *notes.on_autocorrelation(correlation)
     return replace(training, population=population, notes=all_notes, counted=source.is_complete | source.is_partial)
-
-
-def _calibrate(source: RowSource, fit: Fit, options: FitOptions, cutoff: Cutoff) -> tuple[Nulls, Nulls]:
-    """Return the null distributions of new rows, and those of the fit's own."""
-    rank = fit.estimate.gaussian.rank
-    for_new_rows = nulls_with(fit.calibration.new_rows, rank)
-    for_own_rows = nulls_with(fit.calibration.training_rows, rank)
-    for name in CALIBRATIONS.keys() & {cutoff, fit.estimate.default_cutoff}:
-        for_new_rows[name], for_own_rows[name] = CALIBRATIONS[name](_training_rows(source, fit, options, name))
-    return for_new_rows, for_own_rows
 
 
 def _lent_cells(rows: Floats, all_rows: Floats) -> Floats:
@@ -154,20 +181,6 @@ def _memory(given: RowSource, step: Callable[[Floats], Floats], density: Gaussia
     reach = density.gaussian.squared_distances(rows) / density.baseline_limit
     departs = density.rare.departs(table) if density.rare else np.zeros((len(rows), 0), bool)
     return StretchVariation.of(rows, density.reference, reach, departs, longest)
-
-
-def _rare_values(source: RowSource) -> RareValues | None:
-    """Find the columns that nearly always hold one value.
-
-    Departures that a cluster's sample lacks show in the scatter of all rows, and one row then stands for them.
-    """
-    rows = source.fitted_rows
-    if source.total:
-        is_unseen = (np.fmax.reduce(rows) == np.fmin.reduce(rows)) & ~source.moments.constant
-        if is_unseen.any():
-            departed = np.fmax.reduce(rows) + np.sqrt(source.moments.scatter.diagonal())
-            rows = np.vstack([rows, np.where(is_unseen, departed, rows[0])])
-    return RareValues.found_in(rows)
 
 
 def _sample_size(source: RowSource, fit: Fit, is_near: Mask) -> SampleSize:
@@ -222,7 +235,7 @@ def _columns_with_gaps(source: RowSource) -> tuple[str, ...]:
     return notes.columns_with_gaps(source.features, np.count_nonzero(~np.isfinite(source.table), axis=0).tolist())
 
 
-def _require_enough(source: RowSource, kind: type[Estimate]) -> None:
+def require_enough(source: RowSource, kind: type[Estimate]) -> None:
     """Refuse rows that are too few or too much alike for the method."""
     p = source.n_varying if source.n_fitted > 1 else len(source.features)
     if not p:

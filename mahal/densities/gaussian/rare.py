@@ -1,25 +1,23 @@
-"""Judge the columns that nearly always hold one value, such as a pool's area or a late fee.
+"""Judge the columns that nearly always hold one value, such as a late fee, or the one that other columns give.
 
 No covariance describes them: their variance is so small that each departure would be the table's worst outlier. So
 they are held at their usual value, and a departure is as surprising as it was rare among the training rows.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
-from mahal.covariance.distances import measure
 from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
+from mahal.covariance.relations import COARSE_ROUNDING
 from mahal.covariance.rounding import rounding_of_constants
-from mahal.covariance.screening import complete_rows, subsample
-from mahal.covariance.source import RowSource
+from mahal.covariance.screening import WILD_RATIO, complete_rows, subsample
 from mahal.cutoffs.distribution import NullDistribution
-from mahal.densities.gaussian.estimate import Fit
 from mahal.document.schema import RareValueDocument
 from mahal.errors import InvalidModelError, listed, quoted
 from mahal.notes import Note
@@ -28,8 +26,6 @@ from mahal.notes import Note
 MOST_SHARE = 0.1
 # A column that the others explain better than this, such as a flag that moves them, is better left among them.
 MOST_EXPLAINED = 0.5
-# A departure this many times the median one is wild: an exponential sample has one in a thousand.
-WILD_RATIO = 10
 # The next departure may well be somewhat larger than all those seen.
 HEADROOM = 1.5
 # That of a departure just past the ordinary ones.
@@ -38,49 +34,75 @@ WILD_P_VALUE = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class RareValues:
-    """Arrays have an entry for each of the `columns`. A departure up to its `reach` has its `share` as p-value."""
+    """Arrays have an entry for each of the k `columns`. A departure up to its `reach` has its `share` as p-value.
+
+    A cell's usual value is `usual` plus its row times the (k, p) `slopes`, which are 0 unless a relation gives it.
+    It departs if it is off by more than its tolerance.
+    """
 
     columns: Indices
     usual: Floats
+    slopes: Floats
+    tolerances: Floats
     shares: Floats
     reach: Floats
 
     @classmethod
     def found_in(cls, rows: Floats) -> Self | None:
-        """Find such columns in (n, p) rows, which may have gaps."""
+        """Find the columns of (n, p) rows, which may have gaps, that nearly always hold one value."""
         ordered = np.sort(subsample(rows).T, axis=1)  # Gaps sort last.
         counts, each = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(ordered))
         low, usual, high = (ordered[each, counts * sixths // 6] for sixths in (1, 3, 5))
         columns = np.flatnonzero(low == high)
         if not len(columns):
             return None
-        sizes = _departures(rows[:, columns], usual[columns])
+        sizes = _departures(rows[:, columns], usual[columns], _rounding(usual[columns]))
         n_departures, n_cells = np.count_nonzero(sizes, axis=0), np.count_nonzero(~np.isnan(rows[:, columns]), axis=0)
-        is_rare = (n_departures > 0) & (n_departures <= np.maximum(MOST_SHARE * n_cells, n_cells > 5))
-        if is_rare.any():
-            is_rare[is_rare] = ~_is_bound_to_others(rows, columns[is_rare])
-        # With many such columns, many rows have some departure. So a share counts all that are at least as rare.
-        rates = np.where(is_rare, n_departures / n_cells, np.inf)
-        rarest = np.where(sizes[sizes.any(axis=1)] > 0, rates, np.inf).min(axis=1)
-        as_rare = np.searchsorted(np.sort(rarest), rates, side="right")
-        is_rare &= (as_rare <= MOST_SHARE * len(rows)) | (n_departures == 1)
-        if not is_rare.any():
+        is_seldom = (n_departures > 0) & (n_departures <= np.maximum(MOST_SHARE * n_cells, n_cells > 5))
+        if is_seldom.any():
+            is_seldom[is_seldom] = ~_is_bound_to_others(rows, columns[is_seldom])
+        is_rare, shares, reach = _frequencies(sizes[:, is_seldom], n_cells[is_seldom])
+        columns = columns[is_seldom][is_rare]
+        slopes = np.zeros((len(columns), rows.shape[1]))
+        return cls(columns, usual[columns], slopes, _rounding(usual[columns]), shares, reach) if len(columns) else None
+
+    @classmethod
+    def breaking(cls, gaussian: Gaussian, rows: Floats) -> Self | None:
+        """Find the Gaussian's exact relations that several of the (n, p) rows break. One alone is an error."""
+        if gaussian.is_full_rank or not gaussian.relations.columns.any():
             return None
-        shares = np.maximum((as_rare + 1) / (len(rows) + 1), (n_departures + 1) / (n_cells + 1))
-        reach = np.array([_reach(own[own > 0]) for own in sizes.T[is_rare]])
-        return cls(columns[is_rare], usual[columns[is_rare]], shares[is_rare], reach)
+        columns, slopes = gaussian.relations.solved
+        usual = gaussian.mean[columns] - slopes @ gaussian.mean
+        tolerances = COARSE_ROUNDING * gaussian.scale[columns]
+        expected = _on_relations(rows, usual, slopes)
+        sizes = _departures(rows[:, columns], expected, tolerances)
+        own = np.flatnonzero(slopes.any(axis=1) & (np.count_nonzero(sizes, axis=0) > 1))
+        n_cells = np.count_nonzero(~np.isnan(rows[:, columns] - expected), axis=0)
+        is_rare, shares, reach = _frequencies(sizes[:, own], n_cells[own])
+        own = own[is_rare]
+        return cls(columns[own], usual[own], slopes[own], tolerances[own], shares, reach) if len(own) else None
+
+    def joined(self, other: Self) -> Self:
+        """Return these columns and the other's."""
+        return type(self)(
+            *(np.concatenate([own, more]) for own, more in zip(astuple(self), astuple(other), strict=True))
+        )
 
     def apply(self, rows: Floats) -> Floats:
-        """Return the (n, p) rows with each of these columns at its usual value."""
+        """Return the (n, p) rows with each of these columns at its usual value, if the row's other cells tell it."""
         held = rows.copy(order="K")
-        cells = rows[:, self.columns]
-        held[:, self.columns] = np.where(np.isnan(cells), cells, self.usual)
+        cells, usual = rows[:, self.columns], self.usual_in(rows)
+        held[:, self.columns] = np.where(np.isnan(cells) | ~np.isfinite(usual), cells, usual)
         return held
+
+    def usual_in(self, rows: Floats) -> Floats:
+        """Return the usual values of these columns in (n, p) rows, as an array that broadcasts to (n, k)."""
+        return _on_relations(rows, self.usual, self.slopes)
 
     @np.errstate(over="ignore")
     def min_squared_distances(self, rows: Floats, null: NullDistribution) -> Floats:
         """Return the (n, k) squared distances that the cells of the k rare columns give their rows at least."""
-        ratios = np.minimum(_departures(rows[:, self.columns], self.usual) / self.reach, FARTHEST_CELL)
+        ratios = np.minimum(self._sizes(rows) / self.reach, FARTHEST_CELL)
         ordinary = self._ordinary_squares(null)
         wild = np.maximum(ordinary, null.threshold_squared(WILD_P_VALUE)) * ratios**2
         return np.where(ratios > 1, wild, np.where(ratios > 0, ordinary, 0))
@@ -88,7 +110,7 @@ class RareValues:
     def coordinates(self, rows: Floats, null: NullDistribution) -> Floats:
         """Return (n, k) coordinates for distances between rows, in which a departure of `reach` is as far as scored."""
         lengths = np.sqrt(self._ordinary_squares(null))
-        return np.asarray((rows[:, self.columns] - self.usual) / self.reach * lengths)
+        return np.asarray((rows[:, self.columns] - self.usual_in(rows)) / self.reach * lengths)
 
     def _ordinary_squares(self, null: NullDistribution) -> Floats:
         """Return the squared distances that have the `shares` as p-values."""
@@ -96,7 +118,7 @@ class RareValues:
 
     def departs(self, rows: Floats) -> Mask:
         """Mark the (n, k) cells of these columns that do not hold the usual value."""
-        return _departures(rows[:, self.columns], self.usual) > 0
+        return self._sizes(rows) > 0
 
     def renewed(self, rows: Floats, n_before: float) -> Self:
         """Return the same columns with these rows counted beside `n_before` earlier ones."""
@@ -104,76 +126,79 @@ class RareValues:
         return replace(self, shares=np.minimum(shares, 0.99))
 
     def to_document(self, features: Sequence[str]) -> dict[str, Any]:
-        columns = zip(*(each.tolist() for each in (self.columns, self.usual, self.shares, self.reach)), strict=True)
-        return {
-            "rare_values": [
-                {"feature": features[at], "usual": usual, "share": share, "reach": reach}
-                for at, usual, share, reach in columns
-            ]
-        }
+        parts = []
+        for at, usual, slopes, tolerance, share, reach in zip(*(each.tolist() for each in astuple(self)), strict=True):
+            relation = {"slopes": slopes, "tolerance": tolerance} if any(slopes) else {}
+            parts.append({"feature": features[at], "usual": usual, "share": share, "reach": reach} | relation)
+        return {"rare_values": parts}
 
     @classmethod
     def from_document(cls, stated: Sequence[RareValueDocument], features: Sequence[str]) -> Self:
         positions = {name: at for at, name in enumerate(features)}
-        unknown = [each.feature for each in stated if each.feature not in positions]
-        if unknown:
-            raise InvalidModelError(f"rare_values names {quoted(unknown[0])}, which is no feature. Correct it.")
-        numbers = np.array([[each.usual, each.share, each.reach] for each in stated]).T
-        return cls(np.array([positions[each.feature] for each in stated]), *numbers)
+        slopes = np.zeros((len(stated), len(features)))
+        for own, each in zip(slopes, stated, strict=True):
+            if each.feature not in positions or len(each.slopes) not in (0, len(features)):
+                raise InvalidModelError(f"rare_values names {quoted(each.feature)}, which is no feature. Correct it.")
+            own[: len(each.slopes)] = each.slopes
+        usual, tolerances, shares, reach = np.array([[e.usual, e.tolerance, e.share, e.reach] for e in stated]).T
+        columns = np.array([positions[each.feature] for each in stated])
+        return cls(columns, usual, slopes, np.maximum(tolerances, _rounding(usual)), shares, reach)
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
-        names = tuple(features[at] for at in self.columns)
-        yield Note(
-            "rare_values",
-            f"Nearly all rows share their value of {listed(names)}. Another value there is as surprising as it was "
-            "rare among these rows, unless it is far larger than theirs.",
-            names,
-        )
+        is_related = self.slopes.any(axis=1)
+        names = tuple(features[at] for at in self.columns[~is_related])
+        if names:
+            yield Note(
+                "rare_values",
+                f"Nearly all rows share their value of {listed(names)}. Another value there is as surprising as it was "
+                "rare among these rows, unless it is far larger than theirs.",
+                names,
+            )
+        names = tuple(features[at] for at in self.columns[is_related])
+        if names:
+            yield Note(
+                "rare_breaks",
+                f"In nearly all rows, {listed(names)} can be worked out from other columns. A row where it cannot is "
+                "as surprising as that was rare among these rows, unless it is off by far more than they were.",
+                names,
+                remedy="If each such row is an error, {method=mcd} flags them all.",
+            )
 
-
-def loosened_for_departures(fit: Fit, given: Floats, source: RowSource) -> Fit:
-    """Widen a robust fit in the directions in which the rows with a rare value all lie far out.
-
-    A total equals its one part only until a rare fee is added. The fit then holds that relation exactly, or if some
-    such rows took part, very nearly. The `source` holds the `given` (n, p) rows after the steps.
-    """
-    gaussian = fit.estimate.gaussian
-    if not (fit.estimate.is_robust and gaussian.constant.any()):
-        return fit
-    departs = _departures(given[:, gaussian.constant], gaussian.mean[gaussian.constant]) > 0
-    is_far = source.is_usable & (fit.distances.squares > gaussian.rank + WILD_RATIO**2)
-    departs_far = departs & is_far[:, None]
-    is_mostly_far = departs_far.sum(axis=0) >= np.maximum(departs.sum(axis=0) / 2, 2)
-    is_cause = is_mostly_far & (departs.mean(axis=0) <= MOST_SHARE)
-    if not is_cause.any():
-        return fit
-    misses = _misses(gaussian, source.table[departs_far[:, is_cause].any(axis=1)])
-    # The typical miss is then two standard deviations.
-    wider = Gaussian(gaussian.mean, gaussian.covariance + misses.T @ misses / (4 * len(misses)))
-    estimate = replace(fit.estimate, gaussian=wider)
-    n = max(fit.sample_size, wider.rank + 2)
-    return Fit(
-        estimate, fit.used, measure(wider, source.table), estimate.calibration(n) or fit.calibration, n, fit.notes
-    )
-
-
-def _misses(gaussian: Gaussian, rows: Floats) -> Floats:
-    """Return the deviations of (n, p) rows in the directions in which most of them are wild, without the wildest."""
-    white = gaussian.whiten(rows)
-    # Directions are taken from the rows' signs, so that no single row chooses one.
-    signs = white / (np.linalg.norm(white, axis=1, keepdims=True) + 1e-300)
-    directions = np.linalg.eigh(signs.T @ signs)[1]
-    ordinary = directions[:, np.median(np.abs(white @ directions), axis=0) <= WILD_RATIO]
-    misses = rows - gaussian.mean - white @ ordinary @ ordinary.T @ gaussian.axes @ gaussian.covariance
-    sizes = np.abs(misses / gaussian.scale).max(axis=1)
-    return np.asarray(misses[sizes <= WILD_RATIO * np.median(sizes)])
+    def _sizes(self, rows: Floats) -> Floats:
+        return _departures(rows[:, self.columns], self.usual_in(rows), self.tolerances)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _departures(cells: Floats, usual: Floats) -> Floats:
+def _on_relations(rows: Floats, intercepts: Floats, slopes: Floats) -> Floats:
+    """Return the (n, k) values that relations give in (n, p) rows, with NaN where one of their columns is missing."""
+    if not slopes.any():
+        return intercepts
+    return np.asarray(np.column_stack([rows[:, own != 0] @ own[own != 0] for own in slopes]) + intercepts)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _departures(cells: Floats, usual: Floats, tolerances: Floats) -> Floats:
     """Return how far each cell lies from the usual value, with 0 for a gap or for mere rounding."""
     sizes = np.abs(cells - usual)
-    return np.where(sizes > rounding_of_constants(usual) * (usual != 0), sizes, 0)
+    return np.where(sizes > tolerances, sizes, 0)
+
+
+def _rounding(usual: Floats) -> Floats:
+    return np.asarray(rounding_of_constants(usual) * (usual != 0))
+
+
+def _frequencies(sizes: Floats, n_cells: Indices) -> tuple[Mask, Floats, Floats]:
+    """Tell which columns of (n, k) departures are rare, and return the shares and reaches of those.
+
+    With many such columns, many rows have some departure. So a share counts all that are at least as rare.
+    """
+    n, n_departures = len(sizes), np.count_nonzero(sizes, axis=0)
+    rates = n_departures / n_cells
+    rarest = np.where(sizes[sizes.any(axis=1)] > 0, rates, np.inf).min(axis=1, initial=np.inf)
+    as_rare = np.searchsorted(np.sort(rarest), rates, side="right")
+    is_rare = (as_rare <= MOST_SHARE * n) | (n_departures == 1)
+    shares = np.maximum((as_rare + 1) / (n + 1), (n_departures + 1) / (n_cells + 1))
+    return is_rare, shares[is_rare], np.array([_reach(own[own > 0]) for own in sizes.T[is_rare]])
 
 
 def _reach(sizes: Floats) -> float:

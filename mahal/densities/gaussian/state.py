@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -52,6 +52,9 @@ class GaussianState(Density):
     Known parameters have no `sample_size`. Only autocorrelated rows leave a `memory`.
     """
 
+    # Whether its distances are the largest of several, some of which count only far out.
+    is_gated: ClassVar[bool] = False
+
     estimate: Estimate
     rare: RareValues | None = None
     sample_size: SampleSize | None = None
@@ -83,6 +86,14 @@ class GaussianState(Density):
         """Return the mean and covariance that a drift test compares batches with."""
         baseline = self.sample_size and self.sample_size.baseline
         return Gaussian.of(baseline) if baseline else self.gaussian
+
+    def squared_distances(self, rows: Floats) -> Floats:
+        """Return the (n,) squared distances of (n, p) complete rows that have no rare values."""
+        return self.gaussian.squared_distances(rows)
+
+    def squared_distances_within(self, rows: Floats) -> Floats:
+        """Return them without what a broken relation adds."""
+        return self.gaussian.squared_distances_within(rows)
 
     def without_rare_values(self, rows: Floats) -> Floats:
         """Return the (n, p) rows as the estimate sees them, with each rare column at its usual value."""

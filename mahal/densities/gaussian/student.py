@@ -15,6 +15,7 @@ from mahal.arrays import Floats, Indices, Mask, representatives, smallest
 from mahal.covariance.distances import measure
 from mahal.covariance.em import fit_em, variances_of
 from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.modes import left_out
 from mahal.covariance.moments import Moments
 from mahal.covariance.source import RowSource
 from mahal.cutoffs import exact
@@ -60,19 +61,7 @@ class Student(Estimate):
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
-        pilot = Mcd.fit(source.pilot, options)
-        return cls.fit_from(source, pilot.distances.squares[source.pilot.is_usable])
-
-    @classmethod
-    def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
-        return cls.fit(source, options)
-
-    @classmethod
-    def fit_from(cls, source: RowSource, pilot_squares: Floats, *, at_core: bool = False) -> Fit:
-        """Fit the rows, starting from `pilot_squares`, the robust squared distances of the pilot's usable rows.
-
-        `at_core` moves the centre to the densest rows. A long tail draws the t's own towards it, which hides outliers.
-        """
+        pilot_squares = Mcd.fit(source.pilot, options).distances.squares[source.pilot.is_usable]
         picks = representatives(pilot_squares, len(source.features))
         rows = source.pilot.sample[picks]
         tied = _tied_columns(rows)
@@ -86,9 +75,7 @@ class Student(Estimate):
         if tied and scatter.constant[list(tied)].any():  # A level that only the cluster has is rare, not impossible.
             least_variances = variances_of(rows) * scatter.constant
             scatter = Gaussian(scatter.mean, _with_variance_floor(scatter.covariance, tied, least_variances))
-        if at_core and not source.has_gaps:
-            scatter = _centred_at(core.mean, scatter)
-        widening = _widening(scatter, rows[is_near])
+        widening = widening_for(measure(scatter, rows[is_near]).as_complete(scatter.rank), scatter.rank)
         estimate = cls(Gaussian(scatter.mean, scatter.covariance * widening), widening, tied)
         distances = measure(estimate.gaussian, source.table)
         used = source.is_fitted
@@ -96,20 +83,19 @@ class Student(Estimate):
             used = used & (distances.as_complete(scatter.rank) * widening < limit)
         share_used = np.count_nonzero(used) / np.count_nonzero(source.is_fitted)
         n = max(round(share_used * source.effective_rows), scatter.rank + 2)
-        return Fit(estimate, used, distances, estimate.calibration(n), n, tuple(_on_cluster(1 - share_used)))
+        return Fit(estimate, used, distances, estimate.calibration(n), n, tuple(on_cluster(1 - share_used)))
+
+    @classmethod
+    def fit_with_gaps(cls, source: RowSource, options: FitOptions, pilot: Fit | None = None) -> Fit:
+        return cls.fit(source, options)
 
     def calibration(self, n: float) -> Calibration:
         return exact.calibration(n, self.gaussian.rank)
 
     def left_out(self, squares: Floats, fit: Fit) -> Floats:
-        """Return each row's squared distance under a fit without it.
-
-        Leaving a row out removes its leverage (Sherman and Morrison 1950), and lowers its weight as well.
-        """
-        scatter_squares = squares * self.widening
-        weights = _weights(scatter_squares, self.gaussian.rank)
-        leverages = np.minimum(weights * scatter_squares / fit.sample_size, 0.9)
-        return np.asarray(squares / (1 - leverages) ** 1.5)
+        return (
+            left_out(squares * self.widening, self.gaussian.rank, fit.sample_size, DEGREES_OF_FREEDOM) / self.widening
+        )
 
     def update_moments(self, batch: Batch) -> tuple[int, Moments]:
         """Return the count and the moments of an update's rows, without the gross outliers.
@@ -206,17 +192,9 @@ def _fit_without_far_cluster(
     return scatter, confirmed
 
 
-def _centred_at(centre: Floats, scatter: Gaussian) -> Gaussian:
-    """Move the mean as near to the (p,) centre as the exact relations allow."""
-    shift = scatter.covariance @ scatter.axes.T @ scatter.whiten(centre[None])[0]
-    return Gaussian(scatter.mean + shift, scatter.covariance)
-
-
-def _widening(scatter: Gaussian, rows: Floats) -> float:
-    """Return the factor on the scatter that puts the rows' median squared distance at the median of χ²."""
-    median = float(np.median(measure(scatter, rows).as_complete(scatter.rank)))
-    chi2_median = float(special.chdtri(max(scatter.rank, 1), 0.5))
-    return max(median, LEAST_MEDIAN) / chi2_median
+def widening_for(squares: Floats, rank: int) -> float:
+    """Return the factor on a scatter that puts the median of its (n,) squared distances at the median of χ²."""
+    return max(float(np.median(squares)), LEAST_MEDIAN) / float(special.chdtri(max(rank, 1), 0.5))
 
 
 def _fit_t(rows: Floats, tied: tuple[int, ...], steps: int = REWEIGHTING_STEPS) -> Gaussian:
@@ -252,11 +230,11 @@ def _reweight_all_rows(source: RowSource, scatter: Gaussian, limit: float, tied:
     return _scatter(weighted, tied, plain.covariance.diagonal())
 
 
-def _on_cluster(share: float) -> Iterator[Note]:
+def on_cluster(share: float) -> Iterator[Note]:
     """Say what share of the rows was left out as a far cluster, if any was."""
     if share:
         yield Note(
             "separate_cluster",
             f"About {share:.0%} of the rows lie far apart from the others, and took no part in the fit.",
-            remedy="If those rows are normal too, fit each kind with {group_by}.",
+            remedy="If those rows are normal too, try {modes=2}, or fit each kind with {group_by}.",
         )

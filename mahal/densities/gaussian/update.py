@@ -27,9 +27,8 @@ def fold_in(density: GaussianState, given: Floats, alpha: float, half_life: floa
     scale = np.where(gaussian.constant, np.inf, gaussian.scale)
     is_usable = Bounds.from_scale(gaussian.mean, scale, gaussian.constant).contains(table)
     rows = table if is_usable.all() else table[is_usable]
-    ages = np.arange(len(table))[::-1][is_usable]
-    weights = None if half_life is None else 0.5 ** (ages / half_life)
-    fading = 1 if half_life is None else 0.5 ** (len(table) / half_life)
+    all_weights, fading = forgetting(len(table), half_life)
+    weights = all_weights[is_usable] if half_life else None
 
     # A shrunk estimate that gets here stood in for the MCD while the rows were few.
     estimate = Mcd(gaussian) if density.estimate.update_refusal else density.estimate
@@ -46,15 +45,15 @@ def fold_in(density: GaussianState, given: Floats, alpha: float, half_life: floa
     is_ordinary = is_usable.copy()
     tail = density.nulls.get("fitted")
     if density.is_robust or tail:
-        squares = gaussian.squared_distances(rows)
+        squares = density.squared_distances(rows)
         is_ordinary[is_usable] = squares <= batch.null.threshold_squared(GROSS)
         if density.is_robust:
             before = (size.baseline or past).faded(fading)
-            size = _with_baseline(size, before, batch, squares <= density.baseline_limit)
+            size = _with_baseline(size, before, batch, gaussian.squared_distances(rows) <= density.baseline_limit)
         if isinstance(tail, FittedTail):
-            nulls["fitted"] = tail.with_rows(squares, weights, fading)
+            nulls["fitted"] = tail.with_rows(squares, weights, fading, is_gated=density.is_gated)
     if "empirical" in density.nulls:
-        held_out = gaussian.squared_distances_within(rows)
+        held_out = density.squared_distances_within(rows)
         nulls["empirical"] = empirical.with_rows(density.nulls["empirical"], size.weight * fading, held_out, weights)
     updated = replace(
         density,
@@ -64,6 +63,12 @@ def fold_in(density: GaussianState, given: Floats, alpha: float, half_life: floa
         sample_size=replace(size, weight=merged.weight, effective_rows=merged.effective_rows),
     )
     return unchanged._replace(density=updated, is_ordinary=is_ordinary)
+
+
+def forgetting(n: int, half_life: float | None) -> tuple[Floats, float]:
+    """Return the weights of a batch's n rows by their age, and the factor on the weight of all rows before them."""
+    keeps = 0.5 ** (1 / half_life) if half_life else 1.0
+    return np.power(keeps, np.arange(n, dtype=np.float64)[::-1]), keeps**n
 
 
 def _recalibrated(

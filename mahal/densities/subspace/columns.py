@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask
+from mahal.arrays import Floats, Indices, Mask
 from mahal.covariance.rounding import rounding_of_constants
 from mahal.covariance.screening import UNSQUARABLE, typical_deviations
 from mahal.densities.gaussian.shrinkage import WILD_DEVIATIONS
@@ -31,10 +31,11 @@ class Columns(NamedTuple):
     def of(cls, rows: Floats) -> Self:
         """Summarise the columns of (n, p) rows, which may have missing and infinite cells."""
         centre, deviation = _medians_and_deviations(rows)
+        counts = np.count_nonzero(~np.isnan(rows), axis=0)
+        deviation = np.fmax(deviation, _middle_thirds(rows, counts) / 4)
         varies = deviation < LARGEST_SPREAD  # The only value that departs in a column may be a fill value.
         if not varies.any() or deviation.min() < 1 / LARGEST_SPREAD:
             raise UnusableDataError(UNSQUARABLE)
-        counts = np.count_nonzero(~np.isnan(rows), axis=0)
         is_sparse = np.asarray(2 * (rows == centre).sum(axis=0) >= counts)
 
         # Beside columns that seldom depart, as among counts, a constant is one that has not departed yet.
@@ -49,6 +50,17 @@ class Columns(NamedTuple):
     def is_wild(self, rows: Floats) -> Mask:
         """Mark the cells of (n, p) rows that are too extreme to take part in a fit."""
         return np.asarray(np.abs(rows - self.centre) > WILD_DEVIATIONS * self.spread)
+
+
+def _middle_thirds(rows: Floats, counts: Indices) -> Floats:
+    """Return the width of each column's middle third, which is 1.3 median deviations in a Gaussian one.
+
+    Where just under half of the cells are 0, the median lies next to them, and only this shows the others' spread.
+    """
+    ordered, each = np.sort(rows.T, axis=1), np.arange(rows.shape[1])  # Gaps sort last.
+    with np.errstate(invalid="ignore", over="ignore"):
+        widths = ordered[each, 2 * counts // 3] - ordered[each, counts // 3]
+    return np.where(widths < LARGEST_SPREAD, widths, 0)
 
 
 def _medians_and_deviations(rows: Floats) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, blocks
+from mahal.arrays import Floats, Indices, blocks
 from mahal.covariance.distances import RowDistances
 from mahal.covariance.nearest import Nearest
 from mahal.cutoffs.distribution import NullDistribution
@@ -15,6 +15,7 @@ from mahal.densities.abilities import Discriminating, DriftTestable, HasComponen
 from mahal.densities.density import Cells, Density, stated_nulls
 from mahal.densities.subspace.contributions import contributions_and_expected
 from mahal.densities.subspace.discriminants import SubspaceDiscriminants
+from mahal.densities.subspace.leading_modes import LeadingModes
 from mahal.densities.subspace.subspace import Subspace, T2AndQ, T2QScale
 from mahal.document.schema import PopulationDocument
 from mahal.errors import InvalidModelError, InvalidOptionError
@@ -29,14 +30,25 @@ _OBSTACLES: dict[type, str] = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
-    """A row's squared distance is its T², or if its Q is rarer, the T² that is as rare. It was fitted on `n_rows`."""
+    """A row's squared distance is its T², or if its Q is rarer, the T² that is as rare. It was fitted on `n_rows`.
 
-    column_names = "t2", "q"
+    If the `leading` components have modes, T² is at least what those give.
+    """
+
     remainder_name = "residual"
 
     subspace: Subspace
     t2q_scale: T2QScale
     n_rows: int | None
+    leading: LeadingModes | None = None
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return ("t2", "q", "mode") if self.leading else ("t2", "q")
+
+    @property
+    def n_modes(self) -> int:
+        return len(self.leading.modes) if self.leading else 1
 
     @property
     def method(self) -> str:
@@ -78,15 +90,22 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
 
     def measure(self, rows: Floats) -> RowDistances:
         subspace = self._stretched_subspace
-        parts = [subspace.distances(subspace.project(rows[block])) for block in blocks(rows, 64)]
-        return self.combined(T2AndQ(*np.hstack([np.empty((3, 0)), *parts])))
+        parts, numbers = np.empty((3, len(rows))), np.empty(len(rows), np.intp)
+        for block in blocks(rows, 64):
+            projection = subspace.project(rows[block])
+            parts[:, block] = subspace.distances(projection)
+            if self.leading:
+                in_modes, numbers[block] = self.leading.measure(projection.scores)
+                parts[0, block] = np.maximum(parts[0, block], in_modes)
+        return self.combined(T2AndQ(*parts), numbers)
 
-    def combined(self, distances: T2AndQ) -> RowDistances:
-        """Join each row's T² and Q into one squared distance."""
+    def combined(self, distances: T2AndQ, numbers: Indices) -> RowDistances:
+        """Join each row's T² and Q into one squared distance. `numbers` are its modes, if there are any."""
+        columns = self.stretch * distances.t2, self.stretch * distances.q, numbers
         return RowDistances(
             self.stretch * self.t2q_scale.squares(distances),
             n_gappy=int(np.count_nonzero(distances.shares < 1)),
-            columns={"t2": self.stretch * distances.t2, "q": self.stretch * distances.q},
+            columns=dict(zip(self.column_names, columns, strict=False)),
         )
 
     def cells(self, rows: Floats) -> Cells:
@@ -114,9 +133,8 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
     def to_document(self, features: Sequence[str], threshold_squared: float) -> dict[str, Any]:
         subspace = self.subspace
         arrays = {"scale": subspace.scale, "loadings": subspace.loadings, "variances": subspace.variances}
-        return {
-            "pca": {"components": self.rank} | self.thresholds(threshold_squared) | arrays | self.t2q_scale._asdict()
-        }
+        pca = {"components": self.rank} | self.thresholds(threshold_squared) | arrays | self.t2q_scale._asdict()
+        return {"pca": pca | {"leading": self.leading.to_document()} if self.leading else pca}
 
     @classmethod
     def from_document(cls, document: PopulationDocument, method: str, features: Sequence[str]) -> Self:
@@ -132,9 +150,12 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
             subspace=Subspace(*map(np.array, (document.mean, stated.scale, stated.loadings, stated.variances))),
             t2q_scale=T2QScale(stated.t2_centre, stated.t2_spread, stated.q_centre, stated.q_spread),
             n_rows=document.n_rows,
+            leading=LeadingModes.from_document(stated.leading, len(stated.variances)) if stated.leading else None,
         )
 
     def require_consistent(self) -> None:
+        if self.leading:
+            self.leading.modes.require_consistent()
         loadings = self.subspace.loadings
         if np.abs(loadings).max() > 1.001 or not np.allclose(loadings @ loadings.T, np.eye(self.rank), atol=1e-3):
             raise InvalidModelError("The loadings are not orthonormal. Export the model again.")

@@ -15,6 +15,7 @@ from mahal.densities.estimator import Estimator, Sample, Training
 from mahal.densities.population import Population
 from mahal.densities.subspace.columns import Columns
 from mahal.densities.subspace.density import SubspaceDensity
+from mahal.densities.subspace.leading_modes import LeadingModes
 from mahal.densities.subspace.logarithms import steps_for
 from mahal.densities.subspace.relatives import distinct_rows, first_copies, order_by_values
 from mahal.densities.subspace.search import SubspaceFit, centred_at, search
@@ -87,18 +88,28 @@ def _fit(given: Floats, features: tuple[str, ...], options: FitOptions) -> Train
     if len(majority):  # The row that most rows equal is the usual one, wherever it lies among the others.
         subspace_fit = centred_at(subspace_fit, majority[0], np.where(columns.is_wild(rows), np.nan, rows)[searched])
 
-    subspace, t2q_scale, held_out, is_used, _ = subspace_fit
+    subspace, t2q_scale, held_out, is_used, projection = subspace_fit
+    leading = None
+    if options.finds_modes and (
+        found := LeadingModes.found_in(projection.scores, held_out.t2, is_used, options.n_modes)
+    ):
+        leading, in_modes = found
+        held_out = held_out._replace(t2=np.maximum(held_out.t2, in_modes))
     cutoff = options.cutoff or "fitted"
     n_rows = min(len(usable), MOST_ROWS)
     nulls = _nulls(
         _with_tail(t2q_scale.squares(held_out), is_used, t2q_scale), t2q_scale, len(subspace.variances), cutoff
     )
-    density = SubspaceDensity(nulls=nulls, uses_gaps=uses_gaps, subspace=subspace, t2q_scale=t2q_scale, n_rows=n_rows)
+    density = SubspaceDensity(
+        nulls=nulls, uses_gaps=uses_gaps, subspace=subspace, t2q_scale=t2q_scale, n_rows=n_rows, leading=leading
+    )
     population = Population(density, cutoff, steps, n_rows)
 
     # The rows that the search saw whole keep their held-out distances, and their copies share those.
-    own = density.combined(held_out).subset(np.flatnonzero(~has_wild))
-    distances = population.measure(given).replaced(fitted_at[searched[~has_wild]], own)
+    distances = population.measure(given)
+    numbers = distances.columns.get("mode", original_of)[fitted_at[searched]]
+    own = density.combined(held_out, numbers).subset(np.flatnonzero(~has_wild))
+    distances = distances.replaced(fitted_at[searched[~has_wild]], own)
     if len(originals) < len(usable):
         distances = distances.replaced(np.arange(len(given)), distances.subset(original_of))
 

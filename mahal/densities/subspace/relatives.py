@@ -3,6 +3,7 @@
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask, evenly_spaced
+from mahal.cutoffs.distribution import TINY
 from mahal.densities.subspace.subspace import Projection
 
 # Replicates differ by under these shares of what two rows typically do, in their scores and in their residuals.
@@ -45,20 +46,21 @@ def distinct_rows(projection: Projection, variances: Floats) -> Indices | None:
     # Residuals that are only rounding say nothing, and then only copies count.
     has_noise = np.median(q) > 1
     score_limit = ALIKE_SCORES * 2 * k if has_noise else 1e-9
-    rounding = 0 if has_noise else 1e-3
+    rounding = TINY if has_noise else 1e-3
 
-    def repeats_earlier_row(positions: Indices) -> Mask:
-        is_earlier = positions[:, None] > np.arange(n)
-        has_like_scores = _squared_distances(white[positions], white) < score_limit
+    def unlikeness(positions: Indices) -> Floats:
+        """Return how far these rows are from each earlier one, where 1 is the most for replicates."""
         residual_limits = ALIKE_RESIDUALS * (q[positions, None] + q) + rounding
-        has_like_residuals = (
-            _squared_distances(projection.residuals[positions], projection.residuals) <= residual_limits
-        )
-        return np.asarray((is_earlier & has_like_scores & has_like_residuals).any(axis=1))
+        of_residuals = _squared_distances(projection.residuals[positions], projection.residuals) / residual_limits
+        of_scores = _squared_distances(white[positions], white) / score_limit
+        return np.where(positions[:, None] > np.arange(n), np.maximum(of_scores, of_residuals), np.inf)
 
-    if repeats_earlier_row(evenly_spaced(n, FIRST_COMPARED)).mean() < LEAST_REPEATED:
+    first = unlikeness(evenly_spaced(n, FIRST_COMPARED))
+    # Replicates stand apart from all other rows. Within a class, most near pairs lie just past any limit.
+    are_classes = np.count_nonzero(first <= 2) > 2 * np.count_nonzero(first <= 1)
+    if (first <= 1).any(axis=1).mean() < LEAST_REPEATED or are_classes:
         return None
-    return np.flatnonzero(~repeats_earlier_row(np.arange(n)))
+    return np.flatnonzero(unlikeness(np.arange(n)).min(axis=1) > 1)
 
 
 def other_classes(projection: Projection, variances: Floats, is_used: Mask) -> Mask:

@@ -190,5 +190,5 @@ def _on_cluster(share: float) -> Iterator[Note]:
         yield Note(
             "separate_cluster",
             f"About {share:.0%} of the rows lie apart from the majority, so the fit rests on the tightest half.",
-            remedy="If those rows are normal too, fit each kind with {group_by}, or use {method=classical}.",
+            remedy="If those rows are normal too, try {modes=2}, or fit each kind with {group_by}.",
         )

@@ -3,11 +3,15 @@
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, Mask, evenly_spaced, project
+from mahal.arrays import Floats, Mask, evenly_spaced, project, representatives
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
-from mahal.covariance.rounding import FEWEST_LEVELS, count_levels
-from mahal.cutoffs.distribution import NullDistribution
+from mahal.covariance.normality import normality_p_value
+from mahal.covariance.rounding import FEWEST_LEVELS, count_levels, rounding_variances
+from mahal.covariance.source import RowSource
+from mahal.covariance.splitting import find_modes, fit_cloud
+from mahal.cutoffs.distribution import GROSS, NullDistribution
+from mahal.densities.mixture.cloud import independent_columns
 from mahal.steps.skew import Candidates
 
 # The default alpha of 2.5% may flag this share with no further test, which saves their time on clean rows.
@@ -20,20 +24,42 @@ TOLERATED_SHELL = 0.06
 TAIL_GAIN, TRANSFORM_GAIN = 1.0, 2.0
 # More rows would only reveal departures too slight to matter.
 MOST_ROWS, MOST_TRANSFORMED_ROWS = 2000, 500
-# Before more rows than this are flagged, each column of the majority must look Gaussian too: what real tables have
-# at a few times the cutoff is a second kind of row. Farther ones are outliers anyway.
+# Before more rows than this are flagged, each column of the majority must look Gaussian too. What real tables have
+# within a few times the cutoff is a second kind of row, so there a slighter departure is enough.
 MANY_SHARE, FAR_CUTOFFS = 0.1, 3
 # A small cluster's valley lies at about this share of its distance. The width is in standard deviations.
 VALLEY, VALLEY_WIDTH = 0.6, 1.5
 _SCALES = np.geomspace(0.35, 2, 15)[:, None]
 
 
-def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: int) -> bool:
+def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: int, *, may_split: bool) -> bool:
     """Return whether the (n, p) rows are Gaussian but for outliers.
 
-    `squares`, (n,), are their squared distances under an MCD fit, and `null` is what Gaussian rows would have. If too
-    many are flagged, the inner rows must show no crowded outer shell, no heavy tail and no skew.
+    `squares`, (n,), are their squared distances under an MCD fit, and `null` is what Gaussian rows would have.
     """
+    return _has_gaussian_tail(rows, squares, null, rank) and not (may_split and _has_modes(rows, squares, null))
+
+
+def is_gaussian(rows: Floats) -> bool:
+    """Tell whether (n, p) complete rows with no outliers pass Mardia's test."""
+    return (normality_p_value(RowSource.of(rows, ("",) * rows.shape[1])) or 0) > EDGE
+
+
+def _has_modes(rows: Floats, squares: Floats, null: NullDistribution) -> bool:
+    """Tell whether the inner rows form modes, which a wide bell would cover without flagging any."""
+    inside = np.flatnonzero(squares < null.threshold_squared(EDGE))
+    inner = rows[inside[representatives(squares[inside], rows.shape[1], MOST_ROWS // 2)]]
+    inner = inner[:, count_levels(inner) >= FEWEST_LEVELS]
+    # Mardia's test is quicker than a search for modes, and settles nearly all Gaussian tables.
+    if not inner.size or is_gaussian(inner):
+        return False
+    inner = inner[:, independent_columns(Gaussian.of(Moments.of(inner)))]
+    noise = rounding_variances(inner)
+    return len(find_modes(inner, noise, fit_cloud(inner, noise))) > 1
+
+
+def _has_gaussian_tail(rows: Floats, squares: Floats, null: NullDistribution, rank: int) -> bool:
+    """If too many rows are flagged, the inner rows must show no crowded outer shell, no heavy tail and no skew."""
     cutoff = null.threshold_squared(0.025)
     flagged = squares[squares > cutoff]
     # bdtrc(k - 1, n, share) is the binomial chance of k or more among n.
@@ -51,8 +77,8 @@ def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: 
     if _tail_gain(null.p_values(some), rank) * len(inside) > TAIL_GAIN:
         return False
     some_rows = rows[inside[evenly_spaced(len(inside), max(MOST_TRANSFORMED_ROWS, 5 * rank))]]
-    is_doubtful = len(flagged) > MANY_SHARE * len(rows) and np.median(flagged) < FAR_CUTOFFS**2 * cutoff
-    if is_doubtful and not _has_gaussian_columns(some_rows):
+    is_near = np.median(flagged) < FAR_CUTOFFS**2 * cutoff
+    if len(flagged) > MANY_SHARE * len(rows) and not _has_gaussian_columns(some_rows, is_strict=is_near):
         return False
     return Candidates(some_rows).largest_gain() < TRANSFORM_GAIN
 
@@ -75,10 +101,10 @@ def _is_of_cluster(rows: Floats, squares: Floats, cutoff: float, inner: Floats) 
     return np.asarray(((inner - majority.mean) @ direction > valley) & (in_valley <= on_peak))
 
 
-def _has_gaussian_columns(rows: Floats) -> bool:
+def _has_gaussian_columns(rows: Floats, *, is_strict: bool) -> bool:
     """Test each column's skewness and kurtosis (Jarque and Bera 1987). A minority of flags and codes is exempt."""
     is_measured = count_levels(rows) >= FEWEST_LEVELS
-    if is_measured.mean() <= 0.5:
+    if is_strict and is_measured.mean() <= 0.5:
         return False
     rows = rows[:, is_measured]
     centred = rows - rows.mean(axis=0)
@@ -87,7 +113,7 @@ def _has_gaussian_columns(rows: Floats) -> bool:
     skewness = (squares * scores).mean(axis=0)
     kurtosis = (squares**2).mean(axis=0) - 3
     statistics = len(rows) / 6 * (skewness**2 + kurtosis**2 / 4)
-    return bool((special.chdtrc(2, statistics) * len(statistics) > 0.01).all())
+    return bool((special.chdtrc(2, statistics) * len(statistics) > (0.01 if is_strict else GROSS**2)).all())
 
 
 def _tail_gain(p_values: Floats, rank: int) -> float:

@@ -1,0 +1,127 @@
+"""Find the modes of some rows by splitting them in two for as long as that pays. Nothing is random."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mahal.arrays import Floats, Indices, Mask
+from mahal.covariance.modes import Modes
+
+# A smaller cluster may well be a batch of bad rows, so it is never a mode.
+LEAST_SHARE = 0.05
+# A split must gain this many nats a row besides its BIC penalty. Two t's fit Gaussian rows better than one by less.
+LEAST_GAIN = 0.03
+# Work budgets: the modes that are sought unasked, and the steps of EM that settle a fit.
+MOST_FOUND = 8
+STEPS = 6
+# So many rows shape the modes and the transforms. All rows set the cutoff.
+MOST_ROWS = 2000
+
+
+class _Split(NamedTuple):
+    """The log-likelihood that a `pair` of modes gains over one, their penalty (BIC), and the rows of the first."""
+
+    gain: float
+    penalty: float
+    pair: Modes
+    is_first: Mask
+
+
+def fit_cloud(rows: Floats, noise: Floats) -> Modes:
+    """Fit one mode to (n, p) complete rows, whose columns have at least the (p,) `noise` variances."""
+    return _of_parts(rows, np.ones((1, len(rows))), noise).refitted(rows, noise, STEPS)
+
+
+def find_modes(rows: Floats, noise: Floats, cloud: Modes, count: int | None = None) -> Modes:
+    """Return the modes of (n, p) complete rows, the largest first. `cloud` is their fit as one.
+
+    With a `count`, the rows are split into so many modes, if they are enough.
+    """
+    n, p = rows.shape
+    fewest = p + 2 if count else max(LEAST_SHARE * n, 2 * (p + 2))
+    parts = _best_parts(rows, noise, cloud, fewest, count) if count != 1 else [np.arange(n)]
+    if len(parts) == 1:
+        return cloud
+    modes = _of_parts(rows, np.array([np.bincount(part, minlength=n) for part in parts], float), noise)
+    modes = modes.refitted(rows, noise, STEPS)
+    if not count and modes.shares.min() < LEAST_SHARE:
+        modes = modes.only(modes.shares >= LEAST_SHARE).refitted(rows, noise, 2)
+    return modes.only(np.argsort(-modes.shares, kind="stable"))
+
+
+def _best_parts(rows: Floats, noise: Floats, cloud: Modes, fewest: float, count: int | None) -> list[Indices]:
+    """Split the part that gains most, again and again, and return the rows of each part when all had gained most.
+
+    Halving many classes may not pay until the halves are split too, so half the penalty keeps the search going.
+    """
+    parts = [np.arange(len(rows))]
+    splits = [_best_split(rows, noise, cloud, fewest, is_asked=bool(count))]
+    best, best_total, total = list(parts), 0.0, 0.0
+    while len(parts) < (count or MOST_FOUND) and any(splits):
+        at = int(np.argmax([each.gain - each.penalty / 2 if each else -np.inf for each in splits]))
+        whole, split = parts.pop(at), splits.pop(at)
+        assert split
+        for number, part in enumerate([whole[split.is_first], whole[~split.is_first]]):
+            own = split.pair.only(np.array([number])).refitted(rows[part], noise, 1)
+            parts.append(part)
+            splits.append(_best_split(rows[part], noise, own, fewest, is_asked=bool(count)))
+        total += split.gain - split.penalty
+        if count or total > best_total:
+            best, best_total = list(parts), total
+    return best
+
+
+def _of_parts(rows: Floats, memberships: Floats, noise: Floats) -> Modes:
+    return Modes.of(rows, memberships, memberships, noise)
+
+
+def _best_split(rows: Floats, noise: Floats, cloud: Modes, fewest: float, *, is_asked: bool) -> _Split | None:
+    """Fit two modes of at least `fewest` rows each, from the most promising cut that leads to such.
+
+    Unless the split `is_asked` for, it must meet half its penalty, and a quarter at the start.
+    """
+    n, p = rows.shape
+    if n < 2 * fewest:
+        return None
+    whole = cloud.place(rows)
+    weights = whole.weights[0]
+    to_beat = whole.log_likelihoods.sum() + LEAST_GAIN * n
+    n_parameters = (p + 1) * (p + 2) / 2
+    penalty = n_parameters / 2 * np.log(n)
+    needed = -np.inf if is_asked else penalty / 2
+
+    def judged(pair: Modes) -> _Split:
+        placement = pair.place(rows)
+        return _Split(float(placement.log_likelihoods.sum() - to_beat), penalty, pair, placement.nearest == 0)
+
+    cuts = [np.array([side, ~side], float) for side in _cuts(rows, cloud, weights)]
+    starts = [judged(Modes.of(rows, cut, cut * weights, noise).refitted(rows, noise, 1)) for cut in cuts]
+    for start in sorted(starts, key=lambda each: -each.gain):
+        if start.gain < needed / 2:
+            break
+        split = judged(start.pair.refitted(rows, noise, STEPS))
+        if fewest <= np.count_nonzero(split.is_first) <= n - fewest:
+            return split if split.gain > needed else None
+    return None
+
+
+def _cuts(rows: Floats, cloud: Modes, weights: Floats) -> list[Mask]:
+    """Return ways to halve the rows: across their longest axis, and between the clearest groups on any axis."""
+    scale = np.sqrt(cloud.scatters[0].diagonal())
+    axes = np.linalg.eigh(cloud.scatters[0] / scale / scale[:, None]).eigenvectors.T[::-1]
+    # Far rows are drawn in by their weights, or each would be a group of its own.
+    standard = ((rows - cloud.means[0]) / scale).T * np.sqrt(weights.clip(max=1))
+    along_axes = axes @ standard
+    return [along_axes[0] > 0, _clearest_cut(along_axes), _clearest_cut(standard)]
+
+
+def _clearest_cut(values: Floats) -> Mask:
+    """Cut one row of the (m, n) values in two, where that explains the largest share of its variance (two-means)."""
+    n = values.shape[1]
+    values = values - values.mean(axis=1, keepdims=True)
+    ordered = np.sort(values, axis=1)
+    below = np.arange(1, n)
+    between = ordered.cumsum(axis=1)[:, :-1] ** 2 / (below * (n - below))
+    explained = between / (np.vecdot(values, values)[:, None] + 1e-300)
+    best, cut = np.unravel_index(explained.argmax(), explained.shape)
+    return np.asarray(values[best] > ordered[best, cut])

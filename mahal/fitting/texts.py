@@ -1,0 +1,28 @@
+"""Offer a fit the table's unused text columns, which may name its kinds of row, as a species or a site does."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from mahal.arrays import Indices
+from mahal.columns.gathering import Features
+from mahal.columns.kinds import TEXT, reason_by_kind
+from mahal.densities.estimator import TextColumn
+from mahal.options import FitOptions
+from mahal.populations.groups import key_of
+from mahal.tables import Table, cells, taken
+
+
+def text_columns(table: Table, chosen: Features, options: FitOptions, rows: Indices) -> Iterator[TextColumn]:
+    """Yield the text columns that have no other part in the fit, at these rows."""
+    if len(table.names) == len(chosen.names) or isinstance(table.columns, np.ndarray):
+        return
+    used = {*table.require([*chosen.names, *table.matching(options.exclude), *options.label_columns]), *table.index}
+    for at, name in enumerate(table.names):
+        if at in used or reason_by_kind(table, at) != TEXT:
+            continue
+        with suppress(ValueError):  # A column that is not used causes no refusal.
+            numbers: dict[str, int] = {}
+            codes = [numbers.setdefault(key_of(cell), len(numbers)) for cell in cells(taken(table.columns[at], rows))]
+            yield TextColumn(name, tuple(numbers), np.array(codes))

@@ -32,6 +32,7 @@ class Relations:
         self._directions = np.where(np.abs(directions) > 1e-6, directions, 0)
         self._mean = mean
         self._scale = scale
+        self._constant = constant
         self.axes: Floats = self._directions / scale
         # The varying columns that take part.
         self.columns: Mask = (np.abs(self._directions) > ROUNDING).any(axis=0) & ~constant
@@ -49,6 +50,7 @@ class Relations:
         slopes = -np.linalg.solve(self._directions[:, dependent], self._directions)
         slopes[:, dependent] = 0
         slopes[np.abs(slopes) < ROUNDING**2] = 0
+        slopes[self._constant[dependent]] = 0
         return dependent, slopes * self._scale[dependent, None] / self._scale
 
     def squared_breaks(self, centred: Floats) -> Floats:

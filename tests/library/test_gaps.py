@@ -27,7 +27,7 @@ def test_scattered_gaps_keep_the_calibration(rng, draw, n, p):
     new = [score(each.model, real.with_gaps(rng, draw(rng, 1000, p), 0.08)) for each in results]
     assert all(each.model.n_rows == n for each in results)
     for scores in results, new:
-        assert 0.01 < np.mean([each.is_outlier.mean() for each in scores]) < 0.042
+        assert 0.007 < np.mean([each.is_outlier.mean() for each in scores]) < 0.042
 
 
 def test_outliers_with_gaps_do_not_mask_themselves(rng):

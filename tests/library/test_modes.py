@@ -207,3 +207,14 @@ def test_impossible_modes_are_refused(rng, change):
     document["mixture"] |= change
     with pytest.raises(InvalidModelError, match="Export the model again"):
         mahal.load(document)
+
+
+def test_a_dozen_rows_with_a_far_cluster_are_not_refused(rng):
+    for _ in range(30):
+        rows = real.lognormal(rng, 12, 3) ** 2
+        rows[:3, 0] += 50 * rows[:, 0].max()
+        assert np.isfinite(detect(rows).p_value).all()
+
+
+def test_a_constant_stays_one_beside_columns_that_nearly_determine_each_other():
+    assert detect(real.numbers("wooldridge/engin")).is_outlier.mean() < 0.06

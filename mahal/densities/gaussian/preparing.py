@@ -52,7 +52,7 @@ class Prepared(NamedTuple):
         breaks = None if self.steps else RareValues.breaking(robust, self.source.fitted_rows)
         if not breaks:
             return self
-        rare = self.rare.joined(breaks) if self.rare else breaks
+        rare = self.rare.joined(breaks, self.given.fitted_rows) if self.rare else breaks
         return self._replace(rare=rare, source=self.given.mapped(rare.apply))
 
 

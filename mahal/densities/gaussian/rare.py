@@ -82,11 +82,11 @@ class RareValues:
         own = own[is_rare]
         return cls(columns[own], usual[own], slopes[own], tolerances[own], shares, reach) if len(own) else None
 
-    def joined(self, other: Self) -> Self:
-        """Return these columns and the other's."""
-        return type(self)(
-            *(np.concatenate([own, more]) for own, more in zip(astuple(self), astuple(other), strict=True))
-        )
+    def joined(self, other: Self, rows: Floats) -> Self:
+        """Return these columns and the other's, with the shares that they have together in the (n, p) rows."""
+        both = type(self)(*map(np.concatenate, zip(astuple(self), astuple(other), strict=True)))
+        as_rare = _count_as_rare(both.departs(rows), both.shares)
+        return replace(both, shares=np.maximum(both.shares, (as_rare + 1) / (len(rows) + 1)))
 
     def apply(self, rows: Floats) -> Floats:
         """Return the (n, p) rows with each of these columns at its usual value, if the row's other cells tell it."""
@@ -193,12 +193,16 @@ def _frequencies(sizes: Floats, n_cells: Indices) -> tuple[Mask, Floats, Floats]
     With many such columns, many rows have some departure. So a share counts all that are at least as rare.
     """
     n, n_departures = len(sizes), np.count_nonzero(sizes, axis=0)
-    rates = n_departures / n_cells
-    rarest = np.where(sizes[sizes.any(axis=1)] > 0, rates, np.inf).min(axis=1, initial=np.inf)
-    as_rare = np.searchsorted(np.sort(rarest), rates, side="right")
+    as_rare = _count_as_rare(sizes > 0, n_departures / n_cells)
     is_rare = (as_rare <= MOST_SHARE * n) | (n_departures == 1)
     shares = np.maximum((as_rare + 1) / (n + 1), (n_departures + 1) / (n_cells + 1))
     return is_rare, shares[is_rare], np.array([_reach(own[own > 0]) for own in sizes.T[is_rare]])
+
+
+def _count_as_rare(departs: Mask, rates: Floats) -> Indices:
+    """Count, for each column of an (n, k) mask, the rows that depart in it or in one of no higher (k,) rate."""
+    rarest = np.where(departs[departs.any(axis=1)], rates, np.inf).min(axis=1, initial=np.inf)
+    return np.searchsorted(np.sort(rarest), rates, side="right")
 
 
 def _reach(sizes: Floats) -> float:

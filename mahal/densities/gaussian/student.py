@@ -17,12 +17,14 @@ from mahal.covariance.em import fit_em, variances_of
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.modes import left_out
 from mahal.covariance.moments import Moments
+from mahal.covariance.rounding import rounding_variances
 from mahal.covariance.source import RowSource
 from mahal.cutoffs import exact
 from mahal.cutoffs.distribution import GROSS, Calibration
 from mahal.densities.gaussian.estimate import Batch, Estimate, Fit
 from mahal.densities.gaussian.far_clusters import GAP_RATIO, first_past_gap, rows_before_gap
 from mahal.densities.gaussian.mcd.estimate import Mcd
+from mahal.densities.gaussian.mcd.ties import tied_columns
 from mahal.document.schema import PopulationDocument
 from mahal.notes import Note
 from mahal.options import FitOptions
@@ -127,9 +129,10 @@ class Student(Estimate):
 
 def rough_squares(rows: Floats, pilot_squares: Floats) -> tuple[Floats, Mask]:
     """Return the (n,) squared distances of (n, p) complete rows in a quick fit, and which lie in no far cluster."""
-    tied = _tied_columns(rows)
+    tied = tuple(np.flatnonzero(tied_columns(rows, also_nearly=True)).tolist())
     core = _fit_core(rows, pilot_squares, tied)
-    is_near = rows_before_gap(core, rows, tied)
+    noisy = Gaussian(core.mean, core.covariance + np.diag(rounding_variances(rows)))
+    is_near = rows_before_gap(noisy, rows, tied)
     return _fit_t(rows[is_near], tied, steps=2).squared_distances(rows), is_near
 
 

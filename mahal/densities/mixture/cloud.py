@@ -5,6 +5,7 @@ import numpy as np
 from mahal.arrays import Floats, Indices
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.modes import Modes
+from mahal.covariance.moments import symmetrised
 from mahal.densities.gaussian.student import Student
 
 
@@ -30,4 +31,5 @@ def as_estimate(cloud: Modes, columns: Indices, like: Student) -> Student:
         lift[dependent] = slopes
     lift = lift[:, columns]
     mean = known.mean + lift @ (cloud.means[0] - known.mean[columns])
-    return Student(Gaussian(mean, like.widening * lift @ cloud.scatters[0] @ lift.T), like.widening)
+    covariance = symmetrised(like.widening * lift @ cloud.scatters[0] @ lift.T)
+    return Student(Gaussian(mean, covariance), like.widening)

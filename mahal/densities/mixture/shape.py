@@ -12,6 +12,7 @@ from mahal.covariance.moments import Moments
 from mahal.covariance.rounding import FEWEST_LEVELS, count_levels, rounding_variances
 from mahal.covariance.screening import WILD_RATIO, farthest_cells, typical_deviations
 from mahal.covariance.splitting import LEAST_SHARE, find_modes, fit_cloud
+from mahal.densities.gaussian.far_clusters import MOST_APART
 from mahal.densities.gaussian.student import Student, widening_for
 from mahal.densities.mixture.cloud import as_estimate, independent_columns
 from mahal.densities.mixture.views import Views
@@ -60,14 +61,16 @@ def fit_shape(rows: Floats, given: Floats, is_far: Mask, count: int | None) -> S
 def _strays(rows: Floats, is_far: Mask, numbers: Indices, modes: Modes) -> Mask:
     """Mark those far ones of the (n, p) rows that make no mode of their own, unless they are too few to matter.
 
-    They are a minority in their mode, or it is far wider than the near rows, as one of strewn fill values is.
+    They are a minority in their mode, or they are few and it is far wider than the near rows, as one of strewn fill
+    values is.
     """
     if not is_far.any():
         return is_far
     is_of_far_rows = np.bincount(numbers, is_far, len(modes)) > np.bincount(numbers, minlength=len(modes)) / 2
     near_variances = rows[~is_far].var(axis=0)
     is_wide = (modes.scatters.diagonal(axis1=1, axis2=2) > WILD_RATIO**2 * near_variances) & (near_variances > 0)
-    is_stray: Mask = is_far & (~is_of_far_rows | is_wide.any(axis=1))[numbers]
+    is_strewn = is_wide.any(axis=1) & (is_far.mean() < MOST_APART)
+    is_stray: Mask = is_far & (~is_of_far_rows | is_strewn)[numbers]
     return is_stray if 2 * is_stray.mean() >= LEAST_SHARE else np.zeros(len(rows), bool)
 
 

@@ -11,6 +11,7 @@ from mahal.covariance.modes import left_out
 from mahal.covariance.relations import Relations
 from mahal.covariance.splitting import LEAST_SHARE, MOST_ROWS
 from mahal.cutoffs.distribution import TrainingRows
+from mahal.cutoffs.fitted import FEWEST_ROWS
 from mahal.densities.estimator import Sample, Training
 from mahal.densities.gaussian.estimate import Fit
 from mahal.densities.gaussian.fitting import calibrate, complete
@@ -80,6 +81,8 @@ def train_mixture(
     fit = Fit(cloud, used, from_cloud, cloud.calibration(n), n, notes)
 
     counts = used & ~from_cloud.breaks_relation
+    if np.count_nonzero(counts) < FEWEST_ROWS:  # A tiny table has no rows to spare.
+        counts = source.is_fitted
     squares = distances.squares[counts]
     sizes = n * shape.views.modes.shares[distances.columns["mode"][counts] if distances.columns else 0]
 

@@ -8,12 +8,15 @@ import numpy as np
 from mahal.arrays import Floats, Indices, Mask, representatives
 from mahal.covariance.matching import Line
 from mahal.covariance.modes import DEGREES, Modes, left_out
-from mahal.covariance.splitting import MOST_ROWS, find_modes, fit_cloud
+from mahal.covariance.splitting import LEAST_SHARE, MOST_ROWS, find_modes, fit_cloud
+from mahal.densities.subspace.subspace import Projection
 from mahal.document.schema import LeadingModesDocument
 from mahal.errors import InvalidModelError
 
 # Classes differ in the leading components. From 10 to 20 serve as well, and more leave a mode too few rows for each.
 MOST_LEADING = 15
+# Another class lies off the components by up to this multiple of the classes' own squared spread.
+MOST_CLASS_OFFSET = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +34,8 @@ class LeadingModes:
         """
         leading = scores[:, :MOST_LEADING]
         k = leading.shape[1]
-        rows = leading[is_used][representatives(t2[is_used], k, MOST_ROWS)]
-        noise = np.zeros(k)
-        if not (rows.std(axis=0) > 0).all():
-            return None
-        modes = find_modes(rows, noise, fit_cloud(rows, noise), count)
-        if len(modes) == 1:
+        modes = _modes_of(scores[is_used], t2[is_used], count)
+        if not modes:
             return None
         placement = modes.place(leading)
         own = placement.own_squares
@@ -59,3 +58,26 @@ class LeadingModes:
         if not 0 < k <= n_components:
             raise InvalidModelError("The modes in `pca` do not suit its components. Export the model again.")
         return cls(Modes.from_document(stated.modes, k), Line(**stated.line.model_dump()))
+
+
+def other_classes(projection: Projection, variances: Floats, is_used: Mask) -> Mask:
+    """Mark the unused rows that lie no farther off than the used rows' modes lie apart, if those have modes.
+
+    A robust fit starts from part of the rows, and so leaves whole classes out. `variances` are the components'.
+    """
+    q = np.vecdot(projection.residuals, projection.residuals)
+    is_peer: Mask = ~is_used & (q - np.median(q[is_used]) < MOST_CLASS_OFFSET * variances.sum())
+    scores = projection.scores[is_used]
+    has_classes = is_peer.mean() >= LEAST_SHARE and _modes_of(scores, scores**2 @ (1 / variances), None)
+    return is_peer & bool(has_classes)
+
+
+def _modes_of(scores: Floats, t2: Floats, count: int | None) -> Modes | None:
+    """Return the modes of the leading ones of (n, k) scores, whose (n,) T² is `t2`, or None if they are one cloud."""
+    leading = scores[:, :MOST_LEADING]
+    rows = leading[representatives(t2, leading.shape[1], MOST_ROWS)]
+    if not (rows.std(axis=0) > 0).all():
+        return None
+    noise = np.zeros(rows.shape[1])
+    modes = find_modes(rows, noise, fit_cloud(rows, noise), count)
+    return modes if len(modes) > 1 else None

@@ -1,8 +1,8 @@
-"""Recognise rows that are not independent draws from one cloud: copies, replicates of a sample, and classes."""
+"""Recognise rows that are not independent draws from one cloud: copies, and replicates of a sample."""
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask, evenly_spaced
+from mahal.arrays import Floats, Indices, evenly_spaced
 from mahal.cutoffs.distribution import TINY
 from mahal.densities.subspace.subspace import Projection
 
@@ -12,10 +12,6 @@ ALIKE_SCORES, ALIKE_RESIDUALS = 0.2, 0.4
 FEWEST_DIRECTIONS = 15
 # Fewer replicates than this share of the rows hardly narrow the cutoff.
 LEAST_REPEATED = 0.15
-# Scores form classes when a row's fifth neighbour is this much nearer, squared, than among Gaussian rows.
-NEIGHBOUR, CLASS_TIGHTNESS = 5, 0.2
-# Another class lies off the components by between these multiples of the classes' own squared spread.
-LEAST_CLASS_OFFSET, MOST_CLASS_OFFSET = 0.25, 4
 # Work budgets: the rows that are compared in pairs, and those of a first look, which settles most tables.
 MOST_COMPARED = 2000
 FIRST_COMPARED = 100
@@ -63,21 +59,6 @@ def distinct_rows(projection: Projection, variances: Floats) -> Indices | None:
     return np.flatnonzero(unlikeness(np.arange(n)).min(axis=1) > 1)
 
 
-def other_classes(projection: Projection, variances: Floats, is_used: Mask) -> Mask:
-    """Mark the unused rows that lie about as far off as the used rows' classes lie apart, if those form classes.
-
-    A robust fit starts from part of the rows, and so leaves whole classes out.
-    """
-    q = np.vecdot(projection.residuals, projection.residuals)
-    offsets = (q - np.median(q[is_used])) / variances.sum()
-    is_peer: Mask = ~is_used & (offsets > LEAST_CLASS_OFFSET) & (offsets < MOST_CLASS_OFFSET)
-    if len(variances) < 2 or is_peer.sum() <= NEIGHBOUR:
-        return np.zeros(len(is_used), bool)
-    scores = projection.scores[is_used]
-    white = scores[evenly_spaced(len(scores), MOST_COMPARED)] / np.sqrt(variances)
-    gaussian = np.random.default_rng(0).standard_normal(white.shape)
-    has_classes = _squared_neighbour_distance(white) < CLASS_TIGHTNESS * _squared_neighbour_distance(gaussian)
-    return is_peer & has_classes
 
 
 def _as_bytes(rows: Floats) -> Floats:
@@ -85,10 +66,6 @@ def _as_bytes(rows: Floats) -> Floats:
     return np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
 
 
-def _squared_neighbour_distance(points: Floats) -> float:
-    """Return the median squared distance from each of the (n, k) points to its `NEIGHBOUR`th nearest."""
-    squares = _squared_distances(points, points)
-    return float(np.median(np.partition(squares, NEIGHBOUR)[:, NEIGHBOUR]))
 
 
 def _squared_distances(rows: Floats, others: Floats) -> Floats:

@@ -13,8 +13,8 @@ from scipy import special
 from mahal.arrays import Floats, Mask, blocks, smallest
 from mahal.densities.subspace.columns import Columns
 from mahal.densities.subspace.components import SPARE_DIRECTIONS, Components, most_components
+from mahal.densities.subspace.leading_modes import other_classes
 from mahal.densities.subspace.noise import Noise
-from mahal.densities.subspace.relatives import other_classes
 from mahal.densities.subspace.start import Start, core_size, robust_start
 from mahal.densities.subspace.subspace import Projection, Subspace, T2AndQ, T2QScale
 

@@ -50,6 +50,6 @@ def test_a_fits_own_rows_follow_wilks_and_those_left_out_hotelling(rng):
 def test_a_row_with_no_group_changes_no_other_rows_p_value(rng):
     rows = np.vstack([bell(rng, 60, 3), bell(rng, 60, 3) + np.array([30, 0, -30]), bell(rng, 1, 3)])
     table = pd.DataFrame(rows, columns=list("abc")).assign(site=["north"] * 60 + ["south"] * 60 + [None])
-    scores = detect(table)
-    assert scores.group.to_pylist() == ["north"] * 60 + ["south"] * 60 + ["north"]
+    scores = detect(table, group_by="site")
+    assert scores.group.to_pylist()[:120] == ["north"] * 60 + ["south"] * 60
     assert scores.p_value[:120] == approx(detect(table[:120], group_by="site").p_value)

@@ -15,6 +15,7 @@ parts = [
     ["library"],
     ["mcd"],
     ["everyday"],
+    ["rules"],
     ["wide"],
     ["pooled"],
     ["calibration"],

@@ -13,7 +13,9 @@ from sklearn.metrics import average_precision_score
 from sklearn.neighbors import LocalOutlierFactor
 
 from benchmarks.measuring import print_table, seconds
+from mahal.tables import write_table
 from tests.library import real
+from tests.servers import Server
 from tests.shortcuts import detect
 
 # From rows to how far each lies, and whether it is flagged.
@@ -85,21 +87,39 @@ def detection_rows(rng: np.random.Generator) -> Iterator[list[object]]:
         yield [name, len(cases), *(f"{share:.1%}" for share in shares), f"{precision.mean():.2f}"]
 
 
-def speed_rows(rng: np.random.Generator) -> Iterator[list[object]]:
-    for n, p in (3000, 10), (60_000, 8), (10**6, 8), (10**7, 8):
-        bell, skewed = real.bell(rng, n, p), real.lognormal(rng, n, p)
-        over_mcd = seconds(partial(ours, bell)) / seconds(partial(ours, bell, method="mcd"))
-        own = seconds(partial(ours, skewed))
-        peers = [seconds(partial(peer, skewed)) / own if n < 10**6 else "not run" for peer in (forest, lof)]
-        yield [f"{n:,} × {p}", f"{over_mcd:.2f}", own * 1000, *peers]
+def five_modes(rng: np.random.Generator, n: int, p: int) -> np.ndarray:
+    return np.exp(0.3 * real.bell(rng, n, p) + rng.normal(size=(5, p))[rng.integers(5, size=n)])
+
+
+def speed_rows(rng: np.random.Generator, server: Server) -> Iterator[list[object]]:
+    """Time ours over HTTP, with Arrow both ways, and the peers in this process."""
+
+    def over_http(rows: np.ndarray, **options: str) -> float:
+        body = write_table({f"x{at}": column.copy() for at, column in enumerate(rows.T)}, "arrow", {})
+        return seconds(lambda: server.post("detect", body, format="arrow", **options).raise_for_status())
+
+    for n, p in (3000, 10), (60_000, 8):
+        bell = real.bell(rng, n, p)
+        row: list[object] = [f"{n:,} × {p}", f"{over_http(bell) / over_http(bell, method='mcd'):.2f}"]
+        for rows in real.lognormal(rng, n, p), five_modes(rng, n, p):
+            own = over_http(rows)
+            row += [own * 1000, min(seconds(partial(peer, rows)) for peer in (forest, lof)) / own]
+        yield row
+
+
+def growth_rows(rng: np.random.Generator) -> Iterator[list[object]]:
+    for n in 10**5, 10**6, 10**7:
+        yield [f"{n:,} × 8", *(1000 * seconds(partial(ours, draw(rng, n, 8))) for draw in (real.lognormal, five_modes))]
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
     header = ["Method", "Tables", "Untouched rows flagged", "Tables over 12%", "Errors caught", "Average precision"]
     print_table("Everyday tables", header, detection_rows(np.random.default_rng(11)))
-    header = ["Table", "Bell-shaped: time ÷ method=mcd", "Lognormal: ms", "× IsolationForest", "× LocalOutlierFactor"]
-    print_table("The default's speed", header, speed_rows(np.random.default_rng(12)))
+    header = ["Table", "Bell-shaped: time ÷ method=mcd", "One mode: ms", "× peer", "Five modes: ms", "× peer"]
+    with Server() as server:
+        print_table("The default's speed", header, speed_rows(np.random.default_rng(12), server))
+    print_table("Its growth", ["Table", "One mode: ms", "Five modes: ms"], growth_rows(np.random.default_rng(13)))
 
 
 if __name__ == "__main__":

@@ -43,17 +43,18 @@ RULES: dict[str, tuple[str, object]] = {
     "Far rows that make no mode are left out": ("densities.mixture.shape._strays", no_rows),
     "A far cluster beside a transformed bell": ("densities.mixture.training.is_gaussian", always(False)),
     "Far cluster: up to 45%": ("densities.gaussian.far_clusters.MOST_WIDELY_APART", 0.25),
-    "Far cluster: plane": ("densities.gaussian.far_clusters._only_leave_a_plane", always(False)),
+    "Far cluster: not the breaks of a relation": ("densities.gaussian.far_clusters._only_leave_a_plane", always(False)),
     "Bell: no modes": ("densities.mixture.bell_shape._has_modes", always(False)),
-    "Bell: near cluster": ("densities.mixture.bell_shape.VALLEY_WIDTH", 1e9),
-    "Bell: shell": ("densities.mixture.bell_shape.TOLERATED_SHELL", 0.99),
+    "Bell: a near cluster is no tail": ("densities.mixture.bell_shape.VALLEY_WIDTH", 1e9),
     "Bell: no heavy tail": ("densities.mixture.bell_shape.TAIL_GAIN", np.inf),
     "Bell: no transform gains": ("densities.mixture.bell_shape.TRANSFORM_GAIN", np.inf),
     "Bell: Gaussian columns": ("densities.mixture.bell_shape.MANY_SHARE", 1),
-    "Bell: strict": ("densities.mixture.bell_shape.FAR_CUTOFFS", 0),
-    "Small: shrinkage": ("densities.mixture.fitting._has_few_rows", lambda source: source.n_fitted < 1.5 * source.n_varying + 1),
+    "Small: shrinkage": (
+        "densities.mixture.fitting._has_few_rows",
+        lambda source: source.n_fitted < 1.5 * source.n_varying + 1,
+    ),
     "Small: wild cells": ("densities.mixture.fitting.WILD_IN_SMALL_TABLES", np.inf),
-    "Small: t for pca": ("densities.subspace.fitting.FEWEST_FITTED", 12),
+    "Small: Student's t for pca": ("densities.subspace.fitting.FEWEST_FITTED", 12),
     "Wide: cluster edge": ("densities.subspace.search.CLUSTER_EDGE", 4.5),
     "Wide: tail": ("densities.subspace.fitting.GAP", 0),
     "Wide: other classes": ("densities.subspace.leading_modes.MOST_CLASS_OFFSET", -np.inf),
@@ -94,7 +95,9 @@ def changes(rules: list[str]) -> Iterator[list[str]]:
     yield ["None", *(f"{precision:.3f}, {caught:.1%}, {flagged:.1%}" for precision, caught, flagged in whole)]
     with Pool() as pool:
         for rule, without in zip(rules, pool.imap(figures_without, rules), strict=True):
-            moves = ["{:+.3f}, {:+.1%}, {:+.1%}".format(*move) * bool(abs(move).max() > 0.002) for move in without - whole]
+            moves = [
+                "{:+.3f}, {:+.1%}, {:+.1%}".format(*move) * bool(abs(move).max() > 0.002) for move in without - whole
+            ]
             yield [rule, *moves]
 
 

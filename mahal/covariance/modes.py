@@ -34,6 +34,10 @@ class Placement(NamedTuple):
     squares: Floats
     log_densities: Floats
 
+    def subset(self, rows: Mask) -> "Placement":
+        """Return the placement of the marked rows."""
+        return Placement(*(each.compress(rows, axis=-1) for each in self))
+
     @property
     def nearest(self) -> Indices:
         """Return the (n,) number of the mode that each row most likely comes from."""
@@ -153,26 +157,37 @@ class Modes:
     def conditionals(self, placement: Placement) -> Conditionals:
         """Judge each cell given the rest of its row, in the modes that the rest suggests.
 
-        Within a mode, the cell's chance is about ((df + r) / (df + d²)) ** power, where r is the rest's squared distance.
+        Within a mode, its chance is about ((df + r) / (df + d²)) ** power, where r is the rest's squared distance.
         The modes are weighted by the rest's density, which has the same power, so r cancels in the sum of the chances.
         """
-        power = (DEGREES + self.means.shape[1] - 1) / 2
-        errors = self._regressions @ placement.deviations
-        whole = DEGREES + placement.squares
-        log_whole = self._log_peaks[:, None] - power * np.log(whole)
-        log_whole -= log_whole.max(axis=0)
-        log_odds = errors**2
-        log_odds *= self._cell_precisions / -whole[:, None]
+        errors = self._cell_whiteners @ placement.deviations
+        weights, rest_weights = self._weights_without(errors**2, placement.squares)
+        odds = rest_weights * self._cell_spreads[:, :, None]
+        rarities = odds.sum(axis=0) / (self._cell_spreads.T @ weights)
+        deviates = np.sqrt(2 * self._power * (np.maximum(rarities, 1) ** (1 / self._power) - 1))
+        return Conditionals(deviates, errors / self._cell_precisions**0.5, odds)
+
+    def may_have_odd_cell(self, placement: Placement, least: Floats) -> Mask:
+        """Mark the n rows in which a cell's deviate may reach its column's (p,) `least`, which spares judging others.
+
+        It is `conditionals` as if each cell were as far out as the row's farthest.
+        """
+        errors = self._cell_whiteners @ placement.deviations
+        farthest = np.square(errors, out=errors).max(axis=1, keepdims=True)
+        weights, rest_weights = self._weights_without(farthest, placement.squares)
+        least_rarities = (1 + least**2 / (2 * self._power)) ** self._power
+        margins = self._cell_spreads.T @ rest_weights[:, 0] - (self._cell_spreads * least_rarities).T @ weights
+        return np.asarray(margins.max(axis=0) >= 0)
+
+    def _weights_without(self, cell_squares: Floats, squares: Floats) -> tuple[Floats, Floats]:
+        """Return the modes' (k, n) weights at the rows' `squares`, and the (k, m, n) ones without a cell's part."""
+        whole = DEGREES + squares
+        logs = self._log_peaks[:, None] - self._power * np.log(whole)
+        logs -= logs.max(axis=0)
         # Rounding must not leave the rest less than a distance of 0, or than nothing at all.
-        np.maximum(log_odds, np.maximum(DEGREES / whole, EPSILON)[:, None] - 1, out=log_odds)
-        np.log1p(log_odds, out=log_odds)
-        log_odds *= -power
-        log_odds += log_whole[:, None]
-        odds = np.exp(np.minimum(log_odds, LARGEST_LOG, out=log_odds), out=log_odds)
-        spreads = self._cell_precisions.min(axis=0) ** 0.5 / self._cell_precisions**0.5
-        odds *= spreads
-        ratios = odds.sum(axis=0) / (spreads[:, :, 0].T @ np.exp(log_whole))
-        return Conditionals(np.sqrt(2 * power * (np.maximum(ratios, 1) ** (1 / power) - 1)), errors, odds)
+        rest_shares = np.maximum(1 - cell_squares / whole[:, None], np.maximum(DEGREES / whole, EPSILON)[:, None])
+        rest_logs = logs[:, None] - self._power * np.log(rest_shares)
+        return np.exp(logs), np.exp(np.minimum(rest_logs, LARGEST_LOG))
 
     def to_document(self) -> list[dict[str, Any]]:
         parts = zip(self.shares.tolist(), self.means, self.scatters, strict=True)
@@ -218,9 +233,19 @@ class Modes:
         return np.asarray((self._whiteners**2).sum(axis=1)[:, :, None])
 
     @cached_property
-    def _regressions(self) -> Floats:
-        """Return the (k, p, p) maps from a row's deviations to what the other cells leave unexplained in each."""
-        return np.asarray(self._whiteners.mT @ self._whiteners / self._cell_precisions)
+    def _cell_spreads(self) -> Floats:
+        """Return each column's (k, p) standard deviations given the others, as shares of that in its widest mode."""
+        return np.asarray(np.sqrt(self._cell_precisions.min(axis=0) / self._cell_precisions)[:, :, 0])
+
+    @cached_property
+    def _cell_whiteners(self) -> Floats:
+        """Return the (k, p, p) maps from a row's deviations to each cell's standardised error given the others."""
+        return np.asarray(self._whiteners.mT @ self._whiteners / self._cell_precisions**0.5)
+
+    @property
+    def _power(self) -> float:
+        """Return the power at which a mode's density falls with df + d², once a cell is left out."""
+        return float(DEGREES + self.means.shape[1] - 1) / 2
 
     @cached_property
     def _gaussians(self) -> list[Gaussian]:

@@ -94,7 +94,10 @@ def _best_split(rows: Floats, noise: Floats, cloud: Modes, fewest: float, *, is_
         placement = pair.place(rows)
         return _Split(float(placement.log_likelihoods.sum() - to_beat), penalty, pair, placement.nearest == 0)
 
-    cuts = [np.array([side, ~side], float) for side in _cuts(rows, cloud, weights)]
+    sides = _cuts(rows, cloud, weights)
+    if is_asked:  # The mode may be a few far rows, which their weights would hide.
+        sides += _cuts(rows, cloud, np.ones(n))
+    cuts = [np.array([side, ~side], float) for side in sides]
     starts = [judged(Modes.of(rows, cut, cut * weights, noise).refitted(rows, noise, 1)) for cut in cuts]
     for start in sorted(starts, key=lambda each: -each.gain):
         if start.gain < needed / 2:

@@ -24,7 +24,6 @@ _ADVICE = {
     "autocorrelated": "If the rows are in time order, check them as a series.",
     "constant_column": "If it may change freely, leave that column out.",
     "exact_relation": "If it need not hold, leave one of them out.",
-    "groups_found": "To judge all rows together, leave that column out.",
     "many_flagged": "If there are several kinds of row, group by the column that tells them apart.",
     "separate_cluster": "If those rows are normal too, group by the column that tells the kinds apart.",
     "other_spacing": "Refit on rows that are spaced like these.",

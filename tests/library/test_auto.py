@@ -11,7 +11,7 @@ from scipy import optimize, stats
 import mahal
 from mahal.densities.gaussian.far_clusters import first_past_gap
 from tests.library import real
-from tests.shortcuts import detect, drift, fit, flags, notes, reopened, robustbase, score, update, whiten
+from tests.shortcuts import detect, drift, fit, notes, reopened, robustbase, score, update, whiten
 
 shapes = pytest.mark.parametrize("draw", [real.lognormal, real.heavy, real.counts])
 
@@ -76,7 +76,9 @@ def test_outliers_neither_call_for_a_transform_nor_stretch_the_tail(rng):
 
 
 def test_the_bulk_of_a_long_table_does_not_shape_its_tail():
-    assert detect(real.numbers("ggplot2/diamonds"), method="student", transform="auto").is_outlier.mean() == approx(0.025, rel=0.3)
+    assert detect(real.numbers("ggplot2/diamonds"), method="student", transform="auto").is_outlier.mean() == approx(
+        0.025, rel=0.3
+    )
 
 
 @pytest.mark.parametrize(
@@ -128,8 +130,6 @@ def test_the_named_student_is_the_likeliest_t(rng):
     x, model = optimize.minimize(loss, [0, 0, 1, 0, 1]).x, fit(rows, method="student")
     root, widening = np.array([[x[2], 0], [x[3], x[4]]]), model.to_document()["student"]["widening"]
     assert model.mean == approx(x[:2], abs=0.01) and model.covariance / widening == approx(root @ root.T, rel=0.02)
-
-
 
 
 def power_law(rng, n):
@@ -198,14 +198,6 @@ def test_a_model_of_few_rows_takes_more_one_at_a_time(rng):
     assert model.method == "mcd" and 0.005 < score(model, real.bell(rng, 2000, 10)).is_outlier.mean() < 0.07
 
 
-
-
-
-
-
-
-
-
 @pytest.mark.parametrize("share, shift", [(0.1, 12), (0.5, 1)])
 def test_a_small_batch_or_a_slight_difference_is_no_mode(rng, share, shift):
     rows, is_other = rng.normal(size=(500, 2)), np.arange(500) < share * 500
@@ -233,8 +225,6 @@ def test_a_site_that_lacks_a_sensor_is_still_a_mode(rng):
     frame.loc[frame.site == "c", "y"] = np.nan
     scores = detect(frame)
     assert scores.model.n_rows == 900 and scores.n_outliers < 45
-
-
 
 
 def test_one_negative_cell_does_not_cancel_a_logarithm(rng):

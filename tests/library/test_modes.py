@@ -146,14 +146,14 @@ def test_a_column_that_is_constant_only_in_the_complete_rows_may_vary(rng):
 def test_updates_keep_the_modes_and_follow_them(rng, half_life):
     model = fit(clusters(rng, 2000))
     for step in range(20):
-        model = update(model, clusters(rng, 400) + [0, 0, 0.05 * step], half_life=half_life)
-    scores = score(reopened(model), clusters(rng, 5000) + [0, 0, 0.7])
+        model = update(model, clusters(rng, 400) + np.array([0, 0, 0.05 * step]), half_life=half_life)
+    scores = score(reopened(model), clusters(rng, 5000) + np.array([0, 0, 0.7]))
     assert 0.01 < scores.is_outlier.mean() < 0.045 and all(flags(model, BETWEEN)) and "modes" in notes(model)
 
 
 def test_drift_and_whitening_work_on_modes(rng):
     model, rows = fit(clusters(rng, 3000)), clusters(rng, 500)
-    assert drift(model, rows).p_value > 0.001 and drift(model, rows + [0, 4, 0]).drifted
+    assert drift(model, rows).p_value > 0.001 and drift(model, rows + np.array([0, 4, 0])).drifted
     assert (np.asarray(whiten(model, rows)) ** 2).sum(axis=1) == approx(score(model, rows).distance_squared)
 
 

@@ -102,8 +102,11 @@ class RareValues:
     @np.errstate(over="ignore")
     def min_squared_distances(self, rows: Floats, null: NullDistribution) -> Floats:
         """Return the (n, k) squared distances that the cells of the k rare columns give their rows at least."""
-        ratios = np.minimum(self._sizes(rows) / self.reach, FARTHEST_CELL)
-        ordinary = self._ordinary_squares(null)
+        sizes = self._sizes(rows)
+        ratios = np.minimum(sizes / self.reach, FARTHEST_CELL)
+        # A break also counts as a direction of its own, in standard deviations of its column.
+        deviations = np.minimum(np.minimum(sizes, 1e300) / self._spreads, FARTHEST_CELL)
+        ordinary = self._ordinary_squares(null) + deviations**2
         wild = np.maximum(ordinary, null.threshold_squared(WILD_P_VALUE)) * ratios**2
         return np.where(ratios > 1, wild, np.where(ratios > 0, ordinary, 0))
 
@@ -163,6 +166,11 @@ class RareValues:
                 names,
                 remedy="If each such row is an error, {method=mcd} flags them all.",
             )
+
+    @property
+    def _spreads(self) -> Floats:
+        """Return the standard deviations of the columns that relations give, and infinity for the others."""
+        return np.where(self.slopes.any(axis=1), self.tolerances / COARSE_ROUNDING, np.inf)
 
     def _sizes(self, rows: Floats) -> Floats:
         return _departures(rows[:, self.columns], self.usual_in(rows), self.tolerances)

@@ -18,8 +18,6 @@ from mahal.steps.skew import Candidates
 TOLERATED_SHARE = 0.035
 # Rows with a smaller p-value may be outliers, so they say nothing about the majority.
 EDGE = 0.001
-# The share of rows allowed in the shell between p = 0.05 and `EDGE`. Gaussian rows have 4.9% there.
-TOLERATED_SHELL = 0.06
 # In nats. With 100 rows of five features, about 5% of contaminated Gaussian tables reach these, and all t(3) ones.
 TAIL_GAIN, TRANSFORM_GAIN = 1.0, 2.0
 # More rows would only reveal departures too slight to matter.
@@ -59,7 +57,7 @@ def _has_modes(rows: Floats, squares: Floats, null: NullDistribution) -> bool:
 
 
 def _has_gaussian_tail(rows: Floats, squares: Floats, null: NullDistribution, rank: int) -> bool:
-    """If too many rows are flagged, the inner rows must show no crowded outer shell, no heavy tail and no skew."""
+    """If too many rows are flagged, the inner rows must show no heavy tail and no skew."""
     cutoff = null.threshold_squared(0.025)
     flagged = squares[squares > cutoff]
     # bdtrc(k - 1, n, share) is the binomial chance of k or more among n.
@@ -70,9 +68,6 @@ def _has_gaussian_tail(rows: Floats, squares: Floats, null: NullDistribution, ra
         return False
     inside = inside[np.argsort(squares[inside])[evenly_spaced(len(inside), MOST_ROWS)]]
     inside = inside[~_is_of_cluster(rows, squares, cutoff, rows[inside])]
-    in_shell = np.count_nonzero(squares[inside] > null.threshold_squared(0.05))
-    if special.bdtrc(in_shell - 1, len(inside), TOLERATED_SHELL) < 0.001:
-        return False
     some = squares[inside[evenly_spaced(len(inside), 100)]]
     if _tail_gain(null.p_values(some), rank) * len(inside) > TAIL_GAIN:
         return False

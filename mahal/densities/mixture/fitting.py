@@ -19,7 +19,7 @@ from mahal.densities.magnitudes import Magnitudes
 from mahal.densities.mixture.bell_shape import EDGE, is_bell_shaped
 from mahal.densities.mixture.density import MixtureDensity
 from mahal.densities.mixture.training import Pilot, train_mixture
-from mahal.densities.naming import is_named
+from mahal.densities.naming import LEAST_NAMED_SHARE, is_named
 from mahal.notes import Note
 from mahal.options import FitOptions
 
@@ -49,8 +49,10 @@ class AutomaticEstimator(GaussianEstimator):
         magnitudes = Magnitudes.of(given.table, given.pilot.sample[picks], _has_magnitudes(prepared, options))
 
         pilot = Pilot(picks, given.pilot_positions[picks], squares[picks])
-        if _stays_a_bell(prepared.source.pilot.sample, squares, fit, pilot, sample, options):
-            fit = Mcd.fit_with_gaps(prepared.source, options, fit) if given.has_gaps else fit
+        is_bell = _is_bell(prepared.source.pilot.sample, squares, fit, options)
+        if is_bell and given.has_gaps:
+            fit = Mcd.fit_with_gaps(prepared.source, options, fit)
+        if is_bell and not (options.finds_modes and _has_named_cluster(fit, sample)):
             training = train(prepared, fit, options)
         else:
             training = train_mixture(prepared, pilot, magnitudes, sample, options)
@@ -88,13 +90,21 @@ def _has_magnitudes(prepared: Prepared, options: FitOptions) -> Mask:
     return has_magnitudes
 
 
-def _stays_a_bell(rows: Floats, squares: Floats, fit: Fit, pilot: Pilot, sample: Sample, options: FitOptions) -> bool:
-    """Tell whether the MCD's fit of the pilot's (n, p) rows stands: they are Gaussian, and no text names the others."""
-    rank, null = fit.estimate.gaussian.rank, fit.calibration.training_rows
+def _is_bell(rows: Floats, squares: Floats, fit: Fit, options: FitOptions) -> bool:
+    """Tell whether the MCD's fit of (n, p) rows, whose squared distances are `squares`, describes their majority."""
+    rank = fit.estimate.gaussian.rank
     if len(rows) < fitted.FEWEST_ROWS or not rank:
         return True
     if options.n_modes not in (None, 1):
         return False
-    if not is_bell_shaped(rows, squares, null, rank, may_split=options.finds_modes):
+    return is_bell_shaped(rows, squares, fit.calibration.training_rows, rank, may_split=options.finds_modes)
+
+
+def _has_named_cluster(fit: Fit, sample: Sample) -> bool:
+    """Tell whether a text column names the rows that lie far from the fit, which are then a mode of their own."""
+    squares = fit.distances.squares
+    is_far = squares > fit.calibration.training_rows.threshold_squared(EDGE)
+    if is_far.mean() < LEAST_NAMED_SHARE or fit.sample_size < fitted.FEWEST_ROWS:
         return False
-    return not (options.finds_modes and is_named(sample, pilot.positions, pilot.squares > null.threshold_squared(EDGE)))
+    some = representatives(squares, len(sample.features), MOST_ROWS)
+    return is_named(sample, some, is_far[some])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, representatives
+from mahal.arrays import Floats, Indices, Mask, representatives
 from mahal.covariance.distances import measure
 from mahal.covariance.modes import left_out
 from mahal.covariance.relations import Relations
@@ -57,7 +57,7 @@ def train_mixture(
     rows = source.pilot.sample[picks]
     count = options.n_modes
     # Rows that their transforms make a bell are treated as one: a far cluster is no mode, unless a text names it.
-    if not (count or is_near.all()) and is_gaussian(rows[is_near]):
+    if not (count or is_near.all()) and _is_bell_beside_cluster(rows, is_near):
         count = None if is_named(sample, pilot.positions[is_tame], ~is_near) else 1
     shape = fit_shape(rows, prepared.to_original(rows), ~is_near, count)
     is_usual = source.is_fitted & ~magnitudes.wild_rows(prepared.given.table)
@@ -95,6 +95,12 @@ def train_mixture(
     return complete(prepared, fit, replace(density, nulls=nulls), distances, own_nulls, options)
 
 
+def _is_bell_beside_cluster(rows: Floats, is_near: Mask) -> bool:
+    """Tell whether the near ones of (n, p) rows are Gaussian, and no column, such as an on/off flag, sets them apart."""
+    is_own_level = (np.ptp(rows[is_near], axis=0) == 0) & (np.ptp(rows, axis=0) > 0)
+    return not is_own_level.any() and is_gaussian(rows[is_near])
+
+
 def _density(shape: Shape, rows: Floats, prepared: Prepared, options: FitOptions) -> tuple[MixtureDensity, float]:
     """Return the density of the shape of these (n, p) rows, and the squared distance that parts off those left out."""
     density = MixtureDensity(
@@ -103,5 +109,6 @@ def _density(shape: Shape, rows: Floats, prepared: Prepared, options: FitOptions
     if shape.is_used.all():
         return density, np.inf
     squares = density.squared_distances(rows)
-    # Half as far as they typically lie, but never so near that it would cut the others' tail short.
-    return density, float(max(np.median(squares[~shape.is_used]) / 4, np.quantile(squares[shape.is_used], 0.99)))
+    # Half as far as the nearer of them lie, but never so near that it would cut the others' tail short.
+    halfway = np.quantile(squares[~shape.is_used], LEAST_SHARE) / 4
+    return density, float(max(halfway, np.quantile(squares[shape.is_used], 0.99)))

@@ -60,17 +60,24 @@ class Views:
         of_cells = Line.gated((deviates / cell_scales[:, None]).max(axis=0), distances)
         return cls(columns, noise, modes, are_separate, of_modes, of_cells, cell_scales, gate_of(distances))
 
+    @np.errstate(over="ignore", invalid="ignore")
     def measure(self, rows: Floats, from_cloud: Floats) -> tuple[Floats, Indices]:
         """Return the squared distances and the modes of (n, p) rows, given their (n,) squared ones from the cloud."""
-        squares, numbers = np.empty(len(rows)), np.empty(len(rows), np.intp)
+        squares, numbers = np.empty(len(rows)), np.zeros(len(rows), np.intp)
+        free = rows if len(self.columns) == rows.shape[1] else rows[:, self.columns]
         for block in blocks(rows, copies=len(self.modes)):
-            placement = self.modes.place(rows[block, self.columns])
-            whole = np.sqrt(from_cloud[block]) * (not self.are_separate)
-            whole = np.maximum(whole, self.of_modes.distances(placement.sparseness))
-            whole = np.minimum(whole, self.gate + (whole - self.gate) * FAR_RATE)
-            farthest = (self.modes.conditionals(placement).deviates / self.cell_scales[:, None]).max(axis=0)
-            squares[block] = np.maximum(whole, self.of_cells.distances(farthest)) ** 2
-            numbers[block] = placement.nearest
+            placement = self.modes.place(free[block])
+            distances = np.sqrt(from_cloud[block]) * (not self.are_separate)
+            if len(self.modes) > 1:
+                distances = np.maximum(distances, self.of_modes.distances(placement.sparseness))
+                numbers[block] = placement.nearest
+            distances = np.minimum(distances, self.gate + (distances - self.gate) * FAR_RATE)
+            suspects = self.modes.may_have_odd_cell(placement, self.of_cells.least * self.cell_scales)
+            if suspects.any():
+                deviates = self.modes.conditionals(placement.subset(suspects)).deviates
+                by_cell = self.of_cells.distances((deviates / self.cell_scales[:, None]).max(axis=0))
+                distances[suspects] = np.maximum(distances[suspects], by_cell)
+            squares[block] = distances**2
         return squares, numbers
 
     def to_document(self) -> dict[str, Any]:
@@ -80,7 +87,7 @@ class Views:
     @classmethod
     def from_document(cls, stated: MixtureDocument, p: int) -> Self:
         lengths = {len(stated.columns), len(set(stated.columns)), len(stated.noise), len(stated.cell_scales)}
-        if max(stated.columns) >= p or len(lengths) > 1:
+        if max(stated.columns) >= p or len(lengths) > 1 or stated.columns != sorted(stated.columns):
             raise InvalidModelError("The columns of `mixture` do not suit the features. Export the model again.")
         return cls(
             np.array(stated.columns),

@@ -59,13 +59,9 @@ def distinct_rows(projection: Projection, variances: Floats) -> Indices | None:
     return np.flatnonzero(unlikeness(np.arange(n)).min(axis=1) > 1)
 
 
-
-
 def _as_bytes(rows: Floats) -> Floats:
     """View (n, p) rows as n strings of bytes, which sort and compare as wholes."""
     return np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-
-
 
 
 def _squared_distances(rows: Floats, others: Floats) -> Floats:

@@ -81,3 +81,12 @@ def test_a_small_cluster_is_no_mode_unless_asked_for(rng):
     rows = rng.normal(size=(1000, 3))
     rows[:30] += 12
     assert len(found(rows)) == 1 and found(rows, 2).shares == approx([0.97, 0.03], abs=0.005)
+
+
+def test_no_row_with_an_odd_cell_is_passed_over(rng):
+    rows = rng.standard_t(3, size=(3000, 4)) + 6 * rng.integers(2, size=(3000, 2)).repeat(2, axis=1)
+    modes, least = found(rows, 4), np.array([3, 4, 5, 3.5])
+    placement = modes.place(rows)
+    is_odd = (modes.conditionals(placement).deviates >= least[:, None]).any(axis=0)
+    may_be_odd = modes.may_have_odd_cell(placement, least)
+    assert is_odd.any() and may_be_odd[is_odd].all() and may_be_odd.mean() < 0.5

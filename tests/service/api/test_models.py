@@ -70,7 +70,7 @@ def test_known_parameters_use_chi_square_and_a_row_count_corrects_it(server):
 @pytest.mark.parametrize(
     "change, words",
     [
-        ({"format": 3, "novelty": 1}, "Upgrade"),
+        ({"format": 4, "novelty": 1}, "Upgrade"),
         ({"covariance": [[1, 2], [2, 1]]}, "impossible"),
         ({"mean": [0] * 3, "covariance": [[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]]}, "negative variance"),
         ({"covariance": [[1, 0.9], [0.1, 1]]}, "symmetric"),

@@ -72,7 +72,7 @@ def _has_gaussian_tail(rows: Floats, squares: Floats, null: NullDistribution, ra
     if _tail_gain(null.p_values(some), rank) * len(inside) > TAIL_GAIN:
         return False
     some_rows = rows[inside[evenly_spaced(len(inside), max(MOST_TRANSFORMED_ROWS, 5 * rank))]]
-    is_near = np.median(flagged) < FAR_CUTOFFS**2 * cutoff
+    is_near = bool(np.median(flagged) < FAR_CUTOFFS**2 * cutoff)
     if len(flagged) > MANY_SHARE * len(rows) and not _has_gaussian_columns(some_rows, is_strict=is_near):
         return False
     return Candidates(some_rows).largest_gain() < TRANSFORM_GAIN

@@ -96,7 +96,7 @@ def train_mixture(
 
 
 def _is_bell_beside_cluster(rows: Floats, is_near: Mask) -> bool:
-    """Tell whether the near ones of (n, p) rows are Gaussian, and no column, such as an on/off flag, sets them apart."""
+    """Tell whether the near ones of (n, p) rows are Gaussian, and no column, such as a flag, sets them apart."""
     is_own_level = (np.ptp(rows[is_near], axis=0) == 0) & (np.ptp(rows, axis=0) > 0)
     return not is_own_level.any() and is_gaussian(rows[is_near])
 

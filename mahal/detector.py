@@ -30,7 +30,7 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     alpha : float, default=0.05
         The share of normal rows that may be flagged. scikit-learn's checks require a flag among their light-tailed
         rows, which the service's 0.025 does not give.
-    method, cutoff, support_fraction, components : optional
+    method, cutoff, support_fraction, components, modes : optional
         As for `mahal.fit`.
 
     Attributes
@@ -59,12 +59,14 @@ class MahalanobisDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         cutoff: Cutoff | None = None,
         support_fraction: float | None = None,
         components: int | None = None,
+        modes: Literal["auto"] | int | None = None,
     ) -> None:
         self.alpha = alpha
         self.method = method
         self.cutoff = cutoff
         self.support_fraction = support_fraction
         self.components = components
+        self.modes = modes
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -39,6 +39,7 @@ class FitKeywords(CutoffKeywords, total=False):
     incomplete: Literal["use", "drop"] | None
     features: Names
     exclude: Names
+    categories: Names
     group_by: Names | None
     pooled: bool
     time: str | None
@@ -55,6 +56,7 @@ class ScoreKeywords(CutoffKeywords, total=False):
     """Lists the keywords of `Model.score`."""
 
     explain: bool
+    cells: bool
     top: int | None
     id: str | None
     keep: Names

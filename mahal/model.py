@@ -40,6 +40,8 @@ class Model(Parameters):
     ----------
     features : tuple of str
         The columns that it measures. With `positional`, they were numbered for want of names.
+    categories : tuple of str
+        The columns whose labels it checks.
     method, alpha, cutoff
         How it was fitted, and how it flags rows unless told otherwise.
     mean, covariance : ndarray
@@ -92,6 +94,8 @@ class Model(Parameters):
             These override the model's own.
         explain : bool, default=False
             Say which features caused each flag.
+        cells : bool, default=False
+            List the suspect cells, which the result's tables then hold.
         top : int, optional
             List and explain only this many flagged rows, farthest first.
         id, keep : optional

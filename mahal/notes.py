@@ -70,6 +70,11 @@ class Note:
         return hash((self.code, self.columns))
 
     @property
+    def is_routine(self) -> bool:
+        """Tell whether it only says how ordinary data was handled."""
+        return self.code in _ROUTINE
+
+    @property
     def message(self) -> str:
         return self.with_remedy(self.spelled_remedy(str))
 
@@ -111,8 +116,13 @@ class NoteWarning(UserWarning):
 def warn_of(notes: Iterable[Note]) -> None:
     """Raise a warning for each note that is not routine. It points to the caller of the function that calls this."""
     for note in notes:
-        if note.code not in _ROUTINE:
+        if not note.is_routine:
             warnings.warn(note.message, NoteWarning, stacklevel=3)
+
+
+def by_urgency(notes: tuple[Note, ...]) -> tuple[Note, ...]:
+    """Return the notes with those that may ask for a decision first."""
+    return tuple(sorted(notes, key=lambda note: note.is_routine)) if notes else notes
 
 
 def lasting(notes_of_fit: Iterable[Note]) -> Iterator[Note]:
@@ -195,7 +205,7 @@ def on_autocorrelation(correlation: float) -> Iterator[Note]:
     if correlation >= 0.5:
         yield Note(
             "autocorrelated",
-            f"Each row resembles the one before (autocorrelation up to {correlation:.2f}), but is judged by itself.",
+            f"Each row resembles the one before (autocorrelation {correlation:.2f}), but is judged by itself.",
             remedy="If the rows are a time series, name its timestamps with {time=}, "
             "or use {series=true} if it has none.",
         )

@@ -214,6 +214,9 @@ class EstimateOptions(Options):
     )
     features: Names = Field((), description="The columns to use. Default: all that hold measurements.")
     exclude: Names = Field((), description="Columns to leave out.")
+    categories: Names = Field(
+        (), description="The columns of labels to check, or none. Default: auto, the text columns whose labels repeat."
+    )
     group_by: Annotated[str | None, BeforeValidator(_as_list_text)] = Field(
         None, description="A column, or several as in site,machine: one mean and covariance for each group."
     )
@@ -240,7 +243,7 @@ class EstimateOptions(Options):
         if self.components and (self.method not in (None, "auto", "pca") or self.support_fraction or self.search):
             raise ValueError("components belongs to method=pca. Drop it, or use that method.")
         if self.modes not in (None, 1) and (self.method not in (None, "auto", "pca") or self.pooled):
-            raise ValueError("modes belongs to method=auto and method=pca, and not to pooled groups. Drop it.")
+            raise ValueError("modes belongs to method=auto and method=pca, and not to pooled groups. Send modes=1.")
         _ = self.periods
         if self.pooled and not self.group_by:
             raise ValueError("pooled shares a covariance among groups. Name their column with group_by.")
@@ -269,6 +272,7 @@ def _name_and_period(text: str) -> tuple[str, float]:
 
 class ResultOptions(Options):
     explain: bool = Field(False, description="Say which features caused each flag.")
+    cells: bool = Field(False, description="List the suspect cells. A CSV or other table then has a line for each.")
     top: Annotated[int, Field(ge=0)] | None = Field(
         None,
         description="How many flagged rows to list in outliers, explanations or the report, farthest first. "
@@ -314,6 +318,7 @@ _ALLOWED_IN_A_SERIES = {
     "components": (),
     "modes": (1,),
     "circular": ((),),
+    "categories": ((), ("auto",), ("none",)),
     "support_fraction": (),
     "search": (),
     "lof": (),
@@ -350,6 +355,17 @@ class FitOptions(TableOptions, CutoffOptions, EstimateOptions):
         if self.method:
             return self.method == "auto"
         return self.modes not in (None, 1) or (not self.asks_for_mcd and self.cutoff in (None, "fitted"))
+
+    @property
+    def finds_categories(self) -> bool:
+        """Return whether the fit chooses columns of labels for itself."""
+        is_wanted = self.categories == ("auto",) or (not self.categories and self.is_automatic)
+        return is_wanted and not self.is_series
+
+    @property
+    def named_categories(self) -> tuple[str, ...]:
+        """Return the names or patterns of the columns of labels that are asked for."""
+        return () if self.categories in (("auto",), ("none",)) else self.categories
 
     @property
     def finds_modes(self) -> bool:

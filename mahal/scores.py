@@ -1,6 +1,6 @@
 """Define the result of detect and score."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, cast, get_args
@@ -13,6 +13,7 @@ from mahal.arrays import Floats, Indices, Mask, smallest
 from mahal.errors import InvalidOptionError
 from mahal.explain.explanations import Explanations
 from mahal.explain.scored_rows import ScoredRows
+from mahal.explain.suspects import Suspect
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
 from mahal.populations.parameters import Parameters
@@ -48,6 +49,7 @@ class Received(NamedTuple):
 
     explanations: Explanations | None
     reasons: list[str] | None
+    suspects: list[Suspect] | None
 
 
 @dataclass(eq=False, repr=False)
@@ -64,6 +66,8 @@ class Scores(Result, Generic[ModelT]):
         The positions of the flagged rows. With `top`, those of the farthest, farthest first.
     explanations : Explanations or None
         Those of `outliers`, if `explain` was asked for.
+    cells : list of dict
+        The suspect cells of `outliers`, least likely first. With the option `cells`, tables have a line for each.
     threshold, threshold_squared : float or None
         The cutoff for complete rows. None when each group has its own.
     t2, q, q_threshold : ndarray, ndarray, float, or None
@@ -212,9 +216,25 @@ class Scores(Result, Generic[ModelT]):
             return self.source.reasons
         if self.explanations is not None:
             return self.explanations.reasons
-        rows = self.outliers
+        return [reason for each in self.explained_in_batches(self.outliers) for reason in each.reasons]
+
+    @cached_property
+    def suspects(self) -> list[Suspect]:
+        """Return the suspect cells of `outliers`, least likely first."""
+        if isinstance(self.source, Received) and self.source.suspects is not None:
+            return self.source.suspects
+        rows = self.require_rows()
+        found = [cell for each in self.explained_in_batches(self.outliers) for cell in rows.suspects(each)]
+        return sorted(found, key=lambda cell: (cell.p_value, cell.row))
+
+    @property
+    def cells(self) -> list[dict[str, Any]]:
+        return [each.to_document() for each in self.suspects]
+
+    def explained_in_batches(self, rows: Indices) -> Iterator[Explanations]:
+        """Explain the rows at these positions a batch at a time, which bounds a wide table's memory."""
         step = max(CELLS_PER_REASON_BATCH // len(self.features), 1)
-        return [reason for at in range(0, len(rows), step) for reason in self.explain(rows[at : at + step]).reasons]
+        return (self.explain(rows[at : at + step]) for at in range(0, len(rows), step))
 
     def reasons_by_row(self) -> pa.Array:
         """Return a reason for each row, with null for those that are not among `outliers`."""
@@ -238,7 +258,7 @@ class Scores(Result, Generic[ModelT]):
     def explain(self, rows: Indices | Mask) -> Explanations:
         """Explain the rows at these positions or under this mask, flagged or not."""
         positions = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, np.intp)
-        return self.require_rows().explain(positions, self.distance_squared)
+        return self.require_rows().explain(positions)
 
     def require_rows(self) -> ScoredRows:
         """Return the rows that were scored. Raise if a service scored them, as only it has them."""
@@ -255,12 +275,28 @@ class Scores(Result, Generic[ModelT]):
             document["kept"] = self.kept_columns((), self.rows, "columns")
         if self.explanations is not None:
             document["explanations"] = self.explanations[:]
+        if self.options.cells:
+            document["cells"] = self.cells
         if self.model and (not isinstance(self.source, ScoredRows) or self.source.is_training):
             document["fit"] = write_document(self.model)
         document["notes"] = self.notes
         return document
 
-    def to_columns(self, typing: Typing = "columns", first: Mapping[str, Column] | None = None) -> dict[str, Any]:
+    def to_columns(self, typing: Typing = "columns") -> dict[str, Any]:
+        return self.cell_columns(typing) if self.options.cells else self.row_columns(typing)
+
+    def cell_columns(self, typing: Typing) -> dict[str, Any]:
+        """Return a line for each suspect cell. A column may mix numbers and labels, so only a workbook types them."""
+        rows = np.array([each.row for each in self.suspects], np.intp)
+        leading: dict[str, Any] = {"row": rows} | ({} if self.id is None else {"id": taken(self.id, rows)})
+        results: dict[str, Any] = {}
+        for name in "column", "kind", "value", "expected", "suggestion":
+            cells = [getattr(each, name) for each in self.suspects]
+            results[name] = cells if typing == "cells" else text_array(list(map(_as_text, cells)))
+        results["p_value"] = np.array([each.p_value for each in self.suspects])
+        return leading | self.kept_columns(leading | results, rows, typing) | results
+
+    def row_columns(self, typing: Typing, first: Mapping[str, Column] | None = None) -> dict[str, Any]:
         """Return the `first` columns and the rows' numbers and labels, then the kept columns, then the results."""
         results = {**(first or {}), **self._results()}
         leading = {name: results[name] for name in (*(first or ()), "row", "id", "group") if name in results}
@@ -271,6 +307,8 @@ class Scores(Result, Generic[ModelT]):
         return self.kept.beside(results, self.table, rows, typing) if self.kept and self.table else {}
 
     def to_pandas(self) -> "pd.DataFrame":
+        if self.options.cells:
+            return cast("pd.DataFrame", self.to_arrow().to_pandas())
         frame = super().to_pandas()
         if self.kept and self.kept.frame is not None:  # Arrow lacks some of pandas' types.
             source = self.kept.frame
@@ -350,6 +388,10 @@ class Scores(Result, Generic[ModelT]):
         if self.source_row is not None:
             lists["source_row"] = self.source_row
         return lists
+
+
+def _as_text(cell: float | str | None) -> str | None:
+    return f"{cell:.15g}" if isinstance(cell, float) else cell
 
 
 def list_outliers(rows: Indices, squares: Floats, top: int | None) -> Indices:

@@ -10,7 +10,8 @@ from mahal.arrays import Floats, Indices
 _UNPRINTABLE = frozenset({"Cc", "Cs", "Cn", "Zl", "Zp"})
 # These would reorder the text around them.
 _DIRECTIONS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
-_FORMATS = np.array([f",.{digits}g" for digits in range(17)], object)
+_FORMATS = np.array([[f"{group}.{digits}g" for digits in range(17)] for group in ("", ",")], object)
+_DECIMAL_COMMA = str.maketrans({",": "\u202f", ".": ","})
 _SPELLINGS = ("e+0", "e"), ("e+", "e"), ("e-0", "e-"), ("-", "−"), ("nan", "n/a"), ("inf", "∞")
 
 
@@ -35,19 +36,20 @@ def number(value: float, step: float = 0) -> str:
     return numbers(np.array([value], float), np.array([step], float))[0]
 
 
-def numbers(values: Floats, steps: Floats) -> list[str]:
+def numbers(values: Floats, steps: Floats, decimal: str | None = None) -> list[str]:
     """Format (n,) values with three digits or all their whole ones, or more to show differences of the (n,) steps."""
     exponents = _magnitudes(values)
     has_step = (steps > 0) & (steps < np.inf)
     digits_for_step = (exponents - _magnitudes(steps) + 1) * has_step
     digits = np.minimum(np.maximum(digits_for_step, 3), 16)
-    # Below ten million, every whole digit is shown.
-    digits = np.where(exponents < 7, np.maximum(digits, exponents + 1), digits)
+    # Below a trillion, every whole digit is shown. Four digits stay ungrouped, as they may be a year.
+    is_grouped = (exponents > 3).astype(np.intp)
+    digits = np.where(exponents < 12, np.maximum(digits, exponents + 1), digits)
     # Adding zero turns -0 into 0. One joined text is quicker to respell than many short ones.
-    text = "\n".join(map(format, (values + 0.0).tolist(), _FORMATS[digits].tolist()))
+    text = "\n".join(map(format, (values + 0.0).tolist(), _FORMATS[is_grouped, digits].tolist()))
     for old, new in _SPELLINGS:
         text = text.replace(old, new)
-    return text.splitlines()
+    return (text.translate(_DECIMAL_COMMA) if decimal == "comma" else text).splitlines()
 
 
 def against(value: float, expected: float) -> str:
@@ -56,12 +58,12 @@ def against(value: float, expected: float) -> str:
     return f"{own}, expected {other}"
 
 
-def format_pairs(values: Floats, others: Floats) -> tuple[list[str], list[str]]:
+def format_pairs(values: Floats, others: Floats, decimal: str | None = None) -> tuple[list[str], list[str]]:
     """Format two (n,) arrays, each pair of numbers with the digits that show how the two differ."""
     with np.errstate(invalid="ignore", over="ignore"):
         steps = np.abs(values - others) / 10
     steps[steps <= 1e-12 * np.abs(values)] = 0
-    texts = numbers(np.concatenate([values, others]), np.concatenate([steps, steps]))
+    texts = numbers(np.concatenate([values, others]), np.concatenate([steps, steps]), decimal)
     return texts[: len(values)], texts[len(values) :]
 
 

@@ -21,7 +21,7 @@ from mahal.columns.choosing import match_features
 from mahal.columns.gathering import on_unit
 from mahal.errors import ClusterError, quoted
 from mahal.options import ScoreOptions
-from mahal.tables import Table, is_text, write_json
+from mahal.tables import Table, folded, is_text, write_json
 
 # What differs from batch to batch is in the folder's summary alone, so that all files have one schema.
 _BATCH_METADATA = {b"n_rows", b"n_outliers", b"notes"}
@@ -54,6 +54,7 @@ def score(model: Model, dataset: Dataset, options: ScoreOptions, output: Output,
     """Write the scores of every partition to the output, and return their summary."""
     group_columns = model.group_columns if model.has_groups(dataset.header()) else []
     labels = dataset.named([*options.label_columns, *group_columns])
+    labels += [name for name in dataset.types if folded(name) in map(folded, model.categories) and name not in labels]
     schema = _schema(model, dataset, labels)
     task = partial(_score_partition, schema=schema, labels=labels, model=model, options=options)
     digits = max(5, len(str(len(dataset.partitions))))

@@ -1,5 +1,6 @@
 """Read the service's replies into the library's own results."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,10 @@ import pyarrow as pa
 
 from mahal.arrays import Floats
 from mahal.explain.explanations import Explanations
+from mahal.explain.suspects import Suspect
 from mahal.model import Model
 from mahal.notes import Note
-from mahal.options import (
-    ScoreOptions,
-)
+from mahal.options import ScoreOptions
 from mahal.report.formats import ENCODERS
 from mahal.scores import Received, Scores, list_outliers
 from mahal.tables import Kept, Table, arrow_array, write_json
@@ -47,6 +47,11 @@ def read_scores(reply: dict[str, Any], options: ScoreOptions, index: Any, table:
     if options.explain:
         packed = arrow_array(reply["explanation"]).take(arrow_array(outliers)).flatten()
         explanations = Explanations.from_packed(outliers, features, read_floats(pa.chunked_array([packed])))
+        texts: dict[int, list[Suspect]] = {}
+        for cell in reply["texts"]:
+            texts.setdefault(cell["row"], []).append(Suspect(**cell))
+        explanations = replace(explanations, texts=texts, decimal=reply["decimal"][0])
+    suspects = [Suspect(**cell) for cell in reply["cells"]] if options.cells else None
     kept = Kept.of_scored(table, options.keep, features) if table else None
     columns: dict[str, Floats] = {name: read_floats(reply[name]) for name in ("t2", "q", "lof") if name in reply}
     if "mode" in reply:
@@ -77,5 +82,5 @@ def read_scores(reply: dict[str, Any], options: ScoreOptions, index: Any, table:
         source_row=read_floats(reply["source_row"]).astype(np.intp) if "source_row" in reply else None,
         table=table,
         kept=kept,
-        source=Received(explanations, reasons),
+        source=Received(explanations, reasons, suspects),
     )

@@ -44,7 +44,11 @@ def choose_features(
         raise InvalidOptionError(
             f"{listed(both)} cannot be in `features` and also in `exclude`, `id` or `group_by`. Choose one."
         )
-    return gather(table, positions, tuple(table.names[at] for at in positions))
+    chosen = gather(table, positions, tuple(table.names[at] for at in positions))
+    for at, (column, reading) in enumerate(zip(chosen.values.T, chosen.readings.values(), strict=False)):
+        if len(reading.bad_cells) > np.count_nonzero(~np.isnan(column)):  # It is text, not numbers with some words.
+            refuse_bad_cells(replace(table, takes_words=False), positions[at], reading, "leave it empty")
+    return chosen
 
 
 def match_features(
@@ -112,6 +116,7 @@ def _copy_read_settings(source: Table, table: Table) -> Table:
     table.likely_decimal = source.likely_decimal
     table.units = source.units
     table.missing = source.missing
+    table.takes_words = source.takes_words
     table.notes = source.notes
     return table
 
@@ -176,7 +181,7 @@ def _measurements(table: Table, positions: Sequence[int]) -> Features:
         if reason is None:
             if matrix is None:
                 reading = read_numbers(table, position, column)
-            reason = reason_by_values(table, position, blank_named_codes(column, table), len(reading.bad_rows))
+            reason = reason_by_values(table, position, blank_named_codes(column, table), len(reading.bad_cells))
         if reason:
             set_aside.setdefault(reason, []).append(name)
         else:

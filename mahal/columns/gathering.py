@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from mahal.arrays import Indices
 from mahal.columns.kinds import Reason
 from mahal.errors import Place, UnusableDataError, counted, listed, quoted
 from mahal.notes import Note
-from mahal.tables.columns import Floats, cells
+from mahal.tables.columns import Floats
 from mahal.tables.layout import SKIP_ROWS
 from mahal.tables.names import require_short_name
 from mahal.tables.numbers import Reading, named_codes, read_numbers
@@ -16,6 +18,13 @@ from mahal.tables.table import Table
 
 # Text among so few rows from the top may be the rest of a header.
 FIRST_ROWS = 10
+
+
+class Words(NamedTuple):
+    """Holds the m cells of a feature that have a word: their `rows`, in rising order, and their `texts`."""
+
+    rows: Indices
+    texts: list[str]
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,16 @@ class Features:
     reading_notes: tuple[Note, ...] = ()
     readings: Mapping[str, Reading] = field(default_factory=dict)
     set_aside: Mapping[Reason, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def words(self) -> dict[str, Words]:
+        """Return the words in each feature that has any. The `values` have NaN there."""
+        with_words = {name: each.bad_cells for name, each in self.readings.items() if each.bad_cells}
+        return {
+            name: Words(np.array(list(own)), list(map(str, own.values())))
+            for name, own in with_words.items()
+            if name in self.names
+        }
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -72,16 +91,19 @@ def copyable(text: str) -> str:
 
 
 def refuse_bad_cells(table: Table, position: int, reading: Reading, remedy: str) -> None:
-    """Raise if a column has cells that are not numbers. `remedy` ends the sentence "Correct the cell, or …"."""
-    rows = reading.bad_rows
-    if not rows:
+    """Raise if a column has cells that are not numbers, unless the table takes them as words.
+
+    `remedy` ends the sentence "Correct the cell, or …".
+    """
+    rows = list(reading.bad_cells)
+    if not rows or (table.takes_words and all(isinstance(cell, str) for cell in reading.bad_cells.values())):
         return
     name = table.names[position]
-    cell = next(cells(table.columns[position][rows[0] : rows[0] + 1]))
+    cell = reading.bad_cells[rows[0]]
     if len(rows) == table.n_rows > FIRST_ROWS:
         raise UnusableDataError(
             f"Column {quoted(name)} holds no numbers, only cells such as {quoted(cell)}, and a feature must. "
-            "Leave it out, name it with id or group_by, or turn its categories into columns of 0 and 1.",
+            "Leave it out, or name it with categories, id or group_by.",
             [Place(0, name)],
         )
     what = f"the text {quoted(cell)}" if isinstance(cell, str) else "a list or an object"
@@ -99,7 +121,7 @@ def refuse_bad_cells(table: Table, position: int, reading: Reading, remedy: str)
 
 def on_unit(name: str, unit: str) -> Note:
     """Say that a column's cells were written with a unit."""
-    finding = f"Column {quoted(name)} is read as numbers, without the unit {quoted(unit)}."
+    finding = f"Column {quoted(name)} is read as numbers in the unit {quoted(unit)}."
     return Note("unit_in_cells", finding, (name,))
 
 
@@ -108,6 +130,16 @@ def on_readings(readings: Mapping[str, Reading]) -> Iterator[Note]:
     for name, reading in readings.items():
         if reading.unit:
             yield on_unit(name, reading.unit)
+    worded = {name: reading.bad_cells for name, reading in readings.items() if reading.bad_cells}
+    if worded:
+        example = next(iter(next(iter(worded.values())).values()))
+        yield Note(
+            "words_among_numbers",
+            f"{counted(sum(map(len, worded.values())), 'cell')} of {listed(worded)} had a word, such as "
+            f"{quoted(example)}. It counts as missing, and flags its row unless it is common.",
+            tuple(worded),
+            remedy="If it means no value, name it with {missing=}.",
+        )
     limited = tuple(name for name, reading in readings.items() if reading.n_limits)
     if limited:
         n_cells = sum(reading.n_limits for reading in readings.values())

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mahal.errors import listed, quoted
 from mahal.notes import Note
-from mahal.tables.columns import Floats, is_categorical, is_text
+from mahal.tables.columns import Column, Floats, is_categorical, is_text, may_be_spelled, sample_of
 from mahal.tables.names import shortened
 from mahal.tables.numbers import holds_numbers
 from mahal.tables.table import Table
@@ -21,6 +21,15 @@ _COUNTER = re.compile(
     r"|row|line|record|key|obs|observation|case|sample|reading|serial|counter|step|run|item|entry"
     r"|rec|recno|recnum|rn|scan|sweep|frame|tick|packet|point|cycle|trial"
 )
+_NUMBERED_THING = re.compile(
+    r"(order|flight|invoice|ticket|account|customer|patient|subject|respondent|store|product|part)( (no|nr|number))?"
+    r"|(.* )?(code|zip|zipcode|postcode|fips|sku|ean|upc|isbn|phone)"
+)
+# Such as PID, pollno or Kundennr. The few words that end so too and name a measurement are spared.
+_LIKE_AN_ID = re.compile(r"(?i)(?!.*(paid|bid|acid|fluid|liquid|solid|lipid)$).+id|.{3,}(no|nr|nummer)")
+# Fewer different values are more likely a degree or a count, as an `order` of 1 to 3 is.
+FEWEST_NUMBERED = 20
+_LEADING_ZERO = re.compile(r"0\d").match
 _TIMESTAMP = re.compile(
     r"(.* )?(time ?stamp|date|datetime|datum|yyyymmdd|epoch|ts)( .*)?|(created|updated)( at)?|.*ed at"
 )
@@ -51,6 +60,8 @@ class Reason:
 EMPTY = Reason("empty_column", "is empty")
 DATE_PART = Reason("time_column", "is a part of a date or a time", usable=True)
 TEXT = Reason("text_column", "holds text")
+CODES = Reason("text_column", "holds categories or codes", usable=True)
+_IDENTIFIES = Reason("index_column", "identifies the rows", usable=True)
 
 
 def reason_by_kind(table: Table, position: int) -> Reason | None:
@@ -58,12 +69,14 @@ def reason_by_kind(table: Table, position: int) -> Reason | None:
     column = table.columns[position]
     if position in table.index:
         return Reason("index_column", "is taken for a row index", usable=True)
-    if holds_numbers(column, table.missing):
+    if _is_zero_padded(column):
+        return CODES
+    if holds_numbers(column, table.missing) or table.names[position] in table.units:
         return None
     if not isinstance(column, pa.ChunkedArray) or is_text(column.type):
         return TEXT
     if is_categorical(column):
-        return Reason("text_column", "holds categories", usable=True)
+        return CODES
     if pa.types.is_temporal(column.type):
         return Reason("time_column", "holds dates or times")
     return Reason("text_column", "does not hold single numbers")
@@ -78,7 +91,26 @@ def reason_by_values(table: Table, position: int, values: Floats, n_bad: int) ->
         return EMPTY
     if position in table.nameless and np.isnan(values).mean() > 0.5:
         return Reason("empty_column", "has no name and few values", usable=True)
-    return _reason_by_name(name, values)
+    return _IDENTIFIES if _is_numbering(name, values) else _reason_by_name(name, values)
+
+
+def _is_zero_padded(column: Column) -> bool:
+    """Tell whether a column's cells are digits that were padded to one width, as in 007. No measurement is."""
+    texts = [cell.strip() for cell in sample_of(column) if isinstance(cell, str)] if may_be_spelled(column) else []
+    digits = [text for text in texts if text.isdecimal()]
+    is_padded = any(map(_LEADING_ZERO, digits)) and len(set(map(len, digits))) == 1
+    return is_padded and 2 * len(digits) > len(texts)
+
+
+def _is_numbering(name: str, values: Floats) -> bool:
+    """Tell whether whole numbers name things: the column is called after one, or like an id and no value repeats."""
+    is_thing = _NUMBERED_THING.fullmatch(words_of(name))
+    if not (is_thing or _LIKE_AN_ID.fullmatch(name)):
+        return False
+    values = values[np.isfinite(values)]
+    n_different = len(np.unique(values))
+    is_varied = n_different >= FEWEST_NUMBERED and (is_thing or n_different == len(values))
+    return bool(is_varied and (values == np.rint(values)).all())
 
 
 def _reason_by_name(name: str, values: Floats) -> Reason | None:
@@ -92,7 +124,7 @@ def _reason_by_name(name: str, values: Floats) -> Reason | None:
     values = values[np.isfinite(values)]
     is_whole = bool((values == np.rint(values)).all())
     if _IDENTIFIER.fullmatch(words):
-        return Reason("index_column", "identifies the rows", usable=True) if is_whole else None
+        return _IDENTIFIES if is_whole else None
     if len(values) < 3:
         return None
     with np.errstate(over="ignore"):

@@ -74,7 +74,7 @@ def _column(table: Table, position: int, reason: Reason | None) -> ColumnPreview
     if reason is None and table.n_rows:
         with suppress(UnusableDataError):  # The cells are shown as they stand, and a fit says what is wrong.
             values = np.empty(table.n_rows)
-            bad_rows = read_numbers(table, position, values).bad_rows
+            bad_rows = read_numbers(table, position, values).bad_cells
             values = blank_named_codes(values, table)
             reason = reason_by_values(table, position, values, len(bad_rows))
             if reason is None:

@@ -15,7 +15,7 @@ class ReadSettings:
     """How the training table wrote its numbers and its missing values.
 
     `missing` are the values that the caller named, and `codes` those that were recognised. `units` has the unit in each
-    feature's cells, if any.
+    feature's cells, if any. With `takes_words`, a word among numbers counts as missing, where it is else refused.
     """
 
     decimal: DecimalMark | None = None
@@ -23,6 +23,7 @@ class ReadSettings:
     missing: tuple[str, ...] = ()
     codes: Codes = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    takes_words: bool = False
 
     @classmethod
     def of(cls, table: Table, chosen: Features) -> Self:
@@ -31,7 +32,7 @@ class ReadSettings:
         units = {name: each.unit for name, each in chosen.readings.items() if each.unit}
         codes = {} if _codes_are_off(table) else _codes_of(chosen)
         decimal = marks.pop() if len(marks) == 1 else None
-        return cls(decimal, table.encoding, table.missing, codes, units)
+        return cls(decimal, table.encoding, table.missing, codes, units, table.takes_words)
 
     def without_codes(self, features: Features, table: Table | None = None) -> Features:
         """Blank the cells that hold the fit's missing codes, unless the `table` was sent with missing=none.
@@ -46,10 +47,12 @@ class ReadSettings:
     def applied_to(self, table: Table) -> Table:
         """Return the table with these settings. One that they cannot affect, as most, is returned as it is."""
         missing = (*self.missing, *table.missing)
-        affects_text = (self.decimal or self.units) and table.has_text
+        affects_text = (self.decimal or self.units or self.takes_words) and table.has_text
         if missing == table.missing and not affects_text:
             return table
-        return replace(table, missing=missing, likely_decimal=self.decimal, units=self.units)
+        return replace(
+            table, missing=missing, likely_decimal=self.decimal, units=self.units, takes_words=self.takes_words
+        )
 
     def to_document(self) -> dict[str, Any]:
         return vars(self)
@@ -57,7 +60,7 @@ class ReadSettings:
     @classmethod
     def from_document(cls, stated: ReadingDocument) -> Self:
         codes = {name: tuple(own) for name, own in stated.codes.items()}
-        return cls(stated.decimal, stated.encoding, tuple(stated.missing), codes, stated.units)
+        return cls(stated.decimal, stated.encoding, tuple(stated.missing), codes, stated.units, stated.takes_words)
 
 
 def _codes_are_off(table: Table) -> bool:

@@ -12,7 +12,7 @@ MATCHED = 0.5, 0.95
 LEAST_WIDTH = 0.05
 # A second opinion counts only this many times as far above its median as its 95th percentile is. Nearer in it is
 # mostly noise, which costs 0.04 of AUROC on ADBench.
-GATE = 1.5
+GATE = 1.3
 
 
 class Line(NamedTuple):

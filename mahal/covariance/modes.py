@@ -15,8 +15,8 @@ from mahal.covariance.gaussian import Gaussian
 from mahal.document.schema import ModeDocument
 from mahal.errors import InvalidModelError
 
-# The degrees of freedom of each mode. Far rows then count for little in a fit, yet the variance is finite.
-DEGREES = 5
+# The degrees of freedom of every t. This is the usual choice for robust work (Lange, Little and Taylor 1989).
+DEGREES = 4
 # Keeps a correlation matrix invertible, and is too small to change a distance's first digits.
 RIDGE = 1e-9
 # A larger logarithm's exponential would overflow.
@@ -257,12 +257,12 @@ def as_if_complete(squares: Floats, n_missing: Indices, p: int) -> Floats:
     return np.asarray(squares + n_missing * (DEGREES + squares) / (DEGREES + p - n_missing))
 
 
-def left_out(squares: Floats, p: int, sizes: Floats | float, degrees: int = DEGREES) -> Floats:
+def left_out(squares: Floats, p: int, sizes: Floats | float) -> Floats:
     """Return the (n,) squared distances under a t's scatter, if each row had no part in its fit of `sizes` rows.
 
     Leaving a row out removes its leverage (Sherman and Morrison 1950), and lowers its weight as well.
     """
-    leverages = np.minimum((degrees + p) / (degrees + squares) * squares / sizes, 0.9)
+    leverages = np.minimum((DEGREES + p) / (DEGREES + squares) * squares / sizes, 0.9)
     return np.asarray(squares / (1 - leverages) ** 1.5)
 
 

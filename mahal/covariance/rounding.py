@@ -10,6 +10,8 @@ SINGLE_EPSILON = 1.2e-7
 MOST_CONSTANT_ROUNDING = 1e-4
 # A column with fewer values is a flag, a code or a rating, and has no shape to speak of.
 FEWEST_LEVELS = 10
+# A value that this share of the rows have could make a mode by itself.
+COMMON_SHARE = 0.05
 # The decimal places that a cell may have been rounded to, finest first.
 _STEPS = 10.0 ** np.arange(-9, 1)
 
@@ -46,12 +48,27 @@ def column_steps(rows: Floats) -> Floats:
 
 
 def rounding_variances(rows: Floats) -> Floats:
-    """Return the (p,) variances that rounding to each column's usual step adds (Sheppard 1898), or 0 for a constant."""
-    rises = np.diff(np.sort(rows.T, axis=1), axis=1)
-    rises.sort(axis=1)
+    """Return the (p,) variances that rounding to each column's step adds (Sheppard 1898), or 0 for a constant.
+
+    The step is the usual one between values, or that beside the common values if it is larger, as from 0 to 1 after a
+    logarithm.
+    """
+    ordered = np.sort(rows.T, axis=1)
+    rises = np.sort(np.diff(ordered, axis=1), axis=1)
     n_flat = np.count_nonzero(rises <= 1e-9 * rises[:, -1:], axis=1)
     steps = rises[np.arange(len(rises)), (n_flat + rises.shape[1] - 1) // 2]
+    for at in np.flatnonzero((n_flat > COMMON_SHARE * len(rows)) & (steps > 0)).tolist():
+        steps[at] = max(steps[at], _step_beside_common_values(ordered[at]))
     return np.asarray(steps**2 / 12)
+
+
+def _step_beside_common_values(column: Floats) -> float:
+    """Return the mean, over all (n,) cells, of the way to the nearest other value from those that are common."""
+    values, counts = np.unique(column, return_counts=True)
+    rises = np.diff(values)
+    nearest = np.minimum(np.r_[rises, np.inf], np.r_[np.inf, rises])
+    shares = counts / len(column)
+    return float(nearest @ (shares * (shares > COMMON_SHARE)))
 
 
 def count_levels(rows: Floats) -> Indices:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
-from mahal.covariance.modes import Modes
+from mahal.covariance.modes import RIDGE, Modes
 
 # A smaller cluster may well be a batch of bad rows, so it is never a mode.
 LEAST_SHARE = 0.05
@@ -115,16 +115,16 @@ def _cuts(rows: Floats, cloud: Modes, weights: Floats) -> list[Mask]:
     # Far rows are drawn in by their weights, or each would be a group of its own.
     standard = ((rows - cloud.means[0]) / scale).T * np.sqrt(weights.clip(max=1))
     along_axes = axes @ standard
-    return [along_axes[0] > 0, _clearest_cut(along_axes), _clearest_cut(standard)]
+    return [along_axes[0] > 0, clearest_cut(along_axes), clearest_cut(standard)]
 
 
-def _clearest_cut(values: Floats) -> Mask:
+def clearest_cut(values: Floats) -> Mask:
     """Cut one row of the (m, n) values in two, where that explains the largest share of its variance (two-means)."""
     n = values.shape[1]
     values = values - values.mean(axis=1, keepdims=True)
     ordered = np.sort(values, axis=1)
     below = np.arange(1, n)
     between = ordered.cumsum(axis=1)[:, :-1] ** 2 / (below * (n - below))
-    explained = between / (np.vecdot(values, values)[:, None] + 1e-300)
+    explained = between / (np.vecdot(values, values)[:, None] + RIDGE * n)  # Or a constant's rounding would be cut.
     best, cut = np.unravel_index(explained.argmax(), explained.shape)
     return np.asarray(values[best] > ordered[best, cut])

@@ -18,6 +18,8 @@ from mahal.errors import InvalidModelError
 
 # So few ordinary values in a gap do not bridge it, as one house sold for a token sum would to the prices in thousands.
 STRAY_SHARE = 0.001
+# A value this many times smaller still is a zero with the residue of arithmetic, such as 0.1 + 0.2 - 0.3.
+RESIDUE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +44,13 @@ class Magnitudes:
         # A column that passes through zero has no magnitude to speak of.
         for at in np.flatnonzero(columns & (ordered[:, int(LEAST_SHARE / 2 * len(some))] >= 0)).tolist():
             positive = ordered[at][ordered[at] > 0]
-            outer = int(LEAST_SHARE * len(positive))
-            if outer:
+            n_outer = int(LEAST_SHARE * len(positive))
+            if n_outer:
+                bulk_low, bulk_high = positive[n_outer], positive[-1 - n_outer]
                 column = np.ascontiguousarray(rows[:, at])
-                lowest = column[(column <= positive[outer]) & (column > TINY)]
+                lowest = column[(column <= bulk_low) & (column > TINY)]
                 low[at] = 1 / last_before_gap(1 / lowest, n_strays) if len(lowest) else 0
-                high[at] = last_before_gap(np.r_[positive[~outer], column[column > positive[~outer]]], n_strays)
+                high[at] = last_before_gap(np.r_[bulk_high, column[column > bulk_high]], n_strays)
         return cls(low, high, (n_strays + 1) / len(rows))
 
     @cached_property
@@ -61,7 +64,7 @@ class Magnitudes:
         found = [np.empty(0, np.intp)]
         for block in () if self.is_open else blocks(rows):
             cells = rows[block]
-            is_wild = (cells > high) | ((cells < low) & (cells > 0))
+            is_wild = (cells > high) | ((cells < low) & (cells > RESIDUE * low))
             found.append(np.flatnonzero(is_wild) + block.start * len(low))
         return np.divmod(np.concatenate(found), len(low))
 

@@ -66,7 +66,7 @@ def on_modes(sample: Sample, distances: RowDistances) -> Note:
         f"The rows form {len(counts)} modes, and each row is judged in its own. "
         f"They differ most in {' and '.join(map(quoted, names))}: {', '.join(parts)}.",
         names,
-        remedy="{modes=1} judges all rows as one cloud.",
+        remedy="With {modes=1}, only one kind of row is normal.",
     )
 
 

@@ -19,6 +19,9 @@ from mahal.steps.step import Step
 from mahal.steps.transforms import Transforms
 from mahal.steps.unwrapping import Unwrapping
 
+# An expected value is possible if it passes its column's end by under this share of the way there from the usual one.
+RANGE_SLACK = 0.05
+
 
 @dataclass(frozen=True, eq=False)
 class Population:
@@ -94,7 +97,8 @@ class Population:
         if not self.ranges:
             return cells
         possible = cells.expected.clip(self.ranges.low, self.ranges.high)
-        is_possible = np.isclose(possible, cells.expected, rtol=1e-9, atol=0)
+        # A mode at the end of a range, as one of zeros is, may expect a little less.
+        is_possible = np.abs(possible - cells.expected) <= RANGE_SLACK * np.abs(cells.usual - possible)
         return cells._replace(expected=possible, is_plausible=cells.is_plausible & is_possible)
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:

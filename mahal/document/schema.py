@@ -4,10 +4,12 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from mahal.arrays import Floats
-from mahal.errors import InvalidModelError, UnreadableError, quoted
+from mahal.document.strict import Count, Matrix, Modest, Number, Share, Size, StrictDocument, Vector
+from mahal.document.text_checks import TextChecksDocument
+from mahal.errors import InvalidModelError
 from mahal.options import (
     DEFAULT_ALPHA,
     DEFAULT_CUTOFF,
@@ -20,31 +22,8 @@ from mahal.options import (
     joined,
 )
 
-FORMAT = 3
-EXAMPLE = '{"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}'
-Number = Annotated[float, Field(ge=-1e290, le=1e290)]
-Size = Annotated[float, Field(gt=0, le=1e15)]
-Modest = Annotated[float, Field(ge=-1e15, le=1e15)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=1, le=10**15)]
-Vector = Annotated[list[Number], Field(fail_fast=True)]
-Matrix = Annotated[list[Vector], Field(fail_fast=True)]
 Action = Literal["fit", "refit", "update", "import", "restore"]
 GroupLabel = str | int | float | bool
-
-
-class StrictDocument(BaseModel):
-    """Checks a part of a document strictly: it refuses unknown fields, wrong types and numbers that are not finite."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True, defer_build=True)
-
-    @classmethod
-    def parse(cls, text: bytes) -> Self:
-        """Read JSON text, or raise an error that says where it is wrong."""
-        try:
-            return cls.model_validate_json(text)
-        except ValidationError as error:
-            raise _refusal(error) from None
 
 
 class NoteDocument(StrictDocument):
@@ -355,6 +334,7 @@ class ReadingDocument(StrictDocument):
     missing: list[str] = []
     codes: dict[str, list[float]] = {}
     units: dict[str, str] = {}
+    takes_words: bool = False
 
 
 class OriginDocument(StrictDocument):
@@ -392,6 +372,8 @@ class ModelDocument(PopulationDocument, Heading):
     origin: OriginDocument | None = None
     time: TimeDocument | None = None
     reading: ReadingDocument = ReadingDocument()
+    categories: Annotated[list[str], Field(description="The columns of labels that `text_checks` has.")] = []
+    text_checks: TextChecksDocument | None = None
     group_is_optional: bool = False
     groups: list[GroupDocument] | None = None
     notes: list[NoteDocument] = []
@@ -415,21 +397,3 @@ def as_array(numbers: list[Any], *shape: int) -> Floats:
             "The arrays in `mcd`, `evidence` or `memory` do not suit the mean. Correct them, or leave those out."
         )
     return np.array(numbers)
-
-
-def _refusal(error: ValidationError) -> InvalidModelError | UnreadableError:
-    """Turn pydantic's error into one that names the first fault and the remedy."""
-    problems = error.errors(include_url=False)
-    unknown = [each for each in problems if each["loc"] == ("format",)]
-    if unknown:
-        return InvalidModelError(
-            f"The model has format {quoted(unknown[0]['input'])}, and this release reads up to format {FORMAT}. "
-            "Upgrade mahalanobis-service to open it."
-        )
-    first = problems[0]
-    if first["type"] == "json_invalid":
-        return UnreadableError(f"The model document is not JSON: {quoted(first['msg'], 120)}. Send one like {EXAMPLE}.")
-    place = quoted(".".join(map(str, first["loc"])) or "its top level")
-    return InvalidModelError(
-        f"The model document is wrong at {place}: {first['msg']}. Send an exported model, or one like {EXAMPLE}."
-    )

@@ -1,7 +1,7 @@
 """Say why rows are far: which features, with what values, and what was expected."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self, overload
 
@@ -10,6 +10,7 @@ import numpy as np
 from mahal.arrays import Floats, Indices, Mask
 from mahal.densities.density import Cells
 from mahal.explain.stretches import find_stretches, with_peaks_first
+from mahal.explain.suspects import Suspect
 from mahal.tables import arrow_array
 from mahal.text import against, format_pairs, number
 
@@ -25,19 +26,22 @@ class Cause(NamedTuple):
     """Names a feature that makes a row far, with its value and the value that it is compared with.
 
     `expected` is what the row's other features suggest, or with `is_usual`, what the feature usually is. It is NaN for
-    a frozen sensor.
+    a frozen sensor. A cell of text has its `words` in place of all that.
     """
 
     name: str
     value: float
     expected: float
     is_usual: bool = False
+    words: str = ""
 
     def __str__(self) -> str:
         return f"{self.name} is {self.detail}"
 
     @property
     def detail(self) -> str:
+        if self.words:
+            return self.words
         if np.isnan(self.expected):
             return f"stuck at {number(self.value)}"
         return against(self.value, self.expected).replace("expected", "usually" if self.is_usual else "expected")
@@ -54,6 +58,9 @@ class Explanations(Sequence[dict[str, Any]]):
     if no single feature accounts for it. Its causes are then those that are farthest from their `usual` values.
 
     Under a pca model, `stretches` has the first and the last of the neighbouring columns that are off together, or -1.
+
+    `texts` has the labels and words that flag a row, by the row's number. They lead its reason, whose numbers have the
+    table's `decimal` mark.
     """
 
     rows: Indices
@@ -65,6 +72,8 @@ class Explanations(Sequence[dict[str, Any]]):
     cause_positions: Indices
     is_joint: Mask
     stretches: Indices
+    texts: Mapping[int, Sequence[Suspect]] = field(default_factory=dict)
+    decimal: str | None = None
 
     @classmethod
     def of(
@@ -126,7 +135,8 @@ class Explanations(Sequence[dict[str, Any]]):
         """Return the main cause of the row at this position, and any that matter nearly as much."""
         is_joint = self.is_joint.item(at)
         compared = self.usual if is_joint else self.expected
-        return [
+        texts = self.texts.get(self.rows.item(at), ())[:MOST_CAUSES]
+        return [Cause(each.column, np.nan, np.nan, words=each.detail) for each in texts] + [
             Cause(self.features[each], self.values.item(at, each), compared.item(at, each), is_joint)
             for each in self.cause_positions[at].tolist()
             if each >= 0
@@ -141,8 +151,11 @@ class Explanations(Sequence[dict[str, Any]]):
         each, place = np.nonzero(self.cause_positions >= 0)
         cells = each, self.cause_positions[each, place]
         is_joint = self.is_joint[each]
-        texts = format_pairs(self.values[cells], np.where(is_joint, self.usual[cells], self.expected[cells]))
-        reasons = [""] * len(self)
+        texts = format_pairs(
+            self.values[cells], np.where(is_joint, self.usual[cells], self.expected[cells]), self.decimal
+        )
+        of_texts = (self.texts.get(row, ())[:MOST_CAUSES] for row in self.rows.tolist())
+        reasons = ["; ".join(f"{each.column} is {each.detail}" for each in own) if own else "" for own in of_texts]
         for at, feature, joint, value, other in zip(
             each.tolist(), cells[1].tolist(), is_joint.tolist(), *texts, strict=True
         ):
@@ -151,7 +164,7 @@ class Explanations(Sequence[dict[str, Any]]):
             reasons[at] = f"{reasons[at]}; {cause}" if reasons[at] else cause
         for at in np.flatnonzero(self.stretches[:, 0] >= 0).tolist():
             first, last = self.stretches[at].tolist()
-            main = self.causes(at)[0]
+            main = next(cause for cause in self.causes(at) if not cause.words)
             side = "high" if main.value > main.expected else "low"
             reasons[at] = f"{self.features[first]} to {self.features[last]} are too {side}: {main}"
         return reasons
@@ -166,7 +179,13 @@ class Explanations(Sequence[dict[str, Any]]):
         names[rows] = main
         values[rows] = self.values[each, main]
         expected[rows] = np.where(self.is_joint[each], self.usual[each, main], self.expected[each, main])
-        causes = arrow_array([*self.features, None]).take(arrow_array(names))
+        columns: list[str | None] = [*self.features, None]
+        for row, (text, *_) in self.texts.items():
+            names[row] = len(columns)
+            columns.append(text.column)
+            values[row] = np.nan
+            expected[row] = text.expected if isinstance(text.expected, float) else np.nan
+        causes = arrow_array(columns).take(arrow_array(names))
         return {"cause": causes, "cause_value": values, "cause_expected": expected}
 
     @cached_property

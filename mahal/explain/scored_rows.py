@@ -1,18 +1,21 @@
 """Keep what is needed to explain and draw a table's rows after they have been scored."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices
+from mahal.arrays import Floats, Indices, Mask
 from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.densities.density import Cells
+from mahal.discrete.doubts import Doubts
 from mahal.errors import TooLargeError
 from mahal.explain.explanations import Explanations
+from mahal.explain.suspects import Suspect, mended
 from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.options import Cutoff
 from mahal.populations.groups import Membership
@@ -33,16 +36,24 @@ class Judgement(NamedTuple):
 
 
 class ScoredRows(NamedTuple):
-    """A table's (n, p) `values`, and how each population judged its own. With `is_training`, they made the model."""
+    """A table's (n, p) `values`, and how each population judged its own. With `is_training`, they made the model.
+
+    The (n,) `squares` and `p_values` are those of the numbers alone, and `doubts` are about the labels and words.
+    """
 
     model: Parameters
     values: Floats
     membership: Membership
     judgements: Mapping[int, Judgement]
     is_training: bool
+    squares: Floats
+    p_values: Floats
+    alpha: float
+    decimal: str | None
+    doubts: tuple[Doubts, ...] = ()
 
-    def explain(self, rows: Indices, squares: Floats) -> Explanations:
-        """Explain the rows at these positions. `squares` are the squared distances of all rows."""
+    def explain(self, rows: Indices) -> Explanations:
+        """Explain the rows at these positions."""
         features = self.model.features
         if len(rows) * len(features) > MOST_EXPLAINED_CELLS:
             raise TooLargeError(
@@ -51,12 +62,85 @@ class ScoredRows(NamedTuple):
             )
         require_modest_text(len(rows) * sum(map(len, features)))
         values = self.values[rows]
+        explained = Explanations.of(rows, features, values, self.squares[rows], self._cells(rows, values))
+        texts = self._suspect_texts(rows)
+        # Ordinary numbers have no part in the reason of a row that a text flags.
+        is_blameless = np.isin(rows, list(texts)) & ~(self.p_values[rows] < self.model.level(self.alpha))
+        explained.cause_positions[is_blameless] = explained.stretches[is_blameless] = -1
+        explained.is_joint[is_blameless] = False
+        return replace(explained, texts=texts, decimal=self.decimal or self.model.read_settings.decimal)
+
+    def suspects(self, explained: Explanations) -> list[Suspect]:
+        """Return the cells that the reasons name. Where a slip of ten's powers accounts for a row, that cell alone."""
+        at, place = np.nonzero(explained.cause_positions >= 0)
+        cells = at, explained.cause_positions[at, place]
+        rows, values = explained.rows[at], explained.values[cells]
+        suggestions = mended(values, explained.expected[cells])
+        suggestions[~self._mends(rows, cells[1], suggestions)] = np.nan
+        is_listed = ~np.isnan(suggestions) | ~np.isin(rows, rows[~np.isnan(suggestions)])
+        expected = np.where(
+            explained.is_joint[at] & np.isnan(suggestions), explained.usual[cells], explained.expected[cells]
+        )
+        # A row's main cause has the row's p-value, and each further one that of its share in the distance.
+        shares = np.nan_to_num(
+            explained.contributions[cells] / explained.contributions[at, explained.cause_positions[at, 0]], nan=1
+        )
+        p_values = self.p_values[rows] ** shares.clip(0, 1)
+        parts = (each[is_listed].tolist() for each in (rows, cells[1], values, expected, suggestions, p_values))
+        numbers = [
+            Suspect(row, explained.features[feature], "number", value, _or_none(usual), _or_none(meant), p_value)
+            for row, feature, value, usual, meant, p_value in zip(*parts, strict=True)
+        ]
+        return [*numbers, *(each for own in explained.texts.values() for each in own)]
+
+    def _cells(self, rows: Indices, values: Floats) -> Cells:
+        """Return what the populations say of the cells of the rows at these positions, which have (m, p) values."""
         cells = Cells.unknown(*values.shape)
         for number, own in self.membership.subset(rows, len(self.values)).rows.items():
             in_series = self.judgements[number].cells
             population = self.model.populations[number]
             cells.put(own, in_series(rows[own], values[own]) if in_series else population.cells(values[own]))
-        return Explanations.of(rows, features, values, squares[rows], cells)
+        return cells
+
+    def _suspect_texts(self, rows: Indices) -> dict[int, list[Suspect]]:
+        """Return the labels and words that flag each of the rows at these positions, the least likely first."""
+        found = []
+        for doubts in self.doubts:
+            chosen = np.flatnonzero(np.isin(doubts.rows, rows) & (doubts.p_values < self.model.level(self.alpha)))
+            own = doubts.rows[chosen]
+            expected = self._expected_numbers(own, doubts.column) if doubts.kind == "text" else None
+            for place, (at, row) in enumerate(zip(chosen.tolist(), own.tolist(), strict=True)):
+                usual = expected[place] if expected else doubts.expected[at]
+                cell = doubts.values[at], usual, doubts.suggestions[at], doubts.p_values.item(at)
+                found.append(Suspect(row, doubts.column, doubts.kind, *cell))
+        by_row: dict[int, list[Suspect]] = {}
+        for each in sorted(found, key=lambda each: each.p_value):
+            by_row.setdefault(each.row, []).append(each)
+        return by_row
+
+    def _expected_numbers(self, rows: Indices, feature: str) -> list[float | None]:
+        """Return the values that these rows suggest for a feature that they lack. Any value in it gives the same."""
+        at = self.model.features.index(feature)
+        expected = np.full(len(rows), np.nan)
+        if self.model.is_series or not len(rows):
+            return [None] * len(rows)
+        for number, own in self.membership.subset(rows, len(self.values)).rows.items():
+            population = self.model.populations[number]
+            values = self.values[rows[own]]
+            values[:, at] = population.to_original(population.density.mean[None])[0, at]
+            expected[own] = population.cells(values).expected[:, at]
+        return list(map(_or_none, expected.tolist()))
+
+    def _mends(self, rows: Indices, features: Indices, values: Floats) -> Mask:
+        """Mark the (m,) cells whose rows would not be flagged with these values in them. A series cannot tell."""
+        mends = ~np.isnan(values)
+        tried = np.flatnonzero(mends & (not self.model.is_series))
+        changed = self.values[rows[tried]]
+        changed[np.arange(len(tried)), features[tried]] = values[tried]
+        for number, own in self.membership.subset(rows[tried], len(self.values)).rows.items() if len(tried) else ():
+            squares = self.model.populations[number].measure(changed[own]).squares
+            mends[tried[own]] = squares < self.judgements[number].null.threshold_squared(self.alpha)
+        return mends
 
     def cutoffs(self, asked: Cutoff | None) -> set[Cutoff]:
         """Return the cutoffs that judged the rows. Unless one was asked for, each group has its own."""
@@ -70,3 +154,7 @@ class ScoredRows(NamedTuple):
             return measure(Gaussian.of(RowSource.of(rows, self.model.features).moments), rows).squares
 
         return np.sqrt(self.membership.join(self.membership.map(of_population, self.values), (len(self.values),)))
+
+
+def _or_none(value: float) -> float | None:
+    return value if np.isfinite(value) else None

@@ -5,11 +5,14 @@ from functools import partial
 from typing import NamedTuple
 
 from mahal import notes
+from mahal.arrays import Floats
 from mahal.covariance.source import RowSource
 from mahal.densities.density import Rows
 from mahal.densities.estimator import Sample
+from mahal.discrete.checks import TextChecks, Texts
+from mahal.discrete.fitting import fit_checks, fit_word_checks
 from mahal.document.origin import Origin
-from mahal.fitting.features import features_of
+from mahal.fitting.features import choose_columns
 from mahal.fitting.fitted import FittedPopulations
 from mahal.fitting.pooled import fit_pooled
 from mahal.fitting.separate import fit_separate, fit_ungrouped
@@ -30,12 +33,13 @@ class FittedTable(NamedTuple):
 
     model: Model
     rows: Rows
+    texts: Texts
     populations: FittedPopulations
 
 
 def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> FittedTable:
     """Fit a model. With `is_history`, the rows are to be searched for their own faults."""
-    chosen, settings = features_of(table, options)
+    chosen, labels, settings = choose_columns(table, options)
     require_modest_size(len(chosen.names), 0)
     times = read_times(table, options.time) if options.time else None
     texts = partial(text_columns, table, chosen, options)
@@ -45,19 +49,29 @@ def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> Fi
         fitted = fit_groups(table, Groups.found_in(table, options.group_by), sample, options)
     else:
         fitted = fit_ungrouped(sample, options)
+    cells_of_text = Texts(labels, chosen.words)
     model = replace(
         _assemble(chosen.names, fitted, options, chosen.notes + fitted.membership.notes),
+        text_checks=_text_checks(cells_of_text, chosen.values, fitted) if labels or settings.takes_words else None,
         positional=not table.named,
         order=TimeOrder(options.time, times.spelling if times else None) if options.is_series else None,
         read_settings=settings,
     )
-    return FittedTable(model, sample.rows, fitted)
+    return FittedTable(model, sample.rows, cells_of_text, fitted)
 
 
 def fit_source(source: RowSource, options: FitOptions) -> Model:
     """Fit a model to rows that are spread over a cluster."""
     sample = Sample.of(source.table, source.features)._replace(source=source)
     return _assemble(source.features, fit_ungrouped(sample, options), options, ())
+
+
+def _text_checks(texts: Texts, values: Floats, fitted: FittedPopulations) -> TextChecks:
+    """Fit the checks of the labels and words in rows with these (n, p) values."""
+    if not texts.labels:
+        return fit_word_checks(texts, len(values))
+    p_values = {number: each.p_values(each.population.cutoff) for number, each in enumerate(fitted.trainings)}
+    return fit_checks(texts, values, fitted.membership.join(p_values, (len(values),)))
 
 
 def _assemble(
@@ -73,5 +87,7 @@ def _assemble(
         groups=fitted.groups,
         pool=fitted.pool,
         origin=Origin.of_fit(options),
-        notes=(*on_table, *fitted.notes, *notes.on_flagged_share(fitted.n_flagged, fitted.n_scored, alpha)),
+        notes=notes.by_urgency(
+            (*on_table, *fitted.notes, *notes.on_flagged_share(fitted.n_flagged, fitted.n_scored, alpha))
+        ),
     )

@@ -22,7 +22,7 @@ def detect_table(table: Table, options: DetectOptions) -> Scores[Model]:
     ids = table.labels(options.id) if options.id else None
     fitted = fit_table(table, options, is_history=True)
     model = fitted.model
-    rows = Matched(table, fitted.rows.values, fitted.populations.membership, ids, model.notes)
+    rows = Matched(table, fitted.rows.values, fitted.populations.membership, ids, model.notes, fitted.texts)
     if model.is_series:
         return score_batch(model, rows, options, training_times=fitted.rows.times, is_training=True).scores
     judgements = dict(enumerate(map(_judgement, fitted.populations.trainings)))

@@ -1,13 +1,17 @@
-"""Choose a table's features for a fit."""
+"""Choose a table's features and its columns of labels for a fit."""
 
 from dataclasses import replace
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
+from mahal.arrays import Floats, Mask
+from mahal.columns.categories import duration_units, named_categories, repeating_labels
 from mahal.columns.choosing import choose_features
 from mahal.columns.gathering import Features
-from mahal.columns.kinds import Reason
+from mahal.columns.kinds import CODES, TEXT, Reason
+from mahal.columns.labels import Labels
 from mahal.columns.settings import ReadSettings
 from mahal.limits import FEWEST_CELLS
 from mahal.options import FitOptions
@@ -17,27 +21,51 @@ from mahal.tables import Table, time_columns
 _NEARLY_EMPTY = Reason("empty_column", f"has under {FEWEST_CELLS} values")
 
 
-def features_of(table: Table, options: FitOptions) -> tuple[Features, ReadSettings]:
-    """Return the features, and what a model remembers of how they were read."""
+class Chosen(NamedTuple):
+    """Holds a table's features, its columns of labels by name, and what a model remembers of how they were read."""
+
+    features: Features
+    labels: dict[str, Labels]
+    settings: ReadSettings
+
+
+def choose_columns(table: Table, options: FitOptions) -> Chosen:
+    """Read the columns that a fit measures, and those whose labels it checks."""
     reserved = *options.label_columns, *(time_columns(table, options.time) if options.time else ())
     if options.group_by and "," in options.group_by:
         reserved = *(name for name in reserved if name != options.group_by), *group_columns(table, options.group_by)
-    chosen = choose_features(table, features=options.features, exclude=options.exclude, reserved=reserved)
+    labels = named_categories(table, table.require(table.matching(options.named_categories)))
+    if options.is_automatic:
+        table = replace(table, takes_words=True, units=duration_units(table))
+    chosen = choose_features(table, features=options.features, exclude=options.exclude, reserved=(*reserved, *labels))
     settings = ReadSettings.of(table, chosen)
     chosen = settings.without_codes(chosen)
     if options.uses_gaps and not options.features:
-        chosen = _without_nearly_empty(chosen)
-    return chosen, settings
+        chosen = _without(chosen, _is_nearly_empty(chosen.values), _NEARLY_EMPTY)
+    if options.finds_categories:
+        if table.coded and not options.features:
+            chosen = _without(chosen, np.isin(chosen.names, [table.names[at] for at in table.coded]), CODES)
+        candidates = {*chosen.set_aside.get(TEXT, ()), *chosen.set_aside.get(CODES, ())}
+        labels = repeating_labels(table, (name for name in table.names if name in candidates))
+        set_aside = {why: [name for name in names if name not in labels] for why, names in chosen.set_aside.items()}
+        chosen = replace(chosen, set_aside=set_aside)
+    return Chosen(chosen, labels, settings)
 
 
-def _without_nearly_empty(chosen: Features) -> Features:
-    """Set aside each column with a value or two, which has no spread to judge the next by."""
-    first_rows = chosen.values[: 3 * FEWEST_CELLS]
+def _is_nearly_empty(values: Floats) -> Mask:
+    """Mark each column of (n, p) values that has a value or two, which give no spread to judge the next by."""
+    first_rows = values[: 3 * FEWEST_CELLS]
     if len(first_rows) < 3 * FEWEST_CELLS or not np.isnan(first_rows).any():
+        return np.zeros(values.shape[1], bool)
+    return np.asarray(np.count_nonzero(np.isfinite(values), axis=0) < FEWEST_CELLS)
+
+
+def _without(chosen: Features, is_dropped: Mask, reason: Reason) -> Features:
+    """Set the marked features aside, unless none would be left."""
+    if is_dropped.all() or not is_dropped.any():
         return chosen
-    is_kept = np.count_nonzero(np.isfinite(chosen.values), axis=0) >= FEWEST_CELLS
-    if is_kept.all() or not is_kept.any():
-        return chosen
-    set_aside = {**chosen.set_aside, _NEARLY_EMPTY: list(compress(chosen.names, ~is_kept))}
-    names = tuple(compress(chosen.names, is_kept))
-    return replace(chosen, names=names, values=chosen.values[:, is_kept], set_aside=set_aside)
+    dropped = [*chosen.set_aside.get(reason, ()), *compress(chosen.names, is_dropped)]
+    names = tuple(compress(chosen.names, ~is_dropped))
+    return replace(
+        chosen, names=names, values=chosen.values[:, ~is_dropped], set_aside={**chosen.set_aside, reason: dropped}
+    )

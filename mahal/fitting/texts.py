@@ -1,17 +1,16 @@
 """Offer a fit the table's unused text columns, which may name its kinds of row, as a species or a site does."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 
 from mahal.arrays import Indices
 from mahal.columns.gathering import Features
-from mahal.columns.kinds import TEXT, reason_by_kind
+from mahal.columns.kinds import CODES, TEXT, reason_by_kind
+from mahal.columns.labels import Labels
 from mahal.densities.estimator import TextColumn
 from mahal.options import FitOptions
-from mahal.populations.groups import key_of
-from mahal.tables import Table, cells, taken
+from mahal.tables import Table, taken
 
 
 def text_columns(table: Table, chosen: Features, options: FitOptions, rows: Indices) -> Iterator[TextColumn]:
@@ -20,9 +19,8 @@ def text_columns(table: Table, chosen: Features, options: FitOptions, rows: Indi
         return
     used = {*table.require([*chosen.names, *table.matching(options.exclude), *options.label_columns]), *table.index}
     for at, name in enumerate(table.names):
-        if at in used or reason_by_kind(table, at) != TEXT:
+        if at in used or reason_by_kind(table, at) not in (TEXT, CODES):
             continue
-        with suppress(ValueError):  # A column that is not used causes no refusal.
-            numbers: dict[str, int] = {}
-            codes = [numbers.setdefault(key_of(cell), len(numbers)) for cell in cells(taken(table.columns[at], rows))]
-            yield TextColumn(name, tuple(numbers), np.array(codes))
+        labels = Labels.of(taken(table.columns[at], rows))
+        if labels:
+            yield TextColumn(name, tuple(labels.texts), labels.codes)

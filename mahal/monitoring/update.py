@@ -28,7 +28,8 @@ def update(model: ParametersT, table: Table, half_life: float | None) -> Paramet
     for number, each in updates.items():
         populations[number] = _with_update(populations[number], each, batch.values[shares[number].rows.positions])
     origin = model.origin.then("update", model.version, half_life)
-    updated = replace(model, populations=Populations(populations), origin=origin)
+    checks = model.text_checks and model.text_checks.with_rows(model.labels_in(table), table.n_rows)
+    updated = replace(model, populations=Populations(populations), text_checks=checks, origin=origin)
     notes += (*all_notes.lasting(model.notes), *updated.notes_on_populations(), *on_rows)
     return replace(updated, notes=notes, name=None, version=None, created_at=None)
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 from mahal.arrays import Floats, Mask
 from mahal.columns.choosing import choose_features, match_features
 from mahal.columns.kinds import EMPTY
+from mahal.columns.labels import key_of
 from mahal.errors import MahalError, Place, UnusableDataError, listed, quoted
 from mahal.model import Model
 from mahal.notes import Note
-from mahal.populations.groups import key_of
 from mahal.tables import Table
 from mahal.tables.columns import cells, is_numeric, is_text
 from mahal.tables.names import numbered

@@ -1,17 +1,16 @@
 """Tell which rows belong to which of a model's populations."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeVar, cast
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 
 from mahal import notes
 from mahal.arrays import Floats, Indices, Selection
+from mahal.columns.labels import key_of
 from mahal.covariance.nearest import Nearest
 from mahal.errors import InvalidOptionError, Place, TooLargeError, UnusableDataError, listed, quoted
 from mahal.limits import MOST_GROUPS, require_modest_text
@@ -25,7 +24,6 @@ Label = str | int | float | bool
 # JavaScript rounds larger whole numbers.
 LARGEST_EXACT = 2**53 - 1
 SAMPLED_LABELS = 50
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
 @dataclass(frozen=True)
@@ -217,17 +215,6 @@ def _require_few(n_values: int, subject: str) -> None:
             f"{subject} {n_values:,} different values, over the limit of {MOST_GROUPS:,}. "
             "Group by a column with fewer, such as the machine or the site."
         )
-
-
-def key_of(label: object) -> str:
-    """Return the text by which a group is the same whether a file wrote 7, 7.0 or " 7". It is empty for no label."""
-    if label is None or label != label:
-        return ""
-    text = normalize("NFC", str(label).strip())
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    if whole:
-        return whole[1]
-    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def exact_label(value: object) -> Label:

@@ -9,10 +9,12 @@ from typing import NamedTuple, TypeVar
 from mahal import notes as all_notes
 from mahal.columns.choosing import match_features
 from mahal.columns.gathering import Features
+from mahal.columns.labels import Labels
 from mahal.columns.settings import ReadSettings
 from mahal.covariance.nearest import Nearest
 from mahal.densities.abilities import Ability, DriftTestable, Updatable
 from mahal.densities.population import Population
+from mahal.discrete.checks import TextChecks
 from mahal.document.origin import Origin
 from mahal.errors import InvalidOptionError, UnusableDataError
 from mahal.notes import Note
@@ -52,6 +54,7 @@ class Parameters:
     pool: Pool | None = None
     order: TimeOrder | None = None
     read_settings: ReadSettings = field(default_factory=ReadSettings)
+    text_checks: TextChecks | None = None
     origin: Origin = field(default_factory=lambda: Origin("import"))
     notes: tuple[Note, ...] = ()
     name: str | None = None
@@ -62,6 +65,15 @@ class Parameters:
     def method(self) -> str:
         """Return the method that was used. Groups may differ, and it is then that of the most rows."""
         return most_common(self.populations.headings())
+
+    @cached_property
+    def categories(self) -> tuple[str, ...]:
+        """Return the columns whose labels are checked."""
+        return tuple(each.column for each in self.text_checks.densities) if self.text_checks else ()
+
+    def level(self, alpha: float) -> float:
+        """Return the p-value of a row's numbers below which it is flagged. The labels take the rest of alpha."""
+        return self.text_checks.level(alpha) if self.text_checks else alpha
 
     @property
     def group_by(self) -> str | None:
@@ -139,6 +151,13 @@ class Parameters:
         table = self.read_settings.applied_to(table)
         matched = match_features(table, self.features, reserved=reserved, positional=self.positional)
         return self.read_settings.without_codes(matched, table)
+
+    def labels_in(self, table: Table) -> dict[str, Labels]:
+        """Read those of its columns of labels that the table has."""
+        positions = {name: table.find(name) for name in self.categories if table.named}
+        missing = *self.read_settings.missing, *table.missing
+        read = {name: Labels.of(table.columns[at], missing) for name, at in positions.items() if at is not None}
+        return {name: labels for name, labels in read.items() if labels}
 
     def has_groups(self, table: Table) -> bool:
         """Tell whether the table says which group each row is in."""

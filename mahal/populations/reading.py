@@ -12,6 +12,7 @@ from mahal.columns.settings import ReadSettings
 from mahal.densities.density import Density
 from mahal.densities.estimator import find_estimator
 from mahal.densities.population import Population
+from mahal.discrete import stored
 from mahal.document.origin import Origin
 from mahal.document.schema import GroupDocument, ModelDocument, PopulationDocument
 from mahal.errors import InvalidModelError, TooLargeError, quoted
@@ -86,6 +87,7 @@ def read_whole(kind: type[ParametersT], text: bytes) -> ParametersT:
         pool,
         _order(document),
         ReadSettings.from_document(document.reading),
+        stored.from_document(document.text_checks, len(features)) if document.text_checks else None,
         Origin.from_document(document.origin),
         tuple(Note(each.code, each.message, tuple(each.columns)) for each in document.notes),
         document.name,

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mahal.document.schema import FORMAT
+from mahal.discrete import stored
+from mahal.document.strict import FORMAT
 from mahal.populations.groups import Groups
 from mahal.populations.parameters import Parameters
 from mahal.populations.pool import Pool
@@ -24,7 +25,10 @@ def write_document(model: Parameters) -> dict[str, Any]:
     elif model.groups:
         document |= _separate_groups(model, model.groups)
     else:
-        document |= model.population.to_document(model.features, model.alpha)
+        document |= model.population.to_document(model.features, model.level(model.alpha))
+    document["categories"] = model.categories
+    if model.text_checks:
+        document["text_checks"] = stored.to_document(model.text_checks)
     document |= {"reading": model.read_settings.to_document(), "origin": model.origin, "notes": model.notes}
     if model.order:
         spelling = model.order.spelling
@@ -35,7 +39,7 @@ def write_document(model: Parameters) -> dict[str, Any]:
 def _separate_groups(model: Parameters, groups: Groups) -> dict[str, Any]:
     parts = [
         {"group": label, "method": each.density.method, "cutoff": each.cutoff}
-        | each.to_document(model.features, model.alpha)
+        | each.to_document(model.features, model.level(model.alpha))
         for label, each in zip(groups.labels, model.populations, strict=True)
     ]
     return {"group_is_optional": groups.is_optional, "groups": parts}
@@ -45,9 +49,9 @@ def _pooled_groups(model: Parameters, groups: Groups, pool: Pool) -> dict[str, A
     parts = []
     for label, population, group, mean in zip(groups.labels, model.populations, pool.groups, pool.means, strict=True):
         part: dict[str, Any] = {"group": label, "n_rows": group.n_rows, "mean": mean, "mean_rows": group.size}
-        part |= population.thresholds(model.alpha)
+        part |= population.thresholds(model.level(model.alpha))
         lacking = np.flatnonzero(np.isnan(group.mean)).tolist()
         if lacking:
             part["lacking"] = lacking
         parts.append(part)
-    return {"pooled": pool.shared.to_document(model.features, model.alpha), "groups": parts}
+    return {"pooled": pool.shared.to_document(model.features, model.level(model.alpha)), "groups": parts}

@@ -91,7 +91,11 @@ def _flagged_rows(findings: Findings, count: int) -> dict[str, Any]:
     causes = [cause.name for row in rows for cause in row["causes"][:1]]
     found = [" ".join(summary.against_chance(scores))]
     if causes and len(names) > 1:
-        found.append(summary.main_causes([names[each] for each in causes], scores.n_outliers, "flagged row"))
+        found.append(
+            summary.main_causes(
+                [names.get(each) or legible(each, NAME_ROOM) for each in causes], scores.n_outliers, "flagged row"
+            )
+        )
     shown = set(names) if len(names) <= MOST_VALUES else dict(Counter(causes).most_common(MOST_BLAMED)).keys()
     return {
         "headline": f"{scores.n_outliers:,} of {counted(scores.n_rows, 'row')} flagged",

@@ -13,7 +13,7 @@ from mahal.densities.population import Population
 from mahal.explain.explanations import Explanations
 from mahal.report.episodes import name_of
 from mahal.report.names import abridged
-from mahal.scores import CELLS_PER_REASON_BATCH, Scores
+from mahal.scores import Scores
 
 # This many of the farthest rows are always drawn.
 NEVER_THINNED = 200
@@ -32,10 +32,8 @@ class GroupView(NamedTuple):
 
 
 def explained_in_turn(scores: Scores, rows: Indices) -> Iterator[tuple[int, Explanations, int]]:
-    """Yield each row with its batch's explanations and its place in them. Batches bound a wide table's memory."""
-    step = max(CELLS_PER_REASON_BATCH // len(scores.features), 1)
-    for start in range(0, len(rows), step):
-        explained = scores.explain(rows[start : start + step])
+    """Yield each row with its batch's explanations and its place in them."""
+    for explained in scores.explained_in_batches(rows):
         yield from ((row, explained, at) for at, row in enumerate(explained.rows.tolist()))
 
 
@@ -61,7 +59,7 @@ class Findings:
             null = null or nulls[population.cutoff]
             label = str(self.model.groups.labels[number]) if self.model.groups else None
             rows = all_rows[self.rows.membership.rows.get(number, slice(0))]
-            threshold = null.threshold_squared(self.scores.alpha) ** 0.5
+            threshold = null.threshold_squared(self.model.level(self.scores.alpha)) ** 0.5
             group_views.append(GroupView(label, population, null, threshold, rows))
         return group_views
 

@@ -1,6 +1,6 @@
 """Write scores as a workbook, with sheets for the results, a summary, and a series' episodes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, time
 from typing import Any
 
@@ -8,8 +8,12 @@ import numpy as np
 
 from mahal.report.episodes import episodes_of
 from mahal.scores import Scores
-from mahal.tables.workbook_writing import require_room, write_workbook
+from mahal.tables import folded
+from mahal.tables.workbook_writing import Marks, require_room, write_workbook
+from mahal.text import legible
 
+# Spreadsheets grow slow to open with more comments.
+MOST_MARKS = 20_000
 _ROWS = {"all": "All", "flagged": "The flagged ones", "normal": "Those that are not flagged"}
 
 
@@ -19,12 +23,31 @@ def workbook(scores: Scores) -> bytes:
     table = scores.table
     require_room(len(rows), len(scores.kept.names) if scores.kept else 1)  # Before any cell is made.
     lines = {table.line_word.replace(" ", "_"): list(map(table.line_of, rows))} if table and table.line_of else {}
-    columns = scores.to_columns("cells", lines)
+    columns = scores.row_columns("cells", lines)
     if lines and scores.rows is not None:  # A person would take the first number for the one to look up.
         columns["row"] = columns.pop("row")
     names, values = zip(*((name, value) for name, value in _summary(scores) if value is not None), strict=True)
     sheets = {"Results": columns, "Summary": {"Item": names, "Value": values}}
-    return write_workbook(sheets if scores.episodes is None else sheets | {"Episodes": _episodes(scores)})
+    if scores.episodes is not None:
+        sheets["Episodes"] = _episodes(scores)
+    if scores.options.cells:
+        numbers = {scores.row_word.replace(" ", "_"): [scores.row_number(each.row) for each in scores.suspects]}
+        sheets["Cells"] = numbers | scores.cell_columns("cells")
+    return write_workbook(sheets, _marks(scores, rows, columns))
+
+
+def _marks(scores: Scores, rows: Sequence[int], columns: Collection[str]) -> Marks:
+    """Return the comment of each suspect cell that is among these rows and the kept columns."""
+    if not scores.kept or scores.options.rows == "normal":
+        return {}
+    # A kept column is renamed if a result has its name.
+    renamed = {folded(name): f"input_{name}" if f"input_{name}" in columns else name for name in scores.kept.names}
+    places = {row: place for place, row in enumerate(rows)} if scores.rows is not None else {}
+    return {
+        (places.get(each.row, each.row), renamed[folded(each.column)]): legible(f"{each.column} is {each.detail}", 300)
+        for each in scores.suspects[:MOST_MARKS]
+        if folded(each.column) in renamed
+    }
 
 
 def _episodes(scores: Scores) -> dict[str, Any]:
@@ -74,4 +97,5 @@ def _summary(scores: Scores) -> Iterator[tuple[str, Any]]:
     yield "Threshold of T²", scores.q_threshold and scores.threshold_squared
     yield "Threshold of Q", scores.q_threshold
     yield from (("Note", note.message) for note in scores.notes)
+    yield from (("Labels checked", name) for name in (scores.model.categories if scores.model else ()))
     yield from (("Feature", name) for name in scores.features)  # Last, as there may be thousands.

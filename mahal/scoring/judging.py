@@ -51,12 +51,18 @@ def assemble(
     `is_training` says that the model was fitted on these very rows, and `is_repeat` that a stream has scored this very
     batch before. Each of the `columns` has shape (n,), for the n rows.
     """
-    table, values, membership, ids, notes = rows
+    table, values, membership, ids, notes, _ = rows
     alpha = options.alpha or model.alpha
     shape = (len(values),)
     squares = membership.join({number: each.distances.squares for number, each in judgements.items()}, shape)
     row_p_values = membership.join({number: each.p_values for number, each in judgements.items()}, shape)
-    threshold_squared = None if model.groups else judgements[0].null.threshold_squared(alpha)
+    scored = ScoredRows(model, values, membership, judgements, is_training, squares, row_p_values, alpha, table.decimal)
+    if model.text_checks:
+        doubts = tuple(model.text_checks.doubts(rows.texts, values, row_p_values, is_own=is_training))
+        scored = scored._replace(doubts=doubts)
+        squares, row_p_values = _with_doubts(scored) if doubts else (squares, row_p_values)
+        row_p_values = model.text_checks.combined(row_p_values)
+    threshold_squared = None if model.groups else judgements[0].null.threshold_squared(model.level(alpha))
 
     notes += _notes_on_gaps(model, values, judgements, notes)
     kept = Kept.of_scored(table, options.keep, model.features) if options.keep else None
@@ -68,7 +74,7 @@ def assemble(
     if not (is_training or model.is_series):
         notes += tuple(all_notes.on_flagged_share(int(np.count_nonzero(row_p_values < alpha)), len(values), alpha))
     if model.column_names:
-        columns = {**_density_columns(model, rows, judgements, squares), **(columns or {})}
+        columns = {**_density_columns(model, rows, judgements, scored.squares), **(columns or {})}
         sections = {**_density_thresholds(model, threshold_squared), **(sections or {})}
     return Scores(
         squares,
@@ -77,7 +83,7 @@ def assemble(
         options.cutoff or model.cutoff,
         threshold_squared,
         model.features,
-        notes,
+        all_notes.by_urgency(notes),
         options,
         ENCODERS,
         columns or {},
@@ -91,10 +97,24 @@ def assemble(
         table.source_rows,
         table,
         kept,
-        ScoredRows(model, values, membership, judgements, is_training),
+        scored,
         times,
         is_repeat,
     )
+
+
+def _with_doubts(rows: ScoredRows) -> tuple[Floats, Floats]:
+    """Return the (n,) squared distances and p-values, where a row's least likely text outweighs its numbers."""
+    of_texts = np.ones(len(rows.values))
+    for each in rows.doubts:
+        of_texts[each.rows] = np.minimum(of_texts[each.rows], each.p_values)
+    squares, p_values = rows.squares.copy(), rows.p_values.copy()
+    raised = np.flatnonzero(of_texts < np.nan_to_num(p_values, nan=1))
+    for number, own in rows.membership.subset(raised, len(squares)).rows.items():
+        at = raised[own]
+        p_values[at] = of_texts[at]
+        squares[at] = rows.judgements[number].null.quantiles(of_texts[at])
+    return squares, p_values
 
 
 def _notes_on_gaps(

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from mahal.arrays import Floats
 from mahal.densities.density import Rows
+from mahal.discrete.checks import Texts
 from mahal.errors import UnusableDataError, quoted
 from mahal.notes import Note
 from mahal.options import ScoreOptions
@@ -15,15 +16,18 @@ from mahal.populations.parameters import Parameters
 from mahal.tables import Table, Times, read_times
 from mahal.tables.inputs import Data, as_scored_table, as_table
 
+_NO_TEXTS = Texts()
+
 
 class Matched(NamedTuple):
-    """A table, its (n, p) values of a model's features, and the population and the id of each row."""
+    """A table, its (n, p) values of a model's features, the population and the id of each row, and its texts."""
 
     table: Table
     values: Floats
     membership: Membership
     ids: pa.Array | None
     notes: tuple[Note, ...]
+    texts: Texts = _NO_TEXTS
 
     def rows_of(self, number: int, times: Times | None) -> Rows:
         """Return the rows of the population with this number."""
@@ -52,7 +56,8 @@ def match_rows(model: Parameters, table: Table, id_column: str | None = None) ->
         if len(table.names) > len(model.features):
             model.groups.refuse_misnamed_column(table, (*model.features, *reserved))
         membership = model.groups.nearest(model.nearest_finder, features.values)
-    return Matched(table, features.values, membership, ids, features.notes + membership.notes)
+    texts = Texts(model.labels_in(table), features.words)
+    return Matched(table, features.values, membership, ids, features.notes + membership.notes, texts)
 
 
 def match_labelled_rows(model: Parameters, table: Table) -> Matched:

@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mahal.arrays import Floats
+from mahal.columns.labels import key_of
 from mahal.densities.forecast.frozen import SHORTEST_LIMIT
 from mahal.keywords import ScoreKeywords
 from mahal.notes import warn_of
 from mahal.options import ScoreOptions
-from mahal.populations.groups import key_of
 from mahal.populations.parameters import Parameters
 from mahal.scores import ModelT, Scores
 from mahal.scoring.matching import Matched, match_for_scoring

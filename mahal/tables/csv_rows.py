@@ -14,6 +14,7 @@ from mahal.errors import UnreadableError, quoted
 from mahal.tables import spelling
 from mahal.tables.block import is_comment
 from mahal.tables.columns import arrow_array, copy_numbers
+from mahal.tables.joined import header_rows
 from mahal.tables.layout import Layout, ragged_row
 from mahal.tables.lines import Lines
 from mahal.tables.names import numbered
@@ -83,9 +84,11 @@ class RowParser:
 
     def _parse_as_text(self, data: memoryview, has_quotes: bool) -> _Parsed:
         table = self._try_parse(data, set(), has_quotes)
-        if table is None:
-            return self._parse_uneven(data)
-        return table, self._empty_rows(table)
+        table, skipped = self._parse_uneven(data) if table is None else (table, self._empty_rows(table))
+        is_header = header_rows(table, self.layout)
+        if is_header.any():
+            skipped = is_header if skipped is None else skipped | is_header
+        return table, skipped
 
     def _check_size(self, data: memoryview) -> None:
         """Refuse too many lines before they are parsed. Even an empty line gets a cell in each column."""

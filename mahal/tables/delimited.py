@@ -178,9 +178,12 @@ def _tail_start(body: bytes, start: int, width: int) -> int:
 
 
 def _float_columns(sample: list[Row], layout: Layout, decimal: DecimalMark | None) -> list[int]:
-    """Return the columns that Arrow is likely to convert by itself. A wrong guess only costs a second parse."""
+    """Return the columns that Arrow is likely to convert by itself. A wrong guess only costs a second parse.
+
+    Codes such as 007 stay text.
+    """
     mark = {"comma": ",", "point": r"\.", None: "(?:)"}[decimal]  # An unsettled 1.170 must stay text.
-    is_plain = re.compile(rf"[-+]?\d*+{mark}?\d*+(?:[eE][-+]?\d+)?|[-\D]*").fullmatch
+    is_plain = re.compile(rf"(?!0\d+$)[-+]?\d*+{mark}?\d*+(?:[eE][-+]?\d+)?|[-\D]*").fullmatch
     rows = [row for row in sample[:: len(sample) // 12 + 1] if len(row) == layout.width]
     return [
         at

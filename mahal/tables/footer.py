@@ -11,6 +11,7 @@ from mahal.notes import Note
 from mahal.tables.block import Row, filled, is_blank, is_comment, text_at, text_of
 from mahal.tables.layout import Layout
 from mahal.tables.numbers import read_numbers
+from mahal.tables.summaries import count_summaries
 from mahal.tables.table import Table
 
 # The footer is judged from this many filled rows.
@@ -43,10 +44,12 @@ class Footer:
         return (Note("skipped_rows", finding, n_rows=count),) if count else ()
 
     def settled(self, above: Table, layout: Layout) -> "Footer":
-        """Return the footer without its row in doubt, unless that row totals or averages the table above it."""
+        """Return the footer as the numbers show it: without a row in doubt, or with summaries that no word names."""
         if self.in_doubt and not _sums_up(self.rows[self.start], above, layout):
             return Footer(self.rows, self.start + 1)
-        return self
+        filled_rows = [at for at, row in enumerate(self.rows[: self.start]) if not is_blank(row)]
+        n_summaries = 0 if layout.one_column else count_summaries(above, layout.block.numeric)
+        return Footer(self.rows, filled_rows[-n_summaries]) if 0 < n_summaries <= len(filled_rows) else self
 
 
 def find_footer(tail: Sequence[Row], layout: Layout) -> Footer:

@@ -8,6 +8,7 @@ import numpy as np
 from mahal.tables.block import Row, is_blank
 from mahal.tables.columns import BATCH, Column, compacted, concatenated
 from mahal.tables.footer import TAIL, Footer, find_footer
+from mahal.tables.joined import is_header
 from mahal.tables.layout import Layout, ragged_row
 from mahal.tables.lines import Lines
 from mahal.tables.names import completed
@@ -40,8 +41,13 @@ class GridReader:
             self._add(batch, is_long=len(self.source_rows) + len(batch) >= size)
         table = self._table()
         footer = self.footer.settled(table, self.layout)
-        if footer is not self.footer:
+        if footer.start > self.footer.start:
             self._add([(self.source_rows[-1] + 1, footer.rows[self.footer.start])], is_long=False)
+        n_summaries = sum(not is_blank(row) for row in footer.rows[footer.start : self.footer.start])
+        if n_summaries:
+            del self.source_rows[-n_summaries:]
+            self.parts = [[column[: len(self.source_rows)]] for column in table.columns]
+        if footer is not self.footer:
             table = self._table()
         table.notes = self.layout.notes + footer.notes
         return table
@@ -72,7 +78,11 @@ class GridReader:
     def _above_footer(self, rows: Iterable[Row]) -> Iterator[tuple[int, Row]]:
         """Yield the rows with their numbers, holding back the last ones until it is known which are data."""
         held: list[tuple[int, Row]] = []
+        header_at = self.layout.header_at
+        first_name = None if header_at is None else self.layout.preamble[header_at][0]
         for number, row in enumerate(rows):
+            if row and row[0] == first_name and is_header(row, self.layout):
+                continue
             if not is_blank(row):
                 held.append((number, row))
                 if len(held) > 4 * TAIL:

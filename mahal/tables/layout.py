@@ -33,6 +33,9 @@ class Layout:
     # An empty line in a table of one column is a missing value.
     one_column: bool
     notes: tuple[Note, ...]
+    # The rows above the data, and the position among them of the first with names, which joined files repeat.
+    preamble: Sequence[Row] = ()
+    header_at: int | None = None
 
     @cached_property
     def fewest_cells(self) -> int:
@@ -94,7 +97,9 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
     one_column = width == 1 or (len(block.numeric) == 1 and all(len(filled(row)) == 1 for row in rows))
     if data and not one_column:
         start = data[0]
-    return Layout(start, width, tuple(names), block, one_column, tuple(notes))
+    return Layout(
+        start, width, tuple(names), block, one_column, tuple(notes), head[:start], header.start if header else None
+    )
 
 
 def _end_of_descriptions(head: Sequence[Row], used: list[int], header: range, block: Block) -> int:

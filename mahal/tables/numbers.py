@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mahal.errors import Place, UnusableDataError, quoted
-from mahal.tables import spelling
+from mahal.tables import spelling, units
 from mahal.tables.columns import (
     BATCH,
     Column,
@@ -43,8 +43,8 @@ class Reading:
     mark: DecimalMark | None = None
     # How many cells were detection limits, such as <0.05.
     n_limits: int = 0
-    # The rows whose cell is neither a number nor missing.
-    bad_rows: list[int] = field(default_factory=list)
+    # The cells that are neither a number nor missing, by their rows.
+    bad_cells: dict[int, object] = field(default_factory=dict)
 
 
 def holds_numbers(column: Column, missing: Sequence[str] = ()) -> bool:
@@ -122,8 +122,8 @@ def _read_spelled(table: Table, position: int, column: Column, out: Floats) -> R
             return np.nan, False
         bare, unit = spelling.split_unit(text) if reading.unit else (text, "")
         found = spelling.BOOLEANS.get(text.lower()) if is_boolean else None
-        if found is None and unit in ("", reading.unit):
-            found = spelling.number(bare, mark)
+        if found is None:
+            found = units.quantity(bare, unit, reading.unit, mark)
         if found is None and spelling.is_missing(text):
             return np.nan, False
         return found, spelling.is_limit(text)
@@ -133,7 +133,7 @@ def _read_spelled(table: Table, position: int, column: Column, out: Floats) -> R
             return cell
         found, is_limit = spelled(cell) if isinstance(cell, str) else (np.nan if cell is None else None, False)
         if found is None:
-            reading.bad_rows.append(row)
+            reading.bad_cells[row] = cell
             return np.nan
         reading.n_limits += is_limit
         return found
@@ -147,19 +147,20 @@ def _read_spelled(table: Table, position: int, column: Column, out: Floats) -> R
 
 
 def _unit(table: Table, position: int, present: list[str]) -> str:
-    """Return the baseline's unit, or else that of most cells. Raise if a cell has another unit than the baseline."""
+    """Return the baseline's unit, or else that of most cells. Raise if a cell's cannot be converted to it."""
     name = table.names[position]
     known = table.units.get(name, "")
-    units = Counter(spelling.split_unit(text)[1] for text in present if spelling.marks(text))
-    other = next((unit for unit in units if unit not in ("", known)), None)
-    if known and other:
+    counts = Counter(spelling.split_unit(text)[1] for text in present if spelling.marks(text))
+    other = next((unit for unit in counts if unit and not units.ratio(unit, known)), None)
+    if known and other and not table.takes_words:
         raise UnusableDataError(
             f"Column {quoted(name)} is in {quoted(other)}, and the model was fitted on {quoted(known)}. "
             f"Convert the values to {quoted(known)}.",
             [Place(column=name)],
         )
-    usual = [unit for unit, count in units.items() if 2 * count > len(present)]
-    return known or (usual[0] if usual and _is_all_text(table.columns[position]) else "")
+    usual = max(sorted(counts), key=counts.__getitem__, default="")
+    n_alike = sum(count for unit, count in counts.items() if units.ratio(unit, usual))
+    return known or (usual if 2 * n_alike > len(present) and _is_all_text(table.columns[position]) else "")
 
 
 def _is_all_text(column: Column) -> bool:
@@ -215,6 +216,8 @@ def _decimal_mark(table: Table, position: int, sample: list[str]) -> DecimalMark
     may_group = marked and table.delimiter == ";" and any(spelling.mixes_points(cells(column)))
     for row, cell in marked.items():
         if ("," in cell or may_group) and spelling.kind(cell) == "number":
+            if table.mark_anywhere:
+                return table.mark_anywhere
             raise UnusableDataError(
                 f"Column {quoted(name)} has {quoted(cell)} in {table.where(row)}, where the "
                 f"{'comma' if ',' in cell else 'point'} may mark decimals or thousands. "

@@ -54,7 +54,17 @@ def read_statistical(body: bytes, options: ReadOptions, limits: Limits) -> Table
             part.append(_column(batch[name], metadata.original_variable_types[name], options.is_verbatim(name)))
         if count < size or n_rows == metadata.number_rows:
             break
-    return Table.from_columns(list(map(concatenated, parts)), options.columns or names)
+    table = Table.from_columns(list(map(concatenated, parts)), options.columns or names)
+    table.coded = frozenset(at for at, name in enumerate(names) if _holds_codes(table.columns[at], name, metadata))
+    return table
+
+
+def _holds_codes(column: Column, name: str, metadata: Any) -> bool:
+    """Tell whether a variable has a label for each of its numbers, and no order. Stata's never state one."""
+    labelled = metadata.variable_value_labels.get(name)
+    if not labelled or metadata.variable_measure.get(name) in ("ordinal", "scale"):
+        return False
+    return isinstance(column, np.ndarray) and set(np.unique(column[~np.isnan(column)])) <= labelled.keys()
 
 
 def _longest_strl(body: bytes) -> int:

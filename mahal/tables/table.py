@@ -78,6 +78,10 @@ class Table:
     # The decimal mark of the model's baseline, and the units that the baseline's columns had in their cells.
     likely_decimal: DecimalMark | None = None
     units: Mapping[str, str] = field(default_factory=dict)
+    # Whether a word among a feature's numbers is a finding. Otherwise it is refused.
+    takes_words: bool = False
+    # The positions of numeric columns that the file itself says hold codes.
+    coded: frozenset[int] = frozenset()
 
     @classmethod
     def from_columns(cls, columns: Sequence[Column] | NDArray[Any], names: Sequence[str] | None) -> Self:
@@ -192,6 +196,13 @@ class Table:
         if self.likely_decimal:  # Whole numbers beside 1.170 are only a hint, and they may be the batch's faults.
             return None
         return "comma" if self.delimiter != "," and any(map(spelling.groups_by_points, samples)) else None
+
+    @cached_property
+    def mark_anywhere(self) -> DecimalMark | None:
+        """Return the decimal mark that any cells of the table show. It may have to read them all."""
+        return spelling.decimal_mark(
+            cell for column in self.columns if may_be_spelled(column) for cell in cells(column)
+        )
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:

@@ -25,6 +25,8 @@ MOST_DIGITS = 15
 MOST_SHEET_CELLS = 25_000_000
 _NUMBER_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 _NARROWEST, _WIDEST = 11, 60
+# The comments of the cells to highlight, by their rows among the data and their columns' names.
+Marks = Mapping[tuple[int, str], str]
 
 
 def require_room(n_rows: int, n_columns: int) -> None:
@@ -37,8 +39,11 @@ def require_room(n_rows: int, n_columns: int) -> None:
         )
 
 
-def write_workbook(sheets: Mapping[str, Mapping[str, Column]]) -> bytes:
-    """Return a workbook with a sheet for each title and its named columns. The cells pass through temporary files."""
+def write_workbook(sheets: Mapping[str, Mapping[str, Column]], marks: Marks) -> bytes:
+    """Return a workbook with a sheet for each title and its named columns. The cells pass through temporary files.
+
+    The `marks` are for the first sheet.
+    """
     remove_abandoned_folders()
     file = io.BytesIO()
     try:
@@ -46,15 +51,15 @@ def write_workbook(sheets: Mapping[str, Mapping[str, Column]]) -> bytes:
             scratch_folder() as folder,
             xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": str(folder)}) as book,
         ):
-            for title, columns in sheets.items():
-                _write_sheet(book, title, columns)
+            for at, (title, columns) in enumerate(sheets.items()):
+                _write_sheet(book, title, columns, {} if at else marks)
     except (OSError, FileCreateError) as error:
         cause = error if isinstance(error, OSError) else error.args[0]
         raise storage_error("The workbook", cause, "Or use rows=flagged or format=csv.") from None
     return file.getvalue()
 
 
-def _write_sheet(book: Any, title: str, columns: Mapping[str, Column]) -> None:
+def _write_sheet(book: Any, title: str, columns: Mapping[str, Column], marks: Marks) -> None:
     """Add a sheet. Each cell goes through the method of its type, as `write` makes formulas and links of text."""
     names = list(columns)
     n_rows = max(map(len, columns.values()))
@@ -67,18 +72,23 @@ def _write_sheet(book: Any, title: str, columns: Mapping[str, Column]) -> None:
         sheet.write_string(0, at, name, bold)
     sheet.freeze_panes(1, 0)
     sheet.autofilter(0, 0, n_rows, len(names) - 1)
+    marked = book.add_format({"bg_color": "#FFD9A0"})
     for row, values in enumerate(zip(*map(_values, columns.values()), strict=True), 1):
         for at, value in enumerate(values):
             kind = type(value)
+            comment = marks.get((row - 1, names[at])) if marks else None
+            style = marked if comment else None
+            if comment:
+                sheet.write_comment(row, at, comment)
             if value is None or value == "" or value != value:
                 continue
             if kind is bool:
-                sheet.write_boolean(row, at, value)
+                sheet.write_boolean(row, at, value, style)
             elif math.isfinite(value) if kind is float else _is_exact_number(value):
-                sheet.write_number(row, at, value)
+                sheet.write_number(row, at, value, style)
             elif kind in formats and _is_excel_time(value):
                 sheet.write_datetime(row, at, value, formats[kind])
-            elif sheet.write_string(row, at, str(value)):  # It has cut the text short.
+            elif sheet.write_string(row, at, str(value), style):  # It has cut the text short.
                 raise TooLargeError(
                     f"Column {quoted(names[at])} has a cell that begins {quoted(value)} and is over Excel's limit of "
                     f"{LONGEST_CELL:,} characters. Shorten it, leave the column out of keep, or use format=csv."

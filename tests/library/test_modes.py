@@ -218,3 +218,40 @@ def test_a_dozen_rows_with_a_far_cluster_are_not_refused(rng):
 
 def test_a_constant_stays_one_beside_columns_that_nearly_determine_each_other():
     assert detect(real.numbers("wooldridge/engin")).is_outlier.mean() < 0.06
+
+
+def test_an_update_keeps_a_column_that_another_determines(rng):
+    for _ in range(8):
+        x = rng.lognormal(size=500)
+        rows = np.column_stack([x, 2.54 * x, rng.lognormal(size=500)])
+        assert score(update(fit(rows), rows), rows).n_outliers < 35
+
+
+@pytest.mark.parametrize("n", [150, 600])
+def test_three_equal_clusters_are_all_normal(rng, n):
+    centres = np.array([[20, 20, 20], [35, 20, 30], [20, 40, 40]])
+    for _ in range(6):
+        assert detect(rng.normal(size=(n, 3)) + centres[np.arange(n) % 3]).is_outlier.mean() < 0.08
+
+
+def test_the_value_next_to_a_common_zero_is_ordinary(rng):
+    rain = np.where(rng.random(1000) < 0.4, 0, rng.integers(1, 30, 1000))
+    model = fit(np.column_stack([rain, rng.normal(50, 5, 1000)]))
+    assert flags(model, [[0, 50], [1, 50], [0.1 + 0.2 - 0.3, 50], [1, 80]]) == [False, False, False, True]
+
+
+@pytest.mark.parametrize("count", [60, 80, 100])
+def test_a_slip_in_too_many_rows_to_be_wild_is_another_unit(rng, count):
+    price = rng.lognormal(12, 0.4, 1000)
+    rows = np.column_stack([price, price / 100 * rng.lognormal(0, 0.2, 1000), rng.lognormal(0, 0.5, 1000)])
+    rows[:count, 0] /= 1000
+    assert detect(rows).is_outlier[:count].all()
+
+
+def test_the_low_end_of_one_column_is_no_other_unit():
+    assert detect(real.public("tidyr/cms_patient_experience")).is_outlier.mean() < 0.06
+
+
+def test_units_change_no_mode_of_rows_that_share_a_value():
+    rows = real.public("stevedata/therms")
+    assert detect(rows * [1000, 1]).p_value == approx(detect(rows).p_value, rel=1e-3, nan_ok=True)

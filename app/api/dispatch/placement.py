@@ -60,7 +60,8 @@ def place_score(job: Job, body: Sequence[bytes], model: Model) -> Place:
     else:
         n_rows = 1 + size // (2 * n_features)  # The shortest cell of JSON is a digit and a comma.
 
-    work = _scoring_work(model, n_rows)
+    # A strange label is compared with the known ones in Python, a letter at a time.
+    work = _scoring_work(model, n_rows) + (len(model.categories) * 300_000 + size * 1000 if model.categories else 0)
     if _asks_for_reasons(job.raw_options):
         explaining_work = n_rows * (500_000 + 2000 * n_features + 2 * n_features**3)
         # Explanations become Python objects, and making and freeing many of those holds the GIL in a thread too.
@@ -104,9 +105,10 @@ def _most_json_rows(text: bytes, n_features: int) -> int:
 
 @lru_cache(maxsize=256)
 def _asks_for_reasons(query: RawOptions) -> bool:
-    """Return whether the query may need rows explained: it sets `explain`, or a `rows` other than all."""
+    """Return whether the query may need rows explained: it sets `explain` or `cells`, or a `rows` other than all."""
     options = dict(query)
-    return options.get("explain", "false").lower() != "false" or options.get("rows", "all") != "all"
+    is_asked = any(options.get(name, "false").lower() != "false" for name in ("explain", "cells"))
+    return is_asked or options.get("rows", "all") != "all"
 
 
 @lru_cache(maxsize=256)

@@ -61,7 +61,12 @@ class FullScores(Result):
 
     def metadata(self) -> dict[str, Any]:
         model = self.scores.model if self.scores.require_rows().is_training else None
-        return self.scores.metadata() | {"fit": model and model.to_document()}
+        facts = self.scores.metadata() | {"fit": model and model.to_document()}
+        explained = self.scores.explanations
+        if explained is not None:
+            facts["texts"] = [cell.to_document() for own in explained.texts.values() for cell in own]
+            facts["decimal"] = [explained.decimal]
+        return facts | {"cells": self.scores.cells if self.scores.options.cells else None}
 
 
 def reply(result: Result, form: ScoresFormat, in_pieces: bool = False) -> Response:

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mahal.document.schema import Action, GroupLabel, ModelDocument, NoteDocument, StrictDocument
+from mahal.document.schema import Action, GroupLabel, ModelDocument, NoteDocument
+from mahal.document.strict import StrictDocument
 from mahal.options import Cutoff
 
 
@@ -47,6 +48,16 @@ class RowExplanation(StrictDocument):
         Field(description="From a pca model: the first and last of the columns that are off together."),
     ] = None
     features: list[Cause]
+
+
+class SuspectCell(StrictDocument):
+    row: int
+    column: str
+    kind: Annotated[Literal["number", "label", "text"], Field(description="`text` is a word where a number belongs.")]
+    value: float | str | None
+    expected: Annotated[float | str | None, Field(description="What the rest of the row suggests.")]
+    suggestion: Annotated[float | str | None, Field(description="What was probably meant, if that is plain.")]
+    p_value: float
 
 
 class Episode(StrictDocument):
@@ -100,6 +111,7 @@ class ScoresReply(StrictDocument):
     reason: Annotated[list[str] | None, Field(description="With rows=flagged, why each row is flagged.")] = None
     kept: Annotated[dict[str, list[Any]] | None, Field(description="The columns that `keep` asks for.")] = None
     explanations: list[RowExplanation] | None = None
+    cells: Annotated[list[SuspectCell] | None, Field(description="The suspect cells, least likely first.")] = None
     episodes: Annotated[list[Episode] | None, Field(description="From a series model.")] = None
     stream_row: Annotated[int | None, Field(description="How many rows the stream had before this batch.")] = None
     fit: ModelDocument | None = None

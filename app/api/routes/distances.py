@@ -13,7 +13,8 @@ from app.api.http.replies import reply
 from app.api.jobs.job import Job, ModelNeededError
 from app.api.openapi.operations import described, table_body
 from app.reading import read
-from mahal.document.schema import NoteDocument, StrictDocument
+from mahal.document.schema import NoteDocument
+from mahal.document.strict import StrictDocument
 from mahal.options import Metric, MetricOptions
 from mahal.pairwise import column_of_strings, pairwise_distances
 from mahal.tables.inputs import Expected

@@ -21,10 +21,10 @@ MOST_STEPS = 10
 BLOCKS = 100, 200, 400, 800, 1600
 
 
-def autocorrelation(rows: Floats, gaussian: Gaussian) -> float:
-    """Return the largest lag-1 correlation of a column of (n, p) rows, or 0 if they are independent or sorted."""
+def autocorrelations(rows: Floats, gaussian: Gaussian) -> Floats:
+    """Return the (p,) lag-1 correlations of the columns of (n, p) rows, or zeros if they are independent or sorted."""
     if len(rows) < FEWEST_ROWS:
-        return 0
+        return np.zeros(rows.shape[1])
     step = -(-len(rows) // MOST_PAIRS)
     pairs = (np.array([rows[:-1:step], rows[1::step]]) - gaussian.mean) / gaussian.scale
     earlier, later = pairs.clip(-3, 3)  # Outliers would hide it.
@@ -34,7 +34,7 @@ def autocorrelation(rows: Floats, gaussian: Gaussian) -> float:
     later -= ones @ later / n
     correlations = ones @ (earlier * later) / (np.sqrt((ones @ earlier**2) * (ones @ later**2)) + 1e-9)
     columns = np.flatnonzero(correlations > max(LEAST_CORRELATION, 4 / n**0.5))
-    return float(correlations[columns].max()) if len(columns) and _is_process(rows, columns) else 0
+    return np.asarray(correlations * bool(len(columns) and _is_process(rows, columns)))
 
 
 def _is_process(rows: Floats, columns: Indices) -> bool:

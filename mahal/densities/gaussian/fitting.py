@@ -21,7 +21,7 @@ from mahal.cutoffs.distribution import GROSS, Calibration, TrainingRows
 from mahal.densities.abilities import DriftTestable
 from mahal.densities.density import Nulls
 from mahal.densities.estimator import Estimator, Sample, Training, find_estimator
-from mahal.densities.gaussian.autocorrelation import autocorrelation
+from mahal.densities.gaussian.autocorrelation import autocorrelations
 from mahal.densities.gaussian.classical import Classical
 from mahal.densities.gaussian.density import GaussianDensity
 from mahal.densities.gaussian.estimate import Estimate, Fit
@@ -127,8 +127,8 @@ def complete(
         size = _sample_size(source, fit, source.is_fitted & ~is_gross)
     density = replace(density, sample_size=size)
     # A cluster's sample has no order.
-    correlation = 0 if source.total else autocorrelation(source.pilot.sample, density.gaussian)
-    if correlation and not density.obstacle(DriftTestable):
+    correlations = np.zeros(1) if source.total else autocorrelations(source.pilot.sample, density.gaussian)
+    if correlations.any() and not density.obstacle(DriftTestable):
         density = replace(density, memory=_memory(given, population.transformed, density))
     population = replace(
         population,
@@ -136,7 +136,9 @@ def complete(
         ranges=_ranges(given, training, keeps_ends=isinstance(fit.estimate, Student)),
         normality_p_value=None if options.is_series else normality_p_value(given.pilot),
     )
-    all_notes = *_on_rows(given), *fit.notes, *population.notes(source.features), *notes.on_autocorrelation(correlation)
+    # In a sorted table a few columns follow the order. In a log, most do.
+    on_order = notes.on_autocorrelation(float(np.quantile(correlations, 2 / 3, method="higher")))
+    all_notes = *_on_rows(given), *fit.notes, *population.notes(source.features), *on_order
     return replace(training, population=population, notes=all_notes, counted=source.is_complete | source.is_partial)
 
 

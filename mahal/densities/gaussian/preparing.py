@@ -31,6 +31,8 @@ class Prepared(NamedTuple):
     def of(cls, given: RowSource, options: FitOptions, *, is_robust: bool) -> Self:
         """Take the logarithms that were asked for. For a robust fit, hold the rare values apart first."""
         rare = _rare_values(given) if is_robust else None
+        if rare and options.is_automatic and options.transform != "log" and given.n_usable > 2 * len(given.features):
+            rare = rare.with_totals(given.gaussian, given.n_fitted)
         prepared = cls(given, rare, (), given.mapped(rare.apply) if rare else given)
         return prepared.then(logarithms(prepared.source.fitted_rows)) if options.transform == "log" else prepared
 

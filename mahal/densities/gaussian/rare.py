@@ -82,17 +82,37 @@ class RareValues:
         own = own[is_rare]
         return cls(columns[own], usual[own], slopes[own], tolerances[own], shares, reach) if len(own) else None
 
+    def with_totals(self, gaussian: Gaussian, n: int) -> Self:
+        """Add the totals that a Gaussian of n rows shows to have one of these columns as a part.
+
+        They are then held with it, or a true total would seem wrong beside its other parts.
+        """
+        if gaussian.is_full_rank or not gaussian.relations.columns[self.columns].any():
+            return self
+        columns, slopes = gaussian.relations.solved
+        is_total = slopes[:, self.columns].any(axis=1) & ~np.isin(columns, self.columns)
+        columns, slopes = columns[is_total], slopes[is_total]
+        usual = gaussian.mean[columns] - slopes @ gaussian.mean
+        tolerances = COARSE_ROUNDING * gaussian.scale[columns]
+        return self._followed_by(
+            type(self)(columns, usual, slopes, tolerances, np.full(len(columns), 1 / (n + 1)), tolerances)
+        )
+
+    def _followed_by(self, other: Self) -> Self:
+        return type(self)(*map(np.concatenate, zip(astuple(self), astuple(other), strict=True)))
+
     def joined(self, other: Self, rows: Floats) -> Self:
         """Return these columns and the other's, with the shares that they have together in the (n, p) rows."""
-        both = type(self)(*map(np.concatenate, zip(astuple(self), astuple(other), strict=True)))
+        both = self._followed_by(other)
         as_rare = _count_as_rare(both.departs(rows), both.shares)
         return replace(both, shares=np.maximum(both.shares, (as_rare + 1) / (len(rows) + 1)))
 
     def apply(self, rows: Floats) -> Floats:
         """Return the (n, p) rows with each of these columns at its usual value, if the row's other cells tell it."""
         held = rows.copy(order="K")
-        cells, usual = rows[:, self.columns], self.usual_in(rows)
-        held[:, self.columns] = np.where(np.isnan(cells) | ~np.isfinite(usual), cells, usual)
+        for _ in range(2 if self.slopes[:, self.columns].any() else 1):  # A total follows its rare part.
+            cells, usual = held[:, self.columns], self.usual_in(held)
+            held[:, self.columns] = np.where(np.isnan(cells) | ~np.isfinite(usual), cells, usual)
         return held
 
     def usual_in(self, rows: Floats) -> Floats:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from mahal.covariance.gaussian import Gaussian
-from mahal.document.schema import EXAMPLE, PopulationDocument
+from mahal.document.schema import PopulationDocument
+from mahal.document.strict import EXAMPLE
 from mahal.errors import InvalidModelError
 
 

@@ -15,7 +15,7 @@ from mahal.arrays import Floats, Indices, Mask, representatives, smallest
 from mahal.covariance.distances import measure
 from mahal.covariance.em import fit_em, variances_of
 from mahal.covariance.gaussian import Gaussian
-from mahal.covariance.modes import left_out
+from mahal.covariance.modes import DEGREES, left_out
 from mahal.covariance.moments import Moments
 from mahal.covariance.rounding import rounding_variances
 from mahal.covariance.source import RowSource
@@ -29,8 +29,6 @@ from mahal.document.schema import PopulationDocument
 from mahal.notes import Note
 from mahal.options import FitOptions
 
-# The t's degrees of freedom. This is the usual choice for robust work (Lange, Little and Taylor 1989).
-DEGREES_OF_FREEDOM = 4
 # After this many reweighting steps, the estimate is within 2% of the maximum-likelihood one.
 REWEIGHTING_STEPS = 6
 # A far cluster is measured from this share of the rows. The rest leaves room for a cluster of a quarter.
@@ -95,9 +93,7 @@ class Student(Estimate):
         return exact.calibration(n, self.gaussian.rank)
 
     def left_out(self, squares: Floats, fit: Fit) -> Floats:
-        return (
-            left_out(squares * self.widening, self.gaussian.rank, fit.sample_size, DEGREES_OF_FREEDOM) / self.widening
-        )
+        return left_out(squares * self.widening, self.gaussian.rank, fit.sample_size) / self.widening
 
     def update_moments(self, batch: Batch) -> tuple[int, Moments]:
         """Return the count and the moments of an update's rows, without the gross outliers.
@@ -138,7 +134,7 @@ def rough_squares(rows: Floats, pilot_squares: Floats) -> tuple[Floats, Mask]:
 
 def _weights(squares: Floats, directions: Indices | int) -> Floats:
     """Return the t's weight (df + p) / (df + d²) of each row, where p is the number of its `directions`."""
-    return np.asarray((DEGREES_OF_FREEDOM + directions) / (DEGREES_OF_FREEDOM + squares))
+    return np.asarray((DEGREES + directions) / (DEGREES + squares))
 
 
 def _tied_columns(rows: Floats) -> tuple[int, ...]:
@@ -233,11 +229,11 @@ def _reweight_all_rows(source: RowSource, scatter: Gaussian, limit: float, tied:
     return _scatter(weighted, tied, plain.covariance.diagonal())
 
 
-def on_cluster(share: float) -> Iterator[Note]:
+def on_cluster(share: float, n_modes: int = 1) -> Iterator[Note]:
     """Say what share of the rows was left out as a far cluster, if any was."""
     if share:
         yield Note(
             "separate_cluster",
             f"About {share:.0%} of the rows lie far apart from the others, and took no part in the fit.",
-            remedy="If those rows are normal too, try {modes=2}, or fit each kind with {group_by}.",
+            remedy=f"If those rows are normal too, try {{modes={n_modes + 1}}}, or fit each kind with {{group_by}}.",
         )

@@ -27,6 +27,8 @@ MOST_ROWS, MOST_TRANSFORMED_ROWS = 2000, 500
 MANY_SHARE, FAR_CUTOFFS = 0.1, 3
 # A small cluster's valley lies at about this share of its distance. The width is in standard deviations.
 VALLEY, VALLEY_WIDTH = 0.6, 1.5
+# Two equal clusters have a kurtosis near 1, and Gaussian rows one of 3.
+FLAT_KURTOSIS = 2
 _SCALES = np.geomspace(0.35, 2, 15)[:, None]
 
 
@@ -38,8 +40,12 @@ def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: 
     return _has_gaussian_tail(rows, squares, null, rank) and not (may_split and _has_modes(rows, squares, null))
 
 
-def is_gaussian(rows: Floats) -> bool:
-    """Tell whether (n, p) complete rows with no outliers pass Mardia's test."""
+def is_one_bell(rows: Floats) -> bool:
+    """Tell whether (n, p) complete rows with no outliers pass Mardia's test, and form no modes."""
+    return _passes_mardia(rows) and not _form_modes(rows, is_gaussian=True)
+
+
+def _passes_mardia(rows: Floats) -> bool:
     return (normality_p_value(RowSource.of(rows, ("",) * rows.shape[1])) or 0) > EDGE
 
 
@@ -47,13 +53,22 @@ def _has_modes(rows: Floats, squares: Floats, null: NullDistribution) -> bool:
     """Tell whether the inner rows form modes, which a wide bell would cover without flagging any."""
     inside = np.flatnonzero(squares < null.threshold_squared(EDGE))
     inner = rows[inside[representatives(squares[inside], rows.shape[1], MOST_ROWS // 2)]]
-    inner = inner[:, count_levels(inner) >= FEWEST_LEVELS]
-    # Mardia's test is quicker than a search for modes, and settles nearly all Gaussian tables.
-    if not inner.size or is_gaussian(inner):
+    return _form_modes(inner)
+
+
+def _form_modes(rows: Floats, *, is_gaussian: bool = False) -> bool:
+    """Search the measurements of (n, p) rows for modes, unless they look Gaussian, which is quicker to tell."""
+    rows = rows[:, count_levels(rows) >= FEWEST_LEVELS]
+    if not rows.size:
         return False
-    inner = inner[:, independent_columns(Gaussian.of(Moments.of(inner)))]
-    noise = rounding_variances(inner)
-    return len(find_modes(inner, noise, fit_cloud(inner, noise))) > 1
+    gaussian = Gaussian.of(Moments.of(rows))
+    # Two equal clusters barely move Mardia's statistics, but they flatten the rows along a principal axis.
+    kurtoses = (gaussian.whiten(rows) ** 4).mean(axis=0)
+    if kurtoses.min() > FLAT_KURTOSIS and (is_gaussian or _passes_mardia(rows)):
+        return False
+    rows = rows[:, independent_columns(gaussian)]
+    noise = rounding_variances(rows)
+    return len(find_modes(rows, noise, fit_cloud(rows, noise))) > 1
 
 
 def _has_gaussian_tail(rows: Floats, squares: Floats, null: NullDistribution, rank: int) -> bool:

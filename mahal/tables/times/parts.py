@@ -26,7 +26,7 @@ _CELL = re.compile(
     r"(?:(?P<hour>\d{3,4}(?=:)|\d{1,2})(?:(?P<mark>[-:.h]?)(?P<minute>\d\d)"
     r"(?:(?P=mark)(?P<second>\d\d)"
     r"(?:(?:[.,]|:(?=\d{3}))(?P<fraction>\d{1,12}))?)?)?"  # 13:05:00:5 may have 5 or 500 milliseconds.
-    r" ?(?P<am_pm>[ap]\.?m\.?)?)?"
+    r" ?(?P<am_pm>[ap](?:\.?m\.?|\b))?)?"
     r"(?: ?(?P<zone>(?:gmt|utc)?[-+]\d\d?(?::?\d\d)?(?: [a-z]{3,5})?|[a-z]{1,4})"
     r"(?: ?[(\[][a-z][-+\w/ ]{1,50}[)\]])?)?"  # A zone's name in brackets is not read, so it needs an offset.
     r"(?(hour)(?: (?P<year>\d{4}))?)\]?",

@@ -111,9 +111,9 @@ def _holds_numbers(column: Column) -> bool:
 
 def _numbers(table: Table, at: int) -> Floats:
     numbers = np.empty(table.n_rows)
-    bad_rows = read_numbers(table, at, numbers).bad_rows
+    bad_rows = read_numbers(table, at, numbers).bad_cells
     if bad_rows:
-        raise BadTimeError(bad_rows[0], "which is not a number like the other times. Correct or empty it.")
+        raise BadTimeError(min(bad_rows), "which is not a number like the other times. Correct or empty it.")
     if table.missing:
         numbers[np.isin(numbers, named_codes(table))] = np.nan
     return numbers

@@ -1,0 +1,76 @@
+"""Write the checks of text as a part of the model document, and read them back."""
+
+from typing import Any
+
+import numpy as np
+
+from mahal.discrete.checks import TextChecks
+from mahal.discrete.discriminant import LEVELS, Discriminant, NormalScores
+from mahal.discrete.label_density import LabelDensity
+from mahal.discrete.vocabulary import Vocabulary
+from mahal.discrete.words import WordCounts
+from mahal.document.text_checks import LabelsDocument, TextChecksDocument
+from mahal.errors import InvalidModelError
+
+_MISFIT = "The parts of `text_checks` do not suit each other or the features. Export the model again."
+
+
+def to_document(checks: TextChecks) -> dict[str, Any]:
+    """Return the document's section `text_checks`."""
+    return {
+        "n_rows": checks.n_rows,
+        "n_tests": checks.n_tests,
+        "words": checks.words,
+        "normal_scores": checks.normal_scores,
+        "labels": list(map(_labels_document, checks.densities)),
+    }
+
+
+def from_document(stated: TextChecksDocument, p: int) -> TextChecks:
+    """Read the section for a model of p features. Raise if its parts do not fit."""
+    scores = None
+    if stated.normal_scores:
+        features = np.array(stated.normal_scores.features)
+        _require(features.max() < p)
+        scores = NormalScores(features, _matrix(stated.normal_scores.quantiles, len(LEVELS), len(features)))
+    densities = tuple(_density(each, len(scores.features) if scores else 0) for each in stated.labels)
+    columns = {each.column for each in densities}
+    _require(len(columns) == len(densities) and {each.partner for each in densities} <= {*columns, None})
+    words = {name: WordCounts(each.recurring, each.n_slips) for name, each in stated.words.items()}
+    return TextChecks(stated.n_rows, densities, scores, words, stated.n_tests)
+
+
+def _labels_document(density: LabelDensity) -> dict[str, Any]:
+    vocabulary = density.vocabulary
+    # JSON objects have no order, so the labels and their counts are two lists.
+    document: dict[str, Any] = {"column": density.column, "labels": vocabulary.labels}
+    document |= {"counts": list(vocabulary.counts.values()), "n_rows": vocabulary.n_rows}
+    document |= {"n_misspelled": vocabulary.n_misspelled, "n_related": density.n_related}
+    document |= {"partner": density.partner, "pairs": density.pairs, "discriminant": density.discriminant}
+    return document | {"lowest": density.lowest, "n_sampled": density.n_sampled}
+
+
+def _density(stated: LabelsDocument, q: int) -> LabelDensity:
+    """Read one column's density, whose discriminant takes q normal scores."""
+    k = stated.n_related
+    _require(k <= len(set(stated.labels)) == len(stated.labels) == len(stated.counts))
+    _require(bool(stated.partner) == bool(stated.pairs))
+    vocabulary = Vocabulary(dict(zip(stated.labels, stated.counts, strict=True)), stated.n_rows, stated.n_misspelled)
+    discriminant = None
+    if stated.discriminant:
+        _require(q > 0)
+        intercepts = _matrix([stated.discriminant.intercepts], k, 1)[0]
+        discriminant = Discriminant(_matrix(stated.discriminant.slopes, q, k), intercepts)
+    pairs = _matrix(stated.pairs, k, len(stated.pairs))
+    lowest = np.sort(stated.lowest)
+    return LabelDensity(stated.column, vocabulary, k, stated.partner, pairs, discriminant, lowest, stated.n_sampled)
+
+
+def _matrix(rows: list[list[float]], width: int, height: int) -> Any:
+    _require(len(rows) == height and all(len(row) == width for row in rows))
+    return np.array(rows, float).reshape(height, width)
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise InvalidModelError(_MISFIT)

@@ -1,0 +1,108 @@
+"""Keep the labels of a column with their counts, and tell which of them a strange text misspells."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from mahal.arrays import Floats, Indices
+from mahal.columns.labels import Labels
+
+# The positions that stand for no label, for one that is not in the vocabulary, and for a misspelling.
+MISSING, UNKNOWN, MISSPELLED = -1, -2, -3
+# A model keeps no text that only one row had, and no sentence, as those may be personal. It keeps so many labels.
+FEWEST_KEPT, LONGEST_KEPT, MOST_KEPT = 2, 60, 1000
+# So many rows make a label frequent. A misspelling that is repeated more often than once in so many is a variant.
+FREQUENT, ROWS_PER_REPEAT = 10, 20
+# Shorter labels often differ in one letter by design, as the codes of states do. So do those that recur.
+SHORTEST_WITH_WRONG_LETTER = 5
+_DIGITS = re.compile(r"\d+")
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Holds the `counts` of the labels, the most frequent first, among `n_rows` that had a label."""
+
+    counts: Mapping[str, int]
+    n_rows: int
+    n_misspelled: int = 0
+
+    @classmethod
+    def of(cls, counts: Mapping[str, int]) -> Self:
+        """Keep those of a column's labels that recur and misspell no other. `counts` has the most frequent first."""
+        return cls({}, 0).with_counts(counts)
+
+    def with_counts(self, more: Mapping[str, int]) -> Self:
+        """Count more rows in. The known labels keep their positions."""
+        summed = Counter(self.counts) + Counter(more)
+        recurring = (text for text, count in summed.items() if count >= FEWEST_KEPT and len(text) <= LONGEST_KEPT)
+        draft = type(self)({text: summed[text] for text in islice(recurring, MOST_KEPT)}, 0)
+        slips = {text for text, count in more.items() if text not in self.counts and draft.meant_by(text, count)}
+        kept = {text: count for text, count in draft.counts.items() if text not in slips}
+        return type(self)(kept, self.n_rows + sum(more.values()), self.n_misspelled + sum(more[text] for text in slips))
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return list(self.counts)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Return the (k,) counts of the labels."""
+        return np.array(list(self.counts.values()), float)
+
+    def positions(self, labels: Labels) -> Indices:
+        """Return the (n,) position of each row's label, or `MISSING`, `UNKNOWN` or `MISSPELLED`."""
+        known = self._positions
+        of_texts = [known[text] if text in known else self._kind_of_stranger(text) for text in labels.texts]
+        return np.array(of_texts, np.intp)[labels.codes]
+
+    def meant_by(self, text: str, count: int = 1) -> str | None:
+        """Return the frequent label that a text, which so many rows have, is one slip of the pen from, or None.
+
+        A slip is another case, or a letter that is added, dropped, wrong or swapped with the next. Digits must agree.
+        """
+        if len(text) > LONGEST_KEPT + 1:
+            return None
+        folded = text.casefold()
+        near = list(self._by_variant.get(folded, ()))
+        for variant in _without_one_letter(folded):
+            for label in self._by_variant.get(variant, ()):
+                if len(label) == len(variant) or (len(label) >= SHORTEST_WITH_WRONG_LETTER and count == 1):
+                    near.append(label)
+        alike = (label for label in near if label != text and _DIGITS.findall(label) == _DIGITS.findall(text))
+        meant = max(alike, key=self.counts.__getitem__, default=None)
+        return meant if meant and self.counts[meant] >= ROWS_PER_REPEAT * (count - 1) else None
+
+    def _kind_of_stranger(self, text: str) -> int:
+        """Tell what a text outside the vocabulary is. The next of a numbered run, such as lots, is not judged."""
+        if self._n_by_pattern[_DIGITS.sub("0", text)] >= FREQUENT:
+            return MISSING
+        return MISSPELLED if self.meant_by(text) else UNKNOWN
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {text: at for at, text in enumerate(self.counts)} | {"": MISSING}
+
+    @cached_property
+    def _n_by_pattern(self) -> Counter[str]:
+        """Count the labels that differ in their digits alone."""
+        return Counter(_DIGITS.sub("0", text) for text in self.counts)
+
+    @cached_property
+    def _by_variant(self) -> dict[str, list[str]]:
+        """Index the frequent labels by their lower case, whole and less each letter, which spares comparing pairs."""
+        index: dict[str, list[str]] = {}
+        for label, count in self.counts.items():
+            folded = label.casefold()
+            for variant in (folded, *_without_one_letter(folded)) if count >= FREQUENT else ():
+                index.setdefault(variant, []).append(label)
+        return index
+
+
+def _without_one_letter(text: str) -> list[str]:
+    return [text[:at] + text[at + 1 :] for at in range(len(text))]

@@ -8,7 +8,8 @@ from typing import Any
 
 from app.cli.arguments import as_flag
 from mahal import Scores
-from mahal.notes import Note
+from mahal.errors import counted
+from mahal.notes import Note, by_urgency
 from mahal.report.episodes import chance, headline, worst
 from mahal.report.findings import explained_in_turn
 from mahal.tables import cells
@@ -16,6 +17,7 @@ from mahal.tables import cells
 Advance = Callable[[], None]
 SHOWN_ROWS = 20
 SHOWN_EPISODES = 10
+SHOWN_NOTES = 4
 
 
 @contextmanager
@@ -38,10 +40,15 @@ def progress(steps: Sequence[str]) -> Iterator[Advance]:
 
 
 def show_notes(notes: Iterable[Note]) -> None:
-    """Print the notes on standard error, with the options in their remedies spelled as flags."""
-    for note in notes:
+    """Print the notes on standard error, with options spelled as flags. Routine ones past the first few are counted."""
+    ordered = by_urgency(tuple(notes))
+    n_shown = max(SHOWN_NOTES, sum(not note.is_routine for note in ordered))
+    for note in ordered[:n_shown]:
         message = note.with_remedy(note.spelled_remedy(as_flag))
         print("Note:", _printable(message), file=sys.stderr)
+    if ordered[n_shown:]:
+        rest = counted(len(ordered) - n_shown, "routine note")
+        print(f"Note: JSON and the report have {rest} more, on how the data was handled.", file=sys.stderr)
 
 
 def show_scores(scores: Scores) -> None:

@@ -43,7 +43,7 @@ def fit(dataset: Dataset, options: FitOptions, workers: Workers, sample_rows: in
         chosen = choose_features(sample, features=options.features, exclude=options.exclude)
     dataset.require(chosen.names)
     if dataset.n_rows <= size:
-        model = mahal.fit(sample, options.model_copy(update={"categories": ("none",)}))
+        model = mahal.fit(sample, options)
     else:
         model = _fit_all(dataset, chosen, ReadSettings.of(sample, chosen), surveys, options, workers, sample_rows)
     return replace(model, notes=(_FROM_FOLDER_NAMES.note(folder_columns), *model.notes)) if folder_columns else model

@@ -135,4 +135,4 @@ def _summary(tallies: Sequence[_Tally], n_rows: int, model: Model) -> dict[str, 
         *notes.on_gaps(counts["partial"], counts["empty"]),
         *notes.on_flagged_share(counts["flagged"], n_rows, metadata["alpha"]),
     )
-    return metadata | {"n_rows": n_rows, "n_outliers": counts["flagged"], "notes": all_notes}
+    return metadata | {"n_rows": n_rows, "n_outliers": counts["flagged"], "notes": notes.by_urgency(all_notes)}

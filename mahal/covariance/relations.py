@@ -47,11 +47,15 @@ class Relations:
         """Return k columns that the others determine, such as totals, and their (k, p) slopes on those others."""
         k = len(self.axes)
         dependent = np.sort(qr(self._directions, mode="r", pivoting=True)[1][:k]).astype(np.intp)
-        slopes = -np.linalg.solve(self._directions[:, dependent], self._directions)
+        return dependent, self.slopes_of(dependent)
+
+    def slopes_of(self, dependent: Indices) -> Floats:
+        """Return the (k, p) slopes on the other columns of k columns that those determine."""
+        slopes = -np.linalg.lstsq(self._directions[:, dependent], self._directions)[0]
         slopes[:, dependent] = 0
         slopes[np.abs(slopes) < ROUNDING**2] = 0
         slopes[self._constant[dependent]] = 0
-        return dependent, slopes * self._scale[dependent, None] / self._scale
+        return np.asarray(slopes * self._scale[dependent, None] / self._scale)
 
     def squared_breaks(self, centred: Floats) -> Floats:
         """Return what breaks add to the (n,) squared distances of (p, n) deviations: 0 for a row that has none."""

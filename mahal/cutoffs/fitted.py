@@ -39,7 +39,7 @@ class _Prior(NamedTuple):
 
 _SMOOTH = _Prior(400, 0.15, (0, 0, 0.01, 0.02, 0.05))
 # The largest of several gated distances has a bump at the gate, which an earlier tail would take for outliers.
-_GATED = _Prior(100, 0.06, (0, 0.01))
+_GATED = _Prior(100, 0.03, (0, 0.01))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 from mahal.arrays import Floats, Indices, Mask
 from mahal.columns.gathering import Words
 from mahal.columns.labels import Labels
-from mahal.discrete.discriminant import NormalScores
+from mahal.discrete.discriminant import Scaling
 from mahal.discrete.doubts import Doubts, slip_p_value
 from mahal.discrete.label_density import MOST_DOUBTFUL_SHARE, Evidence, LabelDensity, count_pairs
 from mahal.discrete.vocabulary import MISSING, MISSPELLED
@@ -38,7 +38,7 @@ class TextChecks:
 
     n_rows: int
     densities: tuple[LabelDensity, ...] = ()
-    normal_scores: NormalScores | None = None
+    scaling: Scaling | None = None
     words: Mapping[str, WordCounts] = field(default_factory=dict)
     n_tests: float = 1
 
@@ -49,7 +49,7 @@ class TextChecks:
         if not texts.labels:
             return
         positions = self._positions(texts.labels, len(values))
-        scores, has_numbers = trusted_scores(self.normal_scores, values, p_values)
+        scores, has_numbers = trusted_scores(self.scaling, values, p_values)
         for density in self.densities:
             if density.column in texts.labels:
                 evidence = Evidence(positions[density.partner], scores, has_numbers)
@@ -92,11 +92,10 @@ class TextChecks:
     ) -> Iterator[Doubts]:
         """Yield the doubts about one column's labels, if there are any."""
         vocabulary = density.vocabulary
-        chances = density.chances(positions, evidence, is_own=is_own)
-        rows = np.flatnonzero((chances < MOST_DOUBTFUL_SHARE) & (positions != MISSING) | (positions == MISSPELLED))
+        rows = np.flatnonzero(density.may_be_doubtful(positions, evidence))
         if not len(rows):
             return
-        own = density.p_values(chances[rows], is_own=is_own)
+        own = density.p_values(density.chances(positions[rows], evidence.subset(rows), is_own=is_own), is_own=is_own)
         # Bonferroni's rule shares the labels' false alarms among their columns.
         p_values = np.where(own < MOST_DOUBTFUL_SHARE, own * len(self.densities) / LABELS_SHARE, 1)
         is_misspelled = positions[rows] == MISSPELLED
@@ -104,6 +103,8 @@ class TextChecks:
         in_doubt = p_values < 1
         rows, p_values, is_misspelled = rows[in_doubt], p_values[in_doubt], is_misspelled[in_doubt]
 
+        if not len(rows):
+            return
         labels = texts[density.column]
         values = [labels.texts[code] for code in labels.codes[rows].tolist()]
         meant = {text: vocabulary.meant_by(text) for text in set(np.array(values, object)[is_misspelled])}
@@ -114,9 +115,9 @@ class TextChecks:
         yield Doubts(density.column, "label", rows, p_values, values, expected, suggestions)
 
 
-def trusted_scores(normal_scores: NormalScores | None, values: Floats, p_values: Floats) -> tuple[Floats, Mask]:
-    """Return the (q, n) normal scores of (n, p) rows, and mark the complete ones with an ordinary p-value."""
-    if not normal_scores:
+def trusted_scores(scaling: Scaling | None, values: Floats, p_values: Floats) -> tuple[Floats, Mask]:
+    """Return the (q, n) scores of (n, p) rows, and mark the complete ones with an ordinary p-value."""
+    if not scaling:
         return np.empty((0, len(values))), np.zeros(len(values), bool)
-    scores = normal_scores.apply(values)
+    scores = scaling.apply(values)
     return scores, (p_values > LEAST_TRUSTED) & ~np.isnan(scores.sum(axis=0))

@@ -1,37 +1,44 @@
-"""Tell how much a row's numbers favour each label, by linear discriminant analysis of their normal scores."""
+"""Tell how much a row's numbers favour each label, by linear discriminant analysis of their scores."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special
 
-from mahal.arrays import Floats, Indices
+from mahal.arrays import Floats, Indices, blocks
 
-# The quantiles between which a feature's normal score is interpolated. No skew or wild value then matters.
-LEVELS = (np.arange(16) + 0.5) / 16
-_NORMAL_SCORES = special.ndtri(LEVELS)
-# Added to the scores' variances, so that no near relation among the features makes a label seem certain.
+# A feature is cut off at the values that leave this share of the rows at each end, so no wild one matters.
+CUT_SHARE = 0.01
+# This share of each score's variance is added to it, so that no near relation makes a label seem certain.
 RIDGE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class NormalScores:
-    """Holds the positions of q features, and their (q, 16) `quantiles` at the `LEVELS`."""
+class Scaling:
+    """Maps q `features` from their (q,) `low` and `high` values to scores of 0 and 1, by logarithms if positive."""
 
     features: Indices
-    quantiles: Floats
+    low: Floats
+    high: Floats
 
     @classmethod
-    def of(cls, rows: Floats, features: Indices) -> Self:
-        """Take the quantiles of these features of (n, p) rows, in which they have no gaps."""
-        ordered = np.sort(rows[:, features].T, axis=1)
-        return cls(features, ordered[:, (LEVELS * len(rows)).astype(np.intp)])
+    def of(cls, rows: Floats, features: Indices) -> Self | None:
+        """Find the ends of those of these features that vary in the (n, p) rows, where they have no gaps."""
+        low, high = np.quantile(rows[:, features], [CUT_SHARE, 1 - CUT_SHARE], axis=0, method="nearest")
+        varies = high - low > 1e-9 * np.abs(high)
+        return cls(features[varies], low[varies], high[varies]) if varies.any() else None
 
     def apply(self, rows: Floats) -> Floats:
         """Return the (q, n) scores of (n, p) rows, with NaN for a gap."""
-        pairs = zip(self.features, self.quantiles, strict=True)
-        return np.array([np.interp(rows[:, at], quantiles, _NORMAL_SCORES) for at, quantiles in pairs])
+        scores = np.empty((len(self.features), len(rows)))
+        for own, at, low, high in zip(scores, self.features, self.low, self.high, strict=True):
+            np.clip(rows[:, at], low, high, out=own)
+            if low > 0:
+                np.log(own, out=own)
+                low, high = np.log(low), np.log(high)
+            own -= low
+            own /= high - low
+        return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +52,31 @@ class Discriminant:
     def of(cls, scores: Floats, positions: Indices, k: int) -> Self:
         """Fit (q, n) scores of rows whose labels have these (n,) positions among k.
 
-        Each mean is drawn to zero as if by q more rows, so that a rare label is not tied to the few rows that had it.
+        Each mean is drawn to that of all rows as if by q more, so a rare label is not tied to the few that had it.
         """
         q, n = scores.shape
         sums = np.array([np.bincount(positions, own, k) for own in scores])
-        means = sums / (np.bincount(positions, minlength=k) + q)
+        means = (sums + q * scores.mean(axis=1, keepdims=True)) / (np.bincount(positions, minlength=k) + q)
         residuals = scores - means[:, positions]
-        slopes = np.linalg.solve(residuals @ residuals.T / n + RIDGE * np.eye(q), means).T
+        covariance = residuals @ residuals.T / n + np.diag(RIDGE * scores.var(axis=1) + 1e-6)
+        slopes = np.linalg.solve(covariance, means).T
         return cls(slopes, -np.vecdot(slopes, means.T) / 2)
 
     def likelihoods(self, scores: Floats) -> Floats:
         """Return the (k, n) likelihoods of (q, n) scores, as shares of each row's largest."""
-        logs = self.slopes @ scores + self.intercepts[:, None]
+        logs = self._logs(scores)
         return np.asarray(np.exp(logs - logs.max(axis=0)))
+
+    def shortfalls(self, scores: Floats, positions: Indices) -> Floats:
+        """Return how far the log-likelihood of each of n rows' own label, at these positions, is below the largest."""
+        shortfalls = np.empty(len(positions))
+        for block in blocks(scores.T):
+            logs = self._logs(scores[:, block])
+            n = logs.shape[1]
+            shortfalls[block] = logs.max(axis=0) - logs.take(positions[block] * n + np.arange(n), mode="clip")
+        return shortfalls
+
+    def _logs(self, scores: Floats) -> Floats:
+        logs: Floats = self.slopes @ scores
+        logs += self.intercepts[:, None]
+        return logs

@@ -7,7 +7,7 @@ import numpy as np
 
 from mahal.arrays import Floats, Indices, representatives
 from mahal.discrete.checks import LABELS_SHARE, LEAST_TRUSTED, TextChecks, Texts, trusted_scores
-from mahal.discrete.discriminant import Discriminant, NormalScores
+from mahal.discrete.discriminant import Discriminant, Scaling
 from mahal.discrete.label_density import MOST_RELATED, PRIOR_ROWS, Evidence, LabelDensity, count_pairs
 from mahal.discrete.vocabulary import FREQUENT, MISSING, MISSPELLED, Vocabulary
 from mahal.discrete.words import WordCounts
@@ -36,8 +36,8 @@ def fit_checks(texts: Texts, values: Floats, p_values: Floats) -> TextChecks:
     positions = {name: each.positions(texts.labels[name]) for name, each in vocabularies.items()}
     some = representatives(p_values, 1, MOST_ROWS)
     sampled = {name: each[some] for name, each in positions.items()}
-    normal_scores = _normal_scores(values[some], p_values[some])
-    alone = Evidence(np.full(len(some), MISSING), *trusted_scores(normal_scores, values[some], p_values[some]))
+    scaling = _scaling(values[some], p_values[some])
+    alone = Evidence(np.full(len(some), MISSING), *trusted_scores(scaling, values[some], p_values[some]))
     sizes = {name: min(len(each.counts), MOST_RELATED) for name, each in vocabularies.items()}
 
     densities = []
@@ -51,18 +51,18 @@ def fit_checks(texts: Texts, values: Floats, p_values: Floats) -> TextChecks:
         densities.append(_with_numbers_if_they_pay(density, sampled[name], evidence))
 
     uses_numbers = any(each.discriminant for each in densities)
-    checks = replace(checks, densities=tuple(densities), normal_scores=normal_scores if uses_numbers else None)
+    checks = replace(checks, densities=tuple(densities), scaling=scaling if uses_numbers else None)
     sample = Texts({name: texts.labels[name].subset(some) for name in vocabularies})
     return replace(checks, n_tests=_n_tests(checks, sample, values[some], p_values[some]))
 
 
-def _normal_scores(rows: Floats, p_values: Floats) -> NormalScores | None:
-    """Return the scores of those features of (n, p) rows that are seldom missing, if they and the rows suffice."""
+def _scaling(rows: Floats, p_values: Floats) -> Scaling | None:
+    """Return the scaling of those features of (n, p) rows that are seldom missing, if they and the rows suffice."""
     is_finite = np.isfinite(rows)
     features = np.flatnonzero(is_finite.mean(axis=0) >= 1 - MOST_GAPS)
     is_trusted = is_finite[:, features].all(axis=1) & (p_values > LEAST_TRUSTED)
     is_usable = 0 < len(features) <= MOST_FEATURES and np.count_nonzero(is_trusted) >= FREQUENT * len(features)
-    return NormalScores.of(rows[is_trusted], features) if is_usable else None
+    return Scaling.of(rows[is_trusted], features) if is_usable else None
 
 
 def _best_partner(name: str, positions: Mapping[str, Indices], sizes: Mapping[str, int]) -> str | None:

@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mahal.arrays import BLOCK_CELLS, Floats, Indices, Mask, Selection
+from mahal.cutoffs.distribution import TINY
 from mahal.discrete.discriminant import Discriminant
 from mahal.discrete.doubts import UNSEEN_ROWS
-from mahal.discrete.vocabulary import Vocabulary
+from mahal.discrete.vocabulary import MISSING, Vocabulary
 
 # A work budget: only this many of the most frequent labels are related to the rest of their rows.
 MOST_RELATED = 50
@@ -20,7 +21,7 @@ PRIOR_ROWS = 0.5
 
 
 class Evidence(NamedTuple):
-    """Holds the rest of n rows: the positions of their partner's labels, and their (q, n) normal `scores`.
+    """Holds the rest of n rows: the positions of their partner's labels, and their (q, n) `scores`.
 
     The scores count only where a row `has_numbers`: all of them, and ordinary ones.
     """
@@ -72,6 +73,20 @@ class LabelDensity:
         chances[related] = self._related_share * own / totals
         return np.asarray(chances)
 
+    def may_be_doubtful(self, positions: Indices, evidence: Evidence) -> Mask:
+        """Mark the n labels whose chances may be low enough for a doubt, by a bound that is quicker than `chances`."""
+        bounds = self._log_bounds
+        labels = np.where((positions >= 0) & (positions < self.n_related), positions, self.n_related)
+        logs = (
+            bounds.take(self._given(evidence.partners) * bounds.shape[1] + labels)
+            if self.partner
+            else bounds[-1, labels]
+        )
+        if self.discriminant:
+            # At worst, all the other labels suit the numbers as well as the best does.
+            logs -= np.where(evidence.has_numbers, self.discriminant.shortfalls(evidence.scores, labels), 0)
+        return np.asarray((logs < np.log(MOST_DOUBTFUL_SHARE)) & (positions != MISSING))
+
     def p_values(self, chances: Floats, *, is_own: bool) -> Floats:
         """Return the share of training rows whose labels were as unlikely, or the chance itself if that is larger."""
         n_as_low = self.lowest.searchsorted(chances * (1 + 1e-9), "right")
@@ -101,6 +116,12 @@ class LabelDensity:
         return np.vstack([beside, sizes + UNSEEN_ROWS])
 
     @cached_property
+    def _log_bounds(self) -> Floats:
+        """Return lower bounds on the log chances of `_weights`, and minus infinity in a last column for the rest."""
+        chances = self._related_share * (self._weights - 1).clip(min=TINY) / self._weights.sum(axis=1, keepdims=True)
+        return np.pad(np.log(chances), [(0, 0), (0, 1)], constant_values=-np.inf)
+
+    @cached_property
     def _related_share(self) -> float:
         return float(self.vocabulary.sizes[: self.n_related].sum() / self.vocabulary.n_rows)
 
@@ -108,5 +129,10 @@ class LabelDensity:
 def count_pairs(partners: Indices, positions: Indices, m: int, k: int) -> Floats:
     """Count the rows with each of a partner's first m labels and a column's first k, in an (m, k) array."""
     # Every other position goes to a first or last line, which is cut off.
-    cells = (partners.clip(-1, m) + 1) * (k + 2) + positions.clip(-1, k) + 1
+    cells = _within(partners, m) * (k + 2) + _within(positions, k)
     return np.bincount(cells, minlength=(m + 2) * (k + 2)).reshape(m + 2, k + 2)[1:-1, 1:-1].astype(float)
+
+
+def _within(positions: Indices, k: int) -> Indices:
+    """Return the positions counted from 1, with 0 for those before the first and k + 1 for those past the kth."""
+    return np.asarray(np.minimum(np.maximum(positions, -1), k) + 1)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mahal.discrete.checks import TextChecks
-from mahal.discrete.discriminant import LEVELS, Discriminant, NormalScores
+from mahal.discrete.discriminant import Discriminant, Scaling
 from mahal.discrete.label_density import LabelDensity
 from mahal.discrete.vocabulary import Vocabulary
 from mahal.discrete.words import WordCounts
@@ -21,23 +21,25 @@ def to_document(checks: TextChecks) -> dict[str, Any]:
         "n_rows": checks.n_rows,
         "n_tests": checks.n_tests,
         "words": checks.words,
-        "normal_scores": checks.normal_scores,
+        "scaling": checks.scaling,
         "labels": list(map(_labels_document, checks.densities)),
     }
 
 
 def from_document(stated: TextChecksDocument, p: int) -> TextChecks:
     """Read the section for a model of p features. Raise if its parts do not fit."""
-    scores = None
-    if stated.normal_scores:
-        features = np.array(stated.normal_scores.features)
+    scaling = None
+    if stated.scaling:
+        features = np.array(stated.scaling.features)
         _require(features.max() < p)
-        scores = NormalScores(features, _matrix(stated.normal_scores.quantiles, len(LEVELS), len(features)))
-    densities = tuple(_density(each, len(scores.features) if scores else 0) for each in stated.labels)
+        low, high = _matrix([stated.scaling.low, stated.scaling.high], len(features), 2)
+        _require(bool((low < high).all()))
+        scaling = Scaling(features, low, high)
+    densities = tuple(_density(each, len(scaling.features) if scaling else 0) for each in stated.labels)
     columns = {each.column for each in densities}
     _require(len(columns) == len(densities) and {each.partner for each in densities} <= {*columns, None})
     words = {name: WordCounts(each.recurring, each.n_slips) for name, each in stated.words.items()}
-    return TextChecks(stated.n_rows, densities, scores, words, stated.n_tests)
+    return TextChecks(stated.n_rows, densities, scaling, words, stated.n_tests)
 
 
 def _labels_document(density: LabelDensity) -> dict[str, Any]:
@@ -51,7 +53,7 @@ def _labels_document(density: LabelDensity) -> dict[str, Any]:
 
 
 def _density(stated: LabelsDocument, q: int) -> LabelDensity:
-    """Read one column's density, whose discriminant takes q normal scores."""
+    """Read one column's density, whose discriminant takes q scores."""
     k = stated.n_related
     _require(k <= len(set(stated.labels)) == len(stated.labels) == len(stated.counts))
     _require(bool(stated.partner) == bool(stated.pairs))

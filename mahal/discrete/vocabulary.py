@@ -19,7 +19,7 @@ MISSING, UNKNOWN, MISSPELLED = -1, -2, -3
 FEWEST_KEPT, LONGEST_KEPT, MOST_KEPT = 2, 60, 1000
 # So many rows make a label frequent. A misspelling that is repeated more often than once in so many is a variant.
 FREQUENT, ROWS_PER_REPEAT = 10, 20
-# Shorter labels often differ in one letter by design, as the codes of states do. So do those that recur.
+# Shorter labels often differ in one letter by design, as the codes of states do.
 SHORTEST_WITH_WRONG_LETTER = 5
 _DIGITS = re.compile(r"\d+")
 
@@ -66,23 +66,37 @@ class Vocabulary:
 
         A slip is another case, or a letter that is added, dropped, wrong or swapped with the next. Digits must agree.
         """
-        if len(text) > LONGEST_KEPT + 1:
+        if len(text) not in self._near_lengths:
             return None
         folded = text.casefold()
         near = list(self._by_variant.get(folded, ()))
         for variant in _without_one_letter(folded):
             for label in self._by_variant.get(variant, ()):
-                if len(label) == len(variant) or (len(label) >= SHORTEST_WITH_WRONG_LETTER and count == 1):
+                if len(label) == len(variant) or self._may_have_wrong_letter(label, count):
                     near.append(label)
         alike = (label for label in near if label != text and _DIGITS.findall(label) == _DIGITS.findall(text))
         meant = max(alike, key=self.counts.__getitem__, default=None)
         return meant if meant and self.counts[meant] >= ROWS_PER_REPEAT * (count - 1) else None
+
+    def _may_have_wrong_letter(self, label: str, count: int) -> bool:
+        """Tell whether so many rows may have a wrong letter in a label. Codes differ in one letter by design."""
+        return count == 1 and len(label) >= SHORTEST_WITH_WRONG_LETTER and not self._has_twins
+
+    @cached_property
+    def _has_twins(self) -> bool:
+        """Tell whether two frequent labels differ in a single letter."""
+        return any(len({_DIGITS.sub("", each) for each in labels}) > 1 for labels in self._by_variant.values())
 
     def _kind_of_stranger(self, text: str) -> int:
         """Tell what a text outside the vocabulary is. The next of a numbered run, such as lots, is not judged."""
         if self._n_by_pattern[_DIGITS.sub("0", text)] >= FREQUENT:
             return MISSING
         return MISSPELLED if self.meant_by(text) else UNKNOWN
+
+    @cached_property
+    def _near_lengths(self) -> set[int]:
+        """Return the lengths that a misspelling may have."""
+        return {length + change for length in map(len, self._by_variant) for change in (0, 1)}
 
     @cached_property
     def _positions(self) -> dict[str, int]:

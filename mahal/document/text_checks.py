@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from mahal.document.strict import Count, Matrix, Modest, Share, StrictDocument
+from mahal.document.strict import Count, Modest, Share, StrictDocument, Vector
 
 Tally = Annotated[int, Field(ge=0, le=10**15)]
 Text = Annotated[str, Field(max_length=1000)]
@@ -17,15 +17,16 @@ class WordsDocument(StrictDocument):
     n_slips: Tally
 
 
-class NormalScoresDocument(StrictDocument):
-    """Holds the positions of the features that tell something about the labels, and their quantiles."""
+class ScalingDocument(StrictDocument):
+    """Holds the positions of the features that tell something about the labels, and their usual ranges."""
 
     features: Annotated[list[Tally], Field(min_length=1)]
-    quantiles: Matrix
+    low: Vector
+    high: Vector
 
 
 class DiscriminantDocument(StrictDocument):
-    """Gives each label a log-likelihood that is linear in a row's normal scores."""
+    """Gives each label a log-likelihood that is linear in a row's scores."""
 
     slopes: list[list[Modest]]
     intercepts: list[Modest]
@@ -53,5 +54,5 @@ class TextChecksDocument(StrictDocument):
     n_rows: Count
     n_tests: Annotated[float, Field(ge=1, le=2)]
     words: dict[Text, WordsDocument]
-    normal_scores: NormalScoresDocument | None
+    scaling: ScalingDocument | None
     labels: list[LabelsDocument]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask
+from mahal.arrays import Floats, Indices
 from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
@@ -15,7 +15,7 @@ from mahal.densities.density import Cells
 from mahal.discrete.doubts import Doubts
 from mahal.errors import TooLargeError
 from mahal.explain.explanations import Explanations
-from mahal.explain.suspects import Suspect, mended
+from mahal.explain.suspects import Suspect, or_none
 from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.options import Cutoff
 from mahal.populations.groups import Membership
@@ -70,29 +70,6 @@ class ScoredRows(NamedTuple):
         explained.is_joint[is_blameless] = False
         return replace(explained, texts=texts, decimal=self.decimal or self.model.read_settings.decimal)
 
-    def suspects(self, explained: Explanations) -> list[Suspect]:
-        """Return the cells that the reasons name. Where a slip of ten's powers accounts for a row, that cell alone."""
-        at, place = np.nonzero(explained.cause_positions >= 0)
-        cells = at, explained.cause_positions[at, place]
-        rows, values = explained.rows[at], explained.values[cells]
-        suggestions = mended(values, explained.expected[cells])
-        suggestions[~self._mends(rows, cells[1], suggestions)] = np.nan
-        is_listed = ~np.isnan(suggestions) | ~np.isin(rows, rows[~np.isnan(suggestions)])
-        expected = np.where(
-            explained.is_joint[at] & np.isnan(suggestions), explained.usual[cells], explained.expected[cells]
-        )
-        # A row's main cause has the row's p-value, and each further one that of its share in the distance.
-        shares = np.nan_to_num(
-            explained.contributions[cells] / explained.contributions[at, explained.cause_positions[at, 0]], nan=1
-        )
-        p_values = self.p_values[rows] ** shares.clip(0, 1)
-        parts = (each[is_listed].tolist() for each in (rows, cells[1], values, expected, suggestions, p_values))
-        numbers = [
-            Suspect(row, explained.features[feature], "number", value, _or_none(usual), _or_none(meant), p_value)
-            for row, feature, value, usual, meant, p_value in zip(*parts, strict=True)
-        ]
-        return [*numbers, *(each for own in explained.texts.values() for each in own)]
-
     def _cells(self, rows: Indices, values: Floats) -> Cells:
         """Return what the populations say of the cells of the rows at these positions, which have (m, p) values."""
         cells = Cells.unknown(*values.shape)
@@ -129,18 +106,7 @@ class ScoredRows(NamedTuple):
             values = self.values[rows[own]]
             values[:, at] = population.to_original(population.density.mean[None])[0, at]
             expected[own] = population.cells(values).expected[:, at]
-        return list(map(_or_none, expected.tolist()))
-
-    def _mends(self, rows: Indices, features: Indices, values: Floats) -> Mask:
-        """Mark the (m,) cells whose rows would not be flagged with these values in them. A series cannot tell."""
-        mends = ~np.isnan(values)
-        tried = np.flatnonzero(mends & (not self.model.is_series))
-        changed = self.values[rows[tried]]
-        changed[np.arange(len(tried)), features[tried]] = values[tried]
-        for number, own in self.membership.subset(rows[tried], len(self.values)).rows.items() if len(tried) else ():
-            squares = self.model.populations[number].measure(changed[own]).squares
-            mends[tried[own]] = squares < self.judgements[number].null.threshold_squared(self.alpha)
-        return mends
+        return list(map(or_none, expected.tolist()))
 
     def cutoffs(self, asked: Cutoff | None) -> set[Cutoff]:
         """Return the cutoffs that judged the rows. Unless one was asked for, each group has its own."""
@@ -154,7 +120,3 @@ class ScoredRows(NamedTuple):
             return measure(Gaussian.of(RowSource.of(rows, self.model.features).moments), rows).squares
 
         return np.sqrt(self.membership.join(self.membership.map(of_population, self.values), (len(self.values),)))
-
-
-def _or_none(value: float) -> float | None:
-    return value if np.isfinite(value) else None

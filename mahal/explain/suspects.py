@@ -1,17 +1,11 @@
-"""Describe a cell that is probably wrong, and guess what a wrong number was meant to be."""
+"""Describe a cell that is probably wrong."""
 
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats
 from mahal.errors import quoted
 from mahal.text import number
-
-# A decimal point that has moved by up to three places, and millions.
-_SLIPS = np.array([-6, -3, -2, -1, 1, 2, 3, 6])
-# The mended value must be within this factor of the expected one. Two slips are ten times apart.
-MOST_MISS = 2
 
 
 class Suspect(NamedTuple):
@@ -38,15 +32,10 @@ class Suspect(NamedTuple):
         return self._asdict()
 
 
-@np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def mended(values: Floats, expected: Floats) -> Floats:
-    """Return each of the (m,) values times the power of ten that brings it near the expected one, or else NaN."""
-    orders = np.log10(expected / values)
-    nearest = _SLIPS[np.nan_to_num(np.abs(orders[:, None] - _SLIPS)).argmin(axis=1)]
-    # Twelve digits drop the rounding of the product, so that 7400 gives 7.4.
-    products = np.array([float(f"{each:.12g}") for each in (values * 10.0**nearest).tolist()])
-    return np.where(np.abs(orders - nearest) < np.log10(MOST_MISS), products, np.nan)
-
-
 def _shown(value: float | str) -> str:
     return quoted(value) if isinstance(value, str) else number(value)
+
+
+def or_none(value: float) -> float | None:
+    """Return a finite number, or else None."""
+    return value if np.isfinite(value) else None

@@ -31,11 +31,11 @@ def ratio(unit: str, other: str) -> float | None:
     if unit == other:
         return 1
     sizes, other_sizes = _sizes(unit), _sizes(other)
-    return next((size / other_sizes[base] for base, size in sizes.items() if base in other_sizes), None)
+    return next((size / other_sizes[base] for base, size in reversed(sizes.items()) if base in other_sizes), None)
 
 
 def _sizes(unit: str) -> dict[str, float]:
-    """Return a unit's size in each base unit that it may be a multiple of. A power, such as m², takes no prefix."""
+    """Return a unit's size in each base unit that it may be a multiple of, the shortest last. A power has no prefix."""
     if unit in _IN_SECONDS:
         return {SECONDS: _IN_SECONDS[unit]}
     prefixes = _PREFIXES if re.fullmatch(r"[^\W\d²³]+(/.*)?", unit) else {"": 1}

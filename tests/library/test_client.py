@@ -12,6 +12,7 @@ from pytest import approx
 
 import mahal
 from mahal import errors
+from tests.library.test_labels import trips, with_rows
 from tests.servers import ROOT, Server, free_port, new_name
 
 pytestmark = pytest.mark.filterwarnings("ignore::mahal.NoteWarning")
@@ -72,7 +73,7 @@ def test_versions_and_errors(client, rng):
     with pytest.raises(errors.StaleVersionError):
         client.put(name, model, if_match=1)
     with pytest.raises(errors.UnusableDataError) as caught:
-        client.score(name, [[1, 2], [3, "four"]])
+        client.detect([[1, 2], [3, "four"], [2, 2], [4, 1]], method="classical")
     assert caught.value.places == (errors.Place(1, "x2"),)
     client.delete(name, version=1)
     assert [each["version"] for each in client.versions(name)] == [2] and name in {m["name"] for m in client.models()}
@@ -174,3 +175,11 @@ def test_a_write_that_may_have_been_stored_is_never_repeated(action, code, error
 def test_no_service():
     with mahal.Client(f"http://127.0.0.1:{free_port()}") as client, pytest.raises(errors.ServiceError, match="running"):
         client.models()
+
+
+def test_labels_words_and_cells_travel(client, rng):
+    frame = with_rows(trips(rng), {"town": "Lyons"}, {"toll": "tbd"}, {"mass": 20_100}).astype(str)
+    options = {"cells": True, "explain": True}
+    remote, local = client.detect(frame, **options), mahal.detect(frame, **options)
+    assert remote.cells == local.cells and remote.reasons == local.reasons
+    pd.testing.assert_frame_equal(remote.to_pandas(), local.to_pandas())

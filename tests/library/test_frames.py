@@ -167,7 +167,7 @@ def test_periods_and_intervals_are_labels(door, df):
 def test_categories_are_features_only_when_named(door, df, rng, codes):
     frame = df.assign(k=pd.Categorical(rng.choice(codes, 200)))
     scores = door.detect(frame)
-    assert scores.features == ("a", "b", "c") and ("k",) in [note.columns for note in scores.notes]
+    assert scores.features == ("a", "b", "c") and scores.model.categories == ("k",)
     named = door.detect(frame, features=["a", "k"])
     assert named.distance == approx(mahal.detect(frame[["a", "k"]].astype(float)).distance)
     assert door.detect(frame, group_by="k").group.to_pylist() == frame.k.tolist()

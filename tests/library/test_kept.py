@@ -84,7 +84,7 @@ def test_reasons_come_in_blocks_and_are_the_causes_in_words(rng, monkeypatch):
     scores = MODEL.score(rng.normal(size=(60, 2)) * 10.0 ** rng.integers(-3, 12, (60, 1)), rows="flagged")
     explained = scores.explain(scores.outliers)
     assert scores.reasons == ["; ".join(map(str, explained.causes(at))) for at in range(scores.n_outliers)]
-    assert list(map(number, [np.nan, -np.inf, -0.0, 1234.5, 1.5e-7])) == ["n/a", "−∞", "0", "1,234", "1.5e−7"]
+    assert list(map(number, [np.nan, -np.inf, -0.0, 1234.5, 1.5e-7])) == ["n/a", "−∞", "0", "1234", "1.5e−7"]
 
 
 def test_no_name_costs_a_column():

@@ -14,7 +14,7 @@ from mahal.arrays import Floats, Indices, Mask
 from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
-from mahal.covariance.relations import COARSE_ROUNDING
+from mahal.covariance.relations import COARSE_ROUNDING, ROUNDING
 from mahal.covariance.rounding import rounding_of_constants
 from mahal.covariance.screening import WILD_RATIO, complete_rows, subsample
 from mahal.cutoffs.distribution import NullDistribution
@@ -90,8 +90,14 @@ class RareValues:
         if gaussian.is_full_rank or not gaussian.relations.columns[self.columns].any():
             return self
         columns, slopes = gaussian.relations.solved
-        is_total = slopes[:, self.columns].any(axis=1) & ~np.isin(columns, self.columns)
-        columns, slopes = columns[is_total], slopes[is_total]
+        is_part = np.abs(slopes) * gaussian.scale > ROUNDING * gaussian.scale[columns, None]
+        is_total = is_part[:, self.columns].any(axis=1)
+        columns, slopes = columns[is_total], (slopes * is_part)[is_total]
+        is_sum = (
+            np.isclose(np.abs(slopes), slopes != 0).all() and np.delete(slopes, self.columns, axis=1).any(axis=1).all()
+        )
+        if not is_sum or np.isin(gaussian.relations.solved[0], self.columns).any():
+            return self
         usual = gaussian.mean[columns] - slopes @ gaussian.mean
         tolerances = COARSE_ROUNDING * gaussian.scale[columns]
         return self._followed_by(
@@ -126,9 +132,9 @@ class RareValues:
         ratios = np.minimum(sizes / self.reach, FARTHEST_CELL)
         # A break also counts as a direction of its own, in standard deviations of its column.
         deviations = np.minimum(np.minimum(sizes, 1e300) / self._spreads, FARTHEST_CELL)
-        ordinary = self._ordinary_squares(null) + deviations**2
+        ordinary = self._ordinary_squares(null)
         wild = np.maximum(ordinary, null.threshold_squared(WILD_P_VALUE)) * ratios**2
-        return np.where(ratios > 1, wild, np.where(ratios > 0, ordinary, 0))
+        return np.asarray(np.where(ratios > 1, wild, np.where(ratios > 0, ordinary, 0)) + deviations**2)
 
     def coordinates(self, rows: Floats, null: NullDistribution) -> Floats:
         """Return (n, k) coordinates for distances between rows, in which a departure of `reach` is as far as scored."""

@@ -26,10 +26,10 @@ def as_estimate(cloud: Modes, columns: Indices, like: Student) -> Student:
     """Extend a mode of these columns to the others, by the constants and exact relations that `like` has."""
     known = like.gaussian
     lift: Floats = np.eye(len(known.mean))
-    if len(columns) < len(lift):
-        # The others are regressed on these columns, in standard deviations. The fit is exact.
-        across = known.correlation[columns] * ~known.constant
-        lift = np.linalg.lstsq(across[:, columns], across)[0].T * known.scale[:, None] / known.scale[columns]
+    if not known.is_full_rank:
+        dependent = np.setdiff1d(np.arange(len(lift)), columns)
+        lift[dependent] = known.relations.slopes_of(dependent)
+    lift = lift[:, columns]
     mean = known.mean + lift @ (cloud.means[0] - known.mean[columns])
     covariance = symmetrised(like.widening * lift @ cloud.scatters[0] @ lift.T)
     return Student(Gaussian(mean, covariance), like.widening)

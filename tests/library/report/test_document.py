@@ -34,7 +34,7 @@ def test_the_answer_comes_first_then_rows_charts_and_details():
     parts = [
         "6 of 200 rows flagged",
         f"pumps.csv · Checked on {datetime.now(UTC).date()}",
-        "Left out: site",
+        "Labels checked: site",
         "about 5 of 200 normal rows",
         "The main cause is",
         f"R088 89 {row.flow:g} {row.pressure:g} {row.temperature:g} flow is 18.5",

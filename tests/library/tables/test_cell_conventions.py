@@ -135,7 +135,7 @@ def test_a_model_remembers_its_decimal_mark():
 
 
 def test_another_unit_than_the_fits_is_refused(rng):
-    model = reopened(fit(csv({"weight": [f"{w} kg" for w in range(500, 540)], "b": rng.normal(size=40)})))
+    model = reopened(fit(csv({"weight": [f"{w} kg" for w in range(500, 540)], "b": rng.normal(size=40)}), method="mcd"))
     assert score(model, b"Weight,b\n520 kg,0\n520,0\n520,0\n").distance == approx(
         [score(model, [520, 0]).distance[0]] * 3
     )
@@ -201,7 +201,7 @@ def test_one_whole_number_or_a_unit_does_not_hide_the_thousands():
 
 def test_remembered_habits_reach_the_layout_and_unnamed_rows(rng):
     table = csv({"w": ["ND", *(f"{w} kg" for w in range(500, 540))], "b": rng.normal(size=41)})
-    model = fit(table, missing="ND")
+    model = fit(table, missing="ND", method="mcd")
     assert score(model, b"w,b\nND,ND\n510,0\n-77,1\n", missing="-77").is_scored.tolist() == [False, True, True]
     with pytest.raises(mahal.MahalError, match="is in 'lb'"):
         score(model, [["10 lb", 0]])

@@ -109,7 +109,7 @@ def test_lists_may_be_repeated_and_options_must_agree(server):
 
 
 def test_a_bad_cell_is_placed(server):
-    problem = ok(server.post("detect", PUMPS + b"R201,north,about 12,4,50\n"), 422)
+    problem = ok(server.post("detect", PUMPS + b"R201,north,about 12,4,50\n", method="mcd"), 422)
     assert problem["errors"] == [{"row": 200, "column": "flow"}] and "exclude=flow" in problem["detail"]
 
 

@@ -142,4 +142,4 @@ def test_a_unit_in_the_cells_is_noted_once(run):
         save(f"data/part.{number}.parquet", {"a": ["1 kg", "2 kg"], "b": [0.5, 0.1]})
     assert run(*SCORE) is None
     notes = orjson.loads(Path("out/_SUCCESS").read_bytes())["notes"]
-    assert [note["message"] for note in notes] == ["Column 'a' is read as numbers, without the unit 'kg'."]
+    assert [note["message"] for note in notes] == ["Column 'a' is read as numbers in the unit 'kg'."]

@@ -184,11 +184,16 @@ def on_constants(columns: tuple[str, ...]) -> Note:
     )
 
 
-def on_flagged_share(n_flagged: int, n_rows: int, alpha: float) -> Iterator[Note]:
-    """Say so if far more rows are flagged than alpha allows for."""
+def is_too_many(n_flagged: int, n_rows: int, alpha: float) -> bool:
+    """Tell whether far more rows are flagged than alpha allows for."""
     expected = alpha * n_rows
     # Twice alpha, and three standard deviations of a Poisson count more, so that chance alone never does it.
-    if n_flagged > 2 * expected + 3 * expected**0.5 + 3:
+    return bool(n_flagged > 2 * expected + 3 * expected**0.5 + 3)
+
+
+def on_flagged_share(n_flagged: int, n_rows: int, alpha: float) -> Iterator[Note]:
+    """Say so if far more rows are flagged than alpha allows for."""
+    if is_too_many(n_flagged, n_rows, alpha):
         yield Note(
             "many_flagged",
             f"{n_flagged / n_rows:.1%} of the rows are flagged, where {100 * alpha:g}% of normal rows would be. "

@@ -300,6 +300,8 @@ class Client:
         """Post a table and return its scores. Kept columns are taken from the data here, and do not travel back."""
         data = file_bytes(data) if isinstance(data, str | os.PathLike) else data
         table = as_scored_table(data, options) if options.keep else None
+        if options.keep:  # A workbook marks the suspect cells among those that are kept.
+            query["cells"] = True
         reply, index = self._post(path, data, options, headers=_FULL_SCORES, format="arrow", keep=None, **query)
         return read_scores(read_arrow(reply), options, index, table)
 

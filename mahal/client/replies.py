@@ -51,7 +51,7 @@ def read_scores(reply: dict[str, Any], options: ScoreOptions, index: Any, table:
         for cell in reply["texts"]:
             texts.setdefault(cell["row"], []).append(Suspect(**cell))
         explanations = replace(explanations, texts=texts, decimal=reply["decimal"][0])
-    suspects = [Suspect(**cell) for cell in reply["cells"]] if options.cells else None
+    suspects = [Suspect(**cell) for cell in reply["cells"]] if "cells" in reply else None
     kept = Kept.of_scored(table, options.keep, features) if table else None
     columns: dict[str, Floats] = {name: read_floats(reply[name]) for name in ("t2", "q", "lof") if name in reply}
     if "mode" in reply:

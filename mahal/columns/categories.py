@@ -1,7 +1,7 @@
 """Choose the columns whose labels are checked, and the columns of text that hold durations."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -16,8 +16,15 @@ from mahal.tables.units import DURATION, SECONDS, quantity
 FREQUENT_ROWS, FREQUENT_SHARE = 10, 0.15
 # A work budget, and a bound on the size of a model.
 MOST_CATEGORIES = 200
+_MONTHS = "january february march april may june july august september october november december"
 # Dates repeat too, but new rows rightly have new ones.
-_HAS_DATE = re.compile(r"\d[-/.]\w{1,3}[-/.]\d|\d:\d\d|\b(?:19|20)\d\d(?:\b|[A-Z])").search
+_HAS_DATE = re.compile(
+    r"\d[-/.]\w{1,3}[-/.]\d|\d:\d\d|\b(?:19|20)\d\d(?:\b|[A-Z])"
+    rf"|(?i:\b(?:{'|'.join(f'{name[:3]}|{name}' for name in _MONTHS.split())})\b)"
+).search
+# A time of day has two digits for its hour, and half of a table's are later than this.
+_CLOCK = re.compile(r"(?:[01]\d|2[0-3]):").match
+USUAL_HOUR = 6
 
 
 def named_categories(table: Table, positions: Sequence[int]) -> dict[str, Labels]:
@@ -54,20 +61,25 @@ def _repeat(counts: dict[str, int]) -> bool:
     return 2 * sum(count for text, count in counts.items() if count >= fewest and not _HAS_DATE(text)) > n
 
 
-def duration_units(table: Table) -> dict[str, str]:
-    """Return the unit, seconds, of each column that holds durations such as 1:07:24 or 5:30."""
-    columns = zip(table.names, table.columns, strict=True) if table.has_text else ()
-    return {name: SECONDS for name, column in columns if may_be_spelled(column) and _holds_durations(column)}
+def duration_units(table: Table, asked_for: Collection[str] = ()) -> dict[str, str]:
+    """Return the unit, seconds, of each column of durations such as 1:07:24. One that is `asked_for` is no clock."""
+    units = {}
+    for name, column in zip(table.names, table.columns, strict=True) if table.has_text else ():
+        sample = sample_of(column) if may_be_spelled(column) else ()
+        texts = [cell.strip() for cell in sample if isinstance(cell, str) and any(map(str.isdigit, cell))]
+        durations = list(filter(DURATION.fullmatch, texts))
+        if 2 * len(durations) > len(texts) and (name in asked_for or not _is_clock(column, durations)):
+            units[name] = SECONDS
+    return units
 
 
-def _holds_durations(column: Column) -> bool:
-    """Tell whether most cells are spelled as durations. Times of day are too, but they run in order."""
-    texts = [cell.strip() for cell in sample_of(column) if isinstance(cell, str) and any(map(str.isdigit, cell))]
-    if 2 * sum(bool(DURATION.fullmatch(text)) for text in texts) <= len(texts):
-        return False
+def _is_clock(column: Column, sample: list[str]) -> bool:
+    """Tell whether cells that are spelled as durations are times of day: they lie in the daytime, or run in order."""
+    if all(map(_CLOCK, sample)) and np.median([int(text[:2]) for text in sample]) > USUAL_HOUR:
+        return True
     first = Labels.of(taken(column, np.arange(min(len(column), 1000))))
     assert first
     seconds = np.array([quantity(text, "", SECONDS, "point") for text in first.texts], float)[first.codes]
     steps = np.diff(seconds[~np.isnan(seconds)])
     n_rises, n_falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return bool(3 * min(n_rises, n_falls) > max(n_rises, n_falls))
+    return bool(3 * min(n_rises, n_falls) <= max(n_rises, n_falls))

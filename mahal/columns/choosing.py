@@ -9,7 +9,7 @@ import numpy as np
 from mahal.arrays import Floats
 from mahal.columns.calendar import date_parts, may_be_part
 from mahal.columns.gathering import Features, blank_named_codes, copyable, gather, on_readings, refuse_bad_cells
-from mahal.columns.kinds import DATE_PART, EMPTY, Reason, reason_by_kind, reason_by_values, words_of
+from mahal.columns.kinds import DATE_PART, EMPTY, ZERO_PADDED, Reason, reason_by_kind, reason_by_values, words_of
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError, listed
 from mahal.notes import Note
 from mahal.tables.layout import SKIP_ROWS
@@ -223,7 +223,7 @@ def date_part_positions(table: Table) -> set[int]:
 
 def _numbers_in(table: Table, position: int) -> Floats | None:
     """Return a column's (n,) values, or None if it does not hold numbers."""
-    if reason_by_kind(table, position):
+    if reason_by_kind(table, position) not in (None, ZERO_PADDED):
         return None
     values = np.empty(table.n_rows)
     try:

@@ -132,11 +132,10 @@ def on_readings(readings: Mapping[str, Reading]) -> Iterator[Note]:
             yield on_unit(name, reading.unit)
     worded = {name: reading.bad_cells for name, reading in readings.items() if reading.bad_cells}
     if worded:
-        example = next(iter(next(iter(worded.values())).values()))
         yield Note(
             "words_among_numbers",
-            f"{counted(sum(map(len, worded.values())), 'cell')} of {listed(worded)} had a word, such as "
-            f"{quoted(example)}. It counts as missing, and flags its row unless it is common.",
+            f"{counted(sum(map(len, worded.values())), 'cell')} of {listed(worded)} had a word for a number. "
+            "It counts as missing, and flags its row unless it is common.",
             tuple(worded),
             remedy="If it means no value, name it with {missing=}.",
         )

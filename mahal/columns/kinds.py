@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mahal.errors import listed, quoted
 from mahal.notes import Note
-from mahal.tables.columns import Column, Floats, is_categorical, is_text, may_be_spelled, sample_of
+from mahal.tables.columns import Column, Floats, cells, is_categorical, is_text, may_be_spelled, sample_of
 from mahal.tables.names import shortened
 from mahal.tables.numbers import holds_numbers
 from mahal.tables.table import Table
@@ -23,12 +23,13 @@ _COUNTER = re.compile(
 )
 _NUMBERED_THING = re.compile(
     r"(order|flight|invoice|ticket|account|customer|patient|subject|respondent|store|product|part)( (no|nr|number))?"
-    r"|(.* )?(code|zip|zipcode|postcode|fips|sku|ean|upc|isbn|phone)"
+    r"|(?!.* of )(.* )?(code|zip|zipcode|postcode|fips|sku|ean|upc|isbn|phone)"
 )
 # Such as PID, pollno or Kundennr. The few words that end so too and name a measurement are spared.
-_LIKE_AN_ID = re.compile(r"(?i)(?!.*(paid|bid|acid|fluid|liquid|solid|lipid)$).+id|.{3,}(no|nr|nummer)")
+_LIKE_AN_ID = re.compile(r"(?i)(?!.*(aid|bid|acid|fluid|liquid|solid|lipid)$).+id|.{3,}(no|nr|nummer)")
 # Fewer different values are more likely a degree or a count, as an `order` of 1 to 3 is.
 FEWEST_NUMBERED = 20
+LEAST_PADDED_SHARE, SHORTEST_CODE = 0.1, 4
 _LEADING_ZERO = re.compile(r"0\d").match
 _TIMESTAMP = re.compile(
     r"(.* )?(time ?stamp|date|datetime|datum|yyyymmdd|epoch|ts)( .*)?|(created|updated)( at)?|.*ed at"
@@ -60,7 +61,8 @@ class Reason:
 EMPTY = Reason("empty_column", "is empty")
 DATE_PART = Reason("time_column", "is a part of a date or a time", usable=True)
 TEXT = Reason("text_column", "holds text")
-CODES = Reason("text_column", "holds categories or codes", usable=True)
+CODES = Reason("text_column", "holds categories", usable=True)
+ZERO_PADDED = Reason("index_column", "holds codes with leading zeros", usable=True)
 _IDENTIFIES = Reason("index_column", "identifies the rows", usable=True)
 
 
@@ -70,7 +72,7 @@ def reason_by_kind(table: Table, position: int) -> Reason | None:
     if position in table.index:
         return Reason("index_column", "is taken for a row index", usable=True)
     if _is_zero_padded(column):
-        return CODES
+        return ZERO_PADDED
     if holds_numbers(column, table.missing) or table.names[position] in table.units:
         return None
     if not isinstance(column, pa.ChunkedArray) or is_text(column.type):
@@ -95,22 +97,27 @@ def reason_by_values(table: Table, position: int, values: Floats, n_bad: int) ->
 
 
 def _is_zero_padded(column: Column) -> bool:
-    """Tell whether a column's cells are digits that were padded to one width, as in 007. No measurement is."""
+    """Tell whether many cells are digits that were padded to one width. Short ones, as angles are, must not repeat."""
     texts = [cell.strip() for cell in sample_of(column) if isinstance(cell, str)] if may_be_spelled(column) else []
     digits = [text for text in texts if text.isdecimal()]
-    is_padded = any(map(_LEADING_ZERO, digits)) and len(set(map(len, digits))) == 1
-    return is_padded and 2 * len(digits) > len(texts)
+    n_padded = sum(bool(_LEADING_ZERO(text)) for text in digits)
+    if len(set(map(len, digits))) != 1 or 2 * len(digits) <= len(texts) or n_padded <= LEAST_PADDED_SHARE * len(digits):
+        return False
+    return len(digits[0]) >= SHORTEST_CODE or len(set(map(str, cells(column)))) == len(column)
 
 
 def _is_numbering(name: str, values: Floats) -> bool:
-    """Tell whether whole numbers name things: the column is called after one, or like an id and no value repeats."""
+    """Tell whether whole numbers name things: the column is called after one, or like an id and they look like ids."""
     is_thing = _NUMBERED_THING.fullmatch(words_of(name))
     if not (is_thing or _LIKE_AN_ID.fullmatch(name)):
         return False
     values = values[np.isfinite(values)]
     n_different = len(np.unique(values))
-    is_varied = n_different >= FEWEST_NUMBERED and (is_thing or n_different == len(values))
-    return bool(is_varied and (values == np.rint(values)).all())
+    if n_different < FEWEST_NUMBERED or (values != np.rint(values)).any():
+        return False
+    # Ids differ, and are given out in order, or with few gaps, or with about one number of digits.
+    is_given_out = (np.diff(values) > 0).all() or np.ptp(values) < 2 * len(values) or values.max() < 3 * values.min()
+    return bool(is_thing or (n_different == len(values) and is_given_out))
 
 
 def _reason_by_name(name: str, values: Floats) -> Reason | None:

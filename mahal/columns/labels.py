@@ -44,6 +44,11 @@ class Labels(NamedTuple):
         pairs = [(text, count) for text, count in zip(self.texts, counts, strict=True) if text and count]
         return dict(sorted(pairs, key=lambda pair: (-pair[1], pair[0])))
 
+    @property
+    def come_in_runs(self) -> bool:
+        """Tell whether the rows of each label follow one another, but for a few, as those of periods and lots do."""
+        return bool(np.count_nonzero(np.diff(self.codes)) < 2 * len(self.texts))
+
     def subset(self, rows: Selection) -> "Labels":
         """Return the labels of some rows."""
         return Labels(self.texts, self.codes[rows])
@@ -62,7 +67,7 @@ def key_of(label: object) -> str:
 
 def _label(value: object, named_missing: set[str]) -> str:
     """Return a cell's label. Leading zeros do not count, as many programs drop them."""
-    text = "" if isinstance(value, list | dict) else key_of(value)
+    text = "" if isinstance(value, list | dict) else normalize("NFKC", key_of(value))
     if spelling.is_missing(text) or text.lower() in named_missing:
         return ""
     return (text.lstrip("0") or "0") if text.isdecimal() else text

@@ -9,9 +9,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from mahal.columns.categories import duration_units
 from mahal.columns.choosing import date_part_positions
 from mahal.columns.gathering import blank_named_codes
-from mahal.columns.kinds import DATE_PART, Reason, reason_by_kind, reason_by_values
+from mahal.columns.kinds import CODES, DATE_PART, Reason, reason_by_kind, reason_by_values
 from mahal.errors import UnusableDataError
 from mahal.tables import Table, cells, read_times
 from mahal.tables.columns import sample_of
@@ -51,7 +52,10 @@ class Preview:
 def preview(table: Table, file: bytes) -> Preview:
     """Describe a table. It has been read from `file`, which is therefore within the size limits."""
     parts = date_part_positions(table)
-    columns = [_column(table, at, DATE_PART if at in parts else None) for at in range(len(table.names))]
+    table = replace(table, units=duration_units(table))
+    reasons = dict.fromkeys(table.coded if len(table.coded) < len(table.names) else (), CODES)
+    reasons |= dict.fromkeys(parts, DATE_PART)
+    columns = [_column(table, at, reasons.get(at)) for at in range(len(table.names))]
     labels = {
         at: each
         for at, each in enumerate(columns)

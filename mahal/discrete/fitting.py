@@ -17,19 +17,25 @@ from mahal.options import DEFAULT_ALPHA
 MOST_ROWS, MOST_FEATURES, MOST_PARTNERS = 20_000, 50, 30
 # A feature with more gaps would leave too many rows without numbers.
 MOST_GAPS = 0.05
+# Recurring words take at most this many of the false alarms for each that the numbers keep.
+MOST_WORDS_SHARE = 0.5
 # In nats a row. A weaker relation makes no label unlikely, and is not worth its time.
 LEAST_GAIN = 0.05
 
 
 def fit_word_checks(texts: Texts, n_rows: int) -> TextChecks:
     """Fit the checks of the words among the numbers of so many rows."""
-    return TextChecks(n_rows, words={name: WordCounts.of(words) for name, words in texts.words.items()})
+    counts = {name: WordCounts.of(words) for name, words in texts.words.items()}
+    # A word that recurs is flagged for being rare, as a far row is, so it uses up some of alpha.
+    sizes = [size for each in counts.values() for size in each.recurring.values()]
+    n_flagged = sum(size for size in sizes if size < DEFAULT_ALPHA * n_rows)
+    return TextChecks(n_rows, words=counts, n_tests=1 + min(n_flagged / n_rows / DEFAULT_ALPHA, MOST_WORDS_SHARE))
 
 
 def fit_checks(texts: Texts, values: Floats, p_values: Floats) -> TextChecks:
     """Fit the checks of the texts in rows whose (n, p) numbers have these (n,) p-values."""
     checks = fit_word_checks(texts, len(values))
-    vocabularies = {name: Vocabulary.of(labels.counts) for name, labels in texts.labels.items()}
+    vocabularies = {name: Vocabulary.of(labels) for name, labels in texts.labels.items()}
     vocabularies = {name: each for name, each in vocabularies.items() if each.counts}
     if not vocabularies:
         return checks
@@ -53,7 +59,7 @@ def fit_checks(texts: Texts, values: Floats, p_values: Floats) -> TextChecks:
     uses_numbers = any(each.discriminant for each in densities)
     checks = replace(checks, densities=tuple(densities), scaling=scaling if uses_numbers else None)
     sample = Texts({name: texts.labels[name].subset(some) for name in vocabularies})
-    return replace(checks, n_tests=_n_tests(checks, sample, values[some], p_values[some]))
+    return replace(checks, n_tests=checks.n_tests + _false_alarms(checks, sample, values[some], p_values[some]))
 
 
 def _scaling(rows: Floats, p_values: Floats) -> Scaling | None:
@@ -104,10 +110,10 @@ def _with_numbers_if_they_pay(density: LabelDensity, positions: Indices, evidenc
     return best.calibrated(chances)
 
 
-def _n_tests(checks: TextChecks, texts: Texts, values: Floats, p_values: Floats) -> float:
-    """Return 1 plus the labels' false alarms for each of the numbers', as the training rows show them."""
+def _false_alarms(checks: TextChecks, texts: Texts, values: Floats, p_values: Floats) -> float:
+    """Return the labels' false alarms for each of the numbers', as the training rows show them."""
     is_flagged = np.zeros(len(values), bool)
     for doubts in checks.doubts(texts, values, p_values, is_own=True):
         is_spelled_right = np.array([each is None for each in doubts.suggestions], bool)
         is_flagged[doubts.rows[is_spelled_right & (doubts.p_values < DEFAULT_ALPHA)]] = True
-    return 1 + min(float(is_flagged.mean()) / DEFAULT_ALPHA, LABELS_SHARE)
+    return min(float(is_flagged.mean()) / DEFAULT_ALPHA, LABELS_SHARE)

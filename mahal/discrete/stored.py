@@ -47,7 +47,8 @@ def _labels_document(density: LabelDensity) -> dict[str, Any]:
     # JSON objects have no order, so the labels and their counts are two lists.
     document: dict[str, Any] = {"column": density.column, "labels": vocabulary.labels}
     document |= {"counts": list(vocabulary.counts.values()), "n_rows": vocabulary.n_rows}
-    document |= {"n_misspelled": vocabulary.n_misspelled, "n_related": density.n_related}
+    document |= {"n_misspelled": vocabulary.n_misspelled, "came_in_runs": vocabulary.came_in_runs}
+    document["n_related"] = density.n_related
     document |= {"partner": density.partner, "pairs": density.pairs, "discriminant": density.discriminant}
     return document | {"lowest": density.lowest, "n_sampled": density.n_sampled}
 
@@ -57,7 +58,9 @@ def _density(stated: LabelsDocument, q: int) -> LabelDensity:
     k = stated.n_related
     _require(k <= len(set(stated.labels)) == len(stated.labels) == len(stated.counts))
     _require(bool(stated.partner) == bool(stated.pairs))
-    vocabulary = Vocabulary(dict(zip(stated.labels, stated.counts, strict=True)), stated.n_rows, stated.n_misspelled)
+    vocabulary = Vocabulary(
+        dict(zip(stated.labels, stated.counts, strict=True)), stated.n_rows, stated.n_misspelled, stated.came_in_runs
+    )
     discriminant = None
     if stated.discriminant:
         _require(q > 0)

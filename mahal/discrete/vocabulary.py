@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from math import comb
 from typing import Self
 
 import numpy as np
@@ -17,8 +18,9 @@ from mahal.columns.labels import Labels
 MISSING, UNKNOWN, MISSPELLED = -1, -2, -3
 # A model keeps no text that only one row had, and no sentence, as those may be personal. It keeps so many labels.
 FEWEST_KEPT, LONGEST_KEPT, MOST_KEPT = 2, 60, 1000
-# So many rows make a label frequent. A misspelling that is repeated more often than once in so many is a variant.
-FREQUENT, ROWS_PER_REPEAT = 10, 20
+# So many rows make a label frequent. Rows seldom make the very same slip, so each pair that does needs so many rows
+# with the right label. Otherwise their text is a label of its own.
+FREQUENT, ROWS_PER_PAIR = 10, 25
 # Shorter labels often differ in one letter by design, as the codes of states do.
 SHORTEST_WITH_WRONG_LETTER = 5
 _DIGITS = re.compile(r"\d+")
@@ -26,16 +28,20 @@ _DIGITS = re.compile(r"\d+")
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """Holds the `counts` of the labels, the most frequent first, among `n_rows` that had a label."""
+    """Holds the `counts` of the labels, the most frequent first, among `n_rows` that had a label.
+
+    If they `came_in_runs`, one after another, more are to be expected.
+    """
 
     counts: Mapping[str, int]
     n_rows: int
     n_misspelled: int = 0
+    came_in_runs: bool = False
 
     @classmethod
-    def of(cls, counts: Mapping[str, int]) -> Self:
-        """Keep those of a column's labels that recur and misspell no other. `counts` has the most frequent first."""
-        return cls({}, 0).with_counts(counts)
+    def of(cls, labels: Labels) -> Self:
+        """Keep those of a column's labels that recur and misspell no other."""
+        return cls({}, 0, 0, labels.come_in_runs).with_counts(labels.counts)
 
     def with_counts(self, more: Mapping[str, int]) -> Self:
         """Count more rows in. The known labels keep their positions."""
@@ -44,7 +50,8 @@ class Vocabulary:
         draft = type(self)({text: summed[text] for text in islice(recurring, MOST_KEPT)}, 0)
         slips = {text for text, count in more.items() if text not in self.counts and draft.meant_by(text, count)}
         kept = {text: count for text, count in draft.counts.items() if text not in slips}
-        return type(self)(kept, self.n_rows + sum(more.values()), self.n_misspelled + sum(more[text] for text in slips))
+        n_misspelled = self.n_misspelled + sum(more[text] for text in slips)
+        return replace(self, counts=kept, n_rows=self.n_rows + sum(more.values()), n_misspelled=n_misspelled)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -75,8 +82,12 @@ class Vocabulary:
                 if len(label) == len(variant) or self._may_have_wrong_letter(label, count):
                     near.append(label)
         alike = (label for label in near if label != text and _DIGITS.findall(label) == _DIGITS.findall(text))
+        if count > 1:  # A short label with a letter more or less is a code of its own, as XL is beside L.
+            alike = (
+                each for each in alike if len(each) >= SHORTEST_WITH_WRONG_LETTER or {*each.casefold()} == {*folded}
+            )
         meant = max(alike, key=self.counts.__getitem__, default=None)
-        return meant if meant and self.counts[meant] >= ROWS_PER_REPEAT * (count - 1) else None
+        return meant if meant and self.counts[meant] >= ROWS_PER_PAIR * comb(count, 2) else None
 
     def _may_have_wrong_letter(self, label: str, count: int) -> bool:
         """Tell whether so many rows may have a wrong letter in a label. Codes differ in one letter by design."""
@@ -89,7 +100,7 @@ class Vocabulary:
 
     def _kind_of_stranger(self, text: str) -> int:
         """Tell what a text outside the vocabulary is. The next of a numbered run, such as lots, is not judged."""
-        if self._n_by_pattern[_DIGITS.sub("0", text)] >= FREQUENT:
+        if self._n_by_pattern[_DIGITS.sub("0", text)] >= (1 if self.came_in_runs else FREQUENT):
             return MISSING
         return MISSPELLED if self.meant_by(text) else UNKNOWN
 

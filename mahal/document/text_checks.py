@@ -40,6 +40,7 @@ class LabelsDocument(StrictDocument):
     counts: list[Count]
     n_rows: Count
     n_misspelled: Tally
+    came_in_runs: bool
     n_related: Count
     partner: Text | None
     pairs: list[list[Annotated[float, Field(ge=0, le=1e15)]]]

@@ -21,6 +21,10 @@ def suspect_numbers(scored: ScoredRows, explained: Explanations) -> list[Suspect
     values, expected = explained.values[at, features], explained.expected[at, features]
     suggestions = _without_slip(values, expected)
     is_mended = _makes_row_ordinary(scored, rows, features, suggestions)
+    if not scored.model.is_series:
+        # In a long tail, a tenth of any large value is ordinary. A slip is plain only if the way there is not.
+        halfway = np.where(is_mended, values * np.sqrt(suggestions / values), np.nan)
+        is_mended &= ~_makes_row_ordinary(scored, rows, features, halfway)
     is_listed = is_mended | ~np.isin(rows, rows[is_mended])
     suggestions[~is_mended] = np.nan
     expected = np.where(explained.is_joint[at] & ~is_mended, explained.usual[at, features], expected)

@@ -1,5 +1,6 @@
 """Choose a table's features and its columns of labels for a fit."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -10,10 +11,12 @@ from mahal.arrays import Floats, Mask
 from mahal.columns.categories import duration_units, named_categories, repeating_labels
 from mahal.columns.choosing import choose_features
 from mahal.columns.gathering import Features
-from mahal.columns.kinds import CODES, TEXT, Reason
+from mahal.columns.kinds import CODES, TEXT, Reason, reason_by_kind
 from mahal.columns.labels import Labels
 from mahal.columns.settings import ReadSettings
+from mahal.errors import listed
 from mahal.limits import FEWEST_CELLS
+from mahal.notes import Note
 from mahal.options import FitOptions
 from mahal.populations.groups import group_columns
 from mahal.tables import Table, time_columns
@@ -36,20 +39,38 @@ def choose_columns(table: Table, options: FitOptions) -> Chosen:
         reserved = *(name for name in reserved if name != options.group_by), *group_columns(table, options.group_by)
     labels = named_categories(table, table.require(table.matching(options.named_categories)))
     if options.is_automatic:
-        table = replace(table, takes_words=True, units=duration_units(table))
+        table = replace(table, takes_words=True, units=duration_units(table, table.matching(options.features)))
     chosen = choose_features(table, features=options.features, exclude=options.exclude, reserved=(*reserved, *labels))
     settings = ReadSettings.of(table, chosen)
     chosen = settings.without_codes(chosen)
     if options.uses_gaps and not options.features:
         chosen = _without(chosen, _is_nearly_empty(chosen.values), _NEARLY_EMPTY)
     if options.finds_categories:
-        if table.coded and not options.features:
-            chosen = _without(chosen, np.isin(chosen.names, [table.names[at] for at in table.coded]), CODES)
-        candidates = {*chosen.set_aside.get(TEXT, ()), *chosen.set_aside.get(CODES, ())}
-        labels = repeating_labels(table, (name for name in table.names if name in candidates))
-        set_aside = {why: [name for name in names if name not in labels] for why, names in chosen.set_aside.items()}
-        chosen = replace(chosen, set_aside=set_aside)
+        chosen, labels = _with_labels_found(table, chosen, reserved, options)
     return Chosen(chosen, labels, settings)
+
+
+def _with_labels_found(
+    table: Table, chosen: Features, reserved: Sequence[str], options: FitOptions
+) -> tuple[Features, dict[str, Labels]]:
+    """Find the columns whose labels repeat. Return the features without them, and their labels by name."""
+    if options.features:
+        used = {*table.require([*chosen.names, *reserved, *table.matching(options.exclude)])}
+        others = (at for at in range(len(table.names)) if at not in used and options.categories)
+        return chosen, repeating_labels(table, (table.names[at] for at in others if reason_by_kind(table, at)))
+    measured = chosen.names
+    chosen = (
+        _without(chosen, np.isin(measured, [table.names[at] for at in table.coded]), CODES) if table.coded else chosen
+    )
+    candidates = {*chosen.set_aside.get(TEXT, ()), *chosen.set_aside.get(CODES, ())}
+    labels = repeating_labels(table, (name for name in table.names if name in candidates))
+    set_aside = {why: [name for name in names if name not in labels] for why, names in chosen.set_aside.items()}
+    notes = chosen.reading_notes
+    coded = tuple(name for name in measured if name in labels)
+    if coded:
+        finding = f"The numbers in {listed(coded)} have value labels and no order, so they are checked as labels."
+        notes += (Note("coded_columns", finding, coded, remedy="To measure them, list them in {features=}."),)
+    return replace(chosen, set_aside=set_aside, reading_notes=notes), labels
 
 
 def _is_nearly_empty(values: Floats) -> Mask:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mahal.explain.scored_rows import ScoredRows
 from mahal.report.episodes import episodes_of
 from mahal.scores import Scores
 from mahal.tables import folded
@@ -39,8 +38,7 @@ def workbook(scores: Scores) -> bytes:
 
 def _marks(scores: Scores, rows: Sequence[int], columns: Collection[str]) -> Marks:
     """Return the comment of each suspect cell that is among these rows and the kept columns."""
-    is_known = scores.options.cells or isinstance(scores.source, ScoredRows)  # A service lists cells only if asked.
-    if not (scores.kept and is_known) or scores.options.rows == "normal":
+    if not scores.kept or scores.options.rows == "normal":
         return {}
     # A kept column is renamed if a result has its name.
     renamed = {folded(name): f"input_{name}" if f"input_{name}" in columns else name for name in scores.kept.names}

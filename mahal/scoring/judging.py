@@ -1,6 +1,6 @@
 """Judge matched rows by their populations, and assemble the judgements into `Scores`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from mahal import notes as all_notes
 from mahal.arrays import Floats
 from mahal.covariance.distances import p_values
+from mahal.errors import counted, quoted
 from mahal.explain.scored_rows import Judgement, ScoredRows
 from mahal.notes import Note
 from mahal.options import ScoreOptions
@@ -64,7 +65,8 @@ def assemble(
         row_p_values = model.text_checks.combined(row_p_values)
     threshold_squared = None if model.groups else judgements[0].null.threshold_squared(model.level(alpha))
 
-    notes += _notes_on_gaps(model, values, judgements, notes)
+    notes += _notes_on_gaps(scored, squares, notes)
+    notes += tuple(_on_doubtful_columns(scored))
     kept = Kept.of_scored(table, options.keep, model.features) if options.keep else None
     if kept:
         notes += kept.notes
@@ -117,14 +119,28 @@ def _with_doubts(rows: ScoredRows) -> tuple[Floats, Floats]:
     return squares, p_values
 
 
-def _notes_on_gaps(
-    model: Parameters, values: Floats, judgements: Mapping[int, Judgement], earlier_notes: tuple[Note, ...]
-) -> tuple[Note, ...]:
-    """Return notes on the missing cells in the (n, p) values, unless the `earlier_notes` already report them."""
+def _on_doubtful_columns(rows: ScoredRows) -> Iterator[Note]:
+    """Name each column whose labels flag far more rows than alpha allows for."""
+    for each in rows.doubts:
+        n_flagged = int(np.count_nonzero(each.p_values < rows.alpha))
+        if each.kind == "label" and all_notes.is_too_many(n_flagged, len(rows.values), rows.alpha):
+            yield Note(
+                "many_new_labels",
+                f"{counted(n_flagged, 'row')} have a label in {quoted(each.column)} that the fit makes unlikely.",
+                (each.column,),
+                remedy="If it may take new labels, update the model, or fit again and leave it out with {exclude}.",
+                n_rows=n_flagged,
+            )
+
+
+def _notes_on_gaps(rows: ScoredRows, squares: Floats, earlier_notes: tuple[Note, ...]) -> tuple[Note, ...]:
+    """Return notes on missing cells, unless the `earlier_notes` report them. `squares` are the final distances."""
+    model, values, _, judgements, *_ = rows
     gappy = [each.distances for each in judgements.values() if each.distances.n_gappy]
     if not gappy:
         return ()
     n_empty = sum(int(np.isnan(each.squares).sum()) for each in gappy)
+    n_empty -= int(np.count_nonzero(np.isnan(rows.squares) & ~np.isnan(squares)))  # Their texts gave them a score.
     n_partial = sum(each.n_gappy for each in gappy) - n_empty
     columns = all_notes.columns_with_gaps(model.features, np.isnan(values).sum(axis=0).tolist())
     return all_notes.unless_told(all_notes.on_gaps(n_partial, n_empty, columns), earlier_notes)

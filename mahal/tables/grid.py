@@ -79,9 +79,9 @@ class GridReader:
         """Yield the rows with their numbers, holding back the last ones until it is known which are data."""
         held: list[tuple[int, Row]] = []
         header_at = self.layout.header_at
-        first_name = None if header_at is None else self.layout.preamble[header_at][0]
+        names = () if header_at is None else set(self.layout.preamble[header_at])
         for number, row in enumerate(rows):
-            if row and row[0] == first_name and is_header(row, self.layout):
+            if row and row[0] in names and is_header(row, self.layout):
                 continue
             if not is_blank(row):
                 held.append((number, row))

@@ -7,35 +7,47 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mahal.tables.block import Row, is_blank, text_at
-from mahal.tables.columns import copy_numbers
+from mahal.errors import UnusableDataError, listed
+from mahal.tables.block import Row, filled, text_at
+from mahal.tables.columns import arrow_array, copy_numbers
 from mahal.tables.layout import Layout
 
 
 def is_header(row: Row, layout: Layout) -> bool:
-    """Tell whether a row has the header's own words in every numeric column."""
+    """Tell whether a row has the header's own words in every numeric column. Raise if they are in another order."""
     names = _names(layout)
-    return bool(names) and all(text_at(row, at) == name for at, name in names.items())
+    own = {at: text_at(row, at).lstrip("\ufeff") for at in names}  # A second file brings its byte order mark.
+    if own != names and len(names) > 1 and set(names.values()) <= {text.lstrip("\ufeff") for text in filled(row)}:
+        raise UnusableDataError(
+            f"The header is repeated further down with its columns in another order: {listed(filled(row))}. "
+            "Give all parts the same order, or send each by itself."
+        )
+    return bool(names) and own == names
 
 
 def header_rows(texts: pa.Table, layout: Layout) -> NDArray[np.bool_]:
     """Mark the rows of text that repeat the header, or a row of titles or units that came with it."""
     is_repeat = np.zeros(texts.num_rows, np.bool_)
-    for at, name in list(_names(layout).items())[:1]:
-        is_name = np.empty(texts.num_rows)
-        copy_numbers(pc.match_substring(texts.column(at), name), is_name)
-        for row in np.flatnonzero(is_name).tolist():
-            if not is_repeat[row] and is_header(_cells(texts, row), layout):
-                is_repeat[_with_preamble(texts, row, layout)] = True
+    names = _names(layout)
+    if not names:
+        return is_repeat
+    header = arrow_array(filled(layout.preamble[layout.header_at or 0]))
+    has_name = np.empty(texts.num_rows)
+    copy_numbers(pc.is_in(pc.utf8_trim(texts.column(min(names)), " \t\ufeff"), header), has_name)
+    for row in np.flatnonzero(has_name).tolist():
+        if not is_repeat[row] and is_header(_cells(texts, row), layout):
+            is_repeat[_with_preamble(texts, row, layout)] = True
     return is_repeat
 
 
 def _with_preamble(texts: pa.Table, header: int, layout: Layout) -> list[int]:
-    """Return a repeated header's row, and those around it that begin as the rows around the first one do."""
-    assert layout.header_at is not None
-    rows = enumerate(layout.preamble, header - layout.header_at)
-    around = ((row, first) for row, first in rows if 0 <= row < texts.num_rows and not is_blank(first))
-    return [header, *(row for row, first in around if text_at(_cells(texts, row), 0) == text_at(first, 0) != "")]
+    """Return a repeated header's row, and those around it that are like the rows around the first one."""
+    found = [header]
+    for row, first in enumerate(layout.preamble, header - (layout.header_at or 0)):
+        own = _cells(texts, row) if 0 <= row < texts.num_rows else ()
+        if text_at(own, 0) == text_at(first, 0) != "" and layout.block.kinds(own) == layout.block.kinds(first):
+            found.append(row)
+    return found
 
 
 def _names(layout: Layout) -> dict[int, str]:

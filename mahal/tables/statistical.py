@@ -16,6 +16,10 @@ from mahal.tables.table import Table
 
 # pyreadstat makes a Python object of each cell, at 32 bytes, so a batch takes about 130 MB.
 _BATCH_CELLS = 2**22
+# Variables that share so many labels are the items of a rating scale, whose order few files state.
+FEWEST_SCALE_POINTS, FEWEST_SCALE_ITEMS = 4, 3
+# A few codes with no label are errors among the labels.
+LEAST_LABELLED_SHARE = 0.95
 # Shorter texts are not worth measuring one by one.
 _SHORT = 64
 _LONG_TEXT = re.compile(rb"[^\0]{%d,}" % _SHORT)
@@ -60,11 +64,15 @@ def read_statistical(body: bytes, options: ReadOptions, limits: Limits) -> Table
 
 
 def _holds_codes(column: Column, name: str, metadata: Any) -> bool:
-    """Tell whether a variable has a label for each of its numbers, and no order. Stata's never state one."""
+    """Tell whether a variable has labels for its numbers, and no order: none is stated, and it is no rating."""
     labelled = metadata.variable_value_labels.get(name)
-    if not labelled or metadata.variable_measure.get(name) in ("ordinal", "scale"):
+    if not (labelled and isinstance(column, np.ndarray)) or metadata.variable_measure.get(name) in ("ordinal", "scale"):
         return False
-    return isinstance(column, np.ndarray) and set(np.unique(column[~np.isnan(column)])) <= labelled.keys()
+    n_alike = sum(other == labelled for other in metadata.variable_value_labels.values())
+    is_scale = len(labelled) >= FEWEST_SCALE_POINTS and n_alike >= FEWEST_SCALE_ITEMS
+    n_present = np.count_nonzero(~np.isnan(column))
+    n_labelled = np.count_nonzero(np.isin(column, list(labelled)))
+    return not is_scale and bool(n_labelled >= LEAST_LABELLED_SHARE * n_present)
 
 
 def _longest_strl(body: bytes) -> int:

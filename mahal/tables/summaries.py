@@ -51,7 +51,10 @@ def _chance_of_match(data: Floats, last: Floats) -> float | None:
     statistics = np.array([total, mean, spread, np.median(data), data.min(), data.max(), len(data)])
     if (np.abs(last[:, None] - statistics).min(axis=1) > slack).any():
         return None
-    return 1 if np.isnan(last[0]) else float(np.fmin(2 * slack[0] / max(spread, abs(last[0] - mean)), 1))
+    # A round number, such as the centre of a designed experiment, matches more easily.
+    digits = np.format_float_positional(last[0], trim="-")
+    roundness = 1 if "." in digits else 10.0 ** (len(digits) - len(digits.rstrip("0")))
+    return float(np.fmin(2 * slack[0] * roundness / max(spread, abs(last[0] - mean)), 1))
 
 
 def _last_place(value: float) -> float:

@@ -226,3 +226,31 @@ def test_impossible_labels_in_a_document_are_refused(rng, change):
     document["text_checks"]["labels"][1] |= change
     with pytest.raises(InvalidModelError, match="text_checks"):
         mahal.load(document)
+
+
+def test_a_long_tail_gets_no_suggestions():
+    cells = detect(real.public("gapminder/gapminder")[["lifeExp", "pop", "gdpPercap"]]).cells
+    assert len(cells) > 20 and sum(each["suggestion"] is not None for each in cells) <= 3
+
+
+@pytest.mark.parametrize(
+    "periods", [["Jan", "Feb", "Mar", "Apr"], ["W01", "W02", "W03", "W04"], ["v1.2", "v1.3", "v1.4", "v1.5"]]
+)
+def test_the_next_period_is_no_stranger(rng, periods):
+    model = fit(trips(rng, 900).assign(period=np.repeat(periods[:3], 300)))
+    assert score(model, trips(rng, 200).assign(period=periods[3])).n_outliers < 15
+
+
+def test_a_note_names_the_column_whose_labels_flag_many_rows(rng):
+    assert notes(score(fit(trips(rng)), trips(rng, 100).assign(town="Oslo")))["many_new_labels"] == ("town",)
+
+
+def test_a_short_code_that_recurs_is_no_misspelling(rng):
+    model = fit(trips(rng).assign(size=["XL"] * 4 + rng.choice(["S", "M", "L"], 1996).tolist()))
+    assert "XL" in model.text_checks.densities[-1].vocabulary.counts
+
+
+def test_named_features_have_labels_checked_on_request(rng):
+    frame = trips(rng, 300)
+    assert fit(frame, features="mass").categories == ()
+    assert fit(frame, features="mass", categories="auto", exclude="town").categories == ("vehicle", "country")

@@ -1,6 +1,7 @@
 """Files as programs export them: durations, scaled units, repeated headers, totals and identifiers."""
 
 import io
+from itertools import product
 
 import numpy as np
 import openpyxl
@@ -9,7 +10,8 @@ import pyreadstat
 import pytest
 from pytest import approx
 
-from tests.shortcuts import detect, fit, reopened, score
+from mahal.errors import UnusableDataError
+from tests.shortcuts import detect, fit, notes, reopened, score
 
 
 def csv(frame, **how):
@@ -100,9 +102,10 @@ def test_a_last_row_that_equals_the_means_of_small_counts_is_data():
 
 def test_identifiers_are_no_measurements(rng):
     numbers = rng.permutation(100_000)[:100]
-    left_out = {"Order": numbers, "PID": numbers + 5, "pollno": numbers + 9, "flight": numbers % 40}
+    left_out = {"Order": numbers, "PID": numbers + 10**6, "pollno": np.sort(numbers), "flight": numbers % 40}
     left_out["probe"] = [f"{each:06}" for each in numbers]
     kept = {"paid": numbers + 7, "humid": numbers % 50, "casino": numbers % 30, "dose": rng.random(100)}
+    kept |= {"covid": numbers, "Lines_of_Code": numbers + 1, "wind": [f"{each % 360:03}" for each in numbers]}
     assert fit(csv(left_out | kept)).features == tuple(kept)
     assert fit(csv(left_out | kept), features=["probe", "dose"]).features == ("probe", "dose")
 
@@ -124,3 +127,36 @@ def test_a_mark_that_one_rare_cell_shows_holds_for_every_column(rng):
     votes = [f"{each:,}" for each in rng.integers(1000, 9000, 400)]
     table = {"runoff": votes, "primary": [*votes[:201], "1,250,000", *votes[202:]]}
     assert values(csv(table), method="classical")[0, 0] == int(votes[0].replace(",", ""))
+
+
+def test_the_items_of_a_rating_scale_stay_features_and_a_stray_code_is_a_label(rng, tmp_path):
+    items = {f"q{at}": rng.integers(1, 6, 200) for at in range(3)}
+    frame = pd.DataFrame(items | {"sex": [7, *rng.integers(1, 3, 199)]})
+    labels = {name: dict(enumerate("abcde", 1)) for name in items} | {"sex": {1: "f", 2: "m"}}
+    pyreadstat.write_dta(frame, tmp_path / "a.dta", variable_value_labels=labels)
+    scores = detect(tmp_path / "a.dta")
+    assert scores.features == tuple(items) and scores.is_outlier[0] and notes(scores)["coded_columns"] == ("sex",)
+
+
+def test_times_of_day_in_no_order_are_no_durations_but_a_named_column_is(rng):
+    table = {"start": [f"{each // 60:02}:{each % 60:02}" for each in rng.integers(480, 1080, 60)]}
+    table |= {"finish": [f"2:{at:02}:10" for at in range(60)], "a": rng.normal(size=60)}
+    assert fit(csv(table)).features == ("a",)
+    assert values(csv(table), features="finish,a")[1, 0] == 7270
+
+
+def test_a_joined_file_may_bring_a_byte_order_mark_but_no_other_order(rng):
+    frame = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"])
+    assert len(values(csv(frame) + b"\xef\xbb\xbf" + csv(frame))) == 400
+    with pytest.raises(UnusableDataError, match="another order"):
+        detect(csv(frame) + csv(frame[["b", "a"]]))
+
+
+def test_a_row_of_data_before_a_repeated_header_is_no_title(rng):
+    part = csv({"plant": "Plant A", "a": rng.normal(size=30), "b": rng.normal(size=30)})
+    assert len(values(b"Plant A,,\n" + part + part)) == 60
+
+
+def test_the_centre_points_of_an_experiment_are_data():
+    corners = list(product((100, 200), (1000, 3000), (10, 50), (300, 500)))
+    assert len(values(csv(pd.DataFrame(corners + [(150, 2000, 30, 400)] * 3, columns=list("abcd"))))) == 19

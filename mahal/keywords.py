@@ -43,6 +43,7 @@ class FitKeywords(CutoffKeywords, total=False):
     group_by: Names | None
     pooled: bool
     time: str | None
+    zone: str | None
     series: bool
     components: int | None
     modes: Literal["auto"] | int | None

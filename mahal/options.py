@@ -12,8 +12,18 @@ from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_origin
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 
 from mahal.errors import InvalidOptionError, listed, quoted
 
@@ -69,6 +79,15 @@ def _as_texts(value: object) -> object:
     return str(value) if isinstance(value, int | float) else value
 
 
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ValueError, LookupError, OSError):
+        raise ValueError("It should name a time zone, such as Europe/Berlin") from None
+    return name
+
+
+Zone = Annotated[str, Field(max_length=100), AfterValidator(_known_zone)]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_list)]
 ALIAS_PATTERN = "^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
 VersionOrAlias = Annotated[int, Field(ge=1)] | Annotated[str, Field(pattern=ALIAS_PATTERN)]
@@ -148,7 +167,7 @@ def option_error(problem: Mapping[str, Any]) -> InvalidOptionError:
     if problem["type"] == "extra_forbidden":
         return InvalidOptionError(f"This request has no option {quoted(problem['loc'][0])}. Leave it out.")
     wrong = f"The option {problem['loc'][0]} cannot be {quoted(problem['input'])}"
-    return InvalidOptionError(f"{wrong}. {problem['msg'].replace('Input', 'It', 1)}.")
+    return InvalidOptionError(f"{wrong}. {problem['msg'].removeprefix('Value error, ').replace('Input', 'It', 1)}.")
 
 
 def require_once(raw_options: Iterable[tuple[str, str]]) -> None:
@@ -222,6 +241,7 @@ class EstimateOptions(Options):
     )
     pooled: bool = Field(False, description="With group_by: each group has its own mean, and all share a covariance.")
     time: str | None = Field(None, description="A column of times, or Date,Time: the rows are a series in that order.")
+    zone: Zone | None = Field(None, description="The time zone of a series' routine, such as Europe/Berlin.")
     series: bool = Field(False, description="The rows are a series in their given order, evenly spaced.")
     components: Annotated[int, Field(ge=1, le=MOST_COMPONENTS)] | None = Field(
         None, description="How many principal components pca keeps. Default: those that stand clear of the noise."
@@ -245,6 +265,8 @@ class EstimateOptions(Options):
         if self.modes not in (None, 1) and (self.method not in (None, "auto", "pca") or self.pooled):
             raise ValueError("modes belongs to method=auto and method=pca, and not to pooled groups. Send modes=1.")
         _ = self.periods
+        if self.zone and not self.time:
+            raise ValueError("zone is that of a series' times. Name their column with time.")
         if self.pooled and not self.group_by:
             raise ValueError("pooled shares a covariance among groups. Name their column with group_by.")
         if self.pooled and (self.series or self.time):

@@ -87,7 +87,10 @@ def test_the_spreadsheet_tutorial_finds_the_planted_errors(tmp_path):
     follow("docs/tutorials/spreadsheet.md", tmp_path)
     names, *rows = cells(tmp_path / "to-check.xlsx")
     assert {"sheet_row", "reason"} < set(names)
-    assert [row[names.index("patient")] for row in rows] == ["P041", "P113", "P188", "P201"]
+    flagged = [row[names.index("patient")] for row in rows if row[names.index("reason")]]
+    assert flagged == ["P041", "P113", "P188", "P201"]
+    sheet = openpyxl.load_workbook(tmp_path / "to-check.xlsx").worksheets[0]
+    assert "height is 1.71, probably 171" in [cell.comment.text for row in sheet for cell in row if cell.comment]
 
 
 def test_the_survey_tutorial_gives_the_textbooks_numbers(tmp_path):

@@ -19,6 +19,7 @@ from mahal.options import (
     Cutoff,
     Method,
     SearchName,
+    Zone,
     joined,
 )
 
@@ -237,11 +238,30 @@ class DiagnosticsDocument(StrictDocument):
     normality_p_value: Share | None = None
 
 
+class ProfileDocument(StrictDocument):
+    """Gives the features at some positions a value for each day from Monday on, and each time of day."""
+
+    columns: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
+    values: list[Matrix]
+
+
+class LevelChartDocument(StrictDocument):
+    """Holds the modes of the features at some positions, and the slopes from their mean deviates to distances."""
+
+    columns: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
+    without_cycles: bool
+    noise: list[Annotated[float, Field(ge=0)]]
+    modes: Annotated[list[ModeDocument], Field(min_length=1, max_length=MOST_MODES)]
+    slopes: list[list[Annotated[float, Field(ge=0, le=1e15)]]]
+    distances: list[Annotated[float, Field(ge=0, le=1e15)]]
+
+
 class CyclesDocument(StrictDocument):
     """Gives each feature's amplitudes of the cosines and then of the sines, at `frequencies` cycles a week."""
 
     frequencies: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], Field(min_length=1, max_length=100)]
     amplitudes: Matrix
+    profile: ProfileDocument | None = None
 
 
 class ChartsDocument(StrictDocument):
@@ -265,6 +285,8 @@ class SeriesDocument(StrictDocument):
     centre: Vector
     spread: list[Annotated[float, Field(ge=1e-290)]]
     cycles: CyclesDocument | None = None
+    spreads: ProfileDocument | None = None
+    level_charts: Annotated[list[LevelChartDocument], Field(max_length=2)] = []
     wandering: list[str] = []
     reach: list[Size]
     windows: BaselineDocument
@@ -283,6 +305,7 @@ class TimeDocument(StrictDocument):
     order: Literal["dmy", "mdy", "ymd"] | None = None
     lone_date: Annotated[str, Field(max_length=100)] | None = None
     first_year: Annotated[int, Field(ge=1, le=9900)] = 1969
+    zone: Zone | None = None
 
 
 class PopulationDocument(StrictDocument):

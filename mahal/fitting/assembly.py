@@ -41,7 +41,7 @@ def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> Fi
     """Fit a model. With `is_history`, the rows are to be searched for their own faults."""
     chosen, labels, settings = choose_columns(table, options)
     require_modest_size(len(chosen.names), 0)
-    times = read_times(table, options.time) if options.time else None
+    times = read_times(table, options.time, zone=options.zone) if options.time else None
     texts = partial(text_columns, table, chosen, options)
     sample = Sample(Rows(chosen.values, slice(None), times), chosen.names, is_history=is_history, texts=texts)
     if options.group_by:

@@ -20,6 +20,7 @@ from mahal.densities.forecast.folds import blocks_of, split_into_folds
 from mahal.densities.forecast.forecast import LAGS, RECENT, Errors, Forecast, windows
 from mahal.densities.forecast.monitor import FARTHEST, Scaling
 from mahal.densities.forecast.moving import interpolated, widened
+from mahal.densities.forecast.spreads import evened, spread_profile
 
 # A fold's own rows keep this weight in its fit. At 0, a pump that ran just once would push every limit out of reach.
 OWN_WEIGHT = 0.04
@@ -39,13 +40,17 @@ class BaselineFit:
     ----------
     has_row, is_trusted : (n,) masks
         The slots that hold a value, and those of them that are not faulty.
-    cycles, scaling, forecast, charts
+    cycles, scaling, forecast, spreads, charts
         The parts of a `Monitor`.
+    residuals : (p, n) array
+        The columns less the cycles of the other folds.
     distances : (n,) array
         Each slot's distance under a fit to the other folds, or 0 if it is empty.
     """
 
-    def __init__(self, columns: Floats, wall: Floats | None, cycles: Cycles | None, is_faulty: Mask) -> None:
+    def __init__(
+        self, columns: Floats, wall: Floats | None, step: float, cycles: Cycles | None, is_faulty: Mask
+    ) -> None:
         self._columns = columns
         self._wall = wall
         self.has_row: Mask = np.asarray(~np.isnan(columns).all(axis=0))
@@ -63,7 +68,16 @@ class BaselineFit:
         moments = reduce(add, fold_moments)
         self.forecast = Forecast(moments, wandering, _reach(standardised, n_returns, moments))
 
-        errors = self._held_out_errors(fold_moments)
+        fold_cycles = [self._cycles_without(fold) for fold in self._folds]
+        pairs = zip(self._folds, fold_cycles, strict=True)
+        self.residuals = np.hstack([self._without(own, fold) for fold, own in pairs])
+        errors = self._held_out_errors(fold_moments, fold_cycles)
+        self.spreads = None
+        if self.cycles and wall is not None:
+            own = errors.within(EARLIER_ERRORS)
+            cyclic = np.flatnonzero(self.cycles.has_cycle)
+            self.spreads = spread_profile(own, cyclic, np.where(self.is_trusted, wall, np.nan), step)
+            evened(own, self.spreads, wall)
         self.charts, distances = calibrate_charts(errors, self.is_trusted, self._folds, self.forecast)
         self.distances: Floats = np.where(self.has_row, distances, 0)
 
@@ -72,17 +86,23 @@ class BaselineFit:
             return None
         return cycles.refitted(self._columns, np.where(is_used, self._wall, np.nan))
 
-    def _held_out_errors(self, fold_moments: list[Moments]) -> Errors:
+    def _cycles_without(self, fold: slice) -> Cycles | None:
+        is_used = self.is_trusted.copy()
+        is_used[fold] = False
+        return self._refit_cycles(self.cycles, is_used)
+
+    def _without(self, cycles: Cycles | None, span: slice) -> Floats:
+        """Return the (p, m) columns of some slots, less these cycles."""
+        return without_cycles(cycles, self._columns[:, span], None if self._wall is None else self._wall[span])
+
+    def _held_out_errors(self, fold_moments: list[Moments], fold_cycles: list[Cycles | None]) -> Errors:
         """Return the out-of-fold errors of the n slots, padded on the left with EARLIER_ERRORS empty ones."""
         p, n = self._columns.shape
         errors = Errors(np.zeros((p, EARLIER_ERRORS + n)), np.full(EARLIER_ERRORS + n, np.nan))
-        for number, fold in enumerate(self._folds):
+        for number, (fold, cycles) in enumerate(zip(self._folds, fold_cycles, strict=True)):
             weighted = list(fold_moments)
             weighted[number] = weighted[number].faded(OWN_WEIGHT)
             forecast = replace(self.forecast, moments=reduce(add, weighted))
-            is_used = self.is_trusted.copy()
-            is_used[fold] = False
-            cycles = self._refit_cycles(self.cycles, is_used)
             for start, stop in blocks_of(fold):
                 block = forecast.errors(self._standardise(start, stop, cycles))
                 place = slice(EARLIER_ERRORS + start, EARLIER_ERRORS + stop)
@@ -92,9 +112,7 @@ class BaselineFit:
 
     def _standardise(self, start: int, stop: int, cycles: Cycles | None) -> Floats:
         """Return the standardised columns of these slots and the RECENT before them, (p, RECENT + stop − start)."""
-        span = slice(max(start - RECENT, 0), stop)
-        wall = None if self._wall is None else self._wall[span]
-        adjusted = without_cycles(cycles, self._columns[:, span], wall)
+        adjusted = self._without(cycles, slice(max(start - RECENT, 0), stop))
         return _pad_left(self.scaling.apply(adjusted), max(RECENT - start, 0))
 
 

@@ -1,6 +1,6 @@
-"""Fit daily and weekly cycles by harmonic regression, as sums of sines and cosines of the wall-clock time."""
+"""Fit each column's daily and weekly cycles, as a few sines of the wall-clock time or as a profile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.densities.forecast.autocorrelation import independent_values
+from mahal.densities.forecast.profile import DAY, Days, Form, Profile
 
-DAY, WEEK = 86_400, 604_800
+WEEK = 7 * DAY
 FEWEST_PERIODS = 3
 # In cycles a week. Those next to a daily one let the days of the week differ in shape, as a weekend does.
 DAILY, WEEKLY = (7, 14, 21, 28), (1, 2, 3, 6, 8, 13, 15)
@@ -21,11 +22,14 @@ LEAST_RATIO = 2
 class Cycles:
     """The cycles of p columns, at k `frequencies` in cycles a week.
 
-    `amplitudes`, (p, 2 k), are those of the cosines and then the sines. They are 0 for a column with no cycle.
+    `amplitudes`, (p, 2 k), are those of the cosines and then the sines. They are 0 for a column with no cycle, and for
+    one that has a `profile` instead. A fit keeps the `forms` of the profile's columns, to fit them again.
     """
 
     frequencies: Indices
     amplitudes: Floats
+    profile: Profile | None = None
+    forms: tuple[Form, ...] = ()
 
     @classmethod
     def found_in(cls, columns: Floats, wall: Floats, step: float) -> Self | None:
@@ -40,25 +44,63 @@ class Cycles:
         candidates = cls(frequencies, np.ones((len(columns), n_terms))).refitted(columns, wall)
         pairs = zip(columns, candidates.at(wall), strict=True)
         has_cycle = np.array([_is_significant(column, cycle, n_terms) for column, cycle in pairs])
-        return cls(frequencies, candidates.amplitudes * has_cycle[:, None]) if has_cycle.any() else None
+        if not has_cycle.any():
+            return None
+        return cls(frequencies, candidates.amplitudes * has_cycle[:, None])._with_profiles(columns, wall, step)
+
+    def _with_profiles(self, columns: Floats, wall: Floats, step: float) -> Self:
+        """Give a profile in place of sines to each of the (p, n) columns whose held-out days it predicts better."""
+        cyclic = np.flatnonzero(self.has_cycle)
+        days = Days.of(columns[cyclic], wall, step)
+        forms = days.forms
+        by_sines = Days.of((columns - self.at(wall))[cyclic], wall, step).values
+        best = _misfits(np.concatenate([by_sines[None], days.held_out_errors(forms)])).argmin(axis=0)
+        chosen = cyclic[best > 0]
+        if not len(chosen):
+            return self
+        own_forms = [forms[at - 1] for at in best[best > 0].tolist()]
+        amplitudes = self.amplitudes.copy()
+        amplitudes[chosen] = 0
+        profile = Profile(chosen, Days(days.values[best > 0], days.weekdays).profiles(own_forms))
+        return type(self)(self.frequencies, amplitudes, profile, tuple(own_forms))
 
     @property
     def has_cycle(self) -> Mask:
         """Mark which of the p columns have a cycle."""
-        return np.asarray(self.amplitudes.any(axis=1))
+        has_cycle: Mask = np.asarray(self.amplitudes.any(axis=1))
+        if self.profile:
+            has_cycle[self.profile.columns] = True
+        return has_cycle
+
+    @property
+    def is_weekly(self) -> bool:
+        """Tell whether the days of the week differ."""
+        by_sines = WEEKLY[0] in self.frequencies and self.amplitudes.any()
+        return bool(by_sines or (self.profile and np.ptp(self.profile.values, axis=1).any()))
 
     def at(self, wall: Floats) -> Floats:
         """Return the cycles' (p, n) values at n wall-clock times."""
-        return self.amplitudes @ self._waves(wall)
+        values = self.amplitudes @ self._waves(wall)
+        if self.profile:
+            values[self.profile.columns] = self.profile.at(wall)
+        return values
 
     def refitted(self, columns: Floats, wall: Floats) -> Self:
-        """Fit the amplitudes again by least squares, to those values of the (p, n) columns that have a time.
+        """Fit the cycles again, to those values of the (p, n) columns that have a time."""
+        profile = self.profile
+        if profile:
+            days = Days.of(columns[profile.columns], wall, DAY / profile.values.shape[2])
+            profile = Profile(profile.columns, days.profiles(list(self.forms)))
+        return replace(self, amplitudes=self._fitted_amplitudes(columns, wall), profile=profile)
 
-        A straight trend is fitted beside them, as it would otherwise pass for a cycle.
-        """
+    def _fitted_amplitudes(self, columns: Floats, wall: Floats) -> Floats:
+        """Fit the sines by least squares, beside a straight trend, which would otherwise pass for a cycle."""
+        has_sines = self.amplitudes.any(axis=1)
+        if not has_sines.any():
+            return self.amplitudes
         is_timed = ~np.isnan(wall)
         wall = wall[is_timed]
-        columns = columns[np.ix_(self.has_cycle, is_timed)]
+        columns = columns[np.ix_(has_sines, is_timed)]
         trend = (wall - wall.mean()) / (np.ptp(wall) or 1)
         design = np.vstack([self._waves(wall), trend, np.ones(len(wall))])
         # Each column has its own normal equations, without the times of its gaps.
@@ -70,8 +112,8 @@ class Cycles:
         ridge = np.diag([0.1] * (len(design) - 1) + [1e-9])
         coefficients = np.linalg.solve(grams + ridge, right_sides[..., None])
         amplitudes = self.amplitudes.copy()
-        amplitudes[self.has_cycle] = coefficients[:, :-2, 0]  # The last two are the trend and the intercept.
-        return type(self)(self.frequencies, amplitudes)
+        amplitudes[has_sines] = coefficients[:, :-2, 0]  # The last two are the trend and the intercept.
+        return amplitudes
 
     def _waves(self, wall: Floats) -> Floats:
         """Return the (2 k, n) cosines and sines, as powers of one complex exponential, which is much faster."""
@@ -95,6 +137,20 @@ def _measurable_frequencies(span: float, step: float) -> Indices:
         if span >= FEWEST_PERIODS * period:
             covered += frequencies
     return np.array([each for each in covered if WEEK / each > 2 * step], np.intp)
+
+
+def _misfits(errors: Floats) -> Floats:
+    """Return the (m, k) sizes of (m, k, d, b) errors: their spread times that of their changes, as both are judged."""
+    flat = errors.reshape(*errors.shape[:2], -1)
+    return np.asarray(_spread(flat) * _spread(np.diff(flat)))
+
+
+def _spread(values: Floats) -> Floats:
+    """Return the standard deviations along the last axis, which may have gaps."""
+    counts = np.maximum(np.count_nonzero(~np.isnan(values), axis=-1), 1)
+    present = np.nan_to_num(values)
+    variances = np.vecdot(present, present) / counts - (present.sum(axis=-1) / counts) ** 2
+    return np.asarray(np.sqrt(variances.clip(min=0)))
 
 
 def _is_significant(column: Floats, cycle: Floats, n_terms: int) -> bool:

@@ -15,6 +15,7 @@ from mahal.densities.forecast.calibration import null_distribution
 from mahal.densities.forecast.cycles import Cycles
 from mahal.densities.forecast.forecast import LAGS
 from mahal.densities.forecast.frozen import Freezes, Runs
+from mahal.densities.forecast.level_chart import LevelChart
 from mahal.densities.forecast.monitor import Monitor
 from mahal.densities.forecast.moving import widened
 from mahal.densities.forecast.timeline import Clock, Timeline, usual_step
@@ -62,14 +63,29 @@ def learn(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_histo
     _require_enough(columns, features)
 
     cycles = None if wall is None else Cycles.found_in(columns, wall, step)
-    fit, is_faulty = _fit_without_faults(columns, wall, cycles, is_history)
+    fit, is_faulty = _fit_without_faults(columns, wall, step, cycles, is_history)
     has_fault = (is_faulty & fit.has_row) | is_wild.any(axis=0)
+    null = null_distribution(fit.distances[fit.is_trusted], fit.forecast.rank)
+    level_charts = _level_charts(columns, fit, null, is_history)
     return MonitorFit(
-        monitor=Monitor(step, fit.scaling, fit.cycles, fit.forecast, fit.charts, freezes),
-        null=null_distribution(fit.distances[fit.is_trusted], fit.forecast.rank),
+        monitor=Monitor(step, fit.scaling, fit.cycles, fit.forecast, fit.charts, freezes, fit.spreads, level_charts),
+        null=null,
         normal_rows=without_cycles(fit.cycles, columns, wall).compress(fit.is_trusted, axis=1).T,
         n_faulty=int(np.count_nonzero(has_fault)),
     )
+
+
+def _level_charts(
+    columns: Floats, fit: BaselineFit, null: NullDistribution, is_history: bool
+) -> tuple[LevelChart, ...]:
+    """Fit a chart to the trusted (p, n) columns as they are, where curves show, and one to what their cycles leave."""
+    steady = np.delete(np.arange(len(columns)), fit.forecast.wandering)
+
+    def chart_of(values: Floats) -> LevelChart | None:
+        trusted = np.where(fit.is_trusted, values, np.nan)
+        return LevelChart.of(trusted, steady, null, without_cycles=values is not columns, is_history=is_history)
+
+    return tuple(filter(None, [chart_of(columns), chart_of(fit.residuals) if fit.cycles else None]))
 
 
 def _erase_frozen_runs(columns: Floats, freezes: Freezes) -> None:
@@ -82,13 +98,13 @@ def _erase_frozen_runs(columns: Floats, freezes: Freezes) -> None:
 
 
 def _fit_without_faults(
-    columns: Floats, wall: Floats | None, cycles: Cycles | None, is_history: bool
+    columns: Floats, wall: Floats | None, step: float, cycles: Cycles | None, is_history: bool
 ) -> tuple[BaselineFit, Mask]:
     """Fit the (p, n) columns and look for faults in turn. Return the last fit, and the (n,) mask of faulty slots."""
     is_faulty = faults.displaced_rows(without_cycles(cycles, columns, wall), is_history)
     n_rounds = HISTORY_ROUNDS if is_history else BASELINE_ROUNDS
     for rounds_left in reversed(range(n_rounds)):
-        fit = BaselineFit(columns, wall, cycles, is_faulty)
+        fit = BaselineFit(columns, wall, step, cycles, is_faulty)
         found = faults.faulty_rows(fit.distances, fit.is_trusted, is_history)
         if not found.any() and is_faulty.mean() < NEGLIGIBLE_SHARE:
             return fit, found

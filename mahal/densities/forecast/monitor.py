@@ -10,9 +10,11 @@ import numpy as np
 from mahal import notes
 from mahal.arrays import Floats
 from mahal.densities.forecast.charts import Charts
-from mahal.densities.forecast.cycles import WEEKLY, Cycles
+from mahal.densities.forecast.cycles import DAILY, Cycles
 from mahal.densities.forecast.forecast import Forecast
 from mahal.densities.forecast.frozen import Freezes
+from mahal.densities.forecast.level_chart import LevelChart
+from mahal.densities.forecast.profile import Profile
 from mahal.errors import listed
 from mahal.notes import Note
 
@@ -39,7 +41,8 @@ class Monitor:
     """The fitted stages that judge one machine's rows.
 
     Frozen sensors are set aside, the cycles subtracted and the columns standardised. Then each row is forecast, and
-    its error goes on the charts. The baseline's rows came every `step` seconds, which is 0 if they had no times.
+    its error, over the `spreads` of its time, goes on the charts. The `level_charts` judge the row without a forecast.
+    The baseline's rows came every `step` seconds, which is 0 if they had no times.
     """
 
     step: float
@@ -48,6 +51,8 @@ class Monitor:
     forecast: Forecast
     charts: Charts
     freezes: Freezes
+    spreads: Profile | None = None
+    level_charts: tuple[LevelChart, ...] = ()
 
     def without_cycles(self, columns: Floats, wall: Floats) -> Floats:
         """Subtract any cycles from (p, n) columns at the (n,) wall-clock times."""
@@ -77,6 +82,6 @@ class Monitor:
 
 
 def _periods_of(cycles: Cycles) -> str:
-    if WEEKLY[0] not in cycles.frequencies:
+    if not cycles.is_weekly:
         return "daily"
-    return "daily and weekly" if len(cycles.frequencies) > len(WEEKLY) else "weekly"
+    return "daily and weekly" if DAILY[0] in cycles.frequencies else "weekly"

@@ -5,23 +5,30 @@ from typing import Any
 
 import numpy as np
 
+from mahal.arrays import Indices
+from mahal.covariance.modes import Modes
 from mahal.covariance.moments import Moments
+from mahal.densities.forecast import level_chart
 from mahal.densities.forecast.charts import WIDTHS, Charts
 from mahal.densities.forecast.cycles import Cycles
 from mahal.densities.forecast.forecast import LAGS, Forecast
 from mahal.densities.forecast.frozen import Freezes
+from mahal.densities.forecast.level_chart import LevelChart
 from mahal.densities.forecast.monitor import Monitor, Scaling
-from mahal.document.schema import SeriesDocument
+from mahal.densities.forecast.profile import DAY, Profile
+from mahal.document.schema import LevelChartDocument, ProfileDocument, SeriesDocument
 from mahal.errors import InvalidModelError
 
 
 def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
     """Return the fields of a `SeriesDocument`."""
-    charts = monitor.charts
+    charts, cycles = monitor.charts, monitor.cycles
     return {
         "step": monitor.step,
         **monitor.scaling._asdict(),
-        "cycles": monitor.cycles,
+        "cycles": cycles and {name: getattr(cycles, name) for name in ("frequencies", "amplitudes", "profile")},
+        "spreads": monitor.spreads,
+        "level_charts": [vars(each) | {"modes": each.modes.to_document()} for each in monitor.level_charts],
         "wandering": [features[at] for at in monitor.forecast.wandering.tolist()],
         "reach": monitor.forecast.reach,
         "windows": monitor.forecast.moments,
@@ -47,6 +54,8 @@ def from_document(stated: SeriesDocument, features: Sequence[str]) -> Monitor:
                 rests=np.array(stated.rests, float).reshape(p, 2),
                 rest_limits=np.reshape(stated.frozen_at_rest_after, p),
             ),
+            spreads=_read_profile(stated.spreads, p, least=1e-9),
+            level_charts=tuple(_read_level_chart(each, p) for each in stated.level_charts),
         )
     except (ValueError, ArithmeticError):  # LinAlgError is a ValueError.
         raise InvalidModelError("The arrays in `series` do not suit the features. Export the model again.") from None
@@ -56,7 +65,39 @@ def _read_cycles(stated: SeriesDocument, p: int) -> Cycles | None:
     if not stated.cycles:
         return None
     frequencies = np.array(stated.cycles.frequencies)
-    return Cycles(frequencies, np.reshape(stated.cycles.amplitudes, (p, 2 * len(frequencies))))
+    amplitudes = np.reshape(stated.cycles.amplitudes, (p, 2 * len(frequencies)))
+    return Cycles(frequencies, amplitudes, _read_profile(stated.cycles.profile, p))
+
+
+def _read_profile(stated: ProfileDocument | None, p: int, least: float = -np.inf) -> Profile | None:
+    if not stated:
+        return None
+    values = np.reshape(stated.values, (len(stated.columns), 7, -1))
+    if not values.size or DAY % values.shape[2] or values.min() < least:
+        raise ValueError
+    return Profile(_read_positions(stated.columns, p), values)
+
+
+def _read_level_chart(stated: LevelChartDocument, p: int) -> LevelChart:
+    k = len(stated.columns)
+    modes = Modes.from_document(stated.modes, k)
+    modes.require_consistent()
+    slopes = np.reshape(stated.slopes, (len(level_chart.WIDTHS), k))
+    noise = np.reshape(stated.noise, k)
+    return LevelChart(
+        _read_positions(stated.columns, p),
+        stated.without_cycles,
+        noise,
+        modes,
+        slopes,
+        np.reshape(stated.distances, len(level_chart.RATIOS)),
+    )
+
+
+def _read_positions(columns: list[int], p: int) -> Indices:
+    if max(columns) >= p:
+        raise ValueError
+    return np.array(columns)
 
 
 def _read_forecast(stated: SeriesDocument, features: Sequence[str]) -> Forecast:

@@ -17,7 +17,9 @@ from mahal.densities.forecast.causes import contributions
 from mahal.densities.forecast.charts import EARLIER_ERRORS, LONG
 from mahal.densities.forecast.forecast import LAGS, RECENT, windows
 from mahal.densities.forecast.frozen import Runs
+from mahal.densities.forecast.level_chart import LevelChart, Levels
 from mahal.densities.forecast.monitor import FARTHEST, Monitor, Scaling
+from mahal.densities.forecast.spreads import evened
 from mahal.densities.forecast.timeline import Clock, Timeline
 
 # The earlier rows that a row's distance depends on.
@@ -122,6 +124,8 @@ class Trace:
             by_chart = monitor.charts.distances(monitor.charts.values(errors))
             distances = trace.distances[start:stop]
             by_chart.max(axis=0, initial=0, out=distances)
+            for _, levels in trace.levels(start, stop):
+                np.maximum(distances, levels.distances.max(axis=0), out=distances)
             distances[np.isnan(errors.unseen[LONG - 1 :])] = np.nan
         return trace
 
@@ -149,9 +153,23 @@ class Trace:
     def errors(self, start: int, stop: int) -> forecast.Errors:
         """Return the forecast errors of these slots and the LONG − 1 before them, less their drift."""
         monitor = self.monitor
-        if not monitor.charts.allowance:
-            return monitor.forecast.errors(self.standardised(start, stop, PAST - charts.DRIFT))
-        return monitor.charts.without_drift(monitor.forecast.errors(self.standardised(start, stop, PAST)))
+        n_earlier = PAST if monitor.charts.allowance else PAST - charts.DRIFT
+        errors = monitor.forecast.errors(self.standardised(start, stop, n_earlier))
+        if monitor.spreads:
+            evened(errors, monitor.spreads, _span(self.before.wall, self.wall, start - n_earlier + RECENT, stop))
+        return monitor.charts.without_drift(errors) if monitor.charts.allowance else errors
+
+    def levels(self, start: int, stop: int) -> Iterator[tuple[LevelChart, Levels]]:
+        """Yield each level chart with what it makes of these slots."""
+        for chart in self.monitor.level_charts:
+            yield chart, chart.measure(self._seen_by(chart, start - LONG + 1, stop))
+
+    def _seen_by(self, chart: LevelChart, start: int, stop: int) -> Floats:
+        """Return the (p, stop − start) values of these slots in the form that a level chart takes."""
+        columns = _span(self.before.columns, self.columns, start, stop)
+        if not chart.without_cycles:
+            return columns
+        return self.monitor.without_cycles(columns, _span(self.before.wall, self.wall, start, stop))
 
     def updated_monitor(self, is_taken: Mask, weights: Floats | None, fading: float) -> Monitor:
         """Return the monitor with the windows of the k slots that are taken added to its forecast.
@@ -181,30 +199,54 @@ class Trace:
         latest_offsets = np.nan_to_num(columns[:, RECENT + taken[-1]]) * spread
         centre = self.monitor.scaling.centre.copy()
         centre[old.wandering] += latest_offsets[old.wandering]
-        return replace(self.monitor, scaling=Scaling(centre, spread), forecast=replace(old, moments=moments))
+        ages = np.ones(len(taken)) if weights is None else weights
+        level_charts = tuple(
+            each.with_rows(self._seen_by(each, 0, self.timeline.length)[:, taken], ages, old.moments.weight * fading)
+            for each in self.monitor.level_charts
+        )
+        renewed = replace(old, moments=moments)
+        return replace(self.monitor, scaling=Scaling(centre, spread), forecast=renewed, level_charts=level_charts)
 
     def explain(self, slots: Indices, values: Floats) -> Cells:
         """Explain the (k, p) values in k slots by their highest chart. A frozen sensor has no expected value."""
         monitor = self.monitor
         parts = np.empty((3, *values.shape))
+        level_falls, level_errors = np.full((2, *values.shape), np.nan)
         for start, stop in self.blocks():
             in_block = np.flatnonzero((slots >= start) & (slots < stop))
             if len(in_block):
                 first, last = int(slots[in_block].min()), int(slots[in_block].max())
                 parts[:, in_block] = contributions(monitor, self.errors(first, last + 1), slots[in_block] - first)
+                level_falls[in_block], level_errors[in_block] = self._by_levels(slots[in_block])
         falls, offsets, lasting_offsets = parts
+        if monitor.spreads:
+            parts[1:, :, monitor.spreads.columns] *= monitor.spreads.at(self.wall[slots]).T
         usual = monitor.usual(self.wall[slots]).T
         spread = monitor.scaling.spread
         seen = values.clip(usual - FARTHEST * spread, usual + FARTHEST * spread)
         # The forecast has followed a lasting fault part of the way. A sensor is expected no farther back than usual.
         candidates = [seen - offsets * spread, seen - lasting_offsets * spread, usual]
         expected = np.where(monitor.forecast.varies, np.median(candidates, axis=0), usual)
+        falls = np.where(np.isnan(level_falls), falls, level_falls)
+        expected = np.where(np.isnan(level_errors), expected, values - level_errors)
         for sensor, frozen_slots in self.frozen.items():
             is_frozen = np.isin(slots, frozen_slots)
             falls[is_frozen, sensor] = Relations.NEAREST_BREAK**2
             expected[is_frozen, sensor] = np.nan
         falls[np.isnan(values)] = np.nan
         return Cells.of(falls, expected, usual)
+
+    def _by_levels(self, slots: Indices) -> tuple[Floats, Floats]:
+        """Return the (k, p) squared distances and errors of the cells in slots that a level chart leads, else NaN."""
+        squares, errors = np.full((2, len(slots), len(self.columns)), np.nan)
+        first = int(slots.min())
+        for chart, levels in self.levels(first, int(slots.max()) + 1):
+            distances = levels.distances[:, slots - first].T
+            leads = np.flatnonzero(distances.max(axis=1) >= self.distances[slots] * (1 - 1e-9))
+            squares[leads] = 0
+            squares[np.ix_(leads, chart.columns)] = distances[leads] ** 2
+            errors[np.ix_(leads, chart.columns)] = levels.errors[:, slots[leads] - first].T
+        return squares, errors
 
 
 def _span(before: Floats, values: Floats, start: int, stop: int) -> Floats:

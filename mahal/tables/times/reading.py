@@ -20,6 +20,7 @@ from mahal.tables.times.iso import from_iso, from_one_iso, from_typed
 from mahal.tables.times.parts import split_times
 from mahal.tables.times.repeats import days_passed, summer_time
 from mahal.tables.times.values import DAY, EARLIEST, LATEST, BadTimeError, Times, TimeSpelling, refuse_any
+from mahal.tables.times.zones import in_zone
 
 _KINDS = {"calendar": "dates", "clock": "times of day", "number": "plain numbers"}
 # Beside a date, 11.05.00 is a time of day.
@@ -33,7 +34,9 @@ def time_columns(table: Table, name: str) -> list[str]:
     return [] if None in found else [table.names[at] for at in found if at is not None]
 
 
-def read_times(table: Table, name: str, known: TimeSpelling | None = None, *, after: float | None = None) -> Times:
+def read_times(
+    table: Table, name: str, known: TimeSpelling | None = None, *, after: float | None = None, zone: str | None = None
+) -> Times:
     """Read the times that `time=name` means. Raise for a cell that is no time, and name its row.
 
     `known` is the spelling of the baseline. `after` is a stream's latest time, which gives a time of day its day.
@@ -47,7 +50,9 @@ def read_times(table: Table, name: str, known: TimeSpelling | None = None, *, af
         if clock is not None:
             times = _join_date_and_clock(times, clock)
         times = _match_baseline(times, known)
-        return times if times.spelling.kind == "number" else _make_continuous(times, after)
+        times = times if times.spelling.kind == "number" else _make_continuous(times, after)
+        zone = known.zone if known else zone
+        return in_zone(times, zone) if zone and table.n_rows else times
     except BadTimeError as error:
         column = table.names[at]
         raise UnusableDataError(

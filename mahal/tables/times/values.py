@@ -33,6 +33,8 @@ class TimeSpelling:
     lone_date: str | None = None
     # The earliest year that two digits stand for, which is POSIX's unless the column runs through it.
     first_year: int = 1969
+    # The zone that the caller named, in which times with no offset are read and whose wall clock cycles follow.
+    zone: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,141 @@
+"""Judge each cell's level given the other cells of its own row, which shows a fault for as long as it lasts.
+
+A forecast soon follows a lasting fault. This chart has no lags, so it does not.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mahal.arrays import Floats, Indices, evenly_spaced
+from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.modes import Modes
+from mahal.covariance.moments import Moments
+from mahal.covariance.rounding import rounding_variances
+from mahal.covariance.splitting import MOST_ROWS, find_modes, fit_cloud
+from mahal.cutoffs.distribution import NullDistribution
+from mahal.densities.forecast.autocorrelation import FEWEST_RETURNS, returns_to_mean
+from mahal.densities.forecast.charts import LONG, SHORT
+from mahal.densities.forecast.folds import FOLDS
+from mahal.densities.forecast.moving import moving_sums
+from mahal.densities.mixture.cloud import independent_columns
+from mahal.options import SERIES_ALPHA
+
+# How many rows each of a cell's means covers.
+WIDTHS = 1, SHORT, LONG
+# A mean counts as at most this many times the latest deviate, so that a repair ends the flags at once.
+MOST_ABOVE_LATEST = 2
+# A limit lies this many times as far out as all but this share of a baseline's means. A history may hold faults.
+MARGIN, BASELINE_TAIL = 1.1, 0.001
+HISTORY_MARGIN, HISTORY_TAIL = 2, 0.025
+# No limit is within this many standard deviations of independent rows.
+LEAST_LIMITS = 4.5 / np.sqrt(WIDTHS)
+# A limit widens by this over the times that the deviates came back to their mean, as few show little of their range.
+MEMORY = 12
+# It also allows for this many times the drift among the baseline's folds. At 6, a weak drift triples the alarms.
+DRIFT_MARGIN = 11
+# A deviate counts towards a mean up to this size, so that one wild cell is not reported sixteen times.
+MOST_DEVIATE = 12
+# The shares of a limit for which the chart keeps a distance.
+RATIOS = np.linspace(0, 1, 11)
+# A work budget: more columns are taken as one cloud.
+MOST_COLUMNS_WITH_MODES = 12
+
+
+class Levels(NamedTuple):
+    """Holds the (k, n) `distances` of the chart's cells, and their `errors` from the values that their rows suggest."""
+
+    distances: Floats
+    errors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class LevelChart:
+    """Holds the `modes` of k `columns`, which are taken as they are or `without_cycles`, and their `noise` variances.
+
+    `slopes`, (3, k), are the reciprocals of the limits of a cell's mean deviates, and 0 for a column that is not
+    judged. A mean at each of the `RATIOS` to its limit has the distance at that place in `distances`.
+    """
+
+    columns: Indices
+    without_cycles: bool
+    noise: Floats
+    modes: Modes
+    slopes: Floats
+    distances: Floats
+
+    @classmethod
+    def of(
+        cls, values: Floats, steady: Indices, null: NullDistribution, *, without_cycles: bool, is_history: bool
+    ) -> Self | None:
+        """Fit a chart to the `steady` ones of (p, n) values, which have NaN in the slots that do not count.
+
+        Columns that wander take no part, as a few of them seem to predict one another by chance.
+        Return None if there are too few complete rows, or no level that stays near what its row suggests.
+        """
+        complete = np.flatnonzero(~np.isnan(values[steady]).any(axis=0))
+        if not len(steady) or len(complete) < FEWEST_RETURNS * (len(steady) + 1):
+            return None
+        rows = values[np.ix_(steady, complete[evenly_spaced(len(complete), MOST_ROWS)])].T
+        columns = independent_columns(Gaussian.of(Moments.of(rows)))
+        if not len(columns):
+            return None
+        rows = rows[:, columns]
+        noise = rounding_variances(rows)
+        # A mean at its limit is as rare as the default alpha, and nearer in it has a Gaussian's tail.
+        distances = np.sqrt(null.quantiles(SERIES_ALPHA ** np.maximum(RATIOS**2, SERIES_ALPHA)))
+        chart = cls(steady[columns], without_cycles, noise, fit_cloud(rows, noise), np.empty(0), distances)
+        limits = chart._limits(values, is_history)
+        if np.isinf(limits).all():
+            return None
+        if not without_cycles and 1 < len(columns) <= MOST_COLUMNS_WITH_MODES:
+            chart = replace(chart, modes=find_modes(rows, noise, chart.modes))
+            # Modes can follow the path that a wandering column took, so only one cloud shows that it wanders.
+            limits = np.where(np.isinf(limits), np.inf, chart._limits(values, is_history))
+        return replace(chart, slopes=1 / limits)
+
+    def measure(self, values: Floats) -> Levels:
+        """Judge the last n of (p, LONG − 1 + n) values, which may have gaps."""
+        deviates, errors = self._deviates(values)
+        ratios = (_sizes_of_means(deviates) * self.slopes[:, :, None]).max(axis=0)
+        distances = np.interp(ratios, RATIOS, self.distances) * np.maximum(ratios, 1)
+        return Levels(distances, errors[:, LONG - 1 :])
+
+    def with_rows(self, values: Floats, ages: Floats, n_before: float) -> Self:
+        """Fold in (p, n) values, which count by their (n,) `ages`, beside `n_before` earlier rows."""
+        rows = values[self.columns].T
+        is_complete = ~np.isnan(rows).any(axis=1)
+        return replace(self, modes=self.modes.with_rows(rows[is_complete], ages[is_complete], n_before, self.noise))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _deviates(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the (k, n) signed deviates of (p, n) values, with 0 for a gap, and their errors."""
+        own = values[self.columns]
+        deviates, errors, odds = self.modes.conditionals(self.modes.place(own.T))
+        error = (errors * odds).sum(axis=0) / odds.sum(axis=0)
+        return np.where(np.isnan(own), 0, np.nan_to_num(np.copysign(deviates, error))), error
+
+    def _limits(self, values: Floats, is_history: bool) -> Floats:
+        """Return the (3, k) sizes that the means of (p, n) values seldom pass, or infinity if a column wanders."""
+        is_present = ~np.isnan(values[self.columns])
+        deviates, _ = self._deviates(values)
+        sizes = _sizes_of_means(np.pad(deviates, [(0, 0), (LONG - 1, 0)]))
+        margin, tail = (HISTORY_MARGIN, HISTORY_TAIL) if is_history else (MARGIN, BASELINE_TAIL)
+        limits = np.full(sizes.shape[:2], np.inf)
+        for at, has_value in enumerate(is_present):
+            own = deviates[at, has_value]
+            n_returns = returns_to_mean(own)
+            if n_returns >= FEWEST_RETURNS:
+                seen = np.maximum(margin * np.quantile(sizes[:, at, has_value], 1 - tail, axis=1), LEAST_LIMITS)
+                drift = np.std([fold.mean() for fold in np.array_split(own, FOLDS)])
+                limits[:, at] = seen * (1 + MEMORY / n_returns) + DRIFT_MARGIN * drift
+        return limits
+
+
+def _sizes_of_means(deviates: Floats) -> Floats:
+    """Return the (3, k, n) sizes of the means that end at each of the last n of (k, LONG − 1 + n) deviates."""
+    latest = np.abs(deviates[:, LONG - 1 :])
+    capped = deviates.clip(-MOST_DEVIATE, MOST_DEVIATE)
+    means = [np.abs(moving_sums(capped[:, LONG - width :], width)) / width for width in WIDTHS[1:]]
+    return np.array([latest, *(np.minimum(each, MOST_ABOVE_LATEST * latest) for each in means)])

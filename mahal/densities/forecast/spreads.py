@@ -18,8 +18,8 @@ def spread_profile(errors: Errors, cyclic: Indices, wall: Floats, step: float) -
     kinds = max(form.kinds for form in days.forms if form.kinds <= WEEKENDS)
     sizes = days.quantiles(kinds, SIZE_SHARE)
     around = smoothed(sizes, max(form.smoothing for form in days.forms))
-    # One time keeps its own spread only if it stands far above its neighbours', as a reset at midnight does.
-    spreads = np.where(sizes > 2 * around, sizes, around)
+    # Smoothing alone would flatten a reset, or the edge of a busy spell.
+    spreads = np.maximum(sizes, around)
     usual = np.maximum(spreads.mean(axis=(1, 2), keepdims=True), 1e-9)
     spreads = np.maximum(spreads / usual, 1)  # No time is taken for quieter than usual: a night has no noise at all.
     varies = spreads.max(axis=(1, 2)) > LEAST_RATIO * np.quantile(spreads, 1 - SIZE_SHARE, axis=(1, 2))

@@ -221,8 +221,9 @@ def test_an_overlap_of_one_row_is_late_also_while_a_sensor_is_frozen(rng):
     assert "late_rows" in notes(score(stream, table[599:]))
 
 
-def test_a_state_of_format_1_goes_on():
-    folder = Path(__file__).parents[2] / "fixtures/stream-format-1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_state_of_each_format_goes_on(version):
+    folder = Path(__file__).parents[2] / f"fixtures/stream-format-{version}"
     stream = mahal.load(folder / "model.json").stream((folder / "state.json").read_bytes())
     for name, batch in json.loads((folder / "batches.json").read_text()).items():
         scores = score(stream, pd.DataFrame(batch["rows"]))

@@ -108,11 +108,15 @@ def test_format_1_keeps_opening_with_the_same_scores(server, tmp_path, source):
             assert scores["p_value"][: len(p_values)] == approx(p_values, rel=1e-7, abs=0)
 
 
-@pytest.mark.parametrize(
-    "name", ["skewed", "gaps", "rare", "found_groups", "few_rows", "spelled", "series", "pca", "pooled"]
-)
-def test_format_2_keeps_opening_with_the_same_scores(server, name):
-    folder = FIXTURES.with_name("format-2")
+DOCUMENTS = {
+    "format-2": ["skewed", "gaps", "rare", "found_groups", "few_rows", "spelled", "series", "pca", "pooled"],
+    "format-3": ["modes", "labels", "circular", "pca", "routine"],
+}
+
+
+@pytest.mark.parametrize("version, name", [(version, name) for version in DOCUMENTS for name in DOCUMENTS[version]])
+def test_later_formats_keep_opening_with_the_same_scores(server, version, name):
+    folder = FIXTURES.with_name(version)
     case = json.loads((folder / "scores.json").read_text())[name]
     model = ok(server.put(json.loads((folder / f"{name}.json").read_text())), 201)
     assert server.score(model, json.dumps(case["rows"]).encode())["p_value"] == approx(case["p_value"], rel=1e-7, abs=0)

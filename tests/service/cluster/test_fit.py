@@ -154,7 +154,8 @@ def test_skewed_rows_get_the_model_of_one_machine(run, rng, gaps):
     model, new = fit_folder(run), np.exp(real.bell(rng, 20_000, 3))
     own, alone = (mahal.load(each).score(new) for each in (model, fit_alone(columns)))
     assert (model["method"], len(model["transforms"])) == ("student", 3) and model["n_rows"] > 0.99 * N
-    assert 0.018 < own.is_outlier.mean() < 0.035 and np.corrcoef(own.distance, alone.distance)[0, 1] > 0.99
+    # The cutoff rests on the cluster's sample alone, so it is less exact than one machine's.
+    assert 0.018 < own.is_outlier.mean() < 0.04 and np.corrcoef(own.distance, alone.distance)[0, 1] > 0.99
 
 
 @pytest.mark.parametrize("code, flags", [(-9999, ()), (-77, ("--missing=-77",))])

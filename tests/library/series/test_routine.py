@@ -120,8 +120,6 @@ def test_a_battery_may_fall_one_step(rng):
     assert detect(rows, series=True).n_outliers < 8
 
 
-
-
 def test_the_tags_of_one_log_are_kept_apart_but_its_states_are_not(rng):
     times = pd.date_range("2026-01-05", periods=400, freq="5min")
     tags = [

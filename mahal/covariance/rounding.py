@@ -62,13 +62,21 @@ def rounding_variances(rows: Floats) -> Floats:
     return np.asarray(steps**2 / 12)
 
 
+@np.errstate(invalid="ignore")
 def _step_beside_common_values(column: Floats) -> float:
-    """Return the mean, over all (n,) cells, of the way to the nearest other value from those that are common."""
+    """Return the mean, over all (n,) cells, of the way to the nearest other value from those that are common.
+
+    No step is wider than the next several values together. So a jump from 0 to readings of 230 ± 1 is none.
+    """
     values, counts = np.unique(column, return_counts=True)
-    rises = np.diff(values)
-    nearest = np.minimum(np.r_[rises, np.inf], np.r_[np.inf, rises])
     shares = counts / len(column)
-    return float(nearest @ (shares * (shares > COMMON_SHARE)))
+    is_common = shares > COMMON_SHARE
+    padded = np.pad(values, FEWEST_LEVELS, constant_values=(-np.inf, np.inf))
+    common = np.flatnonzero(is_common) + FEWEST_LEVELS
+    sides = np.array([[-1], [1]])
+    nearest, farther = padded[common + sides], padded[common + sides * FEWEST_LEVELS]
+    ways = np.fmin(np.abs(nearest - padded[common]), np.abs(farther - nearest))
+    return float(ways.min(axis=0) @ shares[is_common])
 
 
 def count_levels(rows: Floats) -> Indices:

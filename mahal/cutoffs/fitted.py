@@ -30,16 +30,19 @@ class _Prior(NamedTuple):
     """The tail begins at the median, or later if that leaves it `tail_rows`, but holds `least_share` at least.
 
     It may hold any of the `outlier_shares` of all rows. Without those, a few outliers would stretch it and hide.
+    Their squared distances reach at least `outlier_range` times the 90th percentile.
     """
 
     tail_rows: int
     least_share: float
     outlier_shares: tuple[float, ...]
+    outlier_range: float
 
 
-_SMOOTH = _Prior(400, 0.15, (0, 0, 0.01, 0.02, 0.05))
+_SMOOTH = _Prior(400, 0.15, (0, 0, 0.01, 0.02, 0.05), 100)
 # The largest of several gated distances has a bump at the gate, which an earlier tail would take for outliers.
-_GATED = _Prior(100, 0.03, (0, 0.01))
+# Past the gate it grows a third as fast, so the squares of outliers span about a ninth of the range.
+_GATED = _Prior(50, 0.021, (0, 0.01), 11)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +142,7 @@ def _fit_tail(bulk: NullDistribution, counts: Floats, is_gated: bool) -> FittedT
     prior = _GATED if is_gated else _SMOOTH
     tail_share = np.clip(prior.tail_rows / n, prior.least_share, 0.5)
     start = int(np.argmax(tail_share >= LEVELS))
-    shapes, scales, weights = _posterior(
-        edges[start:], counts[start + 1 :], n, bulk.df2, np.array(prior.outlier_shares)
-    )
+    shapes, scales, weights = _posterior(edges[start:], counts[start + 1 :], n, bulk.df2, prior)
     # Past the last edge too, as the tail may be far heavier than the t's.
     squares = np.r_[edges[start + 1 :], edges[-1] * np.geomspace(1.5, 1e4, 8)]
     tails = shares[start] * weights @ _pareto_survival(squares - edges[start], shapes[:, None], scales[:, None])
@@ -151,9 +152,7 @@ def _fit_tail(bulk: NullDistribution, counts: Floats, is_gated: bool) -> FittedT
     return FittedTail(bulk.family, bulk.scale, bulk.df1, bulk.df2, knots, tuple(counts.tolist()))
 
 
-def _posterior(
-    edges: Floats, counts: Floats, n: float, degrees: float, outlier_shares: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _posterior(edges: Floats, counts: Floats, n: float, degrees: float, prior: _Prior) -> tuple[Floats, Floats, Floats]:
     """Return the shapes, scales and posterior weights of the likely Pareto tails above the first edge.
 
     `counts[i]` is the weight of the rows between `edges[i]` and the next edge. `n` counts all rows, in the tail or not,
@@ -166,13 +165,14 @@ def _posterior(
     widths = np.exp(np.linspace(-1.5, 1.2, 19) * min(1, 10 / n_tail**0.5))
     shapes = np.repeat(SHAPES, len(widths))
     scales = np.outer(median * SHAPES / (2**SHAPES - 1), widths).ravel()
-    # Outliers are spread evenly over the logarithms, from the 90th percentile to the farthest row or 100 times it.
+    # Outliers are spread evenly over the logarithms, from the 90th percentile to the farthest row or beyond.
     near = edges[int(np.argmax(counts[::-1].cumsum()[::-1] <= 0.1 * n))]
     last = min(int(np.flatnonzero(np.r_[1, counts])[-1]) + 1, len(edges))
-    log_range = np.log(max(1.1 * edges[last - 1] / near, 100))
+    log_range = np.log(max(1.1 * edges[last - 1] / near, prior.outlier_range))
     outliers_beyond = np.clip(1 - np.log(edges / near) / log_range, 0, 1)
 
     # The mixture's chance of lying beyond each edge has the axes (outlier share, grid point, edge).
+    outlier_shares = np.array(prior.outlier_shares)
     in_tail = np.minimum(outlier_shares * n / n_tail, 0.9)[:, None, None]
     beyond = (1 - in_tail) * _pareto_survival(excesses, shapes[:, None], scales[:, None]) + in_tail * outliers_beyond
     seen = np.flatnonzero(counts)

@@ -68,6 +68,13 @@ def test_a_full_shell_or_a_skewed_column_is_no_bell(name):
     assert detect(real.numbers(name)).is_outlier.mean() < 0.05
 
 
+@pytest.mark.parametrize("share_off", [0.1, 0.3])
+def test_a_column_that_is_often_zero_is_judged_finely_when_it_is_not(rng, share_off):
+    volts = np.where(rng.random(2000) < share_off, 0, rng.normal(230, 1, 2000))
+    volts[:10] = 240
+    assert detect(np.c_[volts, real.lognormal(rng, 2000, 2)]).is_outlier[:10].all()
+
+
 def test_outliers_neither_call_for_a_transform_nor_stretch_the_tail(rng):
     heavy, skewed = real.heavy(rng, 500, 4) + 50, real.lognormal(rng, 5000)
     heavy[:8, 0] += rng.exponential(100, 8)

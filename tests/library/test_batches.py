@@ -79,7 +79,9 @@ def test_a_row_scores_alone_as_in_a_batch(rng, kind, n, as_file):
     together = scored(batch)
     for row in range(0, 50, 5):
         alone = scored(batch[row : row + 1])
-        assert alone.distance[0] == approx(together.distance[row], rel=1e-7)
+        # At a distance of millions, a cell given its row is a difference of huge squares, which rounding moves.
+        tolerance = 1e-5 if together.distance[row] > 1e5 else 1e-7
+        assert alone.distance[0] == approx(together.distance[row], rel=tolerance)
         assert alone.p_value[0] == approx(together.p_value[row], rel=1e-6)
         assert alone.explain([0]).reasons == together.explain([row]).reasons
 

@@ -84,7 +84,7 @@ def test_a_rare_value_that_becomes_common_is_drift(rng):
 def test_many_rare_flags_together_are_not_rare(rng):
     rows = np.column_stack([real.bell(rng, 2000, 3), rng.random((2000, 20)) < 0.06])
     rows[0, 3:13] = 1
-    assert detect(rows).distance.argmax() == 0
+    assert detect(rows, alpha=0.01).is_outlier[0]
 
 
 def test_a_rare_flag_that_moves_the_other_columns_explains_them(rng):

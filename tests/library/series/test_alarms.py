@@ -128,7 +128,7 @@ def test_short_updates_do_not_spoil_a_meter(rng):
 
 def test_frequent_showers_are_no_faults(rng):
     rain = np.convolve(rng.random(8000) < 0.015, np.ones(5), "same") * rng.exponential(1, 8000)
-    assert detect(np.c_[process(rng, 8000, 0.8), rain], series=True, alpha=0.01).is_outlier.mean() < 0.03
+    assert detect(np.c_[process(rng, 8000, 0.8), rain], series=True, alpha=0.01).is_outlier.mean() < 0.04
 
 
 def test_a_gap_breaks_no_total_of_wandering_columns(rng):

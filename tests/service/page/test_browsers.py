@@ -156,6 +156,10 @@ def test_a_dropped_file_is_put_right_with_the_controls_down_to_the_curl_line(use
         *(content, name),
     )
     user.wait()
+    assert not user["#problem"].text  # The default takes the word for a finding, where a named method refuses it.
+    user.script("document.querySelector('#settings').open = true")
+    user.select("#method", "mcd")
+    user.wait()
     assert "untick the column under “Columns”" in user["#problem"].text
     assert "exclude=" not in user["#problem"].text
     assert column in user["#rows"].text

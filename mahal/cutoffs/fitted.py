@@ -42,7 +42,7 @@ class _Prior(NamedTuple):
 _SMOOTH = _Prior(400, 0.15, (0, 0, 0.01, 0.02, 0.05), 100)
 # The largest of several gated distances has a bump at the gate, which an earlier tail would take for outliers.
 # Past the gate it grows a third as fast, so the squares of outliers span about a ninth of the range.
-_GATED = _Prior(50, 0.021, (0, 0.01), 11)
+_GATED = _Prior(50, 0.021, (0, 0, 0, 0.01), 11)
 
 
 @dataclass(frozen=True, eq=False)

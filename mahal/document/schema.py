@@ -289,7 +289,6 @@ class SeriesDocument(StrictDocument):
     level_charts: Annotated[list[LevelChartDocument], Field(max_length=2)] = []
     wandering: list[str] = []
     reach: list[Size]
-    rounding: list[Annotated[float, Field(ge=0)]] = []
     windows: BaselineDocument
     charts: ChartsDocument
     frozen_after: list[Annotated[int, Field(ge=8, le=2**62)] | Literal[0]]

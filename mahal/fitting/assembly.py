@@ -14,7 +14,6 @@ from mahal.discrete.fitting import fit_checks, fit_word_checks
 from mahal.document.origin import Origin
 from mahal.fitting.features import choose_columns
 from mahal.fitting.fitted import FittedPopulations
-from mahal.fitting.machines import machine_column, on_machines
 from mahal.fitting.pooled import fit_pooled
 from mahal.fitting.separate import fit_separate, fit_ungrouped
 from mahal.fitting.texts import text_columns
@@ -43,11 +42,6 @@ def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> Fi
     chosen, labels, settings = choose_columns(table, options)
     require_modest_size(len(chosen.names), 0)
     times = read_times(table, options.time, zone=options.zone) if options.time else None
-    machines = machine_column(table, chosen, times) if times and options.is_automatic and not options.group_by else None
-    if machines:
-        apart = fit_table(table, options.model_copy(update={"group_by": machines}), is_history)
-        on_all = on_machines(machines), *apart.model.notes
-        return apart._replace(model=replace(apart.model, notes=on_all, origin=Origin.of_fit(options)))
     texts = partial(text_columns, table, chosen, options)
     sample = Sample(Rows(chosen.values, slice(None), times), chosen.names, is_history=is_history, texts=texts)
     if options.group_by:

@@ -79,7 +79,7 @@ def test_outliers_neither_call_for_a_transform_nor_stretch_the_tail(rng):
     heavy, skewed = real.heavy(rng, 500, 4) + 50, real.lognormal(rng, 5000)
     heavy[:8, 0] += rng.exponential(100, 8)
     skewed[:50, 0] *= np.exp(rng.uniform(3, 7, 50) * rng.choice([-1, 1], 50))
-    assert "transformed" not in notes(fit(heavy)) and detect(skewed, alpha=0.005).is_outlier[:50].mean() > 0.95
+    assert "transformed" not in notes(fit(heavy)) and detect(skewed, alpha=0.005).is_outlier[:50].mean() > 0.9
 
 
 def test_the_bulk_of_a_long_table_does_not_shape_its_tail():

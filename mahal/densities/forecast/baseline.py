@@ -11,8 +11,7 @@ from mahal.arrays import Floats, Indices, Mask, evenly_spaced
 from mahal.covariance.em import completed
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
-from mahal.covariance.rounding import column_steps, rounding_of_constants
-from mahal.covariance.screening import SAMPLE_ROWS
+from mahal.covariance.rounding import rounding_of_constants
 from mahal.densities.forecast.autocorrelation import FEWEST_RETURNS, returns_to_mean
 from mahal.densities.forecast.calibration import calibrate_charts
 from mahal.densities.forecast.charts import EARLIER_ERRORS
@@ -67,8 +66,7 @@ class BaselineFit:
         wandering = np.flatnonzero(n_returns < FEWEST_RETURNS)
         fold_moments = _window_moments(_pad_left(standardised, RECENT), wandering, self._folds)
         moments = reduce(add, fold_moments)
-        rounding = _rounding(columns) / self.scaling.spread**2
-        self.forecast = Forecast(moments, wandering, _reach(standardised, n_returns, moments), rounding)
+        self.forecast = Forecast(moments, wandering, _reach(standardised, n_returns, moments))
 
         fold_cycles = [self._cycles_without(fold) for fold in self._folds]
         pairs = zip(self._folds, fold_cycles, strict=True)
@@ -135,12 +133,6 @@ def _fit_scaling(columns: Floats, is_trusted: Mask) -> Scaling:
         centre = trusted.mean(axis=1)
         spread = trusted.std(axis=1)
     return Scaling(centre, np.maximum(spread, rounding_of_constants(centre)))
-
-
-def _rounding(columns: Floats) -> Floats:
-    """Return the (p,) variances of the rounding in (p, n) columns, which may have gaps."""
-    samples = (own[~np.isnan(own), None] for own in columns[:, evenly_spaced(columns.shape[1], SAMPLE_ROWS)])
-    return np.array([column_steps(own)[0] ** 2 / 12 if len(own) > 1 else 0 for own in samples])
 
 
 def _reach(standardised: Floats, n_returns: Floats, moments: Moments) -> Floats:

@@ -48,16 +48,7 @@ def wild_cells(columns: Floats, is_history: bool) -> Mask:
     one_percent = counts / 100
     is_fill, trimmed_range = outside_trimmed_range(one_percent, FILL_RANGES)
     is_wild, _ = outside_trimmed_range(one_percent if is_history else np.zeros(len(columns)), WILD_RANGES)
-    return np.asarray(is_wild | (is_fill & (trimmed_range > 0)) | is_huge | _meter_dips(columns))
-
-
-def _meter_dips(columns: Floats) -> Mask:
-    """Mark the cells of (p, n) columns in which a meter, which otherwise only rises, reads less than it did before."""
-    highest = np.fmax.accumulate(columns, axis=1)
-    is_dip = columns < highest
-    n_dips = np.count_nonzero(is_dip, axis=1, keepdims=True)
-    n_rises = np.count_nonzero(highest[:, 1:] > highest[:, :-1], axis=1, keepdims=True)
-    return np.asarray(is_dip & (n_dips < FREQUENT_SHARE * n_rises))
+    return np.asarray(is_wild | (is_fill & (trimmed_range > 0)) | is_huge)
 
 
 def displaced_rows(columns: Floats, is_history: bool) -> Mask:

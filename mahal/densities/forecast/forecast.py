@@ -75,13 +75,12 @@ class Forecast:
 
     `moments` are those of the windows, and `wandering` the positions of the columns with no lasting level.
     The forecast follows each column only within its `reach`, (p,). Otherwise a slow sensor that stays far off would
-    soon be forecast well. `rounding`, (p,), has the variances that the columns' resolution adds.
+    soon be forecast well.
     """
 
     moments: Moments
     wandering: Indices
     reach: Floats
-    rounding: Floats | float = 0
 
     @property
     def p(self) -> int:
@@ -102,7 +101,6 @@ class Forecast:
         noise_shares = np.repeat([LEAST_VARIANCE] + [ridge] * LAGS, p)
         variances = covariance.diagonal()
         noise = np.where(variances > CONSTANT_VARIANCE, noise_shares * variances, 1)
-        noise += np.tile(self.rounding * self.varies, LAGS + 1)
         return np.asarray(covariance + np.diag(noise))
 
     @cached_property

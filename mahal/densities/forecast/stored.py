@@ -31,7 +31,6 @@ def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
         "level_charts": [vars(each) | {"modes": each.modes.to_document()} for each in monitor.level_charts],
         "wandering": [features[at] for at in monitor.forecast.wandering.tolist()],
         "reach": monitor.forecast.reach,
-        "rounding": np.broadcast_to(monitor.forecast.rounding, len(features)).tolist(),
         "windows": monitor.forecast.moments,
         "charts": {name: getattr(charts, name) for name in charts.__dataclass_fields__},
         "frozen_after": monitor.freezes.limits,
@@ -110,7 +109,6 @@ def _read_forecast(stated: SeriesDocument, features: Sequence[str]) -> Forecast:
         moments=Moments(windows.weight, windows.squared_weight, mean, scatter),
         wandering=np.unique([features.index(name) for name in stated.wandering]).astype(np.intp),
         reach=np.reshape(stated.reach, len(features)),
-        rounding=np.reshape(stated.rounding, len(features)) if stated.rounding else 0,
     )
     np.linalg.cholesky(forecast.covariance)  # It raises unless the covariance is positive definite.
     return forecast

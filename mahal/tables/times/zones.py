@@ -20,15 +20,21 @@ def in_zone(times: Times, name: str) -> Times:
     zone = ZoneInfo(name)
     seconds = times.seconds
     if times.offsets is None and times.spelling.unit in (None, "digits", "serial"):
-        seconds = _from_wall_clock(times.local, zone)
+        seconds = _from_wall_clock(times, zone)
     return Times(seconds, replace(times.spelling, zone=name), _offsets(seconds, zone))
 
 
-def _from_wall_clock(wall: Floats, zone: ZoneInfo) -> Floats:
+def _from_wall_clock(times: Times, zone: ZoneInfo) -> Floats:
     """Return (n,) local times in UTC. An hour that autumn repeats is its second pass once the clock has gone back."""
+    wall = times.local
     before, after = _offsets(wall - DAY, zone), _offsets(wall + DAY, zone)
     suits_before, suits_after = _offsets(wall - before, zone) == before, _offsets(wall - after, zone) == after
-    has_gone_back = wall <= np.r_[-np.inf, np.fmax.accumulate(np.where(suits_before & suits_after, wall, np.nan))[:-1]]
+    is_repeated = suits_before & suits_after & (before != after)
+    has_gone_back = np.zeros(len(wall), bool)
+    if times.summer is not None:
+        for day in np.unique(wall[is_repeated] // DAY).tolist():
+            own = is_repeated & (wall // DAY == day)
+            has_gone_back[own] = times.summer[own] < times.summer[own].max()
     return wall - np.where(suits_after & (has_gone_back | ~suits_before), after, before)
 
 

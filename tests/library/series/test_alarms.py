@@ -188,7 +188,7 @@ def test_each_machine_has_its_own_series(rng):
     scores = score(reopened(model), pd.concat([one[600:], two[600:]]).sort_values("t", kind="stable"))
     assert scores.p_value[1::2] == approx(score(fit(two[:600], time="t", exclude="m"), two[600:]).p_value)
     assert ("two", 599) in [(each["group"], each["last_row"]) for each in scores.episodes]
-    assert "shared_times" in notes(fit(pd.concat([one, two]), time="t", exclude="m"))
+    assert "shared_times" in notes(fit(pd.concat([one, two]), time="t"))
 
 
 def test_a_row_with_no_time_has_no_score(rng):

@@ -59,8 +59,9 @@ def test_routine_follows_the_local_time_of_a_zone(rng):
 
 
 @pytest.mark.parametrize("start", ["2026-03-28", "2026-10-24"])
-def test_times_with_no_offset_are_read_in_the_zone(rng, start):
-    times = quarter_hours(start, 3, tz="Europe/Berlin")
+@pytest.mark.parametrize("direction, n_machines", [(1, 1), (-1, 1), (1, 2)])
+def test_times_with_no_offset_are_read_in_the_zone(rng, start, direction, n_machines):
+    times = quarter_hours(start, 3, tz="Europe/Berlin")[::direction].repeat(n_machines)
     log = pd.DataFrame({"t": times.tz_localize(None), "a": rng.normal(size=len(times))})
     assert detect(log, time="t", zone="Europe/Berlin").times.seconds.tolist() == [each.timestamp() for each in times]
 
@@ -105,29 +106,3 @@ def test_an_impossible_level_chart_is_refused(rng, change):
     document["series"]["level_charts"][0] |= change
     with pytest.raises(InvalidModelError, match="Export the model again"):
         mahal.load(document)
-
-
-def test_a_meter_that_drops_to_zero_is_flagged_each_time(rng):
-    meter = 100 + rng.poisson(3, 4000).cumsum()
-    drops = np.arange(300, 4000, 400)
-    meter[drops] = meter[drops + 1] = 0
-    flagged = detect(meter[:, None], series=True).is_outlier
-    assert flagged[drops].all() and flagged.mean() < 0.06
-
-
-def test_a_battery_may_fall_one_step(rng):
-    rows = np.column_stack([process(rng, 1000, 0.5, 2), 3.6 - 0.01 * (np.arange(1000) // 400)])
-    assert detect(rows, series=True).n_outliers < 8
-
-
-def test_the_tags_of_one_log_are_kept_apart_but_its_states_are_not(rng):
-    times = pd.date_range("2026-01-05", periods=400, freq="5min")
-    tags = [
-        pd.DataFrame({"t": times, "tag": tag, "value": level + process(rng, 400, 0.8, 1)[:, 0]})
-        for tag, level in [("heat", 20), ("damp", 60)]
-    ]
-    log = pd.concat(tags, ignore_index=True).assign(shift=rng.choice(["early", "late"], 800))
-    log.loc[100, "value"] = 45
-    scores = detect(log, time="t")
-    assert scores.model.group_by == "tag" and scores.is_outlier[100] and scores.notes[0].code == "machines_found"
-    assert fit(tags[0].assign(shift=log["shift"][:400]), time="t").group_by is None

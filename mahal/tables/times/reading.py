@@ -202,7 +202,6 @@ def _make_continuous(times: Times, after: float | None) -> Times:
     seconds = whole + np.rint((times.seconds - whole) * 1e6) / 1e6
     if not times.is_calendar:
         return replace(times, seconds=seconds + days_passed(seconds, after))
-    is_wall_clock = times.offsets is None and times.spelling.unit in (None, "digits", "serial")
     # The repair moves the rows before the repeated hour, which in a stream would put them behind those already seen.
-    summer = summer_time(seconds) if is_wall_clock and after is None else None
+    summer = summer_time(seconds) if times.is_wall_clock and after is None else None
     return Times(seconds if summer is None else seconds - summer, times.spelling, times.offsets, summer)

@@ -53,6 +53,11 @@ class Times:
     def is_calendar(self) -> bool:
         return self.spelling.kind == "calendar"
 
+    @property
+    def is_wall_clock(self) -> bool:
+        """Tell whether the dates are what a local clock showed: they state no offset, and are no Unix times."""
+        return self.offsets is None and self.spelling.unit in (None, "digits", "serial")
+
     @cached_property
     def local(self) -> Floats:
         """Return the seconds that the wall clock showed."""

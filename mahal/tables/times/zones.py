@@ -18,9 +18,7 @@ def in_zone(times: Times, name: str) -> Times:
     if not times.is_calendar:
         return times
     zone = ZoneInfo(name)
-    seconds = times.seconds
-    if times.offsets is None and times.spelling.unit in (None, "digits", "serial"):
-        seconds = _from_wall_clock(times, zone)
+    seconds = _from_wall_clock(times, zone) if times.is_wall_clock else times.seconds
     return Times(seconds, replace(times.spelling, zone=name), _offsets(seconds, zone))
 
 

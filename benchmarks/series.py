@@ -18,7 +18,7 @@ from sklearn.ensemble import IsolationForest
 from benchmarks.accuracy import labelled
 from benchmarks.measuring import print_table, seconds
 from mahal.densities.forecast.moving import stretches
-from mahal.series.episodes import MOST_QUIET
+from mahal.series.tracking import MOST_QUIET
 from mahal.tables import write_table
 from tests.library.real import daily_load, log, process
 from tests.servers import Server

@@ -40,6 +40,7 @@ class FitKeywords(CutoffKeywords, total=False):
     features: Names
     exclude: Names
     categories: Names
+    context: Names
     group_by: Names | None
     pooled: bool
     time: str | None

@@ -12,6 +12,9 @@ MOST_COVARIANCE_CELLS = MOST_FEATURES**2
 MOST_MEAN_CELLS = MOST_COVARIANCE_CELLS
 # The fewest cells that give a column a mean and a spread.
 FEWEST_CELLS = 3
+MOST_CONTEXT_COLUMNS = 20
+# Over all columns of context. Rarer labels count as new.
+MOST_CONTEXT_LABELS = 300
 MOST_EXPLAINED_CELLS = 2_000_000
 # Of text that a result repeats for its rows: the names of groups and features.
 MOST_REPEATED_CHARACTERS = 256 * 2**20

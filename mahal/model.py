@@ -42,6 +42,8 @@ class Model(Parameters):
         The columns that it measures. With `positional`, they were numbered for want of names.
     categories : tuple of str
         The columns whose labels it checks.
+    context : tuple of str
+        The columns that say what to expect of the features.
     method, alpha, cutoff
         How it was fitted, and how it flags rows unless told otherwise.
     mean, covariance : ndarray

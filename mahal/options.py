@@ -236,6 +236,9 @@ class EstimateOptions(Options):
     categories: Names = Field(
         (), description="The columns of labels to check, or none. Default: auto, the text columns whose labels repeat."
     )
+    context: Names = Field(
+        (), description="Columns such as wind or load, which say what to expect of the features and are never blamed."
+    )
     group_by: Annotated[str | None, BeforeValidator(_as_list_text)] = Field(
         None, description="A column, or several as in site,machine: one mean and covariance for each group."
     )
@@ -269,6 +272,8 @@ class EstimateOptions(Options):
             raise ValueError("zone is that of a series' times. Name their column with time.")
         if self.pooled and not self.group_by:
             raise ValueError("pooled shares a covariance among groups. Name their column with group_by.")
+        if self.pooled and self.context:
+            raise ValueError("pooled groups take no context. Name their column in context instead, or drop pooled.")
         if self.pooled and (self.series or self.time):
             raise ValueError("Each group of a series has a forecast of its own, so pooled does not apply. Drop it.")
         return self

@@ -14,6 +14,7 @@ _REFUSED: list[tuple[str, set[object] | None, str]] = [
     ("method", {"shrinkage"}, "With this many rows, use the default method"),
     ("search", {"sklearn"}, "Use the default search"),
     ("categories", None, "A fit on a cluster checks no labels, so fit a part of the data without --cluster"),
+    ("context", None, "A fit on a cluster takes no context, so fit a part of the data without --cluster"),
     ("cells", {True}, "Use explain for each row's main cause"),
     ("top", None, "Sort the scores by distance instead"),
     ("keep", None, "The scores are in input order, so give each row a key with id and join on that"),

@@ -54,7 +54,8 @@ def score(model: Model, dataset: Dataset, options: ScoreOptions, output: Output,
     """Write the scores of every partition to the output, and return their summary."""
     group_columns = model.group_columns if model.has_groups(dataset.header()) else []
     labels = dataset.named([*options.label_columns, *group_columns])
-    labels += [name for name in dataset.types if folded(name) in map(folded, model.categories) and name not in labels]
+    also_read = set(map(folded, (*model.categories, *model.context)))
+    labels += [name for name in dataset.types if folded(name) in also_read and name not in labels]
     schema = _schema(model, dataset, labels)
     task = partial(_score_partition, schema=schema, labels=labels, model=model, options=options)
     digits = max(5, len(str(len(dataset.partitions))))

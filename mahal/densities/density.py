@@ -23,11 +23,16 @@ Nulls = Mapping[Cutoff, NullDistribution]
 
 
 class Rows(NamedTuple):
-    """The (n, p) `values` of one population, which stand at `positions` in a table that may have `times`."""
+    """The (n, p) `values` of one population, which stand at `positions` in a table that may have `times`.
+
+    A series also gets their (n, q) `context`, as it first turns meters into increments. Other rows have had theirs
+    taken out.
+    """
 
     values: Floats
     positions: Selection
     times: Times | None = None
+    context: Floats | None = None
 
 
 class Cells(NamedTuple):

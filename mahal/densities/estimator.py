@@ -41,7 +41,8 @@ class Sample(NamedTuple):
 
     `table` has the rows of all groups, if these are one group's. With `is_history`, the rows are to be searched for
     their own faults, and are not meant as a clean baseline. On a cluster they are only a sample of the `source`.
-    `texts` gives the table's unused text columns at some of its rows.
+    `texts` gives the table's unused text columns at some of its rows. `context_labels` tells which columns of the rows'
+    context hold labels.
     """
 
     rows: Rows
@@ -50,6 +51,7 @@ class Sample(NamedTuple):
     is_history: bool = False
     source: RowSource | None = None
     texts: Callable[[Indices], Iterable[TextColumn]] | None = None
+    context_labels: tuple[bool, ...] = ()
 
     def some_rows(self, squares: Floats) -> Indices:
         """Return the positions of enough scored rows to describe all, from the (n,) squared distances of a fit."""

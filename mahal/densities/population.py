@@ -15,6 +15,7 @@ from mahal.densities.ranges import Ranges
 from mahal.document.schema import DiagnosticsDocument, PopulationDocument
 from mahal.notes import Note
 from mahal.options import Cutoff
+from mahal.steps.context.regression import Regression
 from mahal.steps.step import Step
 from mahal.steps.transforms import Transforms
 from mahal.steps.unwrapping import Unwrapping
@@ -28,7 +29,7 @@ class Population:
     """Rows take the `steps`, are measured by the `density`, and get their p-values under the `cutoff`.
 
     Known parameters have no `n_rows`. `flagged_share` and `normality_p_value` are of the training rows, and an update
-    cannot renew them.
+    cannot renew them. If there is a `regression`, rows come to it with what their context predicts taken out.
     """
 
     density: Density
@@ -39,6 +40,7 @@ class Population:
     flagged_share: float | None = None
     normality_p_value: float | None = None
     magnitudes: Magnitudes | None = None
+    regression: Regression | None = None
 
     def transformed(self, rows: Floats) -> Floats:
         """Return the (n, p) rows after the steps."""
@@ -123,6 +125,8 @@ class Population:
         document["ranges"] = self.ranges and self.ranges.to_document()
         if self.magnitudes:
             document["magnitudes"] = self.magnitudes.to_document()
+        if self.regression:
+            document["regression"] = self.regression.to_document()
         document["incomplete"] = "use" if density.uses_gaps else "drop"
         document["laws"] = {name: null for name, null in density.nulls.items() if name != "chi2"}
         document |= density.to_document(features, thresholds["threshold_squared"])
@@ -150,4 +154,5 @@ class Population:
             diagnostics.flagged_share,
             diagnostics.normality_p_value,
             Magnitudes.from_document(document.magnitudes, len(features)) if document.magnitudes else None,
+            Regression.from_document(document.regression, len(features)) if document.regression else None,
         )

@@ -1,5 +1,6 @@
 """Define and check the fields of the model document, in formats 1 to 3. Each format only adds fields."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from mahal.arrays import Floats
+from mahal.document.context import RegressionDocument
 from mahal.document.strict import Count, Matrix, Modest, Number, Share, Size, StrictDocument, Vector
 from mahal.document.text_checks import TextChecksDocument
 from mahal.errors import InvalidModelError
@@ -275,6 +277,14 @@ class ChartsDocument(StrictDocument):
     intercepts: Vector
 
 
+class JumpsDocument(StrictDocument):
+    """Gives the size of each feature's jumps, and how far off it must stand 1, 2, 4, ... rows later to be held."""
+
+    sizes: list[Annotated[float, Field(ge=0, le=1e15)]]
+    limits: list[list[Annotated[float, Field(ge=0)]]]
+    slopes: list[Annotated[float, Field(ge=0, le=1e15)]]
+
+
 class SeriesDocument(StrictDocument):
     """Describes how a series' rows are forecast from their past.
 
@@ -288,6 +298,11 @@ class SeriesDocument(StrictDocument):
     spreads: ProfileDocument | None = None
     level_charts: Annotated[list[LevelChartDocument], Field(max_length=2)] = []
     wandering: list[str] = []
+    meters: list[str] = []
+    decimals: list[Annotated[int, Field(ge=0, le=7)]] = []
+    rounding: list[Annotated[float, Field(ge=0, le=1e16)]] = []
+    jumps: JumpsDocument | None = None
+    silent_after: list[Annotated[int, Field(ge=0, le=2**62)]] = []
     reach: list[Size]
     windows: BaselineDocument
     charts: ChartsDocument
@@ -322,6 +337,7 @@ class PopulationDocument(StrictDocument):
     student: StudentDocument | None = None
     mixture: MixtureDocument | None = None
     pca: PcaDocument | None = None
+    regression: RegressionDocument | None = None
     circular: list[CircularDocument] = []
     transforms: list[TransformDocument] = []
     rare_values: list[RareValueDocument] = []
@@ -397,6 +413,8 @@ class ModelDocument(PopulationDocument, Heading):
     reading: ReadingDocument = ReadingDocument()
     categories: Annotated[list[str], Field(description="The columns of labels that `text_checks` has.")] = []
     text_checks: TextChecksDocument | None = None
+    context: Annotated[list[str], Field(description="The columns that say what to expect of the features.")] = []
+    context_labels: dict[str, list[str]] = {}
     group_is_optional: bool = False
     groups: list[GroupDocument] | None = None
     notes: list[NoteDocument] = []
@@ -408,6 +426,10 @@ class ModelDocument(PopulationDocument, Heading):
             raise InvalidModelError("A model has either a mean and covariance, or group_by and groups. Send one pair.")
         if document.pooled and (not document.groups or document.time or document.pooled.series):
             raise InvalidModelError("A pooled model has group_by and groups, and is no series. Export it again.")
+        parts: Sequence[PopulationDocument] = document.groups or ()
+        for part in [document.pooled] if document.pooled else parts or [document]:
+            if len(document.context) != len(part.regression.terms if part.regression else ()):
+                raise InvalidModelError("`regression` needs a term for each column of context. Export the model again.")
         if document.group_columns and joined(document.group_columns) != document.group_by:
             raise InvalidModelError("group_by must list the group_columns, with commas between. Correct it.")
         return document

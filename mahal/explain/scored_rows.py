@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices
+from mahal.arrays import Floats, Indices, Selection
 from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
@@ -20,6 +20,7 @@ from mahal.limits import MOST_EXPLAINED_CELLS, require_modest_text
 from mahal.options import Cutoff
 from mahal.populations.groups import Membership
 from mahal.populations.parameters import Parameters
+from mahal.steps.centring import Centring
 
 
 class Judgement(NamedTuple):
@@ -39,6 +40,7 @@ class ScoredRows(NamedTuple):
     """A table's (n, p) `values`, and how each population judged its own. With `is_training`, they made the model.
 
     The (n,) `squares` and `p_values` are those of the numbers alone, and `doubts` are about the labels and words.
+    The `centring` takes out of the values what their context predicts.
     """
 
     model: Parameters
@@ -51,6 +53,12 @@ class ScoredRows(NamedTuple):
     alpha: float
     decimal: str | None
     doubts: tuple[Doubts, ...] = ()
+    centring: Centring | None = None
+
+    def judged(self, rows: Selection, values: Floats | None = None) -> Floats:
+        """Return the (m, p) values of some rows, or other `values` in their place, as their populations see them."""
+        values = self.values[rows] if values is None else values
+        return self.centring.subset(rows).apply(values) if self.centring else values
 
     def explain(self, rows: Indices) -> Explanations:
         """Explain the rows at these positions."""
@@ -73,11 +81,15 @@ class ScoredRows(NamedTuple):
     def _cells(self, rows: Indices, values: Floats) -> Cells:
         """Return what the populations say of the cells of the rows at these positions, which have (m, p) values."""
         cells = Cells.unknown(*values.shape)
+        values = self.judged(rows, values)
         for number, own in self.membership.subset(rows, len(self.values)).rows.items():
             in_series = self.judgements[number].cells
             population = self.model.populations[number]
             cells.put(own, in_series(rows[own], values[own]) if in_series else population.cells(values[own]))
-        return cells
+        if not self.centring:
+            return cells
+        restore = self.centring.subset(rows).to_original
+        return cells._replace(expected=restore(cells.expected), usual=restore(cells.usual))
 
     def _suspect_texts(self, rows: Indices) -> dict[int, list[Suspect]]:
         """Return the labels and words that flag each of the rows at these positions, the least likely first."""
@@ -98,15 +110,13 @@ class ScoredRows(NamedTuple):
     def _expected_numbers(self, rows: Indices, feature: str) -> list[float | None]:
         """Return the values that these rows suggest for a feature that they lack. Any value in it gives the same."""
         at = self.model.features.index(feature)
-        expected = np.full(len(rows), np.nan)
         if self.model.is_series or not len(rows):
             return [None] * len(rows)
+        values = self.values[rows]
         for number, own in self.membership.subset(rows, len(self.values)).rows.items():
             population = self.model.populations[number]
-            values = self.values[rows[own]]
-            values[:, at] = population.to_original(population.density.mean[None])[0, at]
-            expected[own] = population.cells(values).expected[:, at]
-        return list(map(or_none, expected.tolist()))
+            values[own, at] = population.to_original(population.density.mean[None])[0, at]
+        return list(map(or_none, self._cells(rows, values).expected[:, at].tolist()))
 
     def cutoffs(self, asked: Cutoff | None) -> set[Cutoff]:
         """Return the cutoffs that judged the rows. Unless one was asked for, each group has its own."""
@@ -119,4 +129,5 @@ class ScoredRows(NamedTuple):
             rows = self.model.populations[number].transformed(rows)
             return measure(Gaussian.of(RowSource.of(rows, self.model.features).moments), rows).squares
 
-        return np.sqrt(self.membership.join(self.membership.map(of_population, self.values), (len(self.values),)))
+        squares = self.membership.map(of_population, self.judged(slice(None)))
+        return np.sqrt(self.membership.join(squares, (len(self.values),)))

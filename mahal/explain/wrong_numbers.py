@@ -56,6 +56,7 @@ def _makes_row_ordinary(scored: ScoredRows, rows: Indices, features: Indices, va
         return passes
     changed = scored.values[rows[tried]]
     changed[np.arange(len(tried)), features[tried]] = values[tried]
+    changed = scored.judged(rows[tried], changed)
     for number, own in scored.membership.subset(rows[tried], len(scored.values)).rows.items():
         squares = scored.model.populations[number].measure(changed[own]).squares
         passes[tried[own]] = squares < scored.judgements[number].null.threshold_squared(scored.alpha)

@@ -1,5 +1,6 @@
 """Fit a model to a table: choose its features and groups, train the populations, and assemble them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -12,8 +13,10 @@ from mahal.densities.estimator import Sample
 from mahal.discrete.checks import TextChecks, Texts
 from mahal.discrete.fitting import fit_checks, fit_word_checks
 from mahal.document.origin import Origin
+from mahal.errors import UnusableDataError
 from mahal.fitting.features import choose_columns
 from mahal.fitting.fitted import FittedPopulations
+from mahal.fitting.machines import machine_column, on_machines
 from mahal.fitting.pooled import fit_pooled
 from mahal.fitting.separate import fit_separate, fit_ungrouped
 from mahal.fitting.texts import text_columns
@@ -39,11 +42,16 @@ class FittedTable(NamedTuple):
 
 def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> FittedTable:
     """Fit a model. With `is_history`, the rows are to be searched for their own faults."""
-    chosen, labels, settings = choose_columns(table, options)
+    chosen, labels, settings, context = choose_columns(table, options)
     require_modest_size(len(chosen.names), 0)
     times = read_times(table, options.time, zone=options.zone) if options.time else None
+    machines = machine_column(table, chosen, times) if times and options.is_automatic and not options.group_by else None
+    if machines:
+        with suppress(UnusableDataError):  # If no machine can be fitted by itself, they stay mixed, with a note.
+            return _fit_machines(table, options, machines, is_history)
     texts = partial(text_columns, table, chosen, options)
-    sample = Sample(Rows(chosen.values, slice(None), times), chosen.names, is_history=is_history, texts=texts)
+    rows = Rows(chosen.values, slice(None), times, context.read(settings.applied_to(table)))
+    sample = Sample(rows, chosen.names, is_history=is_history, texts=texts, context_labels=context.is_label)
     if options.group_by:
         fit_groups = fit_pooled if options.pooled else fit_separate
         fitted = fit_groups(table, Groups.found_in(table, options.group_by), sample, options)
@@ -56,8 +64,16 @@ def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> Fi
         positional=not table.named,
         order=TimeOrder(options.time, times.spelling if times else None) if options.is_series else None,
         read_settings=settings,
+        context_columns=context,
     )
     return FittedTable(model, sample.rows, cells_of_text, fitted)
+
+
+def _fit_machines(table: Table, options: FitOptions, column: str, is_history: bool) -> FittedTable:
+    """Fit a series to each label of a column that the caller did not name."""
+    apart = fit_table(table, options.model_copy(update={"group_by": column}), is_history)
+    on_all = on_machines(column), *apart.model.notes
+    return apart._replace(model=replace(apart.model, notes=on_all, origin=Origin.of_fit(options)))
 
 
 def fit_source(source: RowSource, options: FitOptions) -> Model:

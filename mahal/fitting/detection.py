@@ -12,7 +12,7 @@ from mahal.model import Model
 from mahal.options import DetectOptions
 from mahal.scores import Scores
 from mahal.scoring.judging import assemble
-from mahal.scoring.matching import Matched
+from mahal.scoring.matching import Matched, with_context
 from mahal.series.judging import score_batch
 from mahal.tables import Table
 
@@ -23,10 +23,11 @@ def detect_table(table: Table, options: DetectOptions) -> Scores[Model]:
     fitted = fit_table(table, options, is_history=True)
     model = fitted.model
     rows = Matched(table, fitted.rows.values, fitted.populations.membership, ids, model.notes, fitted.texts)
+    rows = with_context(model, rows, fitted.rows.context)
     if model.is_series:
         return score_batch(model, rows, options, training_times=fitted.rows.times, is_training=True).scores
     judgements = dict(enumerate(map(_judgement, fitted.populations.trainings)))
-    columns = {"lof": _local_outlier_factors(fitted, options.lof)} if options.lof else None
+    columns = {"lof": _local_outlier_factors(fitted, rows.judged, options.lof)} if options.lof else None
     return assemble(model, rows, judgements, options, is_training=True, columns=columns)
 
 
@@ -35,9 +36,9 @@ def _judgement(training: Training) -> Judgement:
     return Judgement(training.distances, training.p_values(cutoff), training.nulls()[cutoff])
 
 
-def _local_outlier_factors(fitted: FittedTable, k: int) -> Floats:
-    """Return each row's local outlier factor among k neighbours in its own population."""
-    model, membership, values = fitted.model, fitted.populations.membership, fitted.rows.values
+def _local_outlier_factors(fitted: FittedTable, values: Floats, k: int) -> Floats:
+    """Return the local outlier factor of each of the (n, p) rows, among k neighbours in its own population."""
+    model, membership = fitted.model, fitted.populations.membership
 
     def of_population(number: int, rows: Floats) -> Floats:
         training = fitted.populations.trainings[number]

@@ -10,11 +10,12 @@ import numpy as np
 from mahal.arrays import Floats, Mask
 from mahal.columns.categories import duration_units, named_categories, repeating_labels
 from mahal.columns.choosing import choose_features
+from mahal.columns.context import Context
 from mahal.columns.gathering import Features
 from mahal.columns.kinds import CODES, TEXT, Reason, reason_by_kind
 from mahal.columns.labels import Labels
 from mahal.columns.settings import ReadSettings
-from mahal.errors import listed
+from mahal.errors import InvalidOptionError, listed
 from mahal.limits import FEWEST_CELLS
 from mahal.notes import Note
 from mahal.options import FitOptions
@@ -25,11 +26,12 @@ _NEARLY_EMPTY = Reason("empty_column", f"has under {FEWEST_CELLS} values")
 
 
 class Chosen(NamedTuple):
-    """Holds a table's features, its columns of labels by name, and what a model remembers of how they were read."""
+    """Holds a table's features, its columns of labels by name, how they were read, and its columns of context."""
 
     features: Features
     labels: dict[str, Labels]
     settings: ReadSettings
+    context: Context
 
 
 def choose_columns(table: Table, options: FitOptions) -> Chosen:
@@ -37,6 +39,9 @@ def choose_columns(table: Table, options: FitOptions) -> Chosen:
     reserved = *options.label_columns, *(time_columns(table, options.time) if options.time else ())
     if options.group_by and "," in options.group_by:
         reserved = *(name for name in reserved if name != options.group_by), *group_columns(table, options.group_by)
+    context = Context.found_in(table, options.context)
+    _require_one_role(table, context, reserved, options)
+    reserved = *reserved, *context.names
     labels = named_categories(table, table.require(table.matching(options.named_categories)))
     if options.is_automatic:
         table = replace(table, takes_words=True, units=duration_units(table, table.matching(options.features)))
@@ -47,7 +52,16 @@ def choose_columns(table: Table, options: FitOptions) -> Chosen:
         chosen = _without(chosen, _is_nearly_empty(chosen.values), _NEARLY_EMPTY)
     if options.finds_categories:
         chosen, labels = _with_labels_found(table, chosen, reserved, options)
-    return Chosen(chosen, labels, settings)
+    return Chosen(chosen, labels, settings, context)
+
+
+def _require_one_role(table: Table, context: Context, reserved: Sequence[str], options: FitOptions) -> None:
+    """Raise if a column of context is also named for something else."""
+    named = (*options.features, *options.exclude, *options.named_categories, *reserved)
+    taken = {table.find(name) for name in named}
+    twice = [name for name in context.names if table.find(name) in taken]
+    if twice:
+        raise InvalidOptionError(f"{listed(twice)} cannot be context and also have another role. Choose one.")
 
 
 def _with_labels_found(

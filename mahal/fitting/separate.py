@@ -22,12 +22,13 @@ def fit_ungrouped(sample: Sample, options: FitOptions) -> FittedPopulations:
 
 def fit_separate(table: Table, groups: Groups, sample: Sample, options: FitOptions) -> FittedPopulations:
     """Fit a population to each group's part of the whole table's sample. Groups that cannot have one are left out."""
-    values, _, times = sample.rows
+    values, _, times, context = sample.rows
     everyone = groups.assign(table)
     _require_modest(list(everyone.sizes.values()), len(sample.features), options)
 
     def fit(own: Selection) -> Trained:
-        return train(sample._replace(rows=Rows(values[own], own, times), table=values), options)
+        rows = Rows(values[own], own, times, None if context is None else context[own])
+        return train(sample._replace(rows=rows, table=values), options)
 
     groups, membership, results = groups.fit_each(everyone, fit)
     trainings = [each.training for each in results]

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mahal.arrays import Floats
 from mahal.densities.estimator import Estimator, Sample, Training
 from mahal.densities.naming import on_modes
 from mahal.fitting.choice import choose_estimator
 from mahal.options import DEFAULT_ALPHA, SERIES_ALPHA, FitOptions
+from mahal.steps.context.fitting import fit_regression
+from mahal.steps.context.regression import Regression
 from mahal.steps.unwrapping import Unwrapping
 
 
@@ -29,7 +32,12 @@ def train(sample: Sample, options: FitOptions, estimator: Estimator | None = Non
     """Fit a population, make sure that its cutoff can honour alpha, and record the share of its rows that it flags."""
     n, p = sample.rows.values.shape
     estimator = estimator or choose_estimator(n, p, options)
+    regression = None
+    if sample.rows.context is not None and not options.is_series:
+        sample, regression = _without_context(sample, sample.rows.context, options)
     training = _fit_unwrapped(estimator, sample, options) if options.circular else estimator.fit(sample, options)
+    if regression:
+        training = replace(training, population=replace(training.population, regression=regression))
     if "mode" in training.distances.columns:
         training = replace(training, notes=(*training.notes, on_modes(sample, training.distances)))
     population, alpha = training.population, alpha_of(options)
@@ -41,6 +49,15 @@ def train(sample: Sample, options: FitOptions, estimator: Estimator | None = Non
         share = np.count_nonzero(is_flagged & counted) / np.count_nonzero(counted)
         training = replace(training, population=replace(population, flagged_share=float(share)))
     return Trained(training, int(np.count_nonzero(is_scored)), int(np.count_nonzero(is_flagged)))
+
+
+def _without_context(sample: Sample, context: Floats, options: FitOptions) -> tuple[Sample, Regression]:
+    """Take out of a sample's rows what their (n, q) context predicts. Angles stay, as they have no mean on a line."""
+    values = sample.rows.values
+    is_circular = np.isin(sample.features, list(options.periods))
+    regression = fit_regression(np.where(is_circular, np.nan, values), context, sample.context_labels)
+    rows = sample.rows._replace(values=regression.centring(context).apply(values))
+    return sample._replace(rows=rows, table=None), regression
 
 
 def _fit_unwrapped(estimator: Estimator, sample: Sample, options: FitOptions) -> Training:

@@ -26,7 +26,7 @@ def update(model: ParametersT, table: Table, half_life: float | None) -> Paramet
     on_rows = tuple(_on_rows_left_out(updates.values(), batch.membership))
     populations = list(model.populations)
     for number, each in updates.items():
-        populations[number] = _with_update(populations[number], each, batch.values[shares[number].rows.positions])
+        populations[number] = _with_update(populations[number], each, batch.judged[shares[number].rows.positions])
     origin = model.origin.then("update", model.version, half_life)
     checks = model.text_checks and model.text_checks.with_rows(model.labels_in(table), table.n_rows)
     updated = replace(model, populations=Populations(populations), text_checks=checks, origin=origin)
@@ -44,7 +44,8 @@ def _with_update(population: Population, update: Update, values: Floats) -> Popu
     if magnitudes and update.is_ordinary is not None:
         magnitudes = magnitudes.including(values[update.is_ordinary])
     n_rows = (population.n_rows or 0) + update.n_taken
-    return Population(update.density, population.cutoff, population.steps, n_rows, ranges, magnitudes=magnitudes)
+    renewed = replace(population, density=update.density, n_rows=n_rows, ranges=ranges, magnitudes=magnitudes)
+    return replace(renewed, flagged_share=None, normality_p_value=None)
 
 
 def _on_rows_left_out(updates: Collection[Update], membership: Membership) -> Iterator[Note]:

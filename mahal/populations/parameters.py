@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from mahal import notes as all_notes
+from mahal.arrays import Floats
 from mahal.columns.choosing import match_features
+from mahal.columns.context import Context
 from mahal.columns.gathering import Features
 from mahal.columns.labels import Labels
 from mahal.columns.settings import ReadSettings
@@ -60,6 +62,7 @@ class Parameters:
     name: str | None = None
     version: int | None = None
     created_at: str | None = None
+    context_columns: Context = field(default_factory=Context)
 
     @property
     def method(self) -> str:
@@ -70,6 +73,11 @@ class Parameters:
     def categories(self) -> tuple[str, ...]:
         """Return the columns whose labels are checked."""
         return tuple(each.column for each in self.text_checks.densities) if self.text_checks else ()
+
+    @property
+    def context(self) -> tuple[str, ...]:
+        """Return the columns that say what to expect of the features."""
+        return self.context_columns.names
 
     def level(self, alpha: float) -> float:
         """Return the p-value of a row's numbers below which it is flagged. The labels take the rest of alpha."""
@@ -144,6 +152,7 @@ class Parameters:
 
     def match(self, table: Table, reserved: tuple[str, ...] = ()) -> Features:
         """Return the table's values of the features. The `reserved` columns stand for none of them."""
+        reserved = (*reserved, *self.context)
         if self.order:
             reserved = (*reserved, *self.time_columns(table))
         if self.groups and self.has_groups(table):
@@ -151,6 +160,10 @@ class Parameters:
         table = self.read_settings.applied_to(table)
         matched = match_features(table, self.features, reserved=reserved, positional=self.positional)
         return self.read_settings.without_codes(matched, table)
+
+    def context_in(self, table: Table) -> Floats | None:
+        """Return the table's (n, q) context, if the model has any."""
+        return self.context_columns.read(self.read_settings.applied_to(table)) if self.context else None
 
     def labels_in(self, table: Table) -> dict[str, Labels]:
         """Read those of its columns of labels that the table has."""

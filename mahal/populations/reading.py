@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from mahal.columns.context import Context
 from mahal.columns.settings import ReadSettings
 from mahal.densities.density import Density
 from mahal.densities.estimator import find_estimator
@@ -93,6 +94,7 @@ def read_whole(kind: type[ParametersT], text: bytes) -> ParametersT:
         document.name,
         document.version,
         document.created_at,
+        Context(tuple(document.context), document.context_labels),
     )
     return model if "notes" in document.model_fields_set else replace(model, notes=model.notes_on_populations())
 
@@ -100,7 +102,7 @@ def read_whole(kind: type[ParametersT], text: bytes) -> ParametersT:
 def require_sound(model: Parameters) -> None:
     """Raise unless a model from outside, whose document may have been edited by hand, can score."""
     model.origin.require_valid()
-    names = *model.features, *((*model.groups.columns, *model.groups.numbers) if model.groups else ())
+    names = *model.features, *model.context, *((*model.groups.columns, *model.groups.numbers) if model.groups else ())
     longest = max(names, key=len)
     if len(longest) > LONGEST_NAME:
         raise TooLargeError(f"The name {quoted(longest)} is over the limit of {LONGEST_NAME:,} characters. Shorten it.")

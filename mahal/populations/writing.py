@@ -27,6 +27,7 @@ def write_document(model: Parameters) -> dict[str, Any]:
     else:
         document |= model.population.to_document(model.features, model.level(model.alpha))
     document["categories"] = model.categories
+    document |= model.context_columns.to_document()
     if model.text_checks:
         document["text_checks"] = stored.to_document(model.text_checks)
     document |= {"reading": model.read_settings.to_document(), "origin": model.origin, "notes": model.notes}

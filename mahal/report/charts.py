@@ -44,7 +44,9 @@ def ellipse(findings: Findings, axes: Sequence[int] = (), row: int | None = None
     rest = len(findings.scores.features) - 2
     if rest:
         remarks.append(f"A row inside the cutoff may be flagged for {counted(rest, 'other feature')}, not shown.")
-    points = np.where(is_shown, findings.values.T[pair], np.nan)
+    if findings.rows.centring:
+        remarks.append("The values are adjusted to an average context.")
+    points = np.where(is_shown, findings.judged.T[pair], np.nan)
     gaps = np.count_nonzero(is_shown & np.isnan(points).any(axis=0))
     if gaps:
         remarks.append(f"Left out for a missing cell: {counted(int(gaps), 'row')}.")

@@ -64,6 +64,11 @@ class Findings:
         return group_views
 
     @cached_property
+    def judged(self) -> Floats:
+        """Return the (n, p) values as the populations see them, without what their context predicts."""
+        return self.rows.judged(slice(None))
+
+    @cached_property
     def has_components(self) -> bool:
         """Tell whether any population judges its rows by principal components."""
         return any(isinstance(each.density, HasComponents) for each in self.model.populations.examples)

@@ -59,7 +59,7 @@ def profile(findings: Findings, row: int | None = None) -> Profile:
         raise InvalidOptionError("chart=profile draws a row that pca has scored, and there is none. Use chart=map.")
     scores = findings.scores
     view = findings.group_views[findings.group_of[row]]
-    values = findings.values[row]
+    values = findings.judged[row]
     population: Population = view.population
     density = population.density
     if not isinstance(density, HasComponents):
@@ -73,7 +73,7 @@ def profile(findings: Findings, row: int | None = None) -> Profile:
     normal = view.rows[is_normal[view.rows]]
     if len(normal) >= FEWEST_IN_BAND:
         band = "95% of normal rows"
-        low, high = _middle(findings.values, normal)
+        low, high = _middle(findings.judged, normal)
     else:
         band = "model's ± 2 sd"
         low, _, high = around(population.density.mean, density.usual_spread())

@@ -98,4 +98,5 @@ def _summary(scores: Scores) -> Iterator[tuple[str, Any]]:
     yield "Threshold of Q", scores.q_threshold
     yield from (("Note", note.message) for note in scores.notes)
     yield from (("Labels checked", name) for name in (scores.model.categories if scores.model else ()))
+    yield from (("Context", name) for name in (scores.model.context if scores.model else ()))
     yield from (("Feature", name) for name in scores.features)  # Last, as there may be thousands.

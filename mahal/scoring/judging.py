@@ -32,7 +32,7 @@ def judge(model: Parameters, rows: Matched, options: ScoreOptions) -> dict[int, 
         distances = population.measure(values)
         return Judgement(distances, p_values(distances, population.density.rank, null), null)
 
-    return rows.membership.map(judge_population, rows.values)
+    return rows.membership.map(judge_population, rows.judged)
 
 
 def assemble(
@@ -52,12 +52,14 @@ def assemble(
     `is_training` says that the model was fitted on these very rows, and `is_repeat` that a stream has scored this very
     batch before. Each of the `columns` has shape (n,), for the n rows.
     """
-    table, values, membership, ids, notes, _ = rows
+    table, values, membership, ids, notes, *_ = rows
     alpha = options.alpha or model.alpha
     shape = (len(values),)
     squares = membership.join({number: each.distances.squares for number, each in judgements.items()}, shape)
     row_p_values = membership.join({number: each.p_values for number, each in judgements.items()}, shape)
     scored = ScoredRows(model, values, membership, judgements, is_training, squares, row_p_values, alpha, table.decimal)
+    if rows.centring:
+        scored = scored._replace(centring=rows.centring)
     if model.text_checks:
         doubts = tuple(model.text_checks.doubts(rows.texts, values, row_p_values, is_own=is_training))
         scored = scored._replace(doubts=doubts)

@@ -1,18 +1,21 @@
 """Match a table's columns to a model's features, and its rows to the model's populations."""
 
+from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from mahal.arrays import Floats
+from mahal.arrays import Floats, Mask
 from mahal.densities.density import Rows
 from mahal.discrete.checks import Texts
-from mahal.errors import UnusableDataError, quoted
+from mahal.errors import UnusableDataError, counted, listed, quoted
 from mahal.notes import Note
 from mahal.options import ScoreOptions
 from mahal.populations.groups import UNGROUPED, Membership
 from mahal.populations.parameters import Parameters
+from mahal.steps.centring import Centring
 from mahal.tables import Table, Times, read_times
 from mahal.tables.inputs import Data, as_scored_table, as_table
 
@@ -20,7 +23,10 @@ _NO_TEXTS = Texts()
 
 
 class Matched(NamedTuple):
-    """A table, its (n, p) values of a model's features, the population and the id of each row, and its texts."""
+    """A table, its (n, p) values of a model's features, the population and the id of each row, and its texts.
+
+    If the model has `context`, (n, q), the `centring` takes out of the values what that predicts.
+    """
 
     table: Table
     values: Floats
@@ -28,11 +34,19 @@ class Matched(NamedTuple):
     ids: pa.Array | None
     notes: tuple[Note, ...]
     texts: Texts = _NO_TEXTS
+    context: Floats | None = None
+    centring: Centring | None = None
+
+    @property
+    def judged(self) -> Floats:
+        """Return the (n, p) values that the populations measure."""
+        return self.centring.apply(self.values) if self.centring else self.values
 
     def rows_of(self, number: int, times: Times | None) -> Rows:
         """Return the rows of the population with this number."""
-        positions = self.membership.rows[number]
-        return Rows(self.values[positions], positions, times)
+        own = self.membership.rows[number]
+        values = self.centring.subset(own).apply(self.values[own]) if self.centring else self.values[own]
+        return Rows(values, own, times, None if self.context is None else self.context[own])
 
 
 def match_for_scoring(model: Parameters, data: Data, options: ScoreOptions) -> Matched:
@@ -45,8 +59,9 @@ def match_rows(model: Parameters, table: Table, id_column: str | None = None) ->
     """Match a table's rows. In a table that names no groups, each row goes to the nearest."""
     ids = table.labels(id_column) if id_column else None
     reserved = (id_column,) if id_column else ()
+    context = model.context_in(table)
     features = model.match(table, reserved)
-    if not model.groups or model.is_series:
+    if not model.groups or model.is_series or model.context:
         membership = _own_groups(model, table)
     elif model.has_groups(table):
         membership = model.groups.assign(table)
@@ -57,14 +72,51 @@ def match_rows(model: Parameters, table: Table, id_column: str | None = None) ->
             model.groups.refuse_misnamed_column(table, (*model.features, *reserved))
         membership = model.groups.nearest(model.nearest_finder, features.values)
     texts = Texts(model.labels_in(table), features.words)
-    return Matched(table, features.values, membership, ids, features.notes + membership.notes, texts)
+    rows = Matched(table, features.values, membership, ids, features.notes + membership.notes, texts)
+    return with_context(model, rows, context)
 
 
 def match_labelled_rows(model: Parameters, table: Table) -> Matched:
     """Match the rows of an update or a drift test. The nearest group would cut overlapping groups in half."""
+    context = model.context_in(table)
     features = model.match(table)
     membership = _own_groups(model, table)
-    return Matched(table, features.values, membership, None, features.notes + membership.notes)
+    rows = Matched(table, features.values, membership, None, features.notes + membership.notes)
+    return with_context(model, rows, context)
+
+
+def with_context(model: Parameters, rows: Matched, context: Floats | None) -> Matched:
+    """Give the rows their (n, q) context, what it predicts, and a note if it is unlike the baseline's."""
+    if context is None:
+        return rows
+    predicted, spreads = np.zeros(rows.values.shape), np.ones(rows.values.shape)
+    centres = np.zeros(rows.values.shape)
+    is_unfamiliar = np.zeros(context.shape, bool)
+    for number, own in rows.membership.rows.items():
+        regression = model.populations[number].regression
+        assert regression
+        is_unfamiliar[own] = regression.unfamiliar(context[own])
+        if not model.is_series:
+            step = regression.centring(context[own])
+            predicted[own], centres[own], spreads[own] = step.predicted, step.centre, step.spreads
+    notes = (*rows.notes, *_on_unfamiliar_context(model.context, is_unfamiliar))
+    centring = None if model.is_series else Centring(predicted, centres, spreads)
+    return rows._replace(notes=notes, context=context, centring=centring)
+
+
+def _on_unfamiliar_context(names: tuple[str, ...], is_unfamiliar: Mask) -> Iterator[Note]:
+    """Name the columns that have a cell in the (n, q) mask."""
+    n_rows = int(np.count_nonzero(is_unfamiliar.any(axis=1)))
+    if n_rows:
+        columns = tuple(compress(names, np.asarray(is_unfamiliar.any(axis=0))))
+        yield Note(
+            "unfamiliar_context",
+            f"In {counted(n_rows, 'row')}, {listed(columns)} is far outside what the fit saw, or a rare label. "
+            "Less is known of what to expect there, so only far values are flagged.",
+            columns,
+            remedy="If such rows are normal, fit again with them.",
+            n_rows=n_rows,
+        )
 
 
 def match_times(model: Parameters, rows: Matched, latest: float = np.nan) -> Times | None:

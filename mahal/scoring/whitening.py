@@ -26,5 +26,5 @@ def whiten(model: Parameters, table: Table) -> Whitened:
             return coordinates
         return np.column_stack([coordinates, np.zeros((len(values), max(ranks) - ranks[number])), off])
 
-    parts = rows.membership.map(of_population, rows.values)
+    parts = rows.membership.map(of_population, rows.judged)
     return Whitened(names, rows.membership.join(parts, (len(rows.values), len(names))), rows.notes, table.frame_index)

@@ -12,10 +12,11 @@ import orjson
 
 from mahal.errors import UnreadableError
 from mahal.populations.parameters import Parameters
+from mahal.series import migrations
 from mahal.series.machine import Machine
 from mahal.tables import write_json
 
-FORMAT = 2
+FORMAT = 3
 # A branch is dropped once the stream has had this many batches without it.
 MOST_IDLE_BATCHES = 1000
 
@@ -133,22 +134,14 @@ def read(state: bytes) -> list[Branch]:
     try:
         stored = orjson.loads(state)
         if "shape" in stored:
-            return [_of_format_1(**stored)]
+            stored = migrations.from_format_1(stored)
+        if stored["format"] == 2:
+            stored = migrations.from_format_2(stored)
         if stored["format"] == FORMAT:
             return [Branch(**each) for each in stored["branches"]]
     except (ValueError, TypeError, LookupError, AttributeError):
         raise _unreadable() from None
     raise UnreadableError("The stream's state is from a later release. Upgrade, or reset the stream.")
-
-
-def _of_format_1(shape: list[Any], machines: dict[str, Any], undo: dict[str, Any], **rest: Any) -> Branch:
-    """Convert a state of one branch, whose machines have one segment each."""
-
-    def converted(packed: dict[str, Any]) -> dict[str, Any]:
-        return {key: each and [[*each, False]] for key, each in packed.items()}
-
-    _, features, group_by, time = shape
-    return Branch(features, group_by, time, machines=converted(machines), undo=converted(undo), **rest)
 
 
 def _unreadable() -> UnreadableError:

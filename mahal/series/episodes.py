@@ -1,6 +1,6 @@
-"""Join flagged rows into episodes, each with its beginning, its end, its peak, and the sensors behind it."""
+"""Find a batch's episodes, each with its beginning, its end, its peak, and the sensors behind it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isnan
@@ -8,38 +8,43 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices
+from mahal.arrays import Floats, Indices, Mask
 from mahal.covariance.relations import Relations
-from mahal.densities.forecast.charts import LONG
+from mahal.cutoffs.distribution import NullDistribution
+from mahal.densities.forecast import causes
 from mahal.densities.forecast.moving import stretches
+from mahal.densities.forecast.spells import EARLIER, Spell, Spells
 from mahal.densities.forecast.trace import Trace
-from mahal.errors import listed
 from mahal.explain.explanations import Explanations
+from mahal.explain.suspects import or_none
 from mahal.populations.groups import Label
+from mahal.series.tracking import MOST_QUIET, Episode, TrackedEpisode, reported
 from mahal.tables import Times
+from mahal.text import number
 
-Episode = dict[str, Any]
-
-# Flags with up to this many rows between them are one episode, as they may stem from the same errors.
-MOST_QUIET = LONG
 MOST_LISTED_FEATURES = 5
+# A flag is sure if its p-value is under this share of alpha, as that of one chance flag in twenty is.
+SURE_SHARE = 0.05
 
 
-class TrackedEpisode(NamedTuple):
-    """An episode with what it takes to continue it in the next batch.
+class Moment(NamedTuple):
+    """Holds a row's number and time, and its `age`: the count of the slots after it."""
 
-    `sensor` is the position of its frozen sensor, or None for a deviation. `age` counts the slots since its first
-    flag, and `quiet` those since its last.
-    """
-
-    episode: Episode
-    sensor: int | None
+    row: int
+    time: str | float | None
     age: int
-    quiet: int
 
-    def after(self, n_slots: int) -> "TrackedEpisode":
-        """Return it as it stands after so many more slots with no flag."""
-        return self._replace(age=self.age + n_slots, quiet=self.quiet + n_slots)
+
+# For "frozen" and for "silent", when the run began that each sensor is in, if that is known.
+Beginnings = Mapping[str, Sequence[Moment | None]]
+
+
+class _Piece(NamedTuple):
+    """Holds flags that belong together, the age of the first, and whether that one is sure."""
+
+    tracked: TrackedEpisode
+    first_age: int
+    begins_surely: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,123 +52,163 @@ class MachineResult:
     """The scores of one machine's rows in a batch, from which its episodes are found.
 
     `rows` are their positions in the table, whose (n, p) `values` and `times` are given whole, and `p_values` has one
-    for each of them. `before` are the episodes that were still open. The batch's rows are numbered from `first_row`.
+    for each of them. The batch's rows are numbered from `first_row`. `before` are the episodes that were still open,
+    and `beginnings` those of the runs that the sensors were in.
     """
 
     trace: Trace
     rows: Indices
     p_values: Floats
     alpha: float
-    threshold: float
+    null: NullDistribution
     features: tuple[str, ...]
     values: Floats
     times: Times | None
     group: Label | None
-    first_row: int = 0
-    before: Sequence[TrackedEpisode] = ()
+    first_row: int
+    before: Sequence[TrackedEpisode]
+    beginnings: Beginnings
 
     @cached_property
     def episodes(self) -> list[TrackedEpisode]:
         """Return the episodes that were open before and the new ones, joined where one continues another."""
-        n_slots = self.trace.timeline.length
-        earlier = list(self.before)
-        found: list[TrackedEpisode] = []
-        for sensor, slots in [(None, self._deviating_slots()), *self.trace.frozen.items()]:
-            if not len(slots):
-                continue
-            first, *later = self._episodes_of(slots, sensor)
-            # A sensor may also have a closed episode here, which it shares with one that is still frozen.
-            continued = [each for each in earlier if each.sensor == sensor and each.quiet + slots[0] <= MOST_QUIET]
-            if continued:
-                earlier.remove(continued[0])
-                begun = continued[0].after(n_slots)
-                first = first._replace(episode=_joined(begun.episode, first.episode), age=begun.age)
-            found += [first, *later]
-        episodes = [each.after(n_slots) for each in earlier] + found
-        return [each._replace(episode=each.episode | {"open": each.quiet <= MOST_QUIET}) for each in episodes]
-
-    def _deviating_slots(self) -> Indices:
-        """Return the slots that are flagged for their forecast errors."""
-        timeline = self.trace.timeline
-        slots = timeline.slots[self.p_values[timeline.rows] < self.alpha]
-        if not self.trace.frozen:
-            return slots
-        # A frozen sensor flags its row whatever the others do, so there the p-value says nothing of them.
-        has_frozen = np.isin(slots, np.concatenate(list(self.trace.frozen.values())))
-        return slots[~has_frozen | (self.trace.distances[slots] > self.threshold)]
-
-    def _episodes_of(self, slots: Indices, sensor: int | None) -> list[TrackedEpisode]:
-        """Group flagged slots into episodes of the frozen `sensor`, or of deviations if that is None."""
-        trace = self.trace
-        firsts, lasts = stretches(slots, MOST_QUIET + 1)
-        counts = lasts - firsts + 1
-        distances = trace.distances[slots] if sensor is None else np.full(len(slots), Relations.NEAREST_BREAK)
-        # Sorted by episode and then by falling distance, each episode begins with its peak.
-        peaks = np.lexsort((-distances, np.repeat(firsts, counts)))[firsts]
-        first_rows, last_rows, peak_rows = (self._table_rows(slots[each]) for each in (firsts, lasts, peaks))
-        if sensor is None:
-            values = trace.columns[:, slots[peaks]].T  # Without those of frozen sensors.
-        else:
-            values = np.where(np.arange(len(self.features)) == sensor, self.values[peak_rows], np.nan)
-        parts = trace.explain(slots[peaks], values)
-        why = Explanations.of(peak_rows, self.features, values, distances[peaks] ** 2, parts)
-        fields = {
-            "first_row": (first_rows + self.first_row).tolist(),
-            "last_row": (last_rows + self.first_row).tolist(),
-            "start": self.times.texts(first_rows) if self.times else [None] * len(firsts),
-            "end": self.times.texts(last_rows) if self.times else [None] * len(firsts),
-            "n_flagged": counts.tolist(),
-            "peak_row": (peak_rows + self.first_row).tolist(),
-            "peak_distance": distances[peaks].tolist(),
-            "reason": why.reasons,
-            "features": _leading_features(why),
+        episodes = [each.after(self.trace.timeline.length) for each in self.before]
+        # Of a sensor's episodes, only the latest can go on.
+        latest = {
+            (each.kind, each.sensor): at for at, each in sorted(enumerate(episodes), key=lambda pair: -pair[1].quiet)
         }
-        shared: Episode = {} if self.group is None else {"group": self.group}
-        shared["kind"] = "deviation" if sensor is None else "frozen"
-        last_slot = trace.timeline.length - 1
-        ages = (last_slot - slots[firsts]).tolist()
-        quiets = (last_slot - slots[lasts]).tolist()
-        return [
-            TrackedEpisode(shared | dict(zip(fields, field_values, strict=True)), sensor, age, quiet)
-            for age, quiet, *field_values in zip(ages, quiets, *fields.values(), strict=True)
-        ]
+        stops = (self._stop(kind, spell) for kind, spells in self._spells.items() for spell in spells.found)
+        for piece in [*self._deviations(), *stops]:
+            key = piece.tracked.kind, piece.tracked.sensor
+            if key in latest:
+                earlier = episodes[latest[key]]
+                n_between = earlier.quiet - piece.first_age - 1
+                if earlier.is_chance and piece.begins_surely and n_between:
+                    episodes[latest[key]] = earlier.closed()
+                elif n_between <= MOST_QUIET:
+                    episodes[latest[key]] = earlier.joined(piece.tracked)
+                    continue
+            latest[key] = len(episodes)
+            episodes.append(piece.tracked)
+        return episodes
 
-    def _table_rows(self, slots: Indices) -> Indices:
-        """Return the positions in the table of the rows that take these slots."""
-        timeline = self.trace.timeline
-        return self.rows[timeline.rows[timeline.slots.searchsorted(slots)]]
+    def last_beginnings(self) -> Beginnings:
+        """Return the beginnings of the runs that the sensors are in after this batch."""
+        found = {}
+        for kind, spells in self._spells.items():
+            firsts = spells.last_firsts.tolist()
+            moments = {slot: self._moment(slot) for slot in {*firsts} - {EARLIER}}
+            found[kind] = [moments.get(slot) or self._earlier_beginning(kind, at) for at, slot in enumerate(firsts)]
+        return found
 
-    def unfinished(self) -> list[TrackedEpisode]:
-        """Return the open episodes, and those of sensors that froze together with one that is still frozen."""
-        kept = [each for each in self.episodes if each.sensor is None and each.episode["open"]]
-        for together in self._frozen_together():
-            if any(each.episode["open"] for each in together):
-                kept += together
-        return kept
+    @property
+    def _spells(self) -> dict[str, Spells]:
+        return {"frozen": self.trace.frozen, "silent": self.trace.silent}
 
-    def _frozen_together(self) -> list[list[TrackedEpisode]]:
-        """Group the episodes of frozen sensors by when they began, the earliest first."""
-        frozen = [each for each in self.episodes if each.sensor is not None]
-        if not frozen:
-            return []
-        frozen.sort(key=lambda each: (-each.age, each.sensor))
-        firsts, lasts = stretches(-np.array([each.age for each in frozen], np.intp), MOST_QUIET)
-        return [frozen[first : last + 1] for first, last in zip(firsts, lasts, strict=True)]
-
-    def reported(self) -> Iterator[Episode]:
-        """Yield the episodes for users. Sensors that froze together, as they do when a logger hangs, share one."""
-        yield from (each.episode for each in self.episodes if each.sensor is None)
-        for together in self._frozen_together():
-            earliest = together[0].episode
-            latest = min(together, key=lambda each: each.quiet).episode
-            features = [each.episode["features"][0] for each in together]
-            reason = f"{listed(each['name'] for each in features)} are stuck" if together[1:] else earliest["reason"]
-            yield _joined(earliest, latest) | {
-                "n_flagged": max(each.episode["n_flagged"] for each in together),
+    def _deviations(self) -> Iterator[_Piece]:
+        """Yield the stretches of flagged slots. One is cut before its first sure flag, if chance may have led it."""
+        trace = self.trace
+        slots, is_sure = self._deviating_slots()
+        if not len(slots):
+            return
+        firsts, _ = stretches(slots, MOST_QUIET + 1)
+        sure = np.append(np.flatnonzero(is_sure), 0)
+        firsts = np.union1d(firsts, sure[sure[:-1].searchsorted(firsts)])
+        stops = np.append(firsts[1:], len(slots))
+        # Sorted by stretch and then by falling distance, each stretch begins with its peak.
+        peaks = slots[np.lexsort((-trace.distances[slots], np.repeat(firsts, stops - firsts)))[firsts]]
+        peak_rows = self._row_of_slot[peaks]
+        values = np.where(causes.frozen_cells(trace, peaks), np.nan, self.values[peak_rows])
+        cells = causes.explain(trace, peaks)
+        values[np.isnan(cells.contribution)] = np.nan
+        why = Explanations.of(peak_rows, self.features, values, trace.distances[peaks] ** 2, cells)
+        is_blamed = causes.culprits(trace, slots, self._threshold(SURE_SHARE * self.alpha))
+        pieces = zip(firsts.tolist(), stops.tolist(), peaks.tolist(), why.reasons, _leading_features(why), strict=True)
+        for first, stop, peak, reason, features in pieces:
+            beginning, end = self._moment(slots.item(first)), self._moment(slots.item(stop - 1))
+            episode = self._episode("deviation", beginning, end, peak) | {
+                "n_flagged": stop - first,
+                "peak_distance": trace.distances.item(peak),
                 "reason": reason,
                 "features": features,
-                "open": latest["open"],
             }
+            blamed = self._blamed(slots[first:stop], is_blamed[first:stop])
+            tracked = TrackedEpisode(episode, None, beginning.age, end.age, bool(is_sure[first:stop].any()), blamed)
+            yield _Piece(tracked, beginning.age, is_sure.item(first))
+
+    def _deviating_slots(self) -> tuple[Indices, Mask]:
+        """Return the slots that are flagged for other reasons than a frozen sensor, and mark the sure ones."""
+        timeline = self.trace.timeline
+        slots = timeline.slots[self.p_values[timeline.rows] < self.alpha]
+        if not len(slots):
+            return slots, np.zeros(0, bool)
+        # A frozen sensor flags its row whatever the others do, so there the p-value says nothing of them.
+        has_frozen = causes.frozen_cells(self.trace, slots).any(axis=1)
+        slots = slots[~has_frozen | (self.trace.distances[slots] > self._threshold(self.alpha))]
+        return slots, self.trace.distances[slots] >= self._threshold(SURE_SHARE * self.alpha)
+
+    def _threshold(self, alpha: float) -> float:
+        return float(self.null.threshold_squared(alpha) ** 0.5)
+
+    def _blamed(self, slots: Indices, is_blamed: Mask) -> list[dict[str, Any]]:
+        """Describe each sensor that the (k, p) mask blames in any of k slots, the earliest first."""
+        counts, firsts = is_blamed.sum(axis=0), is_blamed.argmax(axis=0)
+        blamed = []
+        for at in sorted(np.flatnonzero(counts).tolist(), key=firsts.item):
+            row, start, _ = self._moment(slots.item(firsts[at]))
+            blamed.append({"name": self.features[at], "first_row": row, "start": start, "n_rows": counts.item(at)})
+        return blamed
+
+    def _stop(self, kind: str, spell: Spell) -> _Piece:
+        """Describe a frozen or silent spell, from its very first row. Silence flags no row."""
+        first_flag = spell.slots.item(0)
+        if spell.first == EARLIER:
+            beginning = self._earlier_beginning(kind, spell.sensor) or self._moment(first_flag)
+        else:
+            beginning = self._moment(spell.first)
+        end = self._moment(spell.slots.item(-1))
+        name = self.features[spell.sensor]
+        usual = self.trace.usual(spell.slots[:1]).item(spell.sensor)
+        feature = {"name": name, "value": None, "expected": None, "usual": or_none(usual), "contribution": 0.0}
+        if kind == "frozen":
+            value = self.values.item(self._row_of_slot[first_flag], spell.sensor)
+            distance, n_flagged, reason = Relations.NEAREST_BREAK, len(spell.slots), f"is stuck at {number(value)}"
+            feature |= {"value": value, "contribution": distance**2}
+        else:
+            distance, n_flagged, reason = 0.0, 0, "is silent"
+        episode = self._episode(kind, beginning, end, first_flag) | {
+            "n_flagged": n_flagged,
+            "peak_distance": distance,
+            "reason": f"{name} {reason}",
+            "features": [feature],
+        }
+        first_age = self.trace.timeline.length - 1 - first_flag
+        return _Piece(TrackedEpisode(episode, spell.sensor, beginning.age, end.age), first_age)
+
+    def _episode(self, kind: str, beginning: Moment, end: Moment, peak: int) -> Episode:
+        """Return the fields that tell an episode's kind and place, from two moments and the slot of its peak."""
+        group: Episode = {} if self.group is None else {"group": self.group}
+        place = {"first_row": beginning.row, "last_row": end.row, "start": beginning.time, "end": end.time}
+        return group | {"kind": kind} | place | {"peak_row": self._row_of_slot.item(peak) + self.first_row}
+
+    def _moment(self, slot: int) -> Moment:
+        """Return the moment of the row in a slot."""
+        row = self._row_of_slot.item(slot)
+        time = self.times.texts(np.array([row]))[0] if self.times else None
+        return Moment(row + self.first_row, time, self.trace.timeline.length - 1 - slot)
+
+    def _earlier_beginning(self, kind: str, sensor: int) -> Moment | None:
+        """Return the moment at which a sensor's run began in an earlier batch, if it is known."""
+        moment = self.beginnings[kind][sensor] if self.beginnings else None
+        return moment and moment._replace(age=moment.age + self.trace.timeline.length)
+
+    @cached_property
+    def _row_of_slot(self) -> Indices:
+        """Return the position in the table of the row that takes each slot."""
+        timeline = self.trace.timeline
+        rows = np.zeros(timeline.length, np.intp)
+        rows[timeline.slots] = self.rows[timeline.rows]
+        return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,16 +245,8 @@ class Episodes(Sequence[Episode]):
             time = machine.times.seconds[row] if machine.times and row >= 0 else -np.inf
             return time, row
 
-        pairs = [(machine, each) for machine in self.machines for each in machine.reported()]
+        pairs = [(machine, each) for machine in self.machines for each in reported(machine.episodes)]
         return [episode for _, episode in sorted(pairs, key=lambda pair: beginning(*pair))]
-
-
-def _joined(earlier: Episode, later: Episode) -> Episode:
-    """Return one episode that spans both, with the peak and the reason of the higher."""
-    higher = later if later["peak_distance"] > earlier["peak_distance"] else earlier
-    beginning = {name: earlier[name] for name in ("first_row", "start")}
-    ending = {name: later[name] for name in ("last_row", "end")}
-    return higher | beginning | ending | {"n_flagged": earlier["n_flagged"] + later["n_flagged"]}
 
 
 def _leading_features(why: Explanations) -> list[list[dict[str, Any]]]:
@@ -222,8 +259,8 @@ def _leading_features(why: Explanations) -> list[list[dict[str, Any]]]:
             {
                 "name": why.features[at],
                 "value": value,
-                "expected": None if isnan(expected) else expected,
-                "usual": usual,
+                "expected": or_none(expected),
+                "usual": or_none(usual),
                 "contribution": contribution,
             }
             for at, (value, expected, usual, contribution) in zip(positions, cells, strict=True)

@@ -23,6 +23,7 @@ from mahal.scoring.judging import assemble
 from mahal.scoring.matching import Matched, match_times
 from mahal.series.episodes import Episodes, MachineResult
 from mahal.series.machine import Machine, Segment
+from mahal.series.tracking import unfinished
 from mahal.tables import Times
 
 # The spacing of a batch is judged by up to this many of its first rows, if it has more than the fewest.
@@ -91,6 +92,7 @@ def score_batch(
     if any(each.has_gone_back for each in results.values()):
         notes.append(_CLOCK_WENT_BACK)
     notes += _on_times(model, times, rows, sum(each.n_late for each in results.values()))
+    notes += _on_rounding([each.watched.trace for each in results.values()])
     if not past and 0 < len(rows.values) <= LAGS:
         notes.append(_NO_PAST)
     is_repeat = bool(past and past.is_repeat)
@@ -118,17 +120,17 @@ def _judge_machine(
     alpha = options.alpha or model.alpha
     null = model.populations[number].null(alpha, options.cutoff)
     monitor = monitor_of(model, number)
-    values, own, _ = rows.rows_of(number, times)
+    values, own, _, context = rows.rows_of(number, times)
     positions = np.arange(len(rows.values))[own]
     clock = Clock.of(times, own)
     machine = (past and past.machines.get(number)) or Machine.none(len(model.features))
     segment = machine.continued_by(clock, monitor.step)
 
-    traces = [Trace.of(monitor, values, clock, segment.recent)]
+    traces = [Trace.of(monitor, values, clock, context, segment.recent)]
     is_late = segment.recent.is_late(values, clock) if clock else np.zeros(0, bool)
     n_late = int(np.count_nonzero(is_late))
     if clock and n_late:  # They are judged among themselves, so that the stream's own order stays.
-        traces.append(Trace.of(monitor, values, clock.only(is_late)))
+        traces.append(Trace.of(monitor, values, clock.only(is_late), context))
     distances = traced_distances(traces, values)
     p_values = null.p_values(distances.squares)
     judgement = Judgement(distances, p_values, null, partial(_cells, traces, positions))
@@ -137,26 +139,43 @@ def _judge_machine(
         positions,
         p_values,
         alpha,
-        null.threshold_squared(alpha) ** 0.5,
+        null,
         model.features,
         rows.values,
         times,
         model.groups.labels[number] if model.groups else None,
         past.n_rows if past else 0,
         segment.episodes,
+        segment.beginnings,
     )
     if not past:
         after = None
     elif n_late and not traces[0].timeline.length:
         after = machine.with_late_rows(traces[1].after)
     else:
-        after = machine.advanced(segment, Segment(traces[0].after, watched.unfinished()))
+        ending = Segment(traces[0].after, unfinished(watched.episodes), watched.last_beginnings())
+        after = machine.advanced(segment, ending)
     return _MachineResult(judgement, watched, after, n_late, machine.is_ahead_of(segment))
 
 
 def _cells(traces: list[Trace], positions: Indices, rows: Indices, values: Floats) -> Cells:
     """Explain the table's `rows`, which are among the traced ones at `positions`."""
     return traced_cells(traces, positions.searchsorted(rows), values)
+
+
+def _on_rounding(traces: list[Trace]) -> Iterator[Note]:
+    """Say how many rows have fewer decimals than the baseline's."""
+    steps = [each.steps[each.timeline.slots] for each in traces if each.steps.any()]
+    n_rows = sum(int(np.count_nonzero(each)) for each in steps)
+    if n_rows:
+        coarsest = max(each.max() for each in steps)
+        yield Note(
+            "coarser_rounding",
+            f"The values of {counted(n_rows, 'row')} are rounded to steps of up to {coarsest:g}, and the baseline's "
+            "were finer. That is allowed for, so faults of a few such steps are not seen.",
+            remedy="Export more decimals to see those.",
+            n_rows=n_rows,
+        )
 
 
 def _on_times(model: Parameters, times: Times | None, rows: Matched, n_late: int) -> Iterator[Note]:

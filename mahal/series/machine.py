@@ -6,14 +6,18 @@ the wrong ones, so a machine keeps the end of each such segment, and a batch goe
 
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mahal.densities.forecast.frozen import Runs
+from mahal.arrays import Floats
+from mahal.densities.forecast.charts import LONG
+from mahal.densities.forecast.resolution import MOST_DECIMALS, Coarseness
+from mahal.densities.forecast.tail import PAST, SensorStates, SeriesTail
 from mahal.densities.forecast.timeline import LONGEST_STEP, Clock
-from mahal.densities.forecast.trace import PAST, SeriesTail
-from mahal.series.episodes import TrackedEpisode
+from mahal.series.episodes import Beginnings, Moment
+from mahal.series.tracking import TrackedEpisode
 
 MOST_SEGMENTS = 3
 # A segment of up to this many slots may be a clock's slip, so the one before it is kept.
@@ -21,45 +25,74 @@ SHORT_SEGMENT = 32
 
 
 class Segment(NamedTuple):
-    """The end of a stretch of rows in time order, and the episodes that are open there."""
+    """The end of a stretch of rows in time order, the episodes that are open there, and when its runs began."""
 
     recent: SeriesTail
     episodes: Sequence[TrackedEpisode] = ()
+    beginnings: Beginnings = MappingProxyType({})
 
-    def packed(self) -> list[Any]:
+    def packed(self) -> dict[str, Any]:
         """Return it as JSON values, without the empty slots at its beginning."""
-        columns, wall, runs, latest, is_tied = self.recent
+        columns, wall, sensors, coarseness, latest, is_tied = self.recent
         first = PAST - self.recent.n_slots
-        numbers = np.concatenate([columns[:, first:].ravel(), wall[first:], *runs, [latest]]).astype("<f8")
-        return [b64encode(numbers.tobytes()).decode(), list(map(list, self.episodes)), is_tied]
+        return {
+            "slots": _encoded(np.vstack([columns[:, first:], wall[first:]])),
+            "sensors": _encoded(sensors.stacked()),
+            "coarseness": _encoded(np.concatenate(coarseness)),
+            "latest": None if np.isnan(latest) else latest,
+            "is_tied": is_tied,
+            "episodes": list(map(list, self.episodes)),
+            "beginnings": {kind: [each and list(each) for each in own] for kind, own in self.beginnings.items()},
+        }
 
     @classmethod
-    def unpacked(cls, packed: list[Any], p: int) -> Self:
+    def unpacked(cls, packed: dict[str, Any], p: int) -> Self:
         """Read a segment of p features from the JSON values that `packed` made."""
-        text, episodes, is_tied = packed
-        numbers = np.frombuffer(b64decode(text), "<f8")
-        runs_start = -2 * p - 1
-        slots = numbers[:runs_start].reshape(p + 1, -1)  # The last line has the wall-clock times.
-        values, lengths = numbers[runs_start:-1].reshape(2, p)
+        slots = decoded(packed["slots"]).reshape(p + 1, -1)  # The last line has the wall-clock times.
         padded = np.full((p + 1, PAST), np.nan)
         padded[:, PAST - slots.shape[1] :] = slots
-        recent = SeriesTail(padded[:p], padded[p], Runs(values, lengths), float(numbers[-1]), is_tied)
-        return cls(recent, [TrackedEpisode(*each) for each in episodes])
+        sensors = SensorStates.unstacked(decoded(packed["sensors"]).reshape(-1, p))
+        coarseness = decoded(packed["coarseness"])
+        latest = np.nan if packed["latest"] is None else float(packed["latest"])
+        recent = SeriesTail(
+            padded[:p],
+            padded[p],
+            sensors,
+            Coarseness(coarseness[:MOST_DECIMALS], coarseness[MOST_DECIMALS:].reshape(LONG - 1)),
+            latest,
+            packed["is_tied"],
+        )
+        beginnings = {kind: [each and Moment(*each) for each in own] for kind, own in packed["beginnings"].items()}
+        return cls(recent, [TrackedEpisode(*each) for each in packed["episodes"]], beginnings)
 
     def translated(self, old: Sequence[str], new: Sequence[str]) -> "Segment":
         """Return it for the `new` features. Those that are not among the `old` have no past."""
-        recent = SeriesTail.none(len(new))
+        blank = SeriesTail.none(len(new))
         positions = {at: new.index(name) for at, name in enumerate(old) if name in new}
         sources, targets = list(positions), list(positions.values())
-        recent.columns[targets] = self.recent.columns[sources]
-        recent.runs.values[targets] = self.recent.runs.values[sources]
-        recent.runs.lengths[targets] = self.recent.runs.lengths[sources]
+        blank.columns[targets] = self.recent.columns[sources]
+        sensors = blank.sensors.stacked()
+        sensors[:, targets] = self.recent.sensors.stacked()[:, sources]
         episodes = [
             each._replace(sensor=None if each.sensor is None else positions[each.sensor])
             for each in self.episodes
             if all(feature["name"] in new for feature in each.episode["features"])
         ]
-        return Segment(self.recent._replace(columns=recent.columns, runs=recent.runs), episodes)
+        beginnings = {
+            kind: list(map(dict(zip(old, own, strict=True)).get, new)) for kind, own in self.beginnings.items()
+        }
+        recent = self.recent._replace(columns=blank.columns, sensors=SensorStates.unstacked(sensors))
+        return Segment(recent, episodes, beginnings)
+
+
+def _encoded(numbers: Floats) -> str:
+    """Return the numbers as text that keeps their every bit, NaN and infinity included."""
+    return b64encode(numbers.astype("<f8").tobytes()).decode()
+
+
+def decoded(text: str) -> Floats:
+    """Return the numbers that `_encoded` wrote, in one line."""
+    return np.frombuffer(b64decode(text), "<f8")
 
 
 class Machine(NamedTuple):

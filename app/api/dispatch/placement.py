@@ -61,7 +61,8 @@ def place_score(job: Job, body: Sequence[bytes], model: Model) -> Place:
         n_rows = 1 + size // (2 * n_features)  # The shortest cell of JSON is a digit and a comma.
 
     # A strange label is compared with the known ones in Python, a letter at a time.
-    work = _scoring_work(model, n_rows) + (len(model.categories) * 300_000 + size * 1000 if model.categories else 0)
+    n_beside = len(model.categories) + len(model.context)
+    work = _scoring_work(model, n_rows) + (n_beside * 300_000 + size * 1000 if n_beside else 0)
     if _asks_for_reasons(job.raw_options):
         explaining_work = n_rows * (500_000 + 2000 * n_features + 2 * n_features**3)
         # Explanations become Python objects, and making and freeing many of those holds the GIL in a thread too.

@@ -20,6 +20,7 @@ from mahal.densities.forecast.folds import blocks_of, split_into_folds
 from mahal.densities.forecast.forecast import LAGS, RECENT, Errors, Forecast, windows
 from mahal.densities.forecast.monitor import FARTHEST, Scaling
 from mahal.densities.forecast.moving import interpolated, widened
+from mahal.densities.forecast.resolution import sticky_steps
 from mahal.densities.forecast.spreads import evened, spread_profile
 
 # A fold's own rows keep this weight in its fit. At 0, a pump that ran just once would push every limit out of reach.
@@ -59,14 +60,17 @@ class BaselineFit:
 
         self.cycles = self._refit_cycles(cycles, self.is_trusted)
         adjusted = without_cycles(self.cycles, columns, wall)
-        self.scaling = _fit_scaling(adjusted, self.is_trusted)
+        steps = sticky_steps(columns)
+        self.scaling = _fit_scaling(adjusted, self.is_trusted, steps)
         standardised = np.where(self.is_trusted, self.scaling.apply(adjusted), np.nan)
 
         n_returns = np.array([returns_to_mean(column) for column in standardised])
+        n_returns[steps > 0] = 1  # A sensor that is too coarse to move has yet to show where it goes.
         wandering = np.flatnonzero(n_returns < FEWEST_RETURNS)
         fold_moments = _window_moments(_pad_left(standardised, RECENT), wandering, self._folds)
         moments = reduce(add, fold_moments)
-        self.forecast = Forecast(moments, wandering, _reach(standardised, n_returns, moments))
+        rounding = (steps / self.scaling.spread) ** 2
+        self.forecast = Forecast(moments, wandering, _reach(standardised, n_returns, moments), rounding)
 
         fold_cycles = [self._cycles_without(fold) for fold in self._folds]
         pairs = zip(self._folds, fold_cycles, strict=True)
@@ -121,7 +125,7 @@ def without_cycles(cycles: Cycles | None, columns: Floats, wall: Floats | None) 
     return columns - cycles.at(wall) if cycles and wall is not None else columns
 
 
-def _fit_scaling(columns: Floats, is_trusted: Mask) -> Scaling:
+def _fit_scaling(columns: Floats, is_trusted: Mask, least_spreads: Floats) -> Scaling:
     """Measure each of the (p, n) columns on its trusted values, or on all its values if none is trusted."""
     trusted = columns.compress(is_trusted, axis=1)
     if np.isnan(trusted).any():
@@ -132,7 +136,7 @@ def _fit_scaling(columns: Floats, is_trusted: Mask) -> Scaling:
     else:
         centre = trusted.mean(axis=1)
         spread = trusted.std(axis=1)
-    return Scaling(centre, np.maximum(spread, rounding_of_constants(centre)))
+    return Scaling(centre, np.max([spread, least_spreads, rounding_of_constants(centre)], axis=0))
 
 
 def _reach(standardised: Floats, n_returns: Floats, moments: Moments) -> Floats:
@@ -178,7 +182,7 @@ def _fit_windows_with_gaps(columns: Floats, wandering: Indices, slots: Indices) 
     """
 
     def regularised(moments: Moments) -> Gaussian:
-        return Forecast(moments, wandering, reach=np.empty(0)).window
+        return Forecast(moments, wandering, reach=np.empty(0), rounding=np.zeros(len(columns))).window
 
     sample = slots[evenly_spaced(len(slots), FILLED_WINDOWS)]
     rows = windows(columns, wandering, sample)

@@ -15,16 +15,19 @@ from mahal.cutoffs.distribution import GROSS, NullDistribution
 from mahal.densities.abilities import DriftTest, DriftTestable, HasCovariance, Updatable, Update, Whitenable
 from mahal.densities.density import Cells, Density, Rows
 from mahal.densities.forecast import stored
+from mahal.densities.forecast.causes import explain
 from mahal.densities.forecast.charts import LONG
 from mahal.densities.forecast.learning import fewest_rows
 from mahal.densities.forecast.monitor import Monitor
 from mahal.densities.forecast.timeline import Clock, in_order
 from mahal.densities.forecast.trace import Trace
+from mahal.densities.forecast.updating import updated_monitor
 from mahal.densities.gaussian.density import GaussianDensity
 from mahal.document.schema import PopulationDocument
 from mahal.errors import InvalidModelError, InvalidOptionError
 from mahal.notes import Note
 from mahal.options import Cutoff
+from mahal.steps.context.regression import Regression
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -88,7 +91,7 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
 
     def updated(self, rows: Rows, alpha: float, half_life: float | None) -> Update:
         """Fold in all rows but the gross outliers."""
-        trace = Trace.of(self.monitor, rows.values, Clock.of(rows.times, rows.positions))
+        trace = Trace.of(self.monitor, rows.values, Clock.of(rows.times, rows.positions), rows.context)
         p_values = self.nulls["empirical"].p_values(trace.squares)
         n_scored = int(np.count_nonzero(~np.isnan(p_values)))
         is_taken = trace.timeline.laid_out(p_values) > GROSS
@@ -105,7 +108,7 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
         old_weight = self.monitor.forecast.moments.weight * fading ** (len(settled) / n)
         null = empirical.with_rows(self.nulls["empirical"], old_weight, settled, settled_weights)
 
-        monitor = trace.updated_monitor(is_taken, weights, fading)
+        monitor = updated_monitor(trace, is_taken, weights, fading)
         size = monitor.forecast.moments.effective_rows
         needed = fewest_rows(monitor.forecast.rank) // 2
         if size < needed:
@@ -119,12 +122,14 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
         return unchanged._replace(density=replace(self, nulls={"empirical": null}, monitor=monitor, levels=levels))
 
     def test_drift(self, rows: Rows) -> DriftTest | None:
-        """Test the rows' levels, in time order and without their cycles."""
-        values = rows.values
-        if rows.times:
-            values = self.monitor.without_cycles(values.T, rows.times.local[rows.positions]).T
-            values = values[in_order(rows.times.seconds[rows.positions])]
-        return self.levels.test_drift(Rows(values, slice(None)))
+        """Test the levels of the values that are judged, in time order and without their cycles."""
+        clock = Clock.of(rows.times, rows.positions)
+        order = in_order(clock.seconds) if clock else slice(None)
+        context = None if rows.context is None else rows.context[order].T
+        columns = self.monitor.conversion.apply(rows.values[order].T, context).columns
+        if clock and clock.wall is not None:
+            columns = self.monitor.without_cycles(columns, clock.wall[order])
+        return self.levels.test_drift(Rows(columns.T, slice(None)))
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
         return self.monitor.notes(features)
@@ -148,7 +153,8 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
             raise InvalidModelError(
                 "A series model needs its `series`, `evidence` and empirical cutoff. Export it again."
             )
-        monitor = stored.from_document(document.series, features)
+        regression = Regression.from_document(document.regression, len(features)) if document.regression else None
+        monitor = stored.from_document(document.series, features, regression)
         return cls(nulls={"empirical": own}, uses_gaps=True, monitor=monitor, levels=replace(levels, nulls=nulls))
 
     def require_consistent(self) -> None:
@@ -171,5 +177,5 @@ def traced_cells(traces: Sequence[Trace], rows: Indices, values: Floats) -> Cell
         slot_of_row = trace.timeline.by_row(np.arange(trace.timeline.length, dtype=float), trace.n_rows)
         slots = slot_of_row[rows]
         has_slot = ~np.isnan(slots)
-        cells.put(has_slot, trace.explain(slots[has_slot].astype(np.intp), values[has_slot]))
+        cells.put(has_slot, explain(trace, slots[has_slot].astype(np.intp)))
     return cells

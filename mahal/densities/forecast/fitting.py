@@ -29,7 +29,7 @@ class ForecastEstimator(Estimator):
     def fit(self, sample: Sample, options: FitOptions) -> Training:
         """Fit it, and measure no row: those of a series are judged in time order afterwards, as new ones are."""
         clock = Clock.of(sample.rows.times, sample.rows.positions)
-        monitor, null, normal, n_faulty = learn(sample.rows.values, clock, sample.features, sample.is_history)
+        monitor, null, normal, n_faulty = learn(sample, clock)
         if np.isnan(normal).any():
             normal = interpolated(normal.T).T
         of_levels = fit_named(RowSource.of(normal, sample.features), FitOptions(method="classical", series=True))
@@ -38,7 +38,8 @@ class ForecastEstimator(Estimator):
         density = ForecastDensity(
             nulls={"empirical": null}, uses_gaps=True, monitor=monitor, levels=replace(levels, uses_gaps=True)
         )
-        population = Population(density, "empirical", n_rows=of_levels.population.n_rows)
+        n_rows = of_levels.population.n_rows
+        population = Population(density, "empirical", n_rows=n_rows, regression=monitor.conversion.regression)
         notes = *_on_rows(clock, 0 if sample.is_history else n_faulty), *population.notes(sample.features)
         return Training(population, RowDistances(np.empty(0)), notes=notes)
 

@@ -30,6 +30,8 @@ CONSTANT_VARIANCE = 1e-12
 # Gaps blur a wandering column's recent mean by about this share of its variance. Without this allowance, a gap would
 # seem to break an exact relation, such as one column being the total of others.
 BLUR = 0.01
+# A coarse sensor's recent mean is blurred by this many times its rounding, so that the forecast follows a step at once.
+ROUNDING_BLUR = 30
 
 
 class Errors(NamedTuple):
@@ -75,12 +77,13 @@ class Forecast:
 
     `moments` are those of the windows, and `wandering` the positions of the columns with no lasting level.
     The forecast follows each column only within its `reach`, (p,). Otherwise a slow sensor that stays far off would
-    soon be forecast well.
+    soon be forecast well. `rounding`, (p,), has the variances that allow for the steps of coarse readings.
     """
 
     moments: Moments
     wandering: Indices
     reach: Floats
+    rounding: Floats
 
     @property
     def p(self) -> int:
@@ -93,6 +96,7 @@ class Forecast:
         covariance = self.moments.covariance.copy()
         # A column that climbs stands above its recent mean, but less so where a batch has only begun.
         blur = BLUR * covariance.diagonal()[self.wandering] + self.moments.mean[self.wandering] ** 2
+        blur += ROUNDING_BLUR * self.rounding[self.wandering]
         # The same recent mean is subtracted at every lag, so they all share its blur.
         at_each_lag = self.wandering[:, None] + p * np.arange(LAGS + 1)
         covariance[at_each_lag[:, :, None], at_each_lag[:, None, :]] += blur[:, None, None]
@@ -101,6 +105,7 @@ class Forecast:
         noise_shares = np.repeat([LEAST_VARIANCE] + [ridge] * LAGS, p)
         variances = covariance.diagonal()
         noise = np.where(variances > CONSTANT_VARIANCE, noise_shares * variances, 1)
+        noise = np.maximum(noise, np.tile(self.rounding, LAGS + 1))
         return np.asarray(covariance + np.diag(noise))
 
     @cached_property

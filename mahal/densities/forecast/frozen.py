@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask, blocks
+from mahal.densities.forecast.spells import EARLIER, Spell, Spells
 
 # What happens more often than this in a baseline counts as normal.
 MOST_FAULTS = 3
@@ -62,8 +63,8 @@ class Freezes:
                 if n_stays > 1:
                     rests[at, side] = extreme
             is_rest = _is_rest(levels, rests[at])
-            limits[at] = _robust_limit(lengths[~is_rest]) or _robust_limit(lengths)
-            rest_limits[at] = max(_robust_limit(lengths[is_rest]), limits[at], SHORTEST_FROZEN_REST)
+            limits[at] = run_limit(lengths[~is_rest]) or run_limit(lengths)
+            rest_limits[at] = max(run_limit(lengths[is_rest]), limits[at], SHORTEST_FROZEN_REST)
         return cls(limits, rests, rest_limits)
 
     @property
@@ -71,14 +72,12 @@ class Freezes:
         """Tell whether every column had runs of three in the baseline, so that equal rows are no surprise."""
         return not ((self.limits > 0) & (self.limits <= _limit(2))).any()
 
-    def found_in(self, columns: Floats, before: Runs) -> tuple[dict[int, Indices], Runs]:
-        """Search (p, n) columns that follow the runs `before`.
-
-        Return the frozen slots of each column that has any, by its position, and the runs at the end.
-        """
-        if not columns.shape[1]:
-            return {}, before
-        frozen = {}
+    def found_in(self, columns: Floats, before: Runs) -> tuple[Spells, Runs]:
+        """Search (p, n) columns that follow the runs `before`. Return the frozen spells, and the runs at the end."""
+        p, n = columns.shape
+        spells = Spells([], np.full(p, n - 1 if n else EARLIER))
+        if not n:
+            return spells, before
         after = Runs(columns[:, -1].copy(), np.ones(len(columns)))
         for at in np.flatnonzero(self._may_repeat(columns, before)).tolist():
             column = columns[at]
@@ -91,6 +90,7 @@ class Freezes:
             if not len(present):
                 after.values[at] = before.values[at]
                 after.lengths[at] = before.lengths[at]
+                spells.last_firsts[at] = EARLIER
                 continue
             values = column[present]
             starts = _run_starts(values)
@@ -101,11 +101,11 @@ class Freezes:
             after.lengths[at] = stops[-1] - starts[-1]
             is_rest = _is_rest(values[stops - 1], self.rests[at])
             frozen_from = starts + np.where(is_rest, self.rest_limits[at], limit) - 1
-            is_frozen = frozen_from < stops
-            if is_frozen.any():
-                spans = zip(frozen_from[is_frozen].clip(min=0), stops[is_frozen], strict=True)
-                frozen[at] = np.concatenate([present[start:stop] for start, stop in spans])
-        return frozen, after
+            first_slots = np.where(starts < 0, EARLIER, present[starts.clip(min=0)])
+            spells.last_firsts[at] = first_slots[-1]
+            for run in np.flatnonzero(frozen_from < stops).tolist():
+                spells.found.append(Spell(at, int(first_slots[run]), present[max(frozen_from[run], 0) : stops[run]]))
+        return spells, after
 
     def _may_repeat(self, columns: Floats, before: Runs) -> Mask:
         """Mark which of the (p, n) columns need a full search, from a sample of their values.
@@ -127,7 +127,7 @@ class Freezes:
         return np.asarray((self.limits > 0) & (has_ties | ~has_clean_ends))
 
 
-def _robust_limit(lengths: Indices) -> int:
+def run_limit(lengths: Indices) -> int:
     """Return the limit for runs of these lengths, of which a few may be faults themselves, or 0 if there are none."""
     if not len(lengths):
         return 0

@@ -9,18 +9,24 @@ import numpy as np
 
 from mahal.arrays import Floats, Mask
 from mahal.cutoffs.distribution import NullDistribution
+from mahal.densities.estimator import Sample
 from mahal.densities.forecast import faults
 from mahal.densities.forecast.baseline import BaselineFit, without_cycles
 from mahal.densities.forecast.calibration import null_distribution
+from mahal.densities.forecast.conversion import Conversion
 from mahal.densities.forecast.cycles import Cycles
 from mahal.densities.forecast.forecast import LAGS
 from mahal.densities.forecast.frozen import Freezes, Runs
+from mahal.densities.forecast.jumps import Jumps
 from mahal.densities.forecast.level_chart import LevelChart
 from mahal.densities.forecast.monitor import Monitor
-from mahal.densities.forecast.moving import widened
+from mahal.densities.forecast.resolution import Precision
+from mahal.densities.forecast.silence import Silences
+from mahal.densities.forecast.spreads import spreads_at
+from mahal.densities.forecast.tail import PAST
 from mahal.densities.forecast.timeline import Clock, Timeline, usual_step
-from mahal.densities.forecast.trace import PAST
 from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
+from mahal.options import SERIES_ALPHA
 
 BASELINE_ROUNDS, HISTORY_ROUNDS = 2, 3
 # A work budget: a smaller share of rows, left out on a wrong guess, is not worth another round.
@@ -45,34 +51,58 @@ def fewest_rows(p: int) -> int:
     return max(50, 4 * p + 10)
 
 
-def learn(rows: Floats, clock: Clock | None, features: tuple[str, ...], is_history: bool) -> MonitorFit:
-    """Fit a monitor to one machine's (n, p) rows.
+def learn(sample: Sample, clock: Clock | None) -> MonitorFit:
+    """Fit a monitor to one machine's rows.
 
     A history is searched for its faults. A baseline is meant to be normal, and may have only a few.
     """
+    rows, _, _, context = sample.rows
+    is_history = sample.is_history
     step = usual_step(clock.seconds) if clock else 0.0
     timeline = Timeline.of(clock.seconds, step, PAST) if clock else Timeline.consecutive(len(rows))
-    columns = np.array(timeline.laid_out(rows.T), order="C")
+    readings = np.array(timeline.laid_out(rows.T), order="C")
     wall = timeline.laid_out(clock.wall) if clock and clock.wall is not None else None
-    _require_enough(columns, features)
+    _require_enough(readings, sample.features)
 
+    silences = Silences.of(timeline.of_rows(np.isnan(readings)))
+    freezes = Freezes.of(readings)
+    _erase_frozen_runs(readings, freezes)
+    context = None if context is None else timeline.laid_out(context.T)
+    conversion = Conversion.of(readings, context, sample.context_labels)
+    converted = conversion.apply(readings, context)
+    columns = np.array(converted.columns, order="C")
     is_wild = faults.wild_cells(columns, is_history)
+    is_wild[conversion.meters] |= readings[conversion.meters] < converted.bases
     columns[is_wild] = np.nan
-    freezes = Freezes.of(columns)
-    _erase_frozen_runs(columns, freezes)
-    _require_enough(columns, features)
+    _require_enough(columns, sample.features)
 
     cycles = None if wall is None else Cycles.found_in(columns, wall, step)
     fit, is_faulty = _fit_without_faults(columns, wall, step, cycles, is_history)
     has_fault = (is_faulty & fit.has_row) | is_wild.any(axis=0)
     null = null_distribution(fit.distances[fit.is_trusted], fit.forecast.rank)
-    level_charts = _level_charts(columns, fit, null, is_history)
-    return MonitorFit(
-        monitor=Monitor(step, fit.scaling, fit.cycles, fit.forecast, fit.charts, freezes, fit.spreads, level_charts),
-        null=null,
-        normal_rows=without_cycles(fit.cycles, columns, wall).compress(fit.is_trusted, axis=1).T,
-        n_faulty=int(np.count_nonzero(has_fault)),
+    monitor = Monitor(
+        step=step,
+        conversion=conversion,
+        precision=Precision.of(readings),
+        freezes=freezes,
+        silences=silences,
+        jumps=_jumps(fit, wall, null),
+        cycles=fit.cycles,
+        scaling=fit.scaling,
+        forecast=fit.forecast,
+        spreads=fit.spreads,
+        charts=fit.charts,
+        level_charts=_level_charts(columns, fit, null, is_history),
     )
+    normal_rows = without_cycles(fit.cycles, columns, wall).compress(fit.is_trusted, axis=1).T
+    return MonitorFit(monitor, null, normal_rows, int(np.count_nonzero(has_fault)))
+
+
+def _jumps(fit: BaselineFit, wall: Floats | None, null: NullDistribution) -> Jumps:
+    """Measure how far the trusted rows move by themselves, beyond what the other folds' cycles predict."""
+    offsets = np.where(fit.is_trusted, fit.scaling.apply(fit.residuals) - fit.forecast.level[:, None], np.nan)
+    spreads = spreads_at(fit.spreads, np.zeros(offsets.shape[1]) if wall is None else wall, len(offsets))
+    return Jumps.of(offsets, spreads, fit.forecast.wandering, null.threshold_squared(SERIES_ALPHA) ** 0.5)
 
 
 def _level_charts(
@@ -90,11 +120,9 @@ def _level_charts(
 
 def _erase_frozen_runs(columns: Floats, freezes: Freezes) -> None:
     """Set each frozen run in the (p, n) columns to NaN, with the slots that it took to count as frozen."""
-    p, n = columns.shape
-    frozen, _ = freezes.found_in(columns, Runs.none(p))
-    for sensor, slots in frozen.items():
-        is_frozen = np.isin(np.arange(n), slots)
-        columns[sensor, widened(is_frozen, before=freezes.limits[sensor], after=0)] = np.nan
+    frozen, _ = freezes.found_in(columns, Runs.none(len(columns)))
+    for spell in frozen.found:
+        columns[spell.sensor, spell.first : spell.slots[-1] + 1] = np.nan
 
 
 def _fit_without_faults(

@@ -108,6 +108,10 @@ class LevelChart:
         is_complete = ~np.isnan(rows).any(axis=1)
         return replace(self, modes=self.modes.with_rows(rows[is_complete], ages[is_complete], n_before, self.noise))
 
+    def widened(self, variances: Floats) -> Self:
+        """Return the chart for values that have more noise, with these (p,) variances."""
+        return replace(self, modes=replace(self.modes, scatters=self.modes.scatters + np.diag(variances[self.columns])))
+
     @np.errstate(over="ignore", invalid="ignore")
     def _deviates(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the (k, n) signed deviates of (p, n) values, with 0 for a gap, and their errors."""

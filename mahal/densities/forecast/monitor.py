@@ -1,7 +1,8 @@
 """Hold all that a series model has learnt of one machine."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,16 +11,22 @@ import numpy as np
 from mahal import notes
 from mahal.arrays import Floats
 from mahal.densities.forecast.charts import Charts
+from mahal.densities.forecast.conversion import Conversion
 from mahal.densities.forecast.cycles import DAILY, Cycles
 from mahal.densities.forecast.forecast import Forecast
 from mahal.densities.forecast.frozen import Freezes
+from mahal.densities.forecast.jumps import Jumps
 from mahal.densities.forecast.level_chart import LevelChart
 from mahal.densities.forecast.profile import Profile
+from mahal.densities.forecast.resolution import Precision
+from mahal.densities.forecast.silence import Silences
 from mahal.errors import listed
 from mahal.notes import Note
 
 # In standard deviations. Farther cells count as this far, so that no sum overflows or loses all its digits.
 FARTHEST = 1e8
+# Rounding may keep a sensor still for long if the size of its jumps is under this many steps.
+STILL_STEPS = 75
 
 
 class Scaling(NamedTuple):
@@ -40,19 +47,54 @@ class Scaling(NamedTuple):
 class Monitor:
     """The fitted stages that judge one machine's rows.
 
-    Frozen sensors are set aside, the cycles subtracted and the columns standardised. Then each row is forecast, and
-    its error, over the `spreads` of its time, goes on the charts. The `level_charts` judge the row without a forecast.
+    The `conversion` turns readings into the values that are judged. Sensors that are frozen, or held since a jump, are
+    set aside, the cycles subtracted and the columns standardised. Then each row is forecast, and its error, over the
+    `spreads` of its time, goes on the charts. The `level_charts` judge the row without a forecast.
     The baseline's rows came every `step` seconds, which is 0 if they had no times.
     """
 
     step: float
-    scaling: Scaling
-    cycles: Cycles | None
-    forecast: Forecast
-    charts: Charts
+    conversion: Conversion
+    precision: Precision
     freezes: Freezes
-    spreads: Profile | None = None
-    level_charts: tuple[LevelChart, ...] = ()
+    silences: Silences
+    jumps: Jumps
+    cycles: Cycles | None
+    scaling: Scaling
+    forecast: Forecast
+    spreads: Profile | None
+    charts: Charts
+    level_charts: tuple[LevelChart, ...]
+
+    def coarsened(self, step: float) -> "Monitor":
+        """Return the monitor for readings that are rounded to this step.
+
+        A steady value's rounding error does not average out, so the whole step counts as its standard deviation.
+        """
+        if step not in self._coarsened:
+            added = self.precision.finer_than(np.array([step]))[:, 0] * step
+            rounding = np.maximum(self.forecast.rounding, np.minimum(added / self.scaling.spread, FARTHEST) ** 2)
+            self._coarsened[step] = replace(
+                self,
+                forecast=replace(self.forecast, rounding=rounding),
+                level_charts=tuple(each.widened(added**2) for each in self.level_charts),
+            )
+        return self._coarsened[step]
+
+    @cached_property
+    def _coarsened(self) -> dict[float, "Monitor"]:
+        return {}
+
+    @cached_property
+    def jump_sizes(self) -> Floats:
+        """Return the (p, 1) steps beyond which a column jumps, in the data's units, or 0 if it has none."""
+        return (self.jumps.sizes * self.scaling.spread)[:, None]
+
+    def telling(self, readings: Floats, steps: Floats) -> Floats:
+        """Return the (p, n) readings without those that their rounding to (n,) steps may make seem frozen."""
+        if not steps.any():
+            return readings
+        return np.where(self.precision.finer_than(steps) & (self.jump_sizes < STILL_STEPS * steps), np.nan, readings)
 
     def without_cycles(self, columns: Floats, wall: Floats) -> Floats:
         """Subtract any cycles from (p, n) columns at the (n,) wall-clock times."""
@@ -64,19 +106,27 @@ class Monitor:
         return level + (self.cycles.at(wall) if self.cycles else np.zeros(len(wall)))
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
-        """Say which features have cycles, which are constant, and which wander."""
+        """Say which features are meters, which have cycles, which are coarse or constant, and which wander."""
+        meters = tuple(features[at] for at in self.conversion.meters.tolist())
+        if meters:
+            yield Note("meters", f"The level of {listed(meters)} only rises, so its increments are judged.", meters)
         if self.cycles:
             cyclic = tuple(compress(features, self.cycles.has_cycle))
             yield Note("cycles", f"The {_periods_of(self.cycles)} pattern of {listed(cyclic)} is allowed for.", cyclic)
-        constant = tuple(compress(features, self.forecast.varies == 0))
+        is_coarse = self.forecast.rounding > 0
+        coarse = tuple(compress(features, is_coarse))
+        if coarse:
+            finding = f"The last digit of {listed(coarse)} seldom changes, so a step or two there is not flagged."
+            yield Note("coarse_columns", finding, coarse)
+        constant = tuple(compress(features, (self.forecast.varies == 0) & ~is_coarse))
         if constant:
             yield notes.on_constants(constant)
-        wandering = tuple(features[at] for at in self.forecast.wandering.tolist())
+        wandering = tuple(features[at] for at in self.forecast.wandering.tolist() if not is_coarse[at])
         if wandering:
             yield Note(
                 "wandering_columns",
-                f"The level of {listed(wandering)} wanders, so a jump there is flagged, "
-                "and then becomes the new normal.",
+                f"The level of {listed(wandering)} wanders, so a jump there is flagged "
+                "only until the column could have got as far by itself.",
                 wandering,
             )
 

@@ -31,3 +31,12 @@ def evened(errors: Errors, spreads: Profile | None, wall: Floats) -> Errors:
     if spreads:
         errors.whitened[spreads.columns] /= spreads.at(wall)
     return errors
+
+
+def spreads_at(spreads: Profile | None, wall: Floats, p: int) -> Floats:
+    """Return the (p, n) relative spreads of all columns at the (n,) wall-clock times."""
+    if not spreads:
+        return np.broadcast_to(1.0, (p, len(wall)))
+    values = np.ones((p, len(wall)))
+    values[spreads.columns] = spreads.at(wall)
+    return values

@@ -10,14 +10,19 @@ from mahal.covariance.modes import Modes
 from mahal.covariance.moments import Moments
 from mahal.densities.forecast import level_chart
 from mahal.densities.forecast.charts import WIDTHS, Charts
+from mahal.densities.forecast.conversion import Conversion
 from mahal.densities.forecast.cycles import Cycles
 from mahal.densities.forecast.forecast import LAGS, Forecast
 from mahal.densities.forecast.frozen import Freezes
+from mahal.densities.forecast.jumps import OCTAVES, Jumps
 from mahal.densities.forecast.level_chart import LevelChart
 from mahal.densities.forecast.monitor import Monitor, Scaling
 from mahal.densities.forecast.profile import DAY, Profile
+from mahal.densities.forecast.resolution import Precision
+from mahal.densities.forecast.silence import Silences
 from mahal.document.schema import LevelChartDocument, ProfileDocument, SeriesDocument
 from mahal.errors import InvalidModelError
+from mahal.steps.context.regression import Regression
 
 
 def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
@@ -31,6 +36,11 @@ def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
         "level_charts": [vars(each) | {"modes": each.modes.to_document()} for each in monitor.level_charts],
         "wandering": [features[at] for at in monitor.forecast.wandering.tolist()],
         "reach": monitor.forecast.reach,
+        "rounding": monitor.forecast.rounding,
+        "meters": [features[at] for at in monitor.conversion.meters.tolist()],
+        "decimals": monitor.precision.decimals,
+        "jumps": {name: getattr(monitor.jumps, name) for name in ("sizes", "limits", "slopes")},
+        "silent_after": monitor.silences.limits,
         "windows": monitor.forecast.moments,
         "charts": {name: getattr(charts, name) for name in charts.__dataclass_fields__},
         "frozen_after": monitor.freezes.limits,
@@ -39,12 +49,19 @@ def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def from_document(stated: SeriesDocument, features: Sequence[str]) -> Monitor:
-    """Return the monitor that a document states. Raise if its arrays do not suit the features."""
+def from_document(stated: SeriesDocument, features: Sequence[str], regression: Regression | None) -> Monitor:
+    """Return the monitor that a document states. Raise if its arrays do not suit the features.
+
+    A stage that the document lacks is given the zeros with which it does nothing.
+    """
     p = len(features)
     try:
         return Monitor(
             step=stated.step,
+            conversion=Conversion(_positions_of(stated.meters, features), regression),
+            precision=Precision(np.reshape(stated.decimals or [0] * p, p)),
+            silences=Silences(np.reshape(stated.silent_after or [0] * p, p)),
+            jumps=_read_jumps(stated, p),
             scaling=Scaling(np.reshape(stated.centre, p), np.reshape(stated.spread, p)),
             cycles=_read_cycles(stated, p),
             forecast=_read_forecast(stated, features),
@@ -59,6 +76,17 @@ def from_document(stated: SeriesDocument, features: Sequence[str]) -> Monitor:
         )
     except (ValueError, ArithmeticError):  # LinAlgError is a ValueError.
         raise InvalidModelError("The arrays in `series` do not suit the features. Export the model again.") from None
+
+
+def _positions_of(names: list[str], features: Sequence[str]) -> Indices:
+    return np.unique([features.index(name) for name in names]).astype(np.intp)
+
+
+def _read_jumps(stated: SeriesDocument, p: int) -> Jumps:
+    jumps = stated.jumps
+    if not jumps:
+        return Jumps.none(p)
+    return Jumps(np.reshape(jumps.sizes, p), np.reshape(jumps.limits, (p, OCTAVES)), np.reshape(jumps.slopes, p))
 
 
 def _read_cycles(stated: SeriesDocument, p: int) -> Cycles | None:
@@ -107,8 +135,9 @@ def _read_forecast(stated: SeriesDocument, features: Sequence[str]) -> Forecast:
     scatter = np.reshape(windows.scatter, (size, size))
     forecast = Forecast(
         moments=Moments(windows.weight, windows.squared_weight, mean, scatter),
-        wandering=np.unique([features.index(name) for name in stated.wandering]).astype(np.intp),
+        wandering=_positions_of(stated.wandering, features),
         reach=np.reshape(stated.reach, len(features)),
+        rounding=np.reshape(stated.rounding or [0.0] * len(features), len(features)),
     )
     np.linalg.cholesky(forecast.covariance)  # It raises unless the covariance is positive definite.
     return forecast

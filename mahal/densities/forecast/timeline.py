@@ -77,6 +77,10 @@ class Timeline(NamedTuple):
         laid[..., self.slots] = values[..., self.rows]
         return laid
 
+    def of_rows(self, is_set: Mask) -> Mask:
+        """Return a (..., length) mask without the empty slots."""
+        return is_set if len(self.slots) == self.length else is_set[..., self.slots]
+
     def by_row(self, laid: Floats, n_rows: int) -> Floats:
         """Move (..., length) values by slot back to (..., n_rows) rows, with NaN for the rows that have no time."""
         if self._is_plain(n_rows):

@@ -1,69 +1,24 @@
-"""Run a monitor over a batch of new rows, to score them, explain them or learn from them."""
+"""Run a monitor over a batch of new rows, and keep all that it takes to explain them or to learn from them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
-from zlib import crc32
+from typing import Self
 
 import numpy as np
 
 from mahal.arrays import BLOCK_CELLS, Floats, Indices, Mask, small_buffers
-from mahal.covariance.em import completed
-from mahal.covariance.moments import Moments
 from mahal.covariance.relations import Relations
-from mahal.densities.density import Cells
 from mahal.densities.forecast import charts, forecast
-from mahal.densities.forecast.causes import contributions
-from mahal.densities.forecast.charts import EARLIER_ERRORS, LONG
-from mahal.densities.forecast.forecast import LAGS, RECENT, windows
-from mahal.densities.forecast.frozen import Runs
+from mahal.densities.forecast.charts import LONG
+from mahal.densities.forecast.conversion import Converted
+from mahal.densities.forecast.forecast import RECENT
+from mahal.densities.forecast.jumps import HeldCell, Holds
 from mahal.densities.forecast.level_chart import LevelChart, Levels
-from mahal.densities.forecast.monitor import FARTHEST, Monitor, Scaling
-from mahal.densities.forecast.spreads import evened
+from mahal.densities.forecast.monitor import Monitor
+from mahal.densities.forecast.spells import Spells
+from mahal.densities.forecast.spreads import evened, spreads_at
+from mahal.densities.forecast.tail import PAST, SensorStates, SeriesTail, span
 from mahal.densities.forecast.timeline import Clock, Timeline
-
-# The earlier rows that a row's distance depends on.
-PAST = RECENT + EARLIER_ERRORS
-
-
-class SeriesTail(NamedTuple):
-    """The part of a series' past that later rows depend on.
-
-    `columns`, (p, PAST), are the last slots' values, and `wall`, (PAST,), their wall-clock times. `latest` is the last
-    row's time, and `is_tied` says that more than one row had it.
-    """
-
-    columns: Floats
-    wall: Floats
-    runs: Runs
-    latest: float = np.nan
-    is_tied: bool = False
-
-    @classmethod
-    def none(cls, p: int) -> Self:
-        """Return the empty past of p columns."""
-        return cls(np.full((p, PAST), np.nan), np.full(PAST, np.nan), Runs.none(p))
-
-    @property
-    def n_slots(self) -> int:
-        """Count the slots from the first that holds anything to the last."""
-        is_empty = np.isnan(self.columns).all(axis=0) & np.isnan(self.wall)
-        return 0 if is_empty.all() else PAST - int(is_empty.argmin())
-
-    def is_late(self, rows: Floats, clock: Clock) -> Mask:
-        """Mark which of the (n, p) rows come before the latest, or are that one again in a batch that overlaps.
-
-        A row that comes again by itself, or more than once, is a reading of a logger that hangs.
-        """
-        is_late: Mask = clock.seconds < self.latest
-        tied = np.flatnonzero(clock.seconds == self.latest)
-        if len(tied) == 1 and len(rows) > 1 and not self.is_tied:
-            row = rows[tied[0]]
-            last = self.columns[:, -1]
-            # A frozen sensor's value was erased, but its run still has it.
-            is_frozen = np.isnan(last) & (row == self.runs.values)
-            is_late[tied] = (np.isclose(row, last, rtol=0, atol=0, equal_nan=True) | is_frozen).all()
-        return is_late
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,70 +27,137 @@ class Trace:
 
     Attributes
     ----------
+    converted : Converted
+        The values that are judged.
     columns : (p, n) array
-        The values, with NaN where a slot is empty or a sensor is frozen.
-    wall : (n,) array
-        The wall-clock times.
-    frozen : dict
-        The slots in which each sensor is frozen, by its position.
+        Those of them that the charts see, with NaN where a sensor is frozen or held.
+    wall, steps : (n,) arrays
+        The wall-clock times, and the steps of an export that is coarser than the baseline, or 0.
+    frozen, silent : Spells
+        The sensors that say nothing.
+    held : list of HeldCell
+        The cells that stand off since a jump.
     before, after : SeriesTail
         The past that the batch went on from, and the one that it leaves.
-    distances : (n,) array
-        Each slot's distance, by the sensors that are not frozen.
+    charted, distances : (n,) arrays
+        Each slot's distance on the charts, and the larger of that and those of its held cells.
     """
 
     monitor: Monitor
     timeline: Timeline
     n_rows: int
+    converted: Converted
     columns: Floats
     wall: Floats
-    frozen: dict[int, Indices]
+    steps: Floats
+    frozen: Spells
+    silent: Spells
+    held: list[HeldCell]
     before: SeriesTail
     after: SeriesTail
+    charted: Floats
     distances: Floats
 
     @classmethod
     @small_buffers()
-    def of(cls, monitor: Monitor, rows: Floats, clock: Clock | None, before: SeriesTail | None = None) -> Self:
-        """Score (n_rows, p) rows that follow the past `before`. Rows that are late for it get no slot."""
-        before = before or SeriesTail.none(rows.shape[1])
+    def of(
+        cls,
+        monitor: Monitor,
+        rows: Floats,
+        clock: Clock | None,
+        context: Floats | None = None,
+        before: SeriesTail | None = None,
+    ) -> Self:
+        """Score (n_rows, p) rows, with any (n_rows, q) context, after the past `before`. Late rows get no slot."""
+        p = rows.shape[1]
+        before = (before or SeriesTail.none(p)).in_forms(monitor.conversion.forms(p))
         if clock:
             clock = clock.only(~before.is_late(rows, clock))
             timeline = Timeline.of(clock.seconds, monitor.step, PAST, before.latest)
         else:
             timeline = Timeline.consecutive(len(rows))
         n = timeline.length
-        columns = timeline.laid_out(rows.T)
+        readings = timeline.laid_out(rows.T)
         wall = timeline.laid_out(clock.wall) if clock and clock.wall is not None else np.broadcast_to(np.nan, n)
-        frozen, runs = monitor.freezes.found_in(columns, before.runs)
-        if frozen:  # Such a sensor says nothing, so the others are judged without it.
-            columns = columns.copy(order="K")
-            for at, slots in frozen.items():
-                columns[at, slots] = np.nan
+
+        known = before.sensors
+        context = None if context is None else timeline.laid_out(context.T)
+        converted = monitor.conversion.apply(readings, context, known.last_row, known.meter_runs)
+        steps, coarseness = monitor.precision.steps_of(readings, known.last_row, before.coarseness)
+        frozen, runs = monitor.freezes.found_in(monitor.telling(readings, steps), known.runs)
+        is_missing = np.isnan(readings)
+        silent, n_missing = monitor.silences.found_in(timeline.of_rows(is_missing), timeline.slots, known.n_missing)
+
+        # The other sensors are judged without those that are frozen or held.
+        columns = converted.columns.copy(order="K") if frozen.found else converted.columns
+        for spell in frozen.found:
+            columns[spell.sensor, spell.slots] = np.nan
+        charted, distances = np.empty((2, n))
+        trace = cls(
+            monitor, timeline, len(rows), converted, columns, wall, steps, frozen, silent, [], before, before,
+            charted, distances,
+        )  # fmt: skip
+        trace, holds = trace._without_jumps()
+        trace._measure(has_reading=np.asarray(~is_missing.all(axis=0)))
+
+        last_row = readings[:, -1].copy() if n else known.last_row
         after = before._replace(
-            columns=_span(before.columns, columns, n - PAST, n), wall=_span(before.wall, wall, n - PAST, n), runs=runs
+            columns=span(before.columns, trace.columns, n - PAST, n),
+            wall=span(before.wall, wall, n - PAST, n),
+            sensors=SensorStates(runs, last_row, n_missing, known.forms, holds, converted.meter_runs),
+            coarseness=coarseness,
         )
         if clock and n:
             seconds = [before.latest, *clock.seconds[timeline.rows[-2:]].tolist()]
             after = after._replace(latest=seconds[-1], is_tied=bool(seconds[-1] == seconds[-2]))
-        trace = cls(monitor, timeline, len(rows), columns, wall, frozen, before, after, np.empty(n))
-        for start, stop in trace.blocks():
-            errors = trace.errors(start, stop)
-            by_chart = monitor.charts.distances(monitor.charts.values(errors))
-            distances = trace.distances[start:stop]
-            by_chart.max(axis=0, initial=0, out=distances)
-            for _, levels in trace.levels(start, stop):
-                np.maximum(distances, levels.distances.max(axis=0), out=distances)
-            distances[np.isnan(errors.unseen[LONG - 1 :])] = np.nan
-        return trace
+        return replace(trace, after=after)
+
+    def _without_jumps(self) -> tuple[Self, Holds]:
+        """Return the trace with its held cells found and erased, and the holds at its end."""
+        monitor = self.monitor
+        held: list[HeldCell] = []
+        holds = self.before.sensors.holds
+        for start, stop in self.blocks():
+            offsets = self.standardised(start, stop, 1) - monitor.forecast.level[:, None]
+            allowances = spreads_at(monitor.spreads, self.wall[start:stop], len(offsets))
+            if self.steps[start:stop].any():
+                allowances = allowances + self.steps[start:stop] / monitor.jump_sizes.clip(min=1e-290)
+            cells, holds = monitor.jumps.found_in(offsets, monitor.forecast.wandering, allowances, holds)
+            held += [each._replace(slot=start + each.slot) for each in cells] if start else cells
+        if not held:
+            return self, holds
+        sensors, slots, _, _ = zip(*held, strict=True)
+        columns = self.columns.copy(order="K")
+        columns[sensors, slots] = np.nan
+        return replace(self, columns=columns, held=held), holds
+
+    def _measure(self, has_reading: Mask) -> None:
+        """Fill in the distances. A slot that has a reading but no value to judge, as a meter's first, is at 0."""
+        for start, stop in self.blocks():
+            for trace, is_own in self.by_step(start, stop):
+                own_charts = trace.monitor.charts
+                errors = trace.errors(start, stop)
+                distances = own_charts.distances(own_charts.values(errors)).max(axis=0, initial=0)
+                for _, levels in trace.levels(start, stop):
+                    np.maximum(distances, levels.distances.max(axis=0), out=distances)
+                distances[np.isnan(errors.unseen[LONG - 1 :])] = 0
+                np.copyto(self.charted[start:stop], distances, where=is_own)
+        self.distances[:] = np.where(has_reading, self.charted, np.nan)
+        if self.held:
+            _, slots, _, held_distances = zip(*self.held, strict=True)
+            np.maximum.at(self.distances, list(slots), held_distances)
 
     @property
     def squares(self) -> Floats:
         """Return the (n_rows,) squared distances. A frozen sensor puts its row as far as a broken relation does."""
         squares = self.distances**2
-        for slots in self.frozen.values():
-            squares[slots] = np.fmax(squares[slots], Relations.NEAREST_BREAK**2)
+        for spell in self.frozen.found:
+            squares[spell.slots] = np.fmax(squares[spell.slots], Relations.NEAREST_BREAK**2)
         return self.timeline.by_row(squares, self.n_rows)
+
+    def usual(self, slots: Indices) -> Floats:
+        """Return the (k, p) readings that are usual in k slots."""
+        return self.converted.to_readings(self.monitor.usual(self.wall[slots]).T, slots)
 
     def blocks(self) -> Iterator[tuple[int, int]]:
         """Yield the start and stop of each block of slots that is computed at once."""
@@ -143,12 +165,22 @@ class Trace:
         n = self.timeline.length
         return ((start, min(start + size, n)) for start in range(0, n, size))
 
+    def by_step(self, start: int, stop: int) -> Iterator[tuple[Self, Mask]]:
+        """Yield for each step of rounding in these slots a trace whose monitor allows for it, and the slots' mask."""
+        steps = self.steps[start:stop]
+        for step in np.unique(steps).tolist() if steps.any() else [0]:
+            yield replace(self, monitor=self.monitor.coarsened(step)) if step else self, steps == step
+
     def standardised(self, start: int, stop: int, n_earlier: int) -> Floats:
         """Return these slots and `n_earlier` before them, (p, n_earlier + stop − start), ready for the forecast."""
-        columns = _span(self.before.columns, self.columns, start - n_earlier, stop)
-        if self.monitor.cycles:
-            columns = self.monitor.without_cycles(columns, _span(self.before.wall, self.wall, start - n_earlier, stop))
-        return self.monitor.scaling.apply(columns)
+        return self.monitor.scaling.apply(self.seen(start - n_earlier, stop, without_cycles=True))
+
+    def seen(self, start: int, stop: int, *, without_cycles: bool) -> Floats:
+        """Return the (p, stop − start) values that the charts see. A negative `start` reaches into the past."""
+        columns = span(self.before.columns, self.columns, start, stop)
+        if not (without_cycles and self.monitor.cycles):
+            return columns
+        return self.monitor.without_cycles(columns, span(self.before.wall, self.wall, start, stop))
 
     def errors(self, start: int, stop: int) -> forecast.Errors:
         """Return the forecast errors of these slots and the LONG − 1 before them, less their drift."""
@@ -156,99 +188,10 @@ class Trace:
         n_earlier = PAST if monitor.charts.allowance else PAST - charts.DRIFT
         errors = monitor.forecast.errors(self.standardised(start, stop, n_earlier))
         if monitor.spreads:
-            evened(errors, monitor.spreads, _span(self.before.wall, self.wall, start - n_earlier + RECENT, stop))
+            evened(errors, monitor.spreads, span(self.before.wall, self.wall, start - n_earlier + RECENT, stop))
         return monitor.charts.without_drift(errors) if monitor.charts.allowance else errors
 
     def levels(self, start: int, stop: int) -> Iterator[tuple[LevelChart, Levels]]:
         """Yield each level chart with what it makes of these slots."""
         for chart in self.monitor.level_charts:
-            yield chart, chart.measure(self._seen_by(chart, start - LONG + 1, stop))
-
-    def _seen_by(self, chart: LevelChart, start: int, stop: int) -> Floats:
-        """Return the (p, stop − start) values of these slots in the form that a level chart takes."""
-        columns = _span(self.before.columns, self.columns, start, stop)
-        if not chart.without_cycles:
-            return columns
-        return self.monitor.without_cycles(columns, _span(self.before.wall, self.wall, start, stop))
-
-    def updated_monitor(self, is_taken: Mask, weights: Floats | None, fading: float) -> Monitor:
-        """Return the monitor with the windows of the k slots that are taken added to its forecast.
-
-        `is_taken` is (n,) and `weights` (k,). The weight of the earlier windows is multiplied by `fading`.
-        Wandering columns are centred on their latest level.
-        """
-        old = self.monitor.forecast
-        taken = np.flatnonzero(is_taken)
-        columns = self.standardised(0, self.timeline.length, RECENT)
-        columns[:, RECENT:][:, ~is_taken] = np.nan
-        rows = windows(columns, old.wandering, taken)
-        # A wandering column's recent mean is not comparable while it rests on fewer rows.
-        is_steady = ~np.isin(np.arange(old.p), old.wandering)
-        rows[np.ix_(taken < RECENT, ~np.tile(is_steady, LAGS + 1))] = np.nan
-        if np.isnan(rows).any():
-            # The same draws in every update would teach the model their pattern.
-            seed = crc32(np.nan_to_num(columns).tobytes())
-            rows = completed(old.window, rows, seed)
-        rows = np.where(np.tile(old.varies, LAGS + 1), rows, old.moments.mean)  # Constants stay constant.
-        moments = old.moments.faded(fading) + Moments.of(rows, None, weights)
-        # Drawn cells pull the lags' means towards the old ones. A steady column has the same mean at every lag.
-        means_by_lag = moments.mean.reshape(LAGS + 1, -1)
-        moments = replace(moments, mean=np.where(is_steady, means_by_lag[0], means_by_lag).ravel())
-
-        spread = self.monitor.scaling.spread
-        latest_offsets = np.nan_to_num(columns[:, RECENT + taken[-1]]) * spread
-        centre = self.monitor.scaling.centre.copy()
-        centre[old.wandering] += latest_offsets[old.wandering]
-        ages = np.ones(len(taken)) if weights is None else weights
-        level_charts = tuple(
-            each.with_rows(self._seen_by(each, 0, self.timeline.length)[:, taken], ages, old.moments.weight * fading)
-            for each in self.monitor.level_charts
-        )
-        renewed = replace(old, moments=moments)
-        return replace(self.monitor, scaling=Scaling(centre, spread), forecast=renewed, level_charts=level_charts)
-
-    def explain(self, slots: Indices, values: Floats) -> Cells:
-        """Explain the (k, p) values in k slots by their highest chart. A frozen sensor has no expected value."""
-        monitor = self.monitor
-        parts = np.empty((3, *values.shape))
-        level_falls, level_errors = np.full((2, *values.shape), np.nan)
-        for start, stop in self.blocks():
-            in_block = np.flatnonzero((slots >= start) & (slots < stop))
-            if len(in_block):
-                first, last = int(slots[in_block].min()), int(slots[in_block].max())
-                parts[:, in_block] = contributions(monitor, self.errors(first, last + 1), slots[in_block] - first)
-                level_falls[in_block], level_errors[in_block] = self._by_levels(slots[in_block])
-        falls, offsets, lasting_offsets = parts
-        if monitor.spreads:
-            parts[1:, :, monitor.spreads.columns] *= monitor.spreads.at(self.wall[slots]).T
-        usual = monitor.usual(self.wall[slots]).T
-        spread = monitor.scaling.spread
-        seen = values.clip(usual - FARTHEST * spread, usual + FARTHEST * spread)
-        # The forecast has followed a lasting fault part of the way. A sensor is expected no farther back than usual.
-        candidates = [seen - offsets * spread, seen - lasting_offsets * spread, usual]
-        expected = np.where(monitor.forecast.varies, np.median(candidates, axis=0), usual)
-        falls = np.where(np.isnan(level_falls), falls, level_falls)
-        expected = np.where(np.isnan(level_errors), expected, values - level_errors)
-        for sensor, frozen_slots in self.frozen.items():
-            is_frozen = np.isin(slots, frozen_slots)
-            falls[is_frozen, sensor] = Relations.NEAREST_BREAK**2
-            expected[is_frozen, sensor] = np.nan
-        falls[np.isnan(values)] = np.nan
-        return Cells.of(falls, expected, usual)
-
-    def _by_levels(self, slots: Indices) -> tuple[Floats, Floats]:
-        """Return the (k, p) squared distances and errors of the cells in slots that a level chart leads, else NaN."""
-        squares, errors = np.full((2, len(slots), len(self.columns)), np.nan)
-        first = int(slots.min())
-        for chart, levels in self.levels(first, int(slots.max()) + 1):
-            distances = levels.distances[:, slots - first].T
-            leads = np.flatnonzero(distances.max(axis=1) >= self.distances[slots] * (1 - 1e-9))
-            squares[leads] = 0
-            squares[np.ix_(leads, chart.columns)] = distances[leads] ** 2
-            errors[np.ix_(leads, chart.columns)] = levels.errors[:, slots[leads] - first].T
-        return squares, errors
-
-
-def _span(before: Floats, values: Floats, start: int, stop: int) -> Floats:
-    """Slice the last axis of `values`. A negative `start` reaches back into the values `before` them."""
-    return values[..., start:stop] if start >= 0 else np.concatenate([before[..., start:], values[..., :stop]], axis=-1)
+            yield chart, chart.measure(self.seen(start - LONG + 1, stop, without_cycles=chart.without_cycles))

@@ -93,7 +93,7 @@ def test_a_frozen_sensor_is_an_episode_of_its_own(rng):
     one, two = score(fit(table[:1000], time="t", alpha=1e-4), table[1000:]).episodes
     assert [one[key] for key in ("kind", "first_row", "last_row", "reason")] == [
         "frozen",
-        107,
+        100,
         199,
         "b is stuck at 0.25",
     ]
@@ -103,8 +103,8 @@ def test_a_frozen_sensor_is_an_episode_of_its_own(rng):
 def test_a_pump_may_stay_off_for_a_while(rng):
     rows = pumped(rng, 2000)[:, 1:5]
     rows[1000:, :2] = 0
-    episodes = score(fit(rows[:1000], series=True), rows[1000:]).episodes
-    assert 200 < min(each["first_row"] for each in episodes if each["kind"] == "frozen") < 600
+    distances = score(fit(rows[:1000], series=True), rows[1000:]).distance
+    assert 200 < np.argmax(distances >= 10_000) < 600
 
 
 def test_a_constant_that_changes_is_flagged_while_it_does(rng):
@@ -188,7 +188,7 @@ def test_each_machine_has_its_own_series(rng):
     scores = score(reopened(model), pd.concat([one[600:], two[600:]]).sort_values("t", kind="stable"))
     assert scores.p_value[1::2] == approx(score(fit(two[:600], time="t", exclude="m"), two[600:]).p_value)
     assert ("two", 599) in [(each["group"], each["last_row"]) for each in scores.episodes]
-    assert "shared_times" in notes(fit(pd.concat([one, two]), time="t"))
+    assert "shared_times" in notes(fit(pd.concat([one, two]), time="t", exclude="m"))
 
 
 def test_a_row_with_no_time_has_no_score(rng):

@@ -31,6 +31,6 @@ def test_sensors_that_freeze_together_count_each_row_once(rng, size, last_of_a, 
     batches = [score(stream, table[start : start + size]) for start in range(1000, 1075, size)]
     (episode,) = [each for each in batches[-1].episodes if each["kind"] == "frozen"]
     assert [each["name"] for each in episode["features"]] == ["a", "b"]
-    # A sensor that never repeated a value is frozen from the eighth equal one.
-    assert (episode["first_row"], episode["last_row"], episode["n_flagged"]) == (27, 69, 43)
+    # A sensor that never repeated a value is flagged from the eighth equal one.
+    assert (episode["first_row"], episode["last_row"], episode["n_flagged"]) == (20, 69, 43)
     assert np.concatenate([each.is_outlier for each in batches])[27:70].all()

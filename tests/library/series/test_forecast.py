@@ -13,7 +13,8 @@ NONE = np.empty(0, np.intp)
 
 
 def forecast_of(rows):
-    return Forecast(Moments.of(windows(rows.T, NONE, slice(None))), NONE, np.full(rows.shape[1], 1e8))
+    p = rows.shape[1]
+    return Forecast(Moments.of(windows(rows.T, NONE, slice(None))), NONE, np.full(p, 1e8), np.zeros(p))
 
 
 def squared_distance(vector, mean, covariance):

@@ -168,7 +168,7 @@ def test_a_stream_recovers_from_rows_dated_in_the_future(rng, size, n_wrong, min
     table.loc[610:, "a"] = 0.1
     pieces, _ = streamed(fit(table[:500], time="t"), table[500:], size)
     assert (p_values(pieces)[117:] < 1e-9).all()
-    assert [each["first_row"] for each in pieces[-1].episodes if each["kind"] == "frozen"] == [117]
+    assert [each["first_row"] for each in pieces[-1].episodes if each["kind"] == "frozen"] == [110]
     assert any("clock_went_back" in notes(each) for each in pieces) and "late_rows" not in notes(pieces[-1])
 
 

@@ -18,6 +18,8 @@ FEWEST_RUNS = 20
 SHORTEST_FROZEN_REST = 200
 # This is the limit of a column that never repeats a value.
 SHORTEST_LIMIT = 8
+# Up to this limit, a column repeats its values only by a rare chance.
+LIMIT_OF_FINE_COLUMN = 13
 
 
 class Runs(NamedTuple):
@@ -69,8 +71,8 @@ class Freezes:
 
     @property
     def rows_may_repeat(self) -> bool:
-        """Tell whether every column had runs of three in the baseline, so that equal rows are no surprise."""
-        return not ((self.limits > 0) & (self.limits <= _limit(2))).any()
+        """Tell whether every column had runs of four in the baseline, so that equal rows are no surprise."""
+        return not ((self.limits > 0) & (self.limits <= LIMIT_OF_FINE_COLUMN)).any()
 
     def found_in(self, columns: Floats, before: Runs) -> tuple[Spells, Runs]:
         """Search (p, n) columns that follow the runs `before`. Return the frozen spells, and the runs at the end."""
@@ -139,9 +141,10 @@ def run_limit(lengths: Indices) -> int:
 def _limit(longest: int) -> int:
     """Return the length at which a run is frozen, given the longest normal one.
 
-    Chance makes no run four times the longest of many. Long runs come from quiet spells, which vary more.
+    Chance seldom makes a run twice the longest of many. Long runs come from quiet spells, which vary more: without
+    the square, a rain gauge is frozen in 1% of its rows.
     """
-    return int(4 + 4 * longest + longest**2 // 4)
+    return int(6 + 2 * longest + longest**2 // 20)
 
 
 def _run_starts(values: Floats) -> Indices:

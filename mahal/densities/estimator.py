@@ -39,8 +39,7 @@ class TextColumn(NamedTuple):
 class Sample(NamedTuple):
     """The rows that one population is fitted on.
 
-    `table` has the rows of all groups, if these are one group's. With `is_history`, the rows are to be searched for
-    their own faults, and are not meant as a clean baseline. On a cluster they are only a sample of the `source`.
+    `table` has the rows of all groups, if these are one group's. On a cluster they are only a sample of the `source`.
     `texts` gives the table's unused text columns at some of its rows. `context_labels` tells which columns of the rows'
     context hold labels.
     """
@@ -48,7 +47,6 @@ class Sample(NamedTuple):
     rows: Rows
     features: tuple[str, ...]
     table: Floats | None = None
-    is_history: bool = False
     source: RowSource | None = None
     texts: Callable[[Indices], Iterable[TextColumn]] | None = None
     context_labels: tuple[bool, ...] = ()

@@ -40,18 +40,18 @@ class FittedTable(NamedTuple):
     populations: FittedPopulations
 
 
-def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> FittedTable:
-    """Fit a model. With `is_history`, the rows are to be searched for their own faults."""
+def fit_table(table: Table, options: FitOptions) -> FittedTable:
+    """Fit a model, and return it with the rows that it was fitted on."""
     chosen, labels, settings, context = choose_columns(table, options)
     require_modest_size(len(chosen.names), 0)
     times = read_times(table, options.time, zone=options.zone) if options.time else None
     machines = machine_column(table, chosen, times) if times and options.is_automatic and not options.group_by else None
     if machines:
         with suppress(UnusableDataError):  # If no machine can be fitted by itself, they stay mixed, with a note.
-            return _fit_machines(table, options, machines, is_history)
+            return _fit_machines(table, options, machines)
     texts = partial(text_columns, table, chosen, options)
     rows = Rows(chosen.values, slice(None), times, context.read(settings.applied_to(table)))
-    sample = Sample(rows, chosen.names, is_history=is_history, texts=texts, context_labels=context.is_label)
+    sample = Sample(rows, chosen.names, texts=texts, context_labels=context.is_label)
     if options.group_by:
         fit_groups = fit_pooled if options.pooled else fit_separate
         fitted = fit_groups(table, Groups.found_in(table, options.group_by), sample, options)
@@ -69,9 +69,9 @@ def fit_table(table: Table, options: FitOptions, is_history: bool = False) -> Fi
     return FittedTable(model, sample.rows, cells_of_text, fitted)
 
 
-def _fit_machines(table: Table, options: FitOptions, column: str, is_history: bool) -> FittedTable:
+def _fit_machines(table: Table, options: FitOptions, column: str) -> FittedTable:
     """Fit a series to each label of a column that the caller did not name."""
-    apart = fit_table(table, options.model_copy(update={"group_by": column}), is_history)
+    apart = fit_table(table, options.model_copy(update={"group_by": column}))
     on_all = on_machines(column), *apart.model.notes
     return apart._replace(model=replace(apart.model, notes=on_all, origin=Origin.of_fit(options)))
 

@@ -1,5 +1,7 @@
 """Fit a model to a table, and score that table's own rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mahal.arrays import Floats
@@ -20,8 +22,9 @@ from mahal.tables import Table
 def detect_table(table: Table, options: DetectOptions) -> Scores[Model]:
     """Flag the unusual rows of a table, allowing for the part that each took in the fit."""
     ids = table.labels(options.id) if options.id else None
-    fitted = fit_table(table, options, is_history=True)
-    model = fitted.model
+    fitted = fit_table(table, options)
+    # The faults that a series' fit left out are the very result here.
+    model = replace(fitted.model, notes=tuple(each for each in fitted.model.notes if each.code != "faults_left_out"))
     rows = Matched(table, fitted.rows.values, fitted.populations.membership, ids, model.notes, fitted.texts)
     rows = with_context(model, rows, fitted.rows.context)
     if model.is_series:

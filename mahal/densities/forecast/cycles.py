@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.densities.forecast.autocorrelation import independent_values
-from mahal.densities.forecast.profile import DAY, Days, Form, Profile
+from mahal.densities.forecast.profile import ALL_DAYS, DAY, Days, Form, Profile
 
 WEEK = 7 * DAY
 FEWEST_PERIODS = 3
@@ -16,6 +16,8 @@ FEWEST_PERIODS = 3
 DAILY, WEEKLY = (7, 14, 21, 28), (1, 2, 3, 6, 8, 13, 15)
 # A column has a cycle when that explains this many times what chance would.
 LEAST_RATIO = 2
+# Or when a time of day has a median this many mean deviations off. Over three days, chance does so in one of 10,000.
+LEAST_EVENT = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,7 @@ class Cycles:
         candidates = cls(frequencies, np.ones((len(columns), n_terms))).refitted(columns, wall)
         pairs = zip(columns, candidates.at(wall), strict=True)
         has_cycle = np.array([_is_significant(column, cycle, n_terms) for column, cycle in pairs])
+        has_cycle[~has_cycle] = _has_daily_event(Days.of(columns[~has_cycle], wall, step))
         if not has_cycle.any():
             return None
         return cls(frequencies, candidates.amplitudes * has_cycle[:, None])._with_profiles(columns, wall, step)
@@ -167,3 +170,13 @@ def _is_significant(column: Floats, cycle: Floats, n_terms: int) -> bool:
     residuals = residuals - trend
     explained = cycle[is_present].var() * independent_values(residuals)
     return bool(explained > LEAST_RATIO * n_terms * residuals.var())
+
+
+def _has_daily_event(days: Days) -> Mask:
+    """Mark which of k columns stand far off at some time of most days, which may be too brief for sines to show."""
+    medians = days.quantiles(ALL_DAYS)[:, 0]
+    n_days = np.count_nonzero(~np.isnan(days.values), axis=1)
+    deviations = np.nansum(np.abs(days.values - medians[:, None]), axis=(1, 2)) / n_days.sum(axis=1).clip(min=1)
+    offsets = np.abs(medians - np.median(medians, axis=1, keepdims=True))
+    is_event = (offsets > LEAST_EVENT * deviations[:, None]) & (n_days >= FEWEST_PERIODS)
+    return np.asarray(is_event.any(axis=1))

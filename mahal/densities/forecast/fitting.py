@@ -40,7 +40,7 @@ class ForecastEstimator(Estimator):
         )
         n_rows = of_levels.population.n_rows
         population = Population(density, "empirical", n_rows=n_rows, regression=monitor.conversion.regression)
-        notes = *_on_rows(clock, 0 if sample.is_history else n_faulty), *population.notes(sample.features)
+        notes = *_on_rows(clock, n_faulty), *population.notes(sample.features)
         return Training(population, RowDistances(np.empty(0)), notes=notes)
 
 

@@ -19,7 +19,7 @@ OCTAVES = 24
 FEWEST_SPANS = 8
 # A high step, or a high offset, is one that all but this share of the baseline's stay within.
 HIGH_SHARE = 0.005
-# A jump is a step of this many high ones. At 2, real logs have a fifth more false alarms.
+# A jump is a step of this many high ones, and beyond all of the baseline's. At 2, real logs have more false alarms.
 JUMP = 2.5
 # A wandering sensor is held while it stands off by this many standard deviations of a move that takes as long.
 HELD = 1.5
@@ -67,9 +67,10 @@ class Jumps:
 
         A displacement of one high step gets the distance `threshold`.
         """
-        high_steps = _high(np.abs(np.diff(offsets)) / spreads[:, 1:])
+        steps = np.abs(np.diff(offsets)) / spreads[:, 1:]
+        high_steps = _high(steps)
         has_steps = high_steps > 1e-6
-        sizes = JUMP * high_steps * has_steps
+        sizes = np.fmax(JUMP * high_steps, np.fmax.reduce(steps, axis=1)) * has_steps
         # A steady column's jump within its usual range is a change of state, as when the lights go on.
         limits = np.repeat(_high(np.abs(offsets))[:, None], OCTAVES, axis=1)
         limits[wandering] = HELD * _moves(offsets[wandering])

@@ -20,7 +20,9 @@ from mahal.densities.forecast.frozen import Freezes, Runs
 from mahal.densities.forecast.jumps import Jumps
 from mahal.densities.forecast.level_chart import LevelChart
 from mahal.densities.forecast.monitor import Monitor
+from mahal.densities.forecast.moving import interpolated
 from mahal.densities.forecast.resolution import Precision
+from mahal.densities.forecast.routine import Calendar
 from mahal.densities.forecast.silence import Silences
 from mahal.densities.forecast.spreads import spreads_at
 from mahal.densities.forecast.tail import PAST
@@ -28,9 +30,8 @@ from mahal.densities.forecast.timeline import Clock, Timeline, usual_step
 from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
 from mahal.options import SERIES_ALPHA
 
-BASELINE_ROUNDS, HISTORY_ROUNDS = 2, 3
-# A work budget: a smaller share of rows, left out on a wrong guess, is not worth another round.
-NEGLIGIBLE_SHARE = 0.1
+# A work budget: the fits, each of which leaves out the faults that the one before found.
+ROUNDS = 3
 
 
 class MonitorFit(NamedTuple):
@@ -52,16 +53,13 @@ def fewest_rows(p: int) -> int:
 
 
 def learn(sample: Sample, clock: Clock | None) -> MonitorFit:
-    """Fit a monitor to one machine's rows.
-
-    A history is searched for its faults. A baseline is meant to be normal, and may have only a few.
-    """
+    """Fit a monitor to one machine's rows."""
     rows, _, _, context = sample.rows
-    is_history = sample.is_history
     step = usual_step(clock.seconds) if clock else 0.0
     timeline = Timeline.of(clock.seconds, step, PAST) if clock else Timeline.consecutive(len(rows))
     readings = np.array(timeline.laid_out(rows.T), order="C")
     wall = timeline.laid_out(clock.wall) if clock and clock.wall is not None else None
+    calendar = Calendar(wall, step)
     _require_enough(readings, sample.features)
 
     silences = Silences.of(timeline.of_rows(np.isnan(readings)))
@@ -71,13 +69,13 @@ def learn(sample: Sample, clock: Clock | None) -> MonitorFit:
     conversion = Conversion.of(readings, context, sample.context_labels)
     converted = conversion.apply(readings, context)
     columns = np.array(converted.columns, order="C")
-    is_wild = faults.wild_cells(columns, is_history)
+    is_wild = faults.wild_cells(columns, calendar)
     is_wild[conversion.meters] |= readings[conversion.meters] < converted.bases
     columns[is_wild] = np.nan
     _require_enough(columns, sample.features)
 
     cycles = None if wall is None else Cycles.found_in(columns, wall, step)
-    fit, is_faulty = _fit_without_faults(columns, wall, step, cycles, is_history)
+    fit, is_faulty = _fit_without_faults(columns, calendar, cycles)
     has_fault = (is_faulty & fit.has_row) | is_wild.any(axis=0)
     null = null_distribution(fit.distances[fit.is_trusted], fit.forecast.rank)
     monitor = Monitor(
@@ -92,7 +90,7 @@ def learn(sample: Sample, clock: Clock | None) -> MonitorFit:
         forecast=fit.forecast,
         spreads=fit.spreads,
         charts=fit.charts,
-        level_charts=_level_charts(columns, fit, null, is_history),
+        level_charts=_level_charts(columns, calendar, fit, null),
     )
     normal_rows = without_cycles(fit.cycles, columns, wall).compress(fit.is_trusted, axis=1).T
     return MonitorFit(monitor, null, normal_rows, int(np.count_nonzero(has_fault)))
@@ -106,14 +104,14 @@ def _jumps(fit: BaselineFit, wall: Floats | None, null: NullDistribution) -> Jum
 
 
 def _level_charts(
-    columns: Floats, fit: BaselineFit, null: NullDistribution, is_history: bool
+    columns: Floats, calendar: Calendar, fit: BaselineFit, null: NullDistribution
 ) -> tuple[LevelChart, ...]:
     """Fit a chart to the trusted (p, n) columns as they are, where curves show, and one to what their cycles leave."""
     steady = np.delete(np.arange(len(columns)), fit.forecast.wandering)
 
     def chart_of(values: Floats) -> LevelChart | None:
         trusted = np.where(fit.is_trusted, values, np.nan)
-        return LevelChart.of(trusted, steady, null, without_cycles=values is not columns, is_history=is_history)
+        return LevelChart.of(trusted, steady, calendar, null, without_cycles=values is not columns)
 
     return tuple(filter(None, [chart_of(columns), chart_of(fit.residuals) if fit.cycles else None]))
 
@@ -125,17 +123,16 @@ def _erase_frozen_runs(columns: Floats, freezes: Freezes) -> None:
         columns[spell.sensor, spell.first : spell.slots[-1] + 1] = np.nan
 
 
-def _fit_without_faults(
-    columns: Floats, wall: Floats | None, step: float, cycles: Cycles | None, is_history: bool
-) -> tuple[BaselineFit, Mask]:
+def _fit_without_faults(columns: Floats, calendar: Calendar, cycles: Cycles | None) -> tuple[BaselineFit, Mask]:
     """Fit the (p, n) columns and look for faults in turn. Return the last fit, and the (n,) mask of faulty slots."""
-    is_faulty = faults.displaced_rows(without_cycles(cycles, columns, wall), is_history)
-    n_rounds = HISTORY_ROUNDS if is_history else BASELINE_ROUNDS
-    for rounds_left in reversed(range(n_rounds)):
+    wall, step = calendar
+    adjusted = without_cycles(cycles, columns, wall)
+    filled = interpolated(adjusted)
+    is_spike = faults.spikes(filled)
+    is_faulty = calendar.without_routine(is_spike | faults.displaced_rows(adjusted, filled))
+    for rounds_left in reversed(range(ROUNDS)):
         fit = BaselineFit(columns, wall, step, cycles, is_faulty)
-        found = faults.faulty_rows(fit.distances, fit.is_trusted, is_history)
-        if not found.any() and is_faulty.mean() < NEGLIGIBLE_SHARE:
-            return fit, found
+        found = calendar.without_routine(faults.faulty_rows(fit.distances, fit.is_trusted, is_spike))
         leaves_too_few = np.count_nonzero(fit.has_row & ~found) < fewest_rows(fit.forecast.rank)
         if not rounds_left or leaves_too_few or np.array_equal(found, is_faulty):
             break

@@ -19,6 +19,7 @@ from mahal.densities.forecast.autocorrelation import FEWEST_RETURNS, returns_to_
 from mahal.densities.forecast.charts import LONG, SHORT
 from mahal.densities.forecast.folds import FOLDS
 from mahal.densities.forecast.moving import moving_sums
+from mahal.densities.forecast.routine import Calendar
 from mahal.densities.mixture.cloud import independent_columns
 from mahal.options import SERIES_ALPHA
 
@@ -26,9 +27,12 @@ from mahal.options import SERIES_ALPHA
 WIDTHS = 1, SHORT, LONG
 # A mean counts as at most this many times the latest deviate, so that a repair ends the flags at once.
 MOST_ABOVE_LATEST = 2
-# A limit lies this many times as far out as all but this share of a baseline's means. A history may hold faults.
-MARGIN, BASELINE_TAIL = 1.1, 0.001
-HISTORY_MARGIN, HISTORY_TAIL = 2, 0.025
+# A limit lies this many times as far out as the baseline's means go but for a share alpha of the rows.
+MARGIN = 1.1
+# Faults may have stretched that tail, so it counts only as far as a power law from these two shares of the rows leads.
+BODY_SHARES = 0.1, 0.025
+# A column whose deviates stay under this in the first of those mostly rests, so they say nothing of its tail.
+AT_REST = 0.5
 # No limit is within this many standard deviations of independent rows.
 LEAST_LIMITS = 4.5 / np.sqrt(WIDTHS)
 # A limit widens by this over the times that the deviates came back to their mean, as few show little of their range.
@@ -67,7 +71,7 @@ class LevelChart:
 
     @classmethod
     def of(
-        cls, values: Floats, steady: Indices, null: NullDistribution, *, without_cycles: bool, is_history: bool
+        cls, values: Floats, steady: Indices, calendar: Calendar, null: NullDistribution, *, without_cycles: bool
     ) -> Self | None:
         """Fit a chart to the `steady` ones of (p, n) values, which have NaN in the slots that do not count.
 
@@ -86,13 +90,13 @@ class LevelChart:
         # A mean at its limit is as rare as the default alpha, and nearer in it has a Gaussian's tail.
         distances = np.sqrt(null.quantiles(SERIES_ALPHA ** np.maximum(RATIOS**2, SERIES_ALPHA)))
         chart = cls(steady[columns], without_cycles, noise, fit_cloud(rows, noise), np.empty(0), distances)
-        limits = chart._limits(values, is_history)
+        limits = chart._limits(values, calendar)
         if np.isinf(limits).all():
             return None
         if not without_cycles and 1 < len(columns) <= MOST_COLUMNS_WITH_MODES:
             chart = replace(chart, modes=find_modes(rows, noise, chart.modes))
             # Modes can follow the path that a wandering column took, so only one cloud shows that it wanders.
-            limits = np.where(np.isinf(limits), np.inf, chart._limits(values, is_history))
+            limits = np.where(np.isinf(limits), np.inf, chart._limits(values, calendar))
         return replace(chart, slopes=1 / limits)
 
     def measure(self, values: Floats) -> Levels:
@@ -120,18 +124,19 @@ class LevelChart:
         error = (errors * odds).sum(axis=0) / odds.sum(axis=0)
         return np.where(np.isnan(own), 0, np.nan_to_num(np.copysign(deviates, error))), error
 
-    def _limits(self, values: Floats, is_history: bool) -> Floats:
+    def _limits(self, values: Floats, calendar: Calendar) -> Floats:
         """Return the (3, k) sizes that the means of (p, n) values seldom pass, or infinity if a column wanders."""
         is_present = ~np.isnan(values[self.columns])
         deviates, _ = self._deviates(values)
         sizes = _sizes_of_means(np.pad(deviates, [(0, 0), (LONG - 1, 0)]))
-        margin, tail = (HISTORY_MARGIN, HISTORY_TAIL) if is_history else (MARGIN, BASELINE_TAIL)
         limits = np.full(sizes.shape[:2], np.inf)
         for at, has_value in enumerate(is_present):
             own = deviates[at, has_value]
             n_returns = returns_to_mean(own)
             if n_returns >= FEWEST_RETURNS:
-                seen = np.maximum(margin * np.quantile(sizes[:, at, has_value], 1 - tail, axis=1), LEAST_LIMITS)
+                seen = np.maximum(_tail_ends(sizes[:, at, has_value], SERIES_ALPHA / len(is_present)), LEAST_LIMITS)
+                is_routine = calendar.routine_in((sizes[:, at] > seen[:, None]).any(axis=0))
+                seen = np.maximum(seen, MARGIN * sizes[:, at, is_routine].max(axis=1, initial=0))
                 drift = np.std([fold.mean() for fold in np.array_split(own, FOLDS)])
                 limits[:, at] = seen * (1 + MEMORY / n_returns) + DRIFT_MARGIN * drift
         return limits
@@ -143,3 +148,12 @@ def _sizes_of_means(deviates: Floats) -> Floats:
     capped = deviates.clip(-MOST_DEVIATE, MOST_DEVIATE)
     means = [np.abs(moving_sums(capped[:, LONG - width :], width)) / width for width in WIDTHS[1:]]
     return np.array([latest, *(np.minimum(each, MOST_ABOVE_LATEST * latest) for each in means)])
+
+
+def _tail_ends(sizes: Floats, share: float) -> Floats:
+    """Return the (3,) sizes that only this share of a column's (3, n) normal means pass, though some may be faults."""
+    near, far, seen = np.quantile(sizes, 1 - np.array([*BODY_SHARES, share]), axis=1)
+    if near[0] < AT_REST:
+        return np.asarray(MARGIN * seen)
+    exponent = np.log(BODY_SHARES[1] / share) / np.log(BODY_SHARES[0] / BODY_SHARES[1])
+    return np.asarray(np.minimum(MARGIN * seen, far * (far / near.clip(min=1e-9)) ** exponent))

@@ -12,6 +12,7 @@ from mahal.arrays import Floats, Indices
 DAY = 86_400
 # The minutes that a time of day may span. A profile takes the shortest that holds a row each day.
 _WIDTHS = 60 * np.array([5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720, 1440])
+SHORTEST_TIME = int(_WIDTHS[0])
 # Which days, from Monday on, are alike: all, working days and weekends, or none.
 ALL_DAYS, WEEKENDS, EACH_DAY = (0, 0, 0, 0, 0, 0, 0), (0, 0, 0, 0, 0, 1, 1), (0, 1, 2, 3, 4, 5, 6)
 # Days are taken as a kind of their own if the baseline has so many of them. Two weeks have enough for weekends.

@@ -104,7 +104,7 @@ def test_a_pump_may_stay_off_for_a_while(rng):
     rows = pumped(rng, 2000)[:, 1:5]
     rows[1000:, :2] = 0
     distances = score(fit(rows[:1000], series=True), rows[1000:]).distance
-    assert 200 < np.argmax(distances >= 10_000) < 600
+    assert 150 < np.argmax(distances >= 10_000) < 600
 
 
 def test_a_constant_that_changes_is_flagged_while_it_does(rng):

@@ -12,7 +12,9 @@ _ROUTINE = frozenset(
     {
         "autocorrelated",
         "wide_table",
+        "coarse_columns",
         "cycles",
+        "meters",
         "wandering_columns",
         "few_rows",
         "heavy_tails",
@@ -24,7 +26,7 @@ _ROUTINE = frozenset(
     }
 )
 # These notes of a fit stay true when rows are added, so an updated model shows them too.
-_LASTING = frozenset({"groups_found", "modes", "heavy_tails", "tied_values", "small_group"})
+_LASTING = frozenset({"machines_found", "modes", "heavy_tails", "tied_values", "small_group"})
 
 
 class Note:

@@ -296,7 +296,7 @@ class SeriesDocument(StrictDocument):
     spread: list[Annotated[float, Field(ge=1e-290)]]
     cycles: CyclesDocument | None = None
     spreads: ProfileDocument | None = None
-    level_charts: Annotated[list[LevelChartDocument], Field(max_length=2)] = []
+    level_charts: Annotated[list[LevelChartDocument], Field(max_length=3)] = []
     wandering: list[str] = []
     meters: list[str] = []
     decimals: list[Annotated[int, Field(ge=0, le=7)]] = []

@@ -93,4 +93,4 @@ def _step_shares(values: Floats, codes: Indices) -> Floats:
     is_within = np.diff(codes[by_label]) == 0
     within = np.nansum(np.abs(np.diff(values[by_label], axis=0))[is_within], axis=0)
     mixed = np.nansum(np.abs(np.diff(values, axis=0)), axis=0)
-    return np.divide(within, mixed, out=np.ones(len(mixed)), where=(within > 0) & (mixed > 0) & np.isfinite(mixed))
+    return np.where((within > 0) & np.isfinite(mixed), within / mixed, 1)

@@ -63,7 +63,8 @@ def _episodes(findings: Findings, count: int) -> dict[str, Any]:
     """Return the template's variables for a series, with its worst `count` episodes."""
     scores = findings.scores
     names = findings.feature_names(NAME_ROOM)
-    causes = [names[main["name"]] for each in scores.episodes or () for main in each["features"][:1]]
+    real = (each for each in scores.episodes or () if not each["chance"])
+    causes = [names[main["name"]] for each in real for main in each["features"][:1]]
     found = list(account(scores))
     if len(causes) > 1 and len(names) > 1:
         found.append(summary.main_causes(causes, len(causes), "episode"))

@@ -12,6 +12,13 @@ from mahal.tables import cells
 from mahal.text import legible, number
 
 _UNITS = ("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)
+_STATES = {"frozen": "stuck", "silent": "silent"}
+_KINDS = {
+    "deviation": "The readings left their usual course",
+    "frozen": "A sensor stopped varying",
+    "silent": "A sensor stopped sending",
+}
+MOST_STARTS = 5
 
 
 @dataclass(frozen=True)
@@ -26,13 +33,14 @@ class EpisodeView:
         return int(self.fields[f"{name}_row"]) - (self.scores.stream_row or 0)
 
     @property
-    def is_frozen(self) -> bool:
-        return bool(self.fields["kind"] == "frozen")
+    def has_stopped(self) -> bool:
+        """Tell whether its sensors are frozen or silent."""
+        return bool(self.fields["kind"] != "deviation")
 
     @property
-    def severity(self) -> tuple[float, int]:
-        """Return the key that ranks episodes: the peak, and then the count of flagged rows."""
-        return self.fields["peak_distance"], self.fields["n_flagged"]
+    def severity(self) -> tuple[bool, float, int]:
+        """Return the key that ranks episodes: any that chance does not explain, by its peak and then its length."""
+        return not self.fields["chance"], self.fields["peak_distance"], abs(self.row("last") - self.row("first"))
 
     @property
     def duration(self) -> float | None:
@@ -55,7 +63,7 @@ class EpisodeView:
         """Say how long it lasted, in time or else in rows."""
         duration = self.duration
         if not duration:
-            return counted(self.fields["n_flagged"], "row")
+            return counted(abs(self.row("last") - self.row("first")) + 1, "row")
         return _in_units(duration) if isinstance(self.fields["start"], str) else number(duration)
 
     def moment(self, time: str, row: str) -> str:
@@ -65,6 +73,18 @@ class EpisodeView:
             return str(when).replace("T", " ")
         return "an earlier batch" if self.row(row) < 0 else legible(name_of(self.scores, self.row(row)))
 
+    @property
+    def _remark(self) -> str:
+        """Say that it may be chance, or when each sensor began that came later than the first."""
+        if self.fields["chance"]:
+            return " (may be chance)"
+        later = [each for each in self.fields["sensors"][1:] if each["first_row"] != self.fields["first_row"]]
+        starts = [
+            f"{legible(each['name'], 200)} from {EpisodeView(self.scores, each).moment('start', 'first')}"
+            for each in later[:MOST_STARTS]
+        ]
+        return f" ({', '.join(starts)})" if starts else ""
+
     def in_words(self) -> dict[str, str]:
         """Return its line in the table of episodes, by heading."""
         group = {"group": legible(self.fields["group"], 200)} if "group" in self.fields else {}
@@ -72,8 +92,8 @@ class EpisodeView:
             "began": self.moment("start", "first"),
             "ended": self.moment("end", "last") + (" (may go on)" if self.fields["open"] else ""),
             "lasted": self.lasted,
-            "peak": "stuck" if self.is_frozen else number(self.fields["peak_distance"]),
-            "reason": legible(self.fields["reason"], 1000),
+            "peak": _STATES.get(self.fields["kind"]) or number(self.fields["peak_distance"]),
+            "reason": legible(self.fields["reason"], 1000) + self._remark,
         }
 
 
@@ -95,8 +115,8 @@ def headline(scores: Scores) -> str:
 def account(scores: Scores) -> Iterator[str]:
     """Yield sentences on the worst episode of each kind, on how many may go on, and on what chance does."""
     everything = list(episodes_of(scores))
-    for is_frozen, what in (False, "The readings left their usual course"), (True, "A sensor stopped varying"):
-        alike = [each for each in everything if each.is_frozen == is_frozen]
+    for kind, what in _KINDS.items():
+        alike = [each for each in everything if each.fields["kind"] == kind and not each.fields["chance"]]
         if alike:
             yield _describe_kind(what, alike)
     n_open = sum(each.fields["open"] for each in everything)
@@ -110,7 +130,8 @@ def chance(scores: Scores) -> str:
     expected = number(round(int(scores.is_scored.sum()) * scores.alpha, 1))
     flagged = counted(scores.n_outliers, "row")
     sentence = f"{flagged} flagged at alpha {scores.alpha:g}, where the cutoff allows for about {expected}."
-    return f"{sentence} A brief episode with a low peak may be chance." if scores.episodes else sentence
+    n_by_chance = sum(each["chance"] for each in scores.episodes or ())
+    return f"{sentence} Chance may explain {counted(n_by_chance, 'brief episode')}." if n_by_chance else sentence
 
 
 def name_of(scores: Scores, row: int) -> str:

@@ -16,7 +16,7 @@ PALE_VERMILION = "#e69e66"
 BAND = "#3d94c6"  # The usual range in a profile.
 STRETCH = "#fbe9c6"  # The columns in which a profile deviates.
 EPISODE = "#f8dcc6"  # An episode on a timeline.
-STUCK = "#e3d7f0"  # An episode of a frozen sensor.
+STUCK = "#e3d7f0"  # An episode of a frozen or silent sensor.
 
 DARK = {
     PAPER: "#14181f",

@@ -78,7 +78,7 @@ class Span(NamedTuple):
 
     start: float
     end: float
-    is_frozen: bool
+    has_stopped: bool
     rank: int
 
 

@@ -80,7 +80,7 @@ def _track(
         first, last = episode.row("first"), episode.row("last")
         if last >= 0:  # A negative row is in an earlier batch.
             start = limits[0] if first < 0 else places[first]
-            spans.append(Span(start, places[last], episode.is_frozen, rank))
+            spans.append(Span(start, places[last], episode.has_stopped, rank))
     name = "" if view.label is None else f"Group {findings.group_names(NAME_ROOM)[number]}"
     return Track(name, limits, lanes, spans)
 

@@ -38,10 +38,10 @@ LANE_NAME_HEIGHT = 17
 DISTANCE_LANE_HEIGHT = 96
 SENSOR_LANE_HEIGHT = 58
 TIME_AXIS_HEIGHT = 40
-# The style of an episode's band, by whether its sensor is frozen.
+# The style of an episode's band, by whether its sensor is frozen or silent.
 BANDS: dict[bool, dict[str, Any]] = {
     False: {"facecolor": EPISODE, "edgecolor": EPISODE, "label": "episode"},
-    True: {"facecolor": STUCK, "edgecolor": STUCK, "hatch": "//", "hatchcolor": PAPER, "label": "stuck"},
+    True: {"facecolor": STUCK, "edgecolor": STUCK, "hatch": "//", "hatchcolor": PAPER, "label": "stuck or silent"},
 }
 DAY = 86_400
 # Up to this many episodes of a machine show their rank.
@@ -56,7 +56,7 @@ def timeline_figure(plot: TimelinePlot, width: float) -> Figure:
     height = HEADING_HEIGHT + remark_height + sum(map(_track_height, plot.tracks))
     figure = new_figure(width, height, dpi=132)
     top = heading(figure, plot.title, plot.remark)
-    kinds = sorted({span.is_frozen for track in plot.tracks for span in track.spans})
+    kinds = sorted({span.has_stopped for track in plot.tracks for span in track.spans})
     keys = [Line2D([], [], label="cutoff", **CUTOFF), *(Patch(**BANDS[kind]) for kind in kinds)]
     figure.legend(handles=keys, loc="upper left", bbox_to_anchor=(EDGE / width, top / height), ncols=3)
     top -= LINE
@@ -150,8 +150,8 @@ def _set_time_axis(axes: Axes, plot: TimelinePlot, track: Track, width: float, i
 
 def _draw_bands(axes: Axes, plot: TimelinePlot, track: Track) -> None:
     """Draw a band behind each episode, with an edge that keeps the shortest in sight."""
-    for is_frozen, style in BANDS.items():
-        ends = [_placed(plot, (span.start, span.end)) for span in track.spans if span.is_frozen == is_frozen]
+    for has_stopped, style in BANDS.items():
+        ends = [_placed(plot, (span.start, span.end)) for span in track.spans if span.has_stopped == has_stopped]
         bars = [(start, end - start) for start, end in ends]
         axes.broken_barh(bars, (0, 1), transform=axes.get_xaxis_transform(), lw=2.5, zorder=0.2, **style)
 

@@ -63,7 +63,7 @@ def _episodes(scores: Scores) -> dict[str, Any]:
     if times:
         columns |= {name: list(map(_time_cell, field(name))) for name in ("start", "end")}
         columns["duration" if times.spelling.kind == "number" else "seconds"] = [each.duration for each in episodes]
-    columns |= {name: field(name) for name in ("n_flagged", "peak_distance", "reason", "open")}
+    columns |= {name: field(name) for name in ("n_flagged", "peak_distance", "reason", "open", "chance")}
     for name in "first", "last", "peak":
         rows = (each.row(name) for each in episodes)
         numbers = [None if row < 0 else scores.row_number(row) for row in rows]

@@ -51,6 +51,13 @@ def daily_load(rng, days, step, p=4):
     return log(process(rng, len(hours), 0.6, p) + 8 * np.sin(2 * np.pi * hours / 24 + np.arange(p)), step)
 
 
+def turbine(rng, n):
+    """The power follows the wind along a curve that is flat at both ends."""
+    wind = np.abs(8 + process(rng, n, 0.97, 1)[:, 0] / 1.4)
+    power = 3000 / (1 + np.exp(8 - wind)) * rng.normal(1, 0.03, n)
+    return pd.DataFrame({"t": pd.date_range("2026-01-05", periods=n, freq="10min"), "wind": wind, "power": power})
+
+
 def spectra(rng, n, p=400):
     """Mixtures of five peaks of falling importance, on a baseline."""
     peaks = np.exp(-0.5 * ((np.linspace(0, 1, p) - [[0.5], [0.2], [0.8], [0.35], [0.65]]) / 0.12) ** 2)

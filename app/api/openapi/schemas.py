@@ -32,7 +32,7 @@ class InferenceError(StrictDocument):
 
 class Cause(StrictDocument):
     name: str
-    value: Annotated[float | None, Field(description="Null if it is infinite.")]
+    value: Annotated[float | None, Field(description="Null if it is infinite, or its sensor is silent.")]
     expected: Annotated[float | None, Field(description="The value that the row's other features suggest.")]
     usual: Annotated[float | None, Field(description="The feature's value in a typical row.")]
     contribution: Annotated[float | None, Field(description="The fall in d² if this feature had that value.")]
@@ -60,8 +60,16 @@ class SuspectCell(StrictDocument):
     p_value: float
 
 
+class EpisodeSensor(StrictDocument):
+    """A sensor that took part in an episode, and when it began to."""
+
+    name: str
+    first_row: int
+    start: str | float | None
+
+
 class Episode(StrictDocument):
-    """A stretch of flagged rows. In a stream, its rows count from the stream's first."""
+    """A stretch of flagged rows, or of a sensor's silence. In a stream, its rows count from the stream's first."""
 
     first_row: int
     last_row: int
@@ -72,7 +80,9 @@ class Episode(StrictDocument):
     peak_distance: float | None
     features: Annotated[list[Cause], Field(description="At the peak, the largest contribution first.")]
     open: Annotated[bool, Field(description="It may go on in the next batch.")]
-    kind: Literal["deviation", "frozen"]
+    kind: Literal["deviation", "frozen", "silent"]
+    sensors: Annotated[list[EpisodeSensor], Field(description="Those that took part, the earliest first.")]
+    chance: Annotated[bool, Field(description="It is as brief and as low as a false alarm.")]
     reason: str
     group: GroupLabel | None = None
 

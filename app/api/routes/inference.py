@@ -116,6 +116,7 @@ async def model_config(name: Name, runtime: Shared, version: PathVersion) -> Mod
     model = await runtime.load(stored)
     inputs, outputs = (list(map(TensorConfig.of, each)) for each in _tensors_of(model))
     facts = {"version": stored.version, "features": model.features, "group_by": model.group_columns, "time": model.time}
+    facts |= {"context": model.context} if model.context else {}
     parameters = {key: {"string_value": write_json(value).decode()} for key, value in facts.items()}
     return ModelConfig(
         name=name, platform=_PLATFORM, max_batch_size=0, input=inputs, output=outputs, parameters=parameters

@@ -56,7 +56,7 @@ def wild_cells(columns: Floats, calendar: Calendar) -> Mask:
     is_fill, trimmed_range = outside_trimmed_range(counts / 100, FILL_RANGES)
     is_wild, _ = outside_trimmed_range(MOST_FAULTS, WILD_RANGES)
     is_wild |= is_fill & (trimmed_range > 0)
-    return np.array(list(map(calendar.without_routine, is_wild))) | is_huge
+    return np.asarray(list(map(calendar.without_routine, is_wild)) | is_huge)
 
 
 def spikes(columns: Floats) -> Mask:

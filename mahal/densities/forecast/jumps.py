@@ -19,8 +19,8 @@ OCTAVES = 24
 FEWEST_SPANS = 8
 # A high step, or a high offset, is one that all but this share of the baseline's stay within.
 HIGH_SHARE = 0.005
-# A jump is a step of this many high ones, and beyond all of the baseline's. At 2, real logs have more false alarms.
-JUMP = 2.5
+# A jump is a step of this many high ones, and beyond all of the baseline's. At 1.7, false alarms grow by half.
+JUMP = 2
 # A wandering sensor is held while it stands off by this many standard deviations of a move that takes as long.
 HELD = 1.5
 # A work budget: the moves that are measured at each lag.

@@ -11,6 +11,7 @@ from mahal.arrays import Floats, Mask
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.densities.estimator import Sample
 from mahal.densities.forecast import faults
+from mahal.densities.forecast.autocorrelation import FEWEST_RETURNS
 from mahal.densities.forecast.baseline import BaselineFit, without_cycles
 from mahal.densities.forecast.calibration import null_distribution
 from mahal.densities.forecast.conversion import Conversion
@@ -32,6 +33,9 @@ from mahal.options import SERIES_ALPHA
 
 # A work budget: the fits, each of which leaves out the faults that the one before found.
 ROUNDS = 3
+# Wandering columns seem to predict one another by chance, the more so the more there are. So what the others leave of
+# one must come back to its mean this often, and more often for each. With half of the first, false alarms grow.
+PREDICTED_RETURNS, RETURNS_PER_COLUMN = 24, 4
 
 
 class MonitorFit(NamedTuple):
@@ -106,14 +110,22 @@ def _jumps(fit: BaselineFit, wall: Floats | None, null: NullDistribution) -> Jum
 def _level_charts(
     columns: Floats, calendar: Calendar, fit: BaselineFit, null: NullDistribution
 ) -> tuple[LevelChart, ...]:
-    """Fit a chart to the trusted (p, n) columns as they are, where curves show, and one to what their cycles leave."""
-    steady = np.delete(np.arange(len(columns)), fit.forecast.wandering)
+    """Fit the level charts to the trusted slots of (p, n) columns.
 
-    def chart_of(values: Floats) -> LevelChart | None:
-        trusted = np.where(fit.is_trusted, values, np.nan)
-        return LevelChart.of(trusted, steady, calendar, null, without_cycles=values is not columns)
-
-    return tuple(filter(None, [chart_of(columns), chart_of(fit.residuals) if fit.cycles else None]))
+    The steady columns get one as they are, where curves show, and one for what their cycles leave. Those that wander
+    get one of their own, in which they are judged only if the others predict them.
+    """
+    is_wandering = np.isin(np.arange(len(columns)), fit.forecast.wandering)
+    trusted = np.where(fit.is_trusted, columns, np.nan)
+    if_steady = np.where(is_wandering, np.nan, FEWEST_RETURNS)
+    charts = [LevelChart.of(trusted, if_steady, calendar, null, with_modes=True)]
+    if fit.cycles:
+        residuals = np.where(fit.is_trusted, fit.residuals, np.nan)
+        charts.append(LevelChart.of(residuals, if_steady, calendar, null, without_cycles=True))
+    if is_wandering.any():
+        if_predicted = np.where(is_wandering, PREDICTED_RETURNS + RETURNS_PER_COLUMN * is_wandering.sum(), np.inf)
+        charts.append(LevelChart.of(trusted, if_predicted, calendar, null))
+    return tuple(filter(None, charts))
 
 
 def _erase_frozen_runs(columns: Floats, freezes: Freezes) -> None:

@@ -71,17 +71,25 @@ class LevelChart:
 
     @classmethod
     def of(
-        cls, values: Floats, steady: Indices, calendar: Calendar, null: NullDistribution, *, without_cycles: bool
+        cls,
+        values: Floats,
+        fewest_returns: Floats,
+        calendar: Calendar,
+        null: NullDistribution,
+        *,
+        without_cycles: bool = False,
+        with_modes: bool = False,
     ) -> Self | None:
-        """Fit a chart to the `steady` ones of (p, n) values, which have NaN in the slots that do not count.
+        """Fit a chart to (p, n) values, which have NaN in the slots that do not count.
 
-        Columns that wander take no part, as a few of them seem to predict one another by chance.
-        Return None if there are too few complete rows, or no level that stays near what its row suggests.
+        A column is judged if its deviates come back to their mean as often as `fewest_returns`, (p,), says, and takes
+        no part at all if that is NaN. Return None if there are too few complete rows, or nothing to judge.
         """
-        complete = np.flatnonzero(~np.isnan(values[steady]).any(axis=0))
-        if not len(steady) or len(complete) < FEWEST_RETURNS * (len(steady) + 1):
+        used = np.flatnonzero(~np.isnan(fewest_returns))
+        complete = np.flatnonzero(~np.isnan(values[used]).any(axis=0))
+        if not len(used) or len(complete) < FEWEST_RETURNS * (len(used) + 1):
             return None
-        rows = values[np.ix_(steady, complete[evenly_spaced(len(complete), MOST_ROWS)])].T
+        rows = values[np.ix_(used, complete[evenly_spaced(len(complete), MOST_ROWS)])].T
         columns = independent_columns(Gaussian.of(Moments.of(rows)))
         if not len(columns):
             return None
@@ -89,14 +97,14 @@ class LevelChart:
         noise = rounding_variances(rows)
         # A mean at its limit is as rare as the default alpha, and nearer in it has a Gaussian's tail.
         distances = np.sqrt(null.quantiles(SERIES_ALPHA ** np.maximum(RATIOS**2, SERIES_ALPHA)))
-        chart = cls(steady[columns], without_cycles, noise, fit_cloud(rows, noise), np.empty(0), distances)
-        limits = chart._limits(values, calendar)
+        chart = cls(used[columns], without_cycles, noise, fit_cloud(rows, noise), np.empty(0), distances)
+        limits = chart._limits(values, fewest_returns, calendar)
         if np.isinf(limits).all():
             return None
-        if not without_cycles and 1 < len(columns) <= MOST_COLUMNS_WITH_MODES:
+        if with_modes and 1 < len(columns) <= MOST_COLUMNS_WITH_MODES:
             chart = replace(chart, modes=find_modes(rows, noise, chart.modes))
             # Modes can follow the path that a wandering column took, so only one cloud shows that it wanders.
-            limits = np.where(np.isinf(limits), np.inf, chart._limits(values, calendar))
+            limits = np.where(np.isinf(limits), np.inf, chart._limits(values, fewest_returns, calendar))
         return replace(chart, slopes=1 / limits)
 
     def measure(self, values: Floats) -> Levels:
@@ -124,7 +132,7 @@ class LevelChart:
         error = (errors * odds).sum(axis=0) / odds.sum(axis=0)
         return np.where(np.isnan(own), 0, np.nan_to_num(np.copysign(deviates, error))), error
 
-    def _limits(self, values: Floats, calendar: Calendar) -> Floats:
+    def _limits(self, values: Floats, fewest_returns: Floats, calendar: Calendar) -> Floats:
         """Return the (3, k) sizes that the means of (p, n) values seldom pass, or infinity if a column wanders."""
         is_present = ~np.isnan(values[self.columns])
         deviates, _ = self._deviates(values)
@@ -133,9 +141,9 @@ class LevelChart:
         for at, has_value in enumerate(is_present):
             own = deviates[at, has_value]
             n_returns = returns_to_mean(own)
-            if n_returns >= FEWEST_RETURNS:
+            if n_returns >= fewest_returns[self.columns[at]]:
                 seen = np.maximum(_tail_ends(sizes[:, at, has_value], SERIES_ALPHA / len(is_present)), LEAST_LIMITS)
-                is_routine = calendar.routine_in((sizes[:, at] > seen[:, None]).any(axis=0))
+                is_routine = calendar.routine_in(np.asarray((sizes[:, at] > seen[:, None]).any(axis=0)))
                 seen = np.maximum(seen, MARGIN * sizes[:, at, is_routine].max(axis=1, initial=0))
                 drift = np.std([fold.mean() for fold in np.array_split(own, FOLDS)])
                 limits[:, at] = seen * (1 + MEMORY / n_returns) + DRIFT_MARGIN * drift

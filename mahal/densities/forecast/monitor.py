@@ -121,11 +121,14 @@ class Monitor:
         constant = tuple(compress(features, (self.forecast.varies == 0) & ~is_coarse))
         if constant:
             yield notes.on_constants(constant)
-        wandering = tuple(features[at] for at in self.forecast.wandering.tolist() if not is_coarse[at])
+        is_wandering = np.isin(np.arange(len(features)), self.forecast.wandering) & ~is_coarse
+        for chart in self.level_charts:
+            is_wandering[chart.columns[chart.slopes.any(axis=0)]] = False
+        wandering = tuple(compress(features, is_wandering))
         if wandering:
             yield Note(
                 "wandering_columns",
-                f"The level of {listed(wandering)} wanders, so a jump there is flagged "
+                f"The level of {listed(wandering)} wanders and nothing predicts it, so a jump there is flagged "
                 "only until the column could have got as far by itself.",
                 wandering,
             )

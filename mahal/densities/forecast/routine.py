@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from mahal.arrays import Floats, Mask
 from mahal.densities.forecast.cycles import FEWEST_PERIODS, WEEK
 from mahal.densities.forecast.moving import widened
 from mahal.densities.forecast.profile import DAY, SHORTEST_TIME
 
-# An event is routine at a time at which it is more frequent than at all times by this share.
-ROUTINE_SHARE = 0.25
+# An event is routine at a time at which it comes in this share of the days or weeks, and more often than this chance
+# explains. Without the second, a few long faults in a few days meet at some time.
+ROUTINE_SHARE, MOST_CHANCE = 0.25, 0.001
 
 
 class Calendar(NamedTuple):
@@ -30,10 +32,13 @@ class Calendar(NamedTuple):
         is_near = widened(is_event, 1, 1)[timed]
         for period in DAY, WEEK:
             periods, times = np.array([wall // period, wall % period // max(self.step, SHORTEST_TIME)], np.intp)
-            shares = np.bincount(times, is_near) / np.bincount(times).clip(min=1)
-            once_a_period = np.unique(periods[is_near] * len(shares) + times[is_near]) % len(shares)
-            n_periods = np.bincount(once_a_period, minlength=len(shares))
-            is_routine[timed] |= ((shares > is_near.mean() + ROUTINE_SHARE) & (n_periods >= FEWEST_PERIODS))[times]
+            n_times = times.max() + 1
+            cells = periods * n_times + times
+            n_seen = np.bincount(np.unique(cells) % n_times, minlength=n_times)
+            n_events = np.bincount(np.unique(cells[is_near]) % n_times, minlength=n_times)
+            is_frequent = n_events >= np.maximum(ROUTINE_SHARE * n_seen, FEWEST_PERIODS)
+            chances = special.bdtrc(n_events - 1, n_seen, n_events.sum() / n_seen.sum())
+            is_routine[timed] |= (is_frequent & (chances < MOST_CHANCE))[times]
         return is_routine & is_event
 
     def without_routine(self, is_event: Mask) -> Mask:

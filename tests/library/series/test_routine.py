@@ -9,7 +9,7 @@ from pytest import approx
 
 import mahal
 from mahal.errors import InvalidModelError, InvalidOptionError
-from tests.library.real import process
+from tests.library.real import process, turbine
 from tests.shortcuts import detect, fit, reopened, score, update
 
 pytestmark = pytest.mark.filterwarnings("ignore::mahal.NoteWarning")
@@ -24,12 +24,6 @@ def office(rng, times, local=None):
 
 def quarter_hours(start, days, **zone):
     return pd.date_range(start, periods=96 * days, freq="15min", **zone)
-
-
-def turbine(rng, n):
-    wind = np.abs(8 + process(rng, n, 0.97, 1)[:, 0] / 1.4)
-    power = 3000 / (1 + np.exp(8 - wind)) * rng.normal(1, 0.03, n)
-    return pd.DataFrame({"t": pd.date_range("2026-01-05", periods=n, freq="10min"), "wind": wind, "power": power})
 
 
 @pytest.mark.parametrize("days", [14, 28])
@@ -106,3 +100,15 @@ def test_an_impossible_level_chart_is_refused(rng, change):
     document["series"]["level_charts"][0] |= change
     with pytest.raises(InvalidModelError, match="Export the model again"):
         mahal.load(document)
+
+
+@pytest.mark.parametrize("height", [15, 1000])
+def test_a_brief_daily_start_is_routine_but_not_at_another_hour(rng, height):
+    times = pd.date_range("2026-01-05", periods=288 * 21, freq="5min")
+    is_start = (times.hour == 6) & (times.minute < 10)
+    current = process(rng, len(times), 0.5, 1)[:, 0] + height * is_start * rng.normal(1, 0.05, len(times))
+    log = pd.DataFrame({"t": times, "current": current})
+    later = log[288 * 14 :].reset_index(drop=True)
+    later.loc[500, "current"] += height
+    flagged = score(fit(log[: 288 * 14], time="t"), later).is_outlier
+    assert flagged[500] and flagged[is_start[288 * 14 :]].mean() < 0.5

@@ -35,7 +35,11 @@ def test_any_split_equals_one_batch(rng, size):
         state = stream.state
     whole = score(model, later)
     assert np.concatenate([each.p_value for each in pieces]) == approx(whole.p_value, rel=1e-6)
-    assert outline(episode for each in pieces for episode in each.episodes) == outline(whole.episodes)
+    streamed = outline(episode for each in pieces for episode in each.episodes)
+    # A sensor that sticks far off is a deviation until it counts as frozen.
+    stuck = {(group, "deviation") for group, kind, _ in streamed if kind == "frozen"}
+    assert outline(whole.episodes).items() <= streamed.items()
+    assert {key[:2] for key in streamed.keys() - outline(whole.episodes).keys()} <= stuck
     assert {each["kind"] for each in whole.episodes} == {"deviation", "frozen"}
 
 

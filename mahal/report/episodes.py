@@ -40,7 +40,11 @@ class EpisodeView:
     @property
     def severity(self) -> tuple[bool, float, int]:
         """Return the key that ranks episodes: any that chance does not explain, by its peak and then its length."""
-        return not self.fields["chance"], self.fields["peak_distance"], abs(self.row("last") - self.row("first"))
+        return not self.fields["chance"], self.fields["peak_distance"], self._n_rows
+
+    @property
+    def _n_rows(self) -> int:
+        return abs(self.row("last") - self.row("first")) + 1
 
     @property
     def duration(self) -> float | None:
@@ -63,7 +67,7 @@ class EpisodeView:
         """Say how long it lasted, in time or else in rows."""
         duration = self.duration
         if not duration:
-            return counted(abs(self.row("last") - self.row("first")) + 1, "row")
+            return counted(self.fields["n_flagged"] or self._n_rows, "row")
         return _in_units(duration) if isinstance(self.fields["start"], str) else number(duration)
 
     def moment(self, time: str, row: str) -> str:

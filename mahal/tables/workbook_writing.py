@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from traceback import clear_frames
 from typing import Any
 
 import pyarrow as pa
@@ -55,6 +56,7 @@ def write_workbook(sheets: Mapping[str, Mapping[str, Column]], marks: Marks) -> 
                 _write_sheet(book, title, columns, {} if at else marks)
     except (OSError, FileCreateError) as error:
         cause = error if isinstance(error, OSError) else error.args[0]
+        clear_frames(cause.__traceback__)  # Its half-written archive must close before the file under it does.
         raise storage_error("The workbook", cause, "Or use rows=flagged or format=csv.") from None
     return file.getvalue()
 

@@ -4,7 +4,6 @@ A fault stands out from the tail of all the rest. What happens often, or again a
 """
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from mahal.arrays import Floats, Mask, shortest_intervals
 from mahal.densities.forecast.autocorrelation import FEWEST_RETURNS, returns_to_mean
@@ -28,6 +27,8 @@ LARGEST = 1e130
 BLOCKS, DISPLACED = 48, 6
 # A spike lies this many upper quartiles of the steps from its neighbours' median, or about 6 standard deviations.
 SPIKE = 3.5
+# A work budget: the steps that show a column's noise.
+MOST_STEPS = 10_000
 # In units of the span from the distances' median to their 95th percentile: how far above the median a lasting fault
 # lies, and a single row that is one. With a span that ignores the tail, cloudy days are a solar plant's faults.
 LASTING, SINGLE = 3, 5
@@ -67,9 +68,11 @@ def spikes(columns: Floats) -> Mask:
     is_spike = np.zeros(columns.shape[1], bool)
     for column in columns:
         steps = np.abs(np.diff(column))
-        least = SPIKE * np.quantile(steps, 0.75)
+        least = SPIKE * np.quantile(steps[:MOST_STEPS], 0.75)
         if least and steps.max() > least:
-            is_spike |= np.abs(column - median_filter(column, 2 * SHORT - 1)) > least
+            near = np.flatnonzero(widened(np.append(False, steps > least), before=1, after=SHORT - 1))
+            around = column.take(near[:, None] + np.arange(1 - SHORT, SHORT), mode="clip")
+            is_spike[near] |= np.abs(column[near] - np.median(around, axis=1)) > least
     return widened(is_spike, before=0, after=LAGS)
 
 
@@ -98,7 +101,7 @@ def _far_blocks(columns: Floats, width: int) -> Mask:
     medians = np.sort(blocks)[..., width // 2]
     centre, radius = shortest_intervals(medians, medians.shape[1] // 2 + 1)
     # The medians of a coarse sensor may all but agree, so the radius is at least that of its noise, were it Gaussian.
-    mean_step = np.abs(np.diff(columns[:, :10_000])).mean(axis=1, keepdims=True)
+    mean_step = np.abs(np.diff(columns[:, :MOST_STEPS])).mean(axis=1, keepdims=True)
     noise_radius = 0.6 * mean_step / width**0.5
     is_far_block = (np.abs(medians - centre) > DISPLACED * np.maximum(radius, noise_radius)) & (radius > 0)
     # The slots after the last whole block go with it.

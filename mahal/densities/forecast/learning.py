@@ -33,6 +33,8 @@ from mahal.options import SERIES_ALPHA
 
 # A work budget: the fits, each of which leaves out the faults that the one before found.
 ROUNDS = 3
+# A smaller share of rows, left out on a wrong guess, is not worth another fit.
+NEGLIGIBLE_SHARE = 0.05
 # Wandering columns seem to predict one another by chance, the more so the more there are. So what the others leave of
 # one must come back to its mean this often, and more often for each. With half of the first, false alarms grow.
 PREDICTED_RETURNS, RETURNS_PER_COLUMN = 24, 4
@@ -145,6 +147,9 @@ def _fit_without_faults(columns: Floats, calendar: Calendar, cycles: Cycles | No
     for rounds_left in reversed(range(ROUNDS)):
         fit = BaselineFit(columns, wall, step, cycles, is_faulty)
         found = calendar.without_routine(faults.faulty_rows(fit.distances, fit.is_trusted, is_spike))
+        if not found.any() and is_faulty.mean() < NEGLIGIBLE_SHARE:
+            fit.is_trusted = fit.has_row  # The guess was wrong, and its rows belong to the normal tail.
+            return fit, found
         leaves_too_few = np.count_nonzero(fit.has_row & ~found) < fewest_rows(fit.forecast.rank)
         if not rounds_left or leaves_too_few or np.array_equal(found, is_faulty):
             break

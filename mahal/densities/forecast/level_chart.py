@@ -160,7 +160,8 @@ def _sizes_of_means(deviates: Floats) -> Floats:
 
 def _tail_ends(sizes: Floats, share: float) -> Floats:
     """Return the (3,) sizes that only this share of a column's (3, n) normal means pass, though some may be faults."""
-    near, far, seen = np.quantile(sizes, 1 - np.array([*BODY_SHARES, share]), axis=1)
+    n_beyond = (np.array([*BODY_SHARES, share]) * sizes.shape[1]).astype(np.intp)
+    near, far, seen = np.sort(sizes)[:, -1 - n_beyond].T  # A sort is faster than NumPy's quantiles.
     if near[0] < AT_REST:
         return np.asarray(MARGIN * seen)
     exponent = np.log(BODY_SHARES[1] / share) / np.log(BODY_SHARES[0] / BODY_SHARES[1])

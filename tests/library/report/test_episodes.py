@@ -68,7 +68,7 @@ def test_the_timeline_is_in_time_order_on_the_sensors_at_fault(model, rng):
     assert_array_equal(track.lanes[2].x, START.timestamp() + 60 * np.arange(600))
     assert_array_equal(track.lanes[2].y.values, table["c"])
     stuck, shifted = track.spans
-    assert stuck.is_frozen and stuck.end == pd.Timestamp("2024-03-04 08:19").timestamp()
+    assert stuck.has_stopped and stuck.end == pd.Timestamp("2024-03-04 08:19").timestamp()
     assert shifted.start == pd.Timestamp("2024-03-04 03:20").timestamp()
     assert np.nanmax(track.lanes[0].y.values) < 1000
 

@@ -23,6 +23,6 @@ parts = [
     ["operations"],
     ["cluster"],
 ]
-parts += [["series", *sys.argv[1:2]], *(["accuracy", folder] for folder in sys.argv[1:2])]
+parts += [["logs", *sys.argv[1:2]], ["series", *sys.argv[1:2]], *(["accuracy", folder] for folder in sys.argv[1:2])]
 for name, *arguments in parts:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], env=environment, check=True)

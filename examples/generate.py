@@ -39,12 +39,12 @@ def readings(count: int = 200) -> list[dict[str, str | float]]:
     ]
 
 
-def pump_log(minutes: int = 1500) -> list[list[str | float]]:
-    """A reading a minute. After the first day, the outlet slowly blocks."""
+def pump_log(minutes: int = 1560) -> list[list[str | float]]:
+    """A reading a minute. After the first day, the outlet slowly blocks, until it is cleared."""
     rng = np.random.default_rng(8)
     noise = rng.normal(size=(minutes, 3)) @ np.linalg.cholesky(CORRELATION).T
     deviations = lfilter([0.6], [1, -0.8], noise, axis=0)
-    deviations[1460:] += np.linspace(0, 1, minutes - 1460)[:, None] ** 0.5 * [-4, 1, 0]
+    deviations[1460:1500] += np.linspace(0, 1, 40)[:, None] ** 0.5 * [-4, 1, 0]
     start = datetime(2026, 3, 2)
     return [
         [f"{start + timedelta(minutes=minute):%Y-%m-%d %H:%M}", round(flow, 2), round(pressure, 3), round(heat, 2)]
@@ -105,7 +105,7 @@ def main(folder: Path = Path(__file__).parent) -> None:
     (folder / "pumps.json").write_text(f"[\n{lines}\n]\n")
 
     log = pump_log()
-    for name, part in ("pump-monday", log[:1440]), ("pump-tuesday", log[1440:]):
+    for name, part in ("pump-monday", log[:1440]), ("pump-tuesday", log[1440:1500]), ("pump-repaired", log[1500:]):
         write_csv(folder / f"{name}.csv", [["time", "flow", "pressure", "temperature"], *part])
 
     write_workbook(folder / "checkups.xlsx", "March", checkups())

@@ -70,7 +70,9 @@ class TrackedEpisode(NamedTuple):
         main = self.episode["features"][0]["name"] if self.episode["features"] else None
         named = [each for each in self.blamed if each["n_rows"] >= FEWEST_BLAMED_ROWS or each["name"] == main]
         if main is not None and all(each["name"] != main for each in named):
-            named.insert(0, self.episode | {"name": main})
+            named.insert(0, {"name": main})
+        if named:  # An episode's first flags may be too faint to blame anyone.
+            named[0] = self.episode | {"name": named[0]["name"]}
         return [{key: each[key] for key in ("name", "first_row", "start")} for each in named]
 
 

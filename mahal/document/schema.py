@@ -298,7 +298,7 @@ class SeriesDocument(StrictDocument):
     spreads: ProfileDocument | None = None
     level_charts: Annotated[list[LevelChartDocument], Field(max_length=3)] = []
     wandering: list[str] = []
-    meters: list[str] = []
+    meters: Annotated[dict[str, Annotated[float, Field(ge=0)]], Field(description="Their highest increments.")] = {}
     decimals: list[Annotated[int, Field(ge=0, le=7)]] = []
     rounding: list[Annotated[float, Field(ge=0, le=1e16)]] = []
     jumps: JumpsDocument | None = None
@@ -426,6 +426,8 @@ class ModelDocument(PopulationDocument, Heading):
             raise InvalidModelError("A model has either a mean and covariance, or group_by and groups. Send one pair.")
         if document.pooled and (not document.groups or document.time or document.pooled.series):
             raise InvalidModelError("A pooled model has group_by and groups, and is no series. Export it again.")
+        if len(set(document.context) - set(document.features or ())) < len(document.context):
+            raise InvalidModelError("A column of context is named twice, or is also a feature. Correct it.")
         parts: Sequence[PopulationDocument] = document.groups or ()
         for part in [document.pooled] if document.pooled else parts or [document]:
             if len(document.context) != len(part.regression.terms if part.regression else ()):

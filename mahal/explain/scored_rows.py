@@ -26,14 +26,13 @@ from mahal.steps.centring import Centring
 class Judgement(NamedTuple):
     """The distances and p-values of one population's rows, and the `null` distribution of its complete rows.
 
-    If a row's explanation depends on earlier rows, `cells` gives it, from the rows' positions in the table and their
-    (n, p) values.
+    If a row's explanation depends on earlier rows, `cells` gives it, from the rows' positions in the table.
     """
 
     distances: RowDistances
     p_values: Floats
     null: NullDistribution
-    cells: Callable[[Indices, Floats], Cells] | None = None
+    cells: Callable[[Indices], Cells] | None = None
 
 
 class ScoredRows(NamedTuple):
@@ -85,7 +84,7 @@ class ScoredRows(NamedTuple):
         for number, own in self.membership.subset(rows, len(self.values)).rows.items():
             in_series = self.judgements[number].cells
             population = self.model.populations[number]
-            cells.put(own, in_series(rows[own], values[own]) if in_series else population.cells(values[own]))
+            cells.put(own, in_series(rows[own]) if in_series else population.cells(values[own]))
         if not self.centring:
             return cells
         restore = self.centring.subset(rows).to_original

@@ -1,5 +1,6 @@
 """Fit a model to a table: choose its features and groups, train the populations, and assemble them."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,10 +14,10 @@ from mahal.densities.estimator import Sample
 from mahal.discrete.checks import TextChecks, Texts
 from mahal.discrete.fitting import fit_checks, fit_word_checks
 from mahal.document.origin import Origin
-from mahal.errors import UnusableDataError
+from mahal.errors import InvalidOptionError, UnusableDataError, listed
 from mahal.fitting.features import choose_columns
 from mahal.fitting.fitted import FittedPopulations
-from mahal.fitting.machines import machine_column, on_machines
+from mahal.fitting.machines import machine_columns, on_machines
 from mahal.fitting.pooled import fit_pooled
 from mahal.fitting.separate import fit_separate, fit_ungrouped
 from mahal.fitting.texts import text_columns
@@ -24,7 +25,7 @@ from mahal.fitting.training import alpha_of
 from mahal.limits import require_modest_size
 from mahal.model import Model
 from mahal.notes import Note
-from mahal.options import FitOptions
+from mahal.options import FitOptions, joined
 from mahal.populations.groups import Groups
 from mahal.populations.lazy import Populations
 from mahal.populations.parameters import TimeOrder, most_common
@@ -45,9 +46,11 @@ def fit_table(table: Table, options: FitOptions) -> FittedTable:
     chosen, labels, settings, context = choose_columns(table, options)
     require_modest_size(len(chosen.names), 0)
     times = read_times(table, options.time, zone=options.zone) if options.time else None
-    machines = machine_column(table, chosen, times) if times and options.is_automatic and not options.group_by else None
+    machines = (
+        machine_columns(table, chosen, times) if times and options.is_automatic and not options.group_by else None
+    )
     if machines:
-        with suppress(UnusableDataError):  # If no machine can be fitted by itself, they stay mixed, with a note.
+        with suppress(UnusableDataError, InvalidOptionError):  # If none can be fitted by itself, they stay mixed.
             return _fit_machines(table, options, machines)
     texts = partial(text_columns, table, chosen, options)
     rows = Rows(chosen.values, slice(None), times, context.read(settings.applied_to(table)))
@@ -57,9 +60,10 @@ def fit_table(table: Table, options: FitOptions) -> FittedTable:
         fitted = fit_groups(table, Groups.found_in(table, options.group_by), sample, options)
     else:
         fitted = fit_ungrouped(sample, options)
+    on_table = *chosen.notes, *fitted.membership.notes, *_on_unused_context(context.names, fitted)
     cells_of_text = Texts(labels, chosen.words)
     model = replace(
-        _assemble(chosen.names, fitted, options, chosen.notes + fitted.membership.notes),
+        _assemble(chosen.names, fitted, options, on_table),
         text_checks=_text_checks(cells_of_text, chosen.values, fitted) if labels or settings.takes_words else None,
         positional=not table.named,
         order=TimeOrder(options.time, times.spelling if times else None) if options.is_series else None,
@@ -69,11 +73,21 @@ def fit_table(table: Table, options: FitOptions) -> FittedTable:
     return FittedTable(model, sample.rows, cells_of_text, fitted)
 
 
-def _fit_machines(table: Table, options: FitOptions, column: str) -> FittedTable:
-    """Fit a series to each label of a column that the caller did not name."""
-    apart = fit_table(table, options.model_copy(update={"group_by": column}))
-    on_all = on_machines(column), *apart.model.notes
+def _fit_machines(table: Table, options: FitOptions, columns: tuple[str, ...]) -> FittedTable:
+    """Fit a series to each label of the columns that the caller did not name."""
+    apart = fit_table(table, options.model_copy(update={"group_by": joined(columns)}))
+    on_all = on_machines(columns), *apart.model.notes
     return apart._replace(model=replace(apart.model, notes=on_all, origin=Origin.of_fit(options)))
+
+
+def _on_unused_context(names: tuple[str, ...], fitted: FittedPopulations) -> Iterator[Note]:
+    """Name the columns of context that predict nothing in any population."""
+    regressions = [each.population.regression for each in fitted.trainings if each.population.regression]
+    unused = tuple(
+        name for at, name in enumerate(names) if not any(each.terms[at].has_effect.any() for each in regressions)
+    )
+    if unused:
+        yield Note("unused_context", f"The fit found no effect of the context {listed(unused)}.", unused)
 
 
 def fit_source(source: RowSource, options: FitOptions) -> Model:

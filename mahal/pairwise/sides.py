@@ -49,6 +49,8 @@ def read_numbers(
     table: Table, to: Table | None, features: Sequence[str], exclude: Sequence[str], model: Model | None, width: int
 ) -> Sides:
     """Read both sides' features as finite numbers. `width` is that of a given covariance, or 0."""
+    if model and model.context:
+        raise UnusableDataError("This model judges each row by its own context. Whiten the rows, and compare those.")
     if model:
         chosen = model.match(table)
     else:

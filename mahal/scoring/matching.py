@@ -100,6 +100,7 @@ def with_context(model: Parameters, rows: Matched, context: Floats | None) -> Ma
             step = regression.centring(context[own])
             predicted[own], centres[own], spreads[own] = step.predicted, step.centre, step.spreads
     notes = (*rows.notes, *_on_unfamiliar_context(model.context, is_unfamiliar))
+    notes += tuple(_on_missing_context(model.context, np.isnan(context)))
     centring = None if model.is_series else Centring(predicted, centres, spreads)
     return rows._replace(notes=notes, context=context, centring=centring)
 
@@ -117,6 +118,15 @@ def _on_unfamiliar_context(names: tuple[str, ...], is_unfamiliar: Mask) -> Itera
             remedy="If such rows are normal, fit again with them.",
             n_rows=n_rows,
         )
+
+
+def _on_missing_context(names: tuple[str, ...], is_missing: Mask) -> Iterator[Note]:
+    """Name the columns that have a cell in the (n, q) mask."""
+    n_rows = int(np.count_nonzero(is_missing.any(axis=1)))
+    if n_rows:
+        columns = tuple(compress(names, np.asarray(is_missing.any(axis=0))))
+        finding = f"{counted(n_rows, 'row')} had gaps in the context {listed(columns)}, so more is allowed there."
+        yield Note("missing_context", finding, columns, n_rows=n_rows)
 
 
 def match_times(model: Parameters, rows: Matched, latest: float = np.nan) -> Times | None:

@@ -18,7 +18,7 @@ from mahal.densities.forecast.trace import Trace
 from mahal.explain.explanations import Explanations
 from mahal.explain.suspects import or_none
 from mahal.populations.groups import Label
-from mahal.series.tracking import MOST_QUIET, Episode, TrackedEpisode, reported
+from mahal.series.tracking import MOST_QUIET, Episode, TrackedEpisode, reported, stopped_together
 from mahal.tables import Times
 from mahal.text import number
 
@@ -77,7 +77,7 @@ class MachineResult:
         latest = {
             (each.kind, each.sensor): at for at, each in sorted(enumerate(episodes), key=lambda pair: -pair[1].quiet)
         }
-        stops = (self._stop(kind, spell) for kind, spells in self._spells.items() for spell in spells.found)
+        stops = (self._piece_of(kind, spell) for kind, spells in self._spells.items() for spell in spells.found)
         for piece in [*self._deviations(), *stops]:
             key = piece.tracked.kind, piece.tracked.sensor
             if key in latest:
@@ -85,13 +85,28 @@ class MachineResult:
                 n_between = earlier.quiet - piece.first_age - 1
                 if earlier.is_chance and piece.begins_surely and n_between:
                     episodes[latest[key]] = earlier.closed()
-                elif n_between <= MOST_QUIET:
+                elif n_between <= MOST_QUIET or piece.tracked.age >= earlier.quiet:
                     episodes[latest[key]] = earlier.joined(piece.tracked)
                     continue
             latest[key] = len(episodes)
             episodes.append(piece.tracked)
         return episodes
 
+    def unfinished(self) -> list[TrackedEpisode]:
+        """Return the episodes that may go on, and those of sensors that stopped together with such a one."""
+        kept = [each for each in self.episodes if each.sensor is None and each.is_open]
+        for together in stopped_together(self.episodes):
+            if any(each.is_open or self._is_in_run(each) for each in together):
+                kept += together
+        return kept
+
+    def _is_in_run(self, stop: TrackedEpisode) -> bool:
+        """Tell whether the run of a stopped sensor has yet to end, as a frozen one's does not during a gap."""
+        assert stop.sensor is not None
+        beginning = self.last_beginnings[stop.kind][stop.sensor]
+        return beginning is not None and beginning.age >= stop.quiet
+
+    @cached_property
     def last_beginnings(self) -> Beginnings:
         """Return the beginnings of the runs that the sensors are in after this batch."""
         found = {}
@@ -112,8 +127,9 @@ class MachineResult:
         if not len(slots):
             return
         firsts, _ = stretches(slots, MOST_QUIET + 1)
-        sure = np.append(np.flatnonzero(is_sure), 0)
-        firsts = np.union1d(firsts, sure[sure[:-1].searchsorted(firsts)])
+        sure = np.flatnonzero(is_sure)
+        next_sure = sure.searchsorted(firsts)
+        firsts = np.union1d(firsts, sure[next_sure[next_sure < len(sure)]])
         stops = np.append(firsts[1:], len(slots))
         # Sorted by stretch and then by falling distance, each stretch begins with its peak.
         peaks = slots[np.lexsort((-trace.distances[slots], np.repeat(firsts, stops - firsts)))[firsts]]
@@ -159,7 +175,7 @@ class MachineResult:
             blamed.append({"name": self.features[at], "first_row": row, "start": start, "n_rows": counts.item(at)})
         return blamed
 
-    def _stop(self, kind: str, spell: Spell) -> _Piece:
+    def _piece_of(self, kind: str, spell: Spell) -> _Piece:
         """Describe a frozen or silent spell, from its very first row. Silence flags no row."""
         first_flag = spell.slots.item(0)
         if spell.first == EARLIER:

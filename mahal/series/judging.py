@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices
+from mahal.arrays import Indices
 from mahal.densities.density import Cells
 from mahal.densities.forecast.density import ForecastDensity, traced_cells, traced_distances
 from mahal.densities.forecast.forecast import LAGS
@@ -23,7 +23,6 @@ from mahal.scoring.judging import assemble
 from mahal.scoring.matching import Matched, match_times
 from mahal.series.episodes import Episodes, MachineResult
 from mahal.series.machine import Machine, Segment
-from mahal.series.tracking import unfinished
 from mahal.tables import Times
 
 # The spacing of a batch is judged by up to this many of its first rows, if it has more than the fewest.
@@ -153,19 +152,19 @@ def _judge_machine(
     elif n_late and not traces[0].timeline.length:
         after = machine.with_late_rows(traces[1].after)
     else:
-        ending = Segment(traces[0].after, unfinished(watched.episodes), watched.last_beginnings())
+        ending = Segment(traces[0].after, watched.unfinished(), watched.last_beginnings)
         after = machine.advanced(segment, ending)
     return _MachineResult(judgement, watched, after, n_late, machine.is_ahead_of(segment))
 
 
-def _cells(traces: list[Trace], positions: Indices, rows: Indices, values: Floats) -> Cells:
+def _cells(traces: list[Trace], positions: Indices, rows: Indices) -> Cells:
     """Explain the table's `rows`, which are among the traced ones at `positions`."""
-    return traced_cells(traces, positions.searchsorted(rows), values)
+    return traced_cells(traces, positions.searchsorted(rows))
 
 
 def _on_rounding(traces: list[Trace]) -> Iterator[Note]:
     """Say how many rows have fewer decimals than the baseline's."""
-    steps = [each.steps[each.timeline.slots] for each in traces if each.steps.any()]
+    steps = [each.view.steps[each.timeline.slots] for each in traces if each.view.steps.any()]
     n_rows = sum(int(np.count_nonzero(each)) for each in steps)
     if n_rows:
         coarsest = max(each.max() for each in steps)

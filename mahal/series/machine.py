@@ -14,8 +14,8 @@ import numpy as np
 from mahal.arrays import Floats
 from mahal.densities.forecast.charts import LONG
 from mahal.densities.forecast.resolution import MOST_DECIMALS, Coarseness
-from mahal.densities.forecast.tail import PAST, SensorStates, SeriesTail
-from mahal.densities.forecast.timeline import LONGEST_STEP, Clock
+from mahal.densities.forecast.tail import SensorStates, SeriesTail
+from mahal.densities.forecast.timeline import LONGEST_STEP, PAST, Clock
 from mahal.series.episodes import Beginnings, Moment
 from mahal.series.tracking import TrackedEpisode
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mahal.densities.forecast.frozen import Runs
-from mahal.densities.forecast.tail import PAST, SeriesTail
+from mahal.densities.forecast.tail import SeriesTail
+from mahal.densities.forecast.timeline import PAST
 from mahal.series.machine import Segment, decoded
 from mahal.series.tracking import TrackedEpisode
 

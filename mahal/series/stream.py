@@ -98,13 +98,14 @@ class Stream(Generic[ModelT]):
         return scores, branch.advanced({keys[at]: each for at, each in after.items()}, len(rows.values))
 
     def _fingerprint(self, rows: Matched) -> str:
-        """Hash a batch's values, ids, groups and times."""
+        """Hash a batch's values, context, ids, groups and times."""
         table = rows.table
         times = (table.columns[at] for at in table.require(self._model.time_columns(table)))
         labels = [
             list(map(str, cells(each))) for each in (rows.ids, rows.membership.labels, *times) if each is not None
         ]
-        values = np.nan_to_num(rows.values, nan=-1e308)  # NaN has many bit patterns.
+        numbers = rows.values if rows.context is None else np.hstack([rows.values, rows.context])
+        values = np.nan_to_num(numbers, nan=-1e308)  # NaN has many bit patterns.
         return blake2b(values.tobytes() + write_json(labels), digest_size=16).hexdigest()
 
     def _most_retries(self, rows: Matched) -> float:

@@ -1,6 +1,9 @@
 """Keep what it takes to continue an episode in the next batch, and put episodes together for users."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +20,8 @@ MOST_QUIET = LONG
 MOST_CHANCE_ROWS = SPREAD
 # Besides the main one of its peak, a sensor takes part in an episode if it is to blame in this many rows.
 FEWEST_BLAMED_ROWS = SHORT
+
+_age = attrgetter("age")
 
 
 class TrackedEpisode(NamedTuple):
@@ -76,38 +81,36 @@ class TrackedEpisode(NamedTuple):
         return [{key: each[key] for key in ("name", "first_row", "start")} for each in named]
 
 
-def unfinished(episodes: Sequence[TrackedEpisode]) -> list[TrackedEpisode]:
-    """Return the open episodes, and those of sensors that stopped together with one that is still stopped."""
-    kept = [each for each in episodes if each.sensor is None and each.is_open]
-    for together in _stopped_together(episodes):
-        if any(each.is_open for each in together):
-            kept += together
-    return kept
-
-
 def reported(episodes: Sequence[TrackedEpisode]) -> Iterator[Episode]:
     """Yield one machine's episodes for users. Sensors that stopped together, as when a logger hangs, share one."""
-    frozen = [each for each in episodes if each.kind == "frozen"]
+    freezes = defaultdict[str, list[TrackedEpisode]](list)
+    for each in sorted(episodes, key=_age):
+        if each.kind == "frozen":
+            freezes[each.episode["features"][0]["name"]].append(each)
     for each in episodes:
-        if each.sensor is None and not _is_part_of_freeze(each, frozen):
+        if each.sensor is None and not _is_part_of_freeze(each, freezes):
             yield _deviation(each)
-    yield from map(_stop, _stopped_together(episodes))
+    yield from map(_stop, stopped_together(episodes))
 
 
-def _is_part_of_freeze(deviation: TrackedEpisode, frozen: Sequence[TrackedEpisode]) -> bool:
-    """Tell whether a deviation is only that of sensors that had stuck, but did not yet count as frozen."""
-    covering = (each for each in frozen if each.quiet <= deviation.quiet and deviation.age <= each.age)
-    stuck = {each.episode["features"][0]["name"] for each in covering}
-    return bool(stuck) and all(each["name"] in stuck for each in deviation.sensors())
+def _is_part_of_freeze(deviation: TrackedEpisode, freezes: Mapping[str, Sequence[TrackedEpisode]]) -> bool:
+    """Tell whether a deviation is only that of sensors that had stuck. `freezes` has each one's, the latest first."""
+
+    def was_stuck(name: str) -> bool:
+        own = freezes.get(name, ())
+        at = bisect_left(own, deviation.age, key=_age)
+        return at < len(own) and own[at].quiet <= deviation.quiet
+
+    names = [each["name"] for each in deviation.sensors()] if freezes else []
+    return bool(names) and all(map(was_stuck, names))
 
 
 def _deviation(tracked: TrackedEpisode) -> Episode:
-    """Return a deviation whose reason, which is that of its peak, also names the other sensors that took part."""
+    """Return a deviation whose reason, which is that of its peak, also names the sensors if several took part."""
     sensors = tracked.sensors()
     reason = tracked.episode["reason"]
-    others = [each["name"] for each in sensors if f"; {each['name']} is " not in f"; {reason}"]
-    if others:
-        reason += f"; {listed(others)} also took part"
+    if len(sensors) > 1:
+        reason += f"; {listed(each['name'] for each in sensors)} took part"
     return tracked.episode | {
         "reason": reason,
         "sensors": sensors,
@@ -133,7 +136,7 @@ def _stop(together: Sequence[TrackedEpisode]) -> Episode:
     }
 
 
-def _stopped_together(episodes: Sequence[TrackedEpisode]) -> Iterator[list[TrackedEpisode]]:
+def stopped_together(episodes: Sequence[TrackedEpisode]) -> Iterator[list[TrackedEpisode]]:
     """Group the episodes of frozen sensors, and those of silent ones, by when they began, the earliest first."""
     for kind in "frozen", "silent":
         alike = sorted((each for each in episodes if each.kind == kind), key=lambda each: (-each.age, each.sensor))

@@ -96,5 +96,20 @@ def test_refusals(rng):
         score(model, table[["power"]])
     with pytest.raises(InvalidOptionError, match="another role"):
         fit(table, context="wind", features="wind,power")
+    with pytest.raises(UnusableDataError, match="its own context"):
+        mahal.distances(table, model=model)
     with pytest.raises(InvalidModelError, match="a term for each column"):
         mahal.load(json.loads(model.to_json()) | {"context": ["wind", "rain"]})
+
+
+def test_a_sparse_column_of_context_spoils_no_other(rng):
+    table = readings(rng, 4000).assign(rain=np.where(np.arange(4000) % 200, np.nan, rng.random(4000)))
+    scores = score(fit(table, context="wind,rain"), [{"wind": 8, "rain": None, "power": 750}])
+    assert scores.n_outliers == 1 and notes(scores)["missing_context"] == ("rain",)
+    assert notes(fit(table.assign(rain=np.nan), context="wind,rain"))["unused_context"] == ("rain",)
+
+
+def test_a_long_gap_in_a_series_context_is_no_episode(rng):
+    table = turbine(rng, 5000)
+    table.loc[4300:4699, "wind"] = np.nan
+    assert not score(fit(table[:4000], time="t", context="wind"), table[4000:]).is_outlier[320:700].any()

@@ -9,13 +9,14 @@ from mahal.densities.forecast.charts import LONG, MEAN_CHARTS, WIDTHS
 from mahal.densities.forecast.forecast import LAGS, Errors
 from mahal.densities.forecast.monitor import FARTHEST, Monitor
 from mahal.densities.forecast.trace import Trace
+from mahal.densities.forecast.view import View
 
 
 def explain(trace: Trace, slots: Indices) -> Cells:
     """Explain the (k, p) cells of k slots, in the units of their readings. A frozen sensor has no expected value."""
-    monitor = trace.monitor
+    monitor = trace.view.monitor
     falls, expected = _by_charts(trace, slots)
-    usual = monitor.usual(trace.wall[slots]).T
+    usual = monitor.usual(trace.view.wall[slots]).T
     held_offsets, held_distances = _of_held_cells(trace, slots)
     is_held = ~np.isnan(held_distances)
     falls = np.where(is_held, held_distances**2, falls)
@@ -31,14 +32,14 @@ def culprits(trace: Trace, slots: Indices, least_distance: float) -> Mask:
     """Mark the (k, p) cells of k slots that are held, or make most of a charted distance of at least this size."""
     is_culprit: Mask = ~np.isnan(_of_held_cells(trace, slots)[1])
     far = np.flatnonzero(trace.charted[slots] >= least_distance)
-    falls = np.where(np.isnan(trace.columns[:, slots[far]].T), 0, _by_charts(trace, slots[far])[0])
+    falls = np.where(np.isnan(trace.view.columns[:, slots[far]].T), 0, _by_charts(trace, slots[far])[0])
     is_culprit[far, falls.argmax(axis=1)] |= falls.max(axis=1) > trace.charted[slots[far]] ** 2 / 2
     return is_culprit
 
 
 def frozen_cells(trace: Trace, slots: Indices) -> Mask:
     """Mark the (k, p) cells of k slots whose sensors are frozen."""
-    is_frozen = np.zeros(trace.columns.shape if trace.frozen.found else (len(trace.columns), 1), bool)
+    is_frozen = np.zeros(trace.view.columns.shape if trace.frozen.found else (len(trace.view.columns), 1), bool)
     for spell in trace.frozen.found:
         is_frozen[spell.sensor, spell.slots] = True
     return is_frozen.take(slots, axis=1, mode="clip").T
@@ -47,7 +48,7 @@ def frozen_cells(trace: Trace, slots: Indices) -> Mask:
 def _of_held_cells(trace: Trace, slots: Indices) -> Floats:
     """Return the expected offsets and the distances, (2, k, p), of the cells of k slots, or NaN if not held."""
     wanted, order = np.unique(slots, return_inverse=True)
-    parts = np.full((2, len(wanted), len(trace.columns)), np.nan)
+    parts = np.full((2, len(wanted), len(trace.view.columns)), np.nan)
     if trace.held:
         sensors, held_slots, *numbers = map(np.array, zip(*trace.held, strict=True))
         is_wanted = np.isin(held_slots, wanted)
@@ -57,44 +58,44 @@ def _of_held_cells(trace: Trace, slots: Indices) -> Floats:
 
 def _by_charts(trace: Trace, slots: Indices) -> Floats:
     """Return the falls in the squared distances and the expected values, (2, k, p), by each slot's highest chart."""
-    parts = np.empty((2, len(slots), len(trace.columns)))
-    for start, stop in trace.blocks():
+    parts = np.empty((2, len(slots), len(trace.view.columns)))
+    for start, stop in trace.view.blocks():
         in_block = np.flatnonzero((slots >= start) & (slots < stop))
-        for own_trace, is_own in trace.by_step(start, stop) if len(in_block) else ():
+        for view, is_own in trace.view.by_step(start, stop) if len(in_block) else ():
             own = in_block[is_own[slots[in_block] - start]]
             if len(own):
-                by_levels = _by_levels(own_trace, slots[own])
-                parts[:, own] = np.where(np.isnan(by_levels), _by_forecast(own_trace, slots[own]), by_levels)
+                by_levels = _by_levels(view, slots[own], trace.charted[slots[own]])
+                parts[:, own] = np.where(np.isnan(by_levels), _by_forecast(view, slots[own]), by_levels)
     return parts
 
 
-def _by_forecast(trace: Trace, slots: Indices) -> tuple[Floats, Floats]:
+def _by_forecast(view: View, slots: Indices) -> tuple[Floats, Floats]:
     """Return the (k, p) falls and expected values that the forecast's errors give k slots."""
-    monitor = trace.monitor
+    monitor = view.monitor
     first = int(slots.min())
-    parts = _contributions(monitor, trace.errors(first, int(slots.max()) + 1), slots - first)
+    parts = _contributions(monitor, view.errors(first, int(slots.max()) + 1), slots - first)
     if monitor.spreads:
-        parts[1:, :, monitor.spreads.columns] *= monitor.spreads.at(trace.wall[slots]).T
+        parts[1:, :, monitor.spreads.columns] *= monitor.spreads.at(view.wall[slots]).T
     falls, offsets, lasting_offsets = parts
-    usual = monitor.usual(trace.wall[slots]).T
+    usual = monitor.usual(view.wall[slots]).T
     spread = monitor.scaling.spread
-    seen = trace.columns[:, slots].T.clip(usual - FARTHEST * spread, usual + FARTHEST * spread)
+    seen = view.columns[:, slots].T.clip(usual - FARTHEST * spread, usual + FARTHEST * spread)
     # The forecast has followed a lasting fault part of the way. A sensor is expected no farther back than usual.
     candidates = [seen - offsets * spread, seen - lasting_offsets * spread, usual]
     return falls, np.where(monitor.forecast.varies, np.median(candidates, axis=0), usual)
 
 
-def _by_levels(trace: Trace, slots: Indices) -> Floats:
-    """Return the squared distances and expected values, (2, k, p), in the slots that a level chart leads, else NaN."""
-    squares, errors = np.full((2, len(slots), len(trace.columns)), np.nan)
+def _by_levels(view: View, slots: Indices, charted: Floats) -> Floats:
+    """Return the (2, k, p) squares and expected values where a level chart has the `charted` distance, else NaN."""
+    squares, errors = np.full((2, len(slots), len(view.columns)), np.nan)
     first = int(slots.min())
-    for chart, levels in trace.levels(first, int(slots.max()) + 1):
+    for chart, levels in view.levels(first, int(slots.max()) + 1):
         distances = levels.distances[:, slots - first].T
-        leads = np.flatnonzero(distances.max(axis=1) >= trace.charted[slots] * (1 - 1e-9))
+        leads = np.flatnonzero(distances.max(axis=1) >= charted * (1 - 1e-9))
         squares[leads] = 0
         squares[np.ix_(leads, chart.columns)] = distances[leads] ** 2
         errors[np.ix_(leads, chart.columns)] = levels.errors[:, slots[leads] - first].T
-    return np.array([squares, trace.columns[:, slots].T - errors])
+    return np.array([squares, view.columns[:, slots].T - errors])
 
 
 def _contributions(monitor: Monitor, errors: Errors, at: Indices) -> Floats:

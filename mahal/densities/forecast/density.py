@@ -87,7 +87,7 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
         return traced_distances([Trace.of(self.monitor, rows, None)], rows)
 
     def cells(self, rows: Floats) -> Cells:
-        return traced_cells([Trace.of(self.monitor, rows, None)], np.arange(len(rows)), rows)
+        return traced_cells([Trace.of(self.monitor, rows, None)], np.arange(len(rows)))
 
     def updated(self, rows: Rows, alpha: float, half_life: float | None) -> Update:
         """Fold in all rows but the gross outliers."""
@@ -108,7 +108,7 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
         old_weight = self.monitor.forecast.moments.weight * fading ** (len(settled) / n)
         null = empirical.with_rows(self.nulls["empirical"], old_weight, settled, settled_weights)
 
-        monitor = updated_monitor(trace, is_taken, weights, fading)
+        monitor = updated_monitor(trace.view, is_taken, weights, fading)
         size = monitor.forecast.moments.effective_rows
         needed = fewest_rows(monitor.forecast.rank) // 2
         if size < needed:
@@ -116,7 +116,7 @@ class ForecastDensity(Density, Updatable, DriftTestable, HasCovariance):
                 f"The updated model would rest on {size:.0f} effective rows, and it needs {needed}. "
                 "Use a longer half_life."
             )
-        steady = monitor.without_cycles(trace.columns[:, is_taken], trace.wall[is_taken]).T
+        steady = monitor.without_cycles(trace.view.columns[:, is_taken], trace.view.wall[is_taken]).T
         levels = self.levels.updated(Rows(steady, slice(None)), alpha, half_life).density
         assert isinstance(levels, GaussianDensity)
         return unchanged._replace(density=replace(self, nulls={"empirical": null}, monitor=monitor, levels=levels))
@@ -170,9 +170,9 @@ def traced_distances(traces: Sequence[Trace], values: Floats) -> RowDistances:
     return RowDistances(squares, n_gappy=n_gappy)
 
 
-def traced_cells(traces: Sequence[Trace], rows: Indices, values: Floats) -> Cells:
-    """Explain some of the traces' `rows`, whose (n, p) `values` these are."""
-    cells = Cells.unknown(*values.shape)
+def traced_cells(traces: Sequence[Trace], rows: Indices) -> Cells:
+    """Explain some of the traces' `rows`."""
+    cells = Cells.unknown(len(rows), len(traces[0].view.columns))
     for trace in traces:
         slot_of_row = trace.timeline.by_row(np.arange(trace.timeline.length, dtype=float), trace.n_rows)
         slots = slot_of_row[rows]

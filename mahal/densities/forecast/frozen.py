@@ -74,8 +74,11 @@ class Freezes:
         """Tell whether every column had runs of four in the baseline, so that equal rows are no surprise."""
         return not ((self.limits > 0) & (self.limits <= LIMIT_OF_FINE_COLUMN)).any()
 
-    def found_in(self, columns: Floats, before: Runs) -> tuple[Spells, Runs]:
-        """Search (p, n) columns that follow the runs `before`. Return the frozen spells, and the runs at the end."""
+    def found_in(self, columns: Floats, before: Runs, patience: Floats | None = None) -> tuple[Spells, Runs]:
+        """Search (p, n) columns that follow the runs `before`. Return the frozen spells, and the runs at the end.
+
+        Any `patience`, (p, n), multiplies the limits.
+        """
         p, n = columns.shape
         spells = Spells([], np.full(p, n - 1 if n else EARLIER))
         if not n:
@@ -106,7 +109,12 @@ class Freezes:
             first_slots = np.where(starts < 0, EARLIER, present[starts.clip(min=0)])
             spells.last_firsts[at] = first_slots[-1]
             for run in np.flatnonzero(frozen_from < stops).tolist():
-                spells.found.append(Spell(at, int(first_slots[run]), present[max(frozen_from[run], 0) : stops[run]]))
+                places = np.arange(max(frozen_from[run], 0), stops[run])
+                if patience is not None:
+                    own_limit = frozen_from[run] - starts[run] + 1
+                    places = places[places - starts[run] + 1 >= own_limit * patience[at, present[places]]]
+                if len(places):
+                    spells.found.append(Spell(at, int(first_slots[run]), present[places]))
         return spells, after
 
     def _may_repeat(self, columns: Floats, before: Runs) -> Mask:

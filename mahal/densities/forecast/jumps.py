@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, evenly_spaced
+from mahal.arrays import Floats, Indices, Mask, evenly_spaced
 
 # How far a column may stray in 1, 2, 4, ... slots is tabulated for this many lags.
 OCTAVES = 24
@@ -62,15 +62,17 @@ class Jumps:
         return cls(np.zeros(p), np.zeros((p, OCTAVES)), np.zeros(p))
 
     @classmethod
-    def of(cls, offsets: Floats, spreads: Floats, wandering: Indices, threshold: float) -> Self:
+    def of(cls, offsets: Floats, is_normal: Mask, spreads: Floats, wandering: Indices, threshold: float) -> Self:
         """Measure a baseline's (p, n) offsets, whose steps have the (p, n) relative `spreads` of their times.
 
         A displacement of one high step gets the distance `threshold`.
         """
+        resets = _resets(offsets)
+        offsets = np.where(is_normal, offsets, np.nan)
         steps = np.abs(np.diff(offsets)) / spreads[:, 1:]
         high_steps = _high(steps)
         has_steps = high_steps > 1e-6
-        sizes = np.fmax(JUMP * high_steps, np.fmax.reduce(steps, axis=1)) * has_steps
+        sizes = np.fmax.reduce([JUMP * high_steps, JUMP * resets, np.fmax.reduce(steps, axis=1)]) * has_steps
         # A steady column's jump within its usual range is a change of state, as when the lights go on.
         limits = np.repeat(_high(np.abs(offsets))[:, None], OCTAVES, axis=1)
         limits[wandering] = HELD * _moves(offsets[wandering])
@@ -130,6 +132,18 @@ def _high(sizes: Floats) -> Floats:
     n_present = np.count_nonzero(~np.isnan(ordered), axis=1)
     places = n_present - 1 - (HIGH_SHARE * n_present).astype(np.intp)
     return np.asarray(np.nan_to_num(ordered[np.arange(len(ordered)), places]))
+
+
+def _resets(offsets: Floats) -> Floats:
+    """Return the size of a step that each of the (p, n) columns took twice and never undid, as a disk that is cleared.
+
+    It is 0 for the others: a fault has a repair of about its own size.
+    """
+    steps = np.nan_to_num(np.diff(offsets))
+    ends = np.sort(steps)
+    largest_fall, second_fall, second_rise, largest_rise = np.abs(ends[:, [0, 1, -2, -1]].T)
+    is_one_way = [second_fall > 2 * largest_rise, second_rise > 2 * largest_fall]
+    return np.asarray(np.select(is_one_way, [second_fall, second_rise]))
 
 
 def _moves(offsets: Floats) -> Floats:

@@ -21,12 +21,10 @@ from mahal.densities.forecast.frozen import Freezes, Runs
 from mahal.densities.forecast.jumps import Jumps
 from mahal.densities.forecast.level_chart import LevelChart
 from mahal.densities.forecast.monitor import Monitor
-from mahal.densities.forecast.moving import interpolated
 from mahal.densities.forecast.resolution import Precision
 from mahal.densities.forecast.routine import Calendar
 from mahal.densities.forecast.silence import Silences
 from mahal.densities.forecast.spreads import spreads_at
-from mahal.densities.forecast.tail import PAST
 from mahal.densities.forecast.timeline import Clock, Timeline, usual_step
 from mahal.errors import Place, TooFewRowsError, UnusableDataError, quoted
 from mahal.options import SERIES_ALPHA
@@ -62,7 +60,7 @@ def learn(sample: Sample, clock: Clock | None) -> MonitorFit:
     """Fit a monitor to one machine's rows."""
     rows, _, _, context = sample.rows
     step = usual_step(clock.seconds) if clock else 0.0
-    timeline = Timeline.of(clock.seconds, step, PAST) if clock else Timeline.consecutive(len(rows))
+    timeline = Timeline.of(clock.seconds, step) if clock else Timeline.consecutive(len(rows))
     readings = np.array(timeline.laid_out(rows.T), order="C")
     wall = timeline.laid_out(clock.wall) if clock and clock.wall is not None else None
     calendar = Calendar(wall, step)
@@ -72,45 +70,46 @@ def learn(sample: Sample, clock: Clock | None) -> MonitorFit:
     freezes = Freezes.of(readings)
     _erase_frozen_runs(readings, freezes)
     context = None if context is None else timeline.laid_out(context.T)
-    conversion = Conversion.of(readings, context, sample.context_labels)
+    conversion = Conversion.of(readings, calendar, context, sample.context_labels)
     converted = conversion.apply(readings, context)
     columns = np.array(converted.columns, order="C")
     is_wild = faults.wild_cells(columns, calendar)
-    is_wild[conversion.meters] |= readings[conversion.meters] < converted.bases
+    is_wild[converted.meters] |= readings[converted.meters] < converted.bases
     columns[is_wild] = np.nan
     _require_enough(columns, sample.features)
 
     cycles = None if wall is None else Cycles.found_in(columns, wall, step)
     fit, is_faulty = _fit_without_faults(columns, calendar, cycles)
     has_fault = (is_faulty & fit.has_row) | is_wild.any(axis=0)
-    null = null_distribution(fit.distances[fit.is_trusted], fit.forecast.rank)
+    is_normal = fit.has_row & ~is_faulty
+    null = null_distribution(fit.distances[is_normal], fit.forecast.rank)
     monitor = Monitor(
         step=step,
         conversion=conversion,
         precision=Precision.of(readings),
         freezes=freezes,
         silences=silences,
-        jumps=_jumps(fit, wall, null),
+        jumps=_jumps(fit, is_normal, wall, null),
         cycles=fit.cycles,
         scaling=fit.scaling,
         forecast=fit.forecast,
         spreads=fit.spreads,
         charts=fit.charts,
-        level_charts=_level_charts(columns, calendar, fit, null),
+        level_charts=_level_charts(columns, calendar, fit, is_normal, null),
     )
-    normal_rows = without_cycles(fit.cycles, columns, wall).compress(fit.is_trusted, axis=1).T
+    normal_rows = without_cycles(fit.cycles, columns, wall).compress(is_normal, axis=1).T
     return MonitorFit(monitor, null, normal_rows, int(np.count_nonzero(has_fault)))
 
 
-def _jumps(fit: BaselineFit, wall: Floats | None, null: NullDistribution) -> Jumps:
+def _jumps(fit: BaselineFit, is_normal: Mask, wall: Floats | None, null: NullDistribution) -> Jumps:
     """Measure how far the trusted rows move by themselves, beyond what the other folds' cycles predict."""
-    offsets = np.where(fit.is_trusted, fit.scaling.apply(fit.residuals) - fit.forecast.level[:, None], np.nan)
+    offsets = fit.scaling.apply(fit.residuals) - fit.forecast.level[:, None]
     spreads = spreads_at(fit.spreads, np.zeros(offsets.shape[1]) if wall is None else wall, len(offsets))
-    return Jumps.of(offsets, spreads, fit.forecast.wandering, null.threshold_squared(SERIES_ALPHA) ** 0.5)
+    return Jumps.of(offsets, is_normal, spreads, fit.forecast.wandering, null.threshold_squared(SERIES_ALPHA) ** 0.5)
 
 
 def _level_charts(
-    columns: Floats, calendar: Calendar, fit: BaselineFit, null: NullDistribution
+    columns: Floats, calendar: Calendar, fit: BaselineFit, is_normal: Mask, null: NullDistribution
 ) -> tuple[LevelChart, ...]:
     """Fit the level charts to the trusted slots of (p, n) columns.
 
@@ -118,15 +117,15 @@ def _level_charts(
     get one of their own, in which they are judged only if the others predict them.
     """
     is_wandering = np.isin(np.arange(len(columns)), fit.forecast.wandering)
-    trusted = np.where(fit.is_trusted, columns, np.nan)
-    if_steady = np.where(is_wandering, np.nan, FEWEST_RETURNS)
-    charts = [LevelChart.of(trusted, if_steady, calendar, null, with_modes=True)]
+    trusted = np.where(is_normal, columns, np.nan)
+    steady, if_steady = np.flatnonzero(~is_wandering), np.full(len(columns), float(FEWEST_RETURNS))
+    charts = [LevelChart.of(trusted, steady, if_steady, calendar, null, with_modes=True)]
     if fit.cycles:
-        residuals = np.where(fit.is_trusted, fit.residuals, np.nan)
-        charts.append(LevelChart.of(residuals, if_steady, calendar, null, without_cycles=True))
+        residuals = np.where(is_normal, fit.residuals, np.nan)
+        charts.append(LevelChart.of(residuals, steady, if_steady, calendar, null, without_cycles=True))
     if is_wandering.any():
         if_predicted = np.where(is_wandering, PREDICTED_RETURNS + RETURNS_PER_COLUMN * is_wandering.sum(), np.inf)
-        charts.append(LevelChart.of(trusted, if_predicted, calendar, null))
+        charts.append(LevelChart.of(trusted, np.arange(len(columns)), if_predicted, calendar, null))
     return tuple(filter(None, charts))
 
 
@@ -140,15 +139,12 @@ def _erase_frozen_runs(columns: Floats, freezes: Freezes) -> None:
 def _fit_without_faults(columns: Floats, calendar: Calendar, cycles: Cycles | None) -> tuple[BaselineFit, Mask]:
     """Fit the (p, n) columns and look for faults in turn. Return the last fit, and the (n,) mask of faulty slots."""
     wall, step = calendar
-    adjusted = without_cycles(cycles, columns, wall)
-    filled = interpolated(adjusted)
-    is_spike = faults.spikes(filled)
-    is_faulty = calendar.without_routine(is_spike | faults.displaced_rows(adjusted, filled))
+    is_suspect = calendar.without_routine(faults.suspect_rows(without_cycles(cycles, columns, wall)))
+    is_faulty = is_suspect
     for rounds_left in reversed(range(ROUNDS)):
         fit = BaselineFit(columns, wall, step, cycles, is_faulty)
-        found = calendar.without_routine(faults.faulty_rows(fit.distances, fit.is_trusted, is_spike))
+        found = calendar.without_routine(faults.faulty_rows(fit.distances, fit.is_trusted, is_suspect))
         if not found.any() and is_faulty.mean() < NEGLIGIBLE_SHARE:
-            fit.is_trusted = fit.has_row  # The guess was wrong, and its rows belong to the normal tail.
             return fit, found
         leaves_too_few = np.count_nonzero(fit.has_row & ~found) < fewest_rows(fit.forecast.rank)
         if not rounds_left or leaves_too_few or np.array_equal(found, is_faulty):

@@ -73,6 +73,7 @@ class LevelChart:
     def of(
         cls,
         values: Floats,
+        used: Indices,
         fewest_returns: Floats,
         calendar: Calendar,
         null: NullDistribution,
@@ -80,12 +81,11 @@ class LevelChart:
         without_cycles: bool = False,
         with_modes: bool = False,
     ) -> Self | None:
-        """Fit a chart to (p, n) values, which have NaN in the slots that do not count.
+        """Fit a chart to the `used` ones of (p, n) values, which have NaN in the slots that do not count.
 
-        A column is judged if its deviates come back to their mean as often as `fewest_returns`, (p,), says, and takes
-        no part at all if that is NaN. Return None if there are too few complete rows, or nothing to judge.
+        A column is judged if its deviates come back to their mean as often as `fewest_returns`, (p,), says.
+        Return None if there are too few complete rows, or nothing to judge.
         """
-        used = np.flatnonzero(~np.isnan(fewest_returns))
         complete = np.flatnonzero(~np.isnan(values[used]).any(axis=0))
         if not len(used) or len(complete) < FEWEST_RETURNS * (len(used) + 1):
             return None

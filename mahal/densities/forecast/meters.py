@@ -5,46 +5,60 @@ A meter adds up what was used, so its level says nothing, and it does not fall. 
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices
-from mahal.densities.forecast.frozen import FEWEST_RUNS
+from mahal.arrays import Floats
+from mahal.densities.forecast.charts import LONG
+from mahal.densities.forecast.faults import FREQUENT_ROWS
+from mahal.densities.forecast.frozen import FEWEST_RUNS, MOST_FAULTS
+from mahal.densities.forecast.routine import Calendar
+from mahal.densities.forecast.timeline import PAST
 
-# A meter falls, by a glitch, less often than this for each rise. A noisy trend falls far more often.
+# A meter falls, by a glitch or a reset, less often than this for each rise. A noisy trend falls far more often.
 MOST_FALLS = 0.05
-# Nor does it lie below its reading of a twentieth of the baseline ago in this share of the rows, as a sawtooth does.
-LAG_SHARE, MOST_SETBACKS = 0.05, 0.15
 # The latest runs, which tell a fall from the return after a spike.
 KEPT_RUNS = 4
+# What is known of a meter that has sent nothing: the values of those runs, and the empty slots since.
+NO_PAST = np.full(KEPT_RUNS + 1, np.nan)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def find_meters(readings: Floats) -> Indices:
-    """Return the positions of the meters among (p, n) readings."""
-    steps = np.diff(readings)
+def find_meters(readings: Floats, calendar: Calendar) -> dict[int, float]:
+    """Return the highest usual increment of each meter among (p, n) readings, by its position."""
+    steps = np.diff(readings, prepend=np.nan)
     n_rises = np.count_nonzero(steps > 0, axis=1)
     n_falls = np.count_nonzero(steps < 0, axis=1)
-    rising = np.flatnonzero((n_rises >= FEWEST_RUNS) & (n_falls < MOST_FALLS * n_rises))
-    return np.array([at for at in rising.tolist() if _is_meter(readings[at], steps[at])], np.intp)
+    meters = {}
+    for at in np.flatnonzero((n_rises >= FEWEST_RUNS) & (n_falls < MOST_FALLS * n_rises)).tolist():
+        column = readings[at]
+        increments = column - bases_of(column, NO_PAST, np.inf)[0]
+        rises = np.sort(increments[np.isfinite(increments) & (increments >= 0)])
+        has_enough = len(rises) > max(np.count_nonzero(~np.isnan(column)) / 2, FEWEST_RUNS)
+        # A counter of the rows has no increments to speak of.
+        if has_enough and not np.allclose(rises, rises[0], atol=0) and not _is_sawtooth(column, steps[at], calendar):
+            meters[at] = float(rises[-1 - MOST_FAULTS])
+    return meters
 
 
-def _is_meter(column: Floats, steps: Floats) -> bool:
-    """Tell whether an (n,) column that seldom falls keeps its gains, and has increments that can be judged."""
-    values, increments = column[~np.isnan(column)], steps[np.isfinite(steps)]
-    lag = max(int(LAG_SHARE * len(values)), 1)
-    keeps_gains = np.mean(values[lag:] < values[:-lag]) < MOST_SETBACKS
-    is_counter = np.allclose(increments, increments[0], atol=0)
-    return bool(keeps_gains and not is_counter and len(increments) > len(values) / 2)
+def _is_sawtooth(column: Floats, steps: Floats, calendar: Calendar) -> bool:
+    """Tell whether an (n,) column is reset often, or as a routine. Its level then follows a pattern of its own."""
+    later = np.append(column[LONG:], np.full(LONG, np.nan))
+    is_reset = (steps < 0) & (later < column - steps)
+    is_frequent = np.count_nonzero(is_reset) > max(MOST_FAULTS, FREQUENT_ROWS * len(column))
+    return bool(is_frequent or calendar.routine_in(is_reset).any())
 
 
-def bases_of(column: Floats, last_reading: float, last_runs: Floats) -> tuple[Floats, Floats]:
-    """Return the (n,) values that a meter's (n,) readings count from, and the values of its KEPT_RUNS latest runs.
+@np.errstate(over="ignore", invalid="ignore")
+def bases_of(column: Floats, past: Floats, highest: float) -> tuple[Floats, Floats]:
+    """Return the (n,) values that a meter's (n,) readings count from, and its past after them.
 
-    `last_reading` is that of the slot before, and `last_runs` are the runs up to there. A reading counts from the one
-    before it, but a fall counts from above for as long as the meter stays down. An increment has no base, NaN, if it
-    spans a gap or undoes a glitch.
+    A reading counts from the one before it, but a fall counts from above for as long as the meter stays down. An
+    increment that undoes a glitch has no base, NaN. Nor has one over a gap, unless it is more than the `highest`
+    usual one in each slot.
     """
+    last_runs, n_empty = past[:KEPT_RUNS], past[KEPT_RUNS]
     present = np.flatnonzero(~np.isnan(column))
     values = column[present]
-    begins_run = values != np.append(last_runs[-1], values)[:-1]
+    earlier = np.append(last_runs[-1], values)[:-1]
+    begins_run = values != earlier
     runs = np.append(last_runs, values[begins_run])
     own_run = KEPT_RUNS - 1 + begins_run.cumsum()
     previous, second, third = (runs[own_run - back] for back in range(1, KEPT_RUNS))
@@ -52,7 +66,12 @@ def bases_of(column: Floats, last_reading: float, last_runs: Floats) -> tuple[Fl
     follows_spike = (second <= values) & ~(second < third)
     is_down = (values < previous) & ~follows_spike
     undoes_glitch = begins_run & ((values < previous) | (previous < second))
-    earlier = np.append(last_reading, column)[present]
+    slots = np.append(-1 - n_empty, present)
+    gaps = np.diff(slots) - 1
+    unseen = gaps * highest
+    # A longer gap than the past that is kept has no known length.
+    is_too_much = (gaps < PAST) & (values > earlier + unseen + highest)
+    cases = [is_down, undoes_glitch, gaps == 0, is_too_much]
     bases = np.full(len(column), np.nan)
-    bases[present] = np.select([is_down, undoes_glitch], [previous, np.nan], earlier)
-    return bases, runs[-KEPT_RUNS:]
+    bases[present] = np.select(cases, [previous, np.nan, earlier, earlier + unseen], np.nan)
+    return bases, np.append(runs[-KEPT_RUNS:], len(column) - 1 - slots[-1])

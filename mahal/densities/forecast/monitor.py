@@ -25,8 +25,11 @@ from mahal.notes import Note
 
 # In standard deviations. Farther cells count as this far, so that no sum overflows or loses all its digits.
 FARTHEST = 1e8
-# Rounding may keep a sensor still for long if the size of its jumps is under this many steps.
-STILL_STEPS = 75
+# A sensor that wanders takes a time to cross a step that grows with the step's square. A step as large as one of its
+# jumps makes its runs up to this factor's square as long, and it may never cross a larger one.
+STILLNESS = 30
+# An export leaves something of at least one column: its step is at most this many standard deviations.
+COARSEST_EXPORT = 4
 
 
 class Scaling(NamedTuple):
@@ -90,11 +93,17 @@ class Monitor:
         """Return the (p, 1) steps beyond which a column jumps, in the data's units, or 0 if it has none."""
         return (self.jumps.sizes * self.scaling.spread)[:, None]
 
-    def telling(self, readings: Floats, steps: Floats) -> Floats:
-        """Return the (p, n) readings without those that their rounding to (n,) steps may make seem frozen."""
+    @property
+    def coarsest_step(self) -> float:
+        """Return the largest step that an export of these columns may be rounded to."""
+        return COARSEST_EXPORT * float(self.scaling.spread.max())
+
+    def patience(self, steps: Floats) -> Floats | None:
+        """Return how many times as long, (p, n), each sensor may stay still in rows that are rounded to (n,) steps."""
         if not steps.any():
-            return readings
-        return np.where(self.precision.finer_than(steps) & (self.jump_sizes < STILL_STEPS * steps), np.nan, readings)
+            return None
+        shares = np.minimum(self.precision.finer_than(steps) * steps / self.jump_sizes.clip(min=1e-290), 1)
+        return np.where(shares < 1, (1 + STILLNESS * shares) ** 2, np.inf)
 
     def without_cycles(self, columns: Floats, wall: Floats) -> Floats:
         """Subtract any cycles from (p, n) columns at the (n,) wall-clock times."""
@@ -107,7 +116,7 @@ class Monitor:
 
     def notes(self, features: Sequence[str]) -> Iterator[Note]:
         """Say which features are meters, which have cycles, which are coarse or constant, and which wander."""
-        meters = tuple(features[at] for at in self.conversion.meters.tolist())
+        meters = tuple(features[at] for at in self.conversion.meters)
         if meters:
             yield Note("meters", f"The level of {listed(meters)} only rises, so its increments are judged.", meters)
         if self.cycles:

@@ -12,7 +12,9 @@ from mahal.densities.forecast.charts import LONG
 from mahal.densities.forecast.frozen import FEWEST_RUNS
 
 # A step of up to this share of a reading is the sensor's resolution. A larger one is a change of state.
-MOST_RELATIVE_STEP = 0.02
+MOST_RELATIVE_STEP = 0.03
+# A constant's resolution is taken for that of its last digit, but no more than this share of it.
+CONSTANT_STEP = 0.01
 # A value with this many decimals or more counts as not rounded.
 MOST_DECIMALS = 7
 # An export is coarser once this many rows have changed with no finer value. Chance does so once in 1e8.
@@ -27,7 +29,7 @@ MOST_VALUES = 200
 def sticky_steps(columns: Floats) -> Floats:
     """Return the resolution of each of the (p, n) columns that seldom moves by it, as a battery's does, and else 0.
 
-    A constant shows its resolution by its decimals. If it has none, it is a count or a code, and is exact.
+    A constant that is 0, or that is not rounded, is exact.
     """
     steps = np.zeros(len(columns))
     is_candidate = np.count_nonzero(np.abs(np.diff(columns)) > 0, axis=1) < FEWEST_RUNS
@@ -35,13 +37,17 @@ def sticky_steps(columns: Floats) -> Floats:
         values = columns[at, ~np.isnan(columns[at])]
         if not len(values) or np.count_nonzero(np.diff(values)) >= FEWEST_RUNS:
             continue
-        largest = MOST_RELATIVE_STEP * np.abs(values).min()
-        step = column_steps(values[:, None])[0]
-        decimals = decimals_of(values[:1])[0]
-        if not step and 0 < decimals < MOST_DECIMALS:
-            step = min(10.0**-decimals, largest / 2)
-        steps[at] = step if step <= largest else 0
+        size = np.abs(values).min()
+        step = column_steps(values[:, None])[0] or min(_last_digit(size), CONSTANT_STEP * size)
+        steps[at] = step if step <= MOST_RELATIVE_STEP * size else 0
     return steps
+
+
+def _last_digit(value: float) -> float:
+    """Return the unit of a value's last digit that is not 0, or 0 if it has more digits than a sensor shows."""
+    mantissa, exponent = f"{value:.{MOST_DECIMALS - 1}e}".split("e")
+    n_digits = len(mantissa.rstrip("0")) - 1
+    return float(10.0 ** (int(exponent) - n_digits + 1)) if n_digits < MOST_DECIMALS - 1 else 0.0
 
 
 def decimals_of(values: Floats) -> Indices:
@@ -90,10 +96,13 @@ class Precision:
         """Mark the cells, (p, n), that lose digits if n rows are rounded to these steps."""
         return np.asarray(steps > 2 * 10.0 ** -self.decimals[:, None])
 
-    def steps_of(self, readings: Floats, last_row: Floats, before: Coarseness) -> tuple[Floats, Coarseness]:
+    def steps_of(
+        self, readings: Floats, last_row: Floats, before: Coarseness, coarsest: float
+    ) -> tuple[Floats, Coarseness]:
         """Return the (n,) steps to allow for in (p, n) readings that follow a (p,) `last_row`, and the state after.
 
         A step counts for LONG slots, as long as the charts look back. It is 0 where nothing is coarser than it was.
+        Values that are rounder than the step `coarsest` are no export of these columns, but a fault.
         """
         n, finest = readings.shape[1], int(self.decimals.argmax())
         if not n or not self.decimals[finest]:
@@ -106,7 +115,7 @@ class Precision:
             for decimals in range(self.decimals[finest] - 1, -1, -1):
                 fits = _has_at_most(readings[:, slots], decimals).all(axis=0)
                 slots, earlier = slots[fits], earlier[:, fits]
-                if not len(slots):
+                if not len(slots) or 10.0**-decimals > coarsest:
                     break
                 weights = self._weights(readings[:, slots], earlier, decimals)
                 totals = _totals_on_end(weights, slots, before.evidence[decimals])
@@ -123,6 +132,8 @@ class Precision:
         """
         has_changed = (readings != earlier) & (np.abs(readings) > 0)
         n_lacking = (self.decimals - decimals).clip(0, MOST_DIGITS_OF_CELL) @ has_changed
+        if decimals:  # A row that is rounder still says nothing of this step.
+            n_lacking *= ~_has_at_most(readings, decimals - 1).all(axis=0)
         is_enough = (n_lacking >= ENOUGH_DIGITS) & (decimals >= FEWEST_DECIMALS)
         return np.where(is_enough, ENOUGH_ROWS, n_lacking > 0).astype(float)
 

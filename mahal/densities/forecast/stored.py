@@ -37,7 +37,7 @@ def to_document(monitor: Monitor, features: Sequence[str]) -> dict[str, Any]:
         "wandering": [features[at] for at in monitor.forecast.wandering.tolist()],
         "reach": monitor.forecast.reach,
         "rounding": monitor.forecast.rounding,
-        "meters": [features[at] for at in monitor.conversion.meters.tolist()],
+        "meters": {features[at]: highest for at, highest in monitor.conversion.meters.items()},
         "decimals": monitor.precision.decimals,
         "jumps": {name: getattr(monitor.jumps, name) for name in ("sizes", "limits", "slopes")},
         "silent_after": monitor.silences.limits,
@@ -58,7 +58,7 @@ def from_document(stated: SeriesDocument, features: Sequence[str], regression: R
     try:
         return Monitor(
             step=stated.step,
-            conversion=Conversion(_positions_of(stated.meters, features), regression),
+            conversion=Conversion({features.index(name): each for name, each in stated.meters.items()}, regression),
             precision=Precision(np.reshape(stated.decimals or [0] * p, p)),
             silences=Silences(np.reshape(stated.silent_after or [0] * p, p)),
             jumps=_read_jumps(stated, p),
@@ -76,10 +76,6 @@ def from_document(stated: SeriesDocument, features: Sequence[str], regression: R
         )
     except (ValueError, ArithmeticError):  # LinAlgError is a ValueError.
         raise InvalidModelError("The arrays in `series` do not suit the features. Export the model again.") from None
-
-
-def _positions_of(names: list[str], features: Sequence[str]) -> Indices:
-    return np.unique([features.index(name) for name in names]).astype(np.intp)
 
 
 def _read_jumps(stated: SeriesDocument, p: int) -> Jumps:
@@ -135,7 +131,7 @@ def _read_forecast(stated: SeriesDocument, features: Sequence[str]) -> Forecast:
     scatter = np.reshape(windows.scatter, (size, size))
     forecast = Forecast(
         moments=Moments(windows.weight, windows.squared_weight, mean, scatter),
-        wandering=_positions_of(stated.wandering, features),
+        wandering=np.unique([features.index(name) for name in stated.wandering]).astype(np.intp),
         reach=np.reshape(stated.reach, len(features)),
         rounding=np.reshape(stated.rounding or [0.0] * len(features), len(features)),
     )

@@ -5,48 +5,43 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mahal.arrays import Floats, Mask
-from mahal.densities.forecast.charts import EARLIER_ERRORS
-from mahal.densities.forecast.forecast import RECENT
 from mahal.densities.forecast.frozen import Runs
 from mahal.densities.forecast.jumps import Holds
-from mahal.densities.forecast.meters import KEPT_RUNS
+from mahal.densities.forecast.meters import NO_PAST
 from mahal.densities.forecast.resolution import Coarseness
-from mahal.densities.forecast.timeline import Clock
-
-# The earlier rows that a row's distance depends on.
-PAST = RECENT + EARLIER_ERRORS
+from mahal.densities.forecast.timeline import PAST, Clock
 
 
 class SensorStates(NamedTuple):
     """Holds what is known of each of p sensors at the end of some rows. Every array has the sensors on its last axis.
 
-    `last_row` has their readings, and `n_missing` counts their missing cells on end. `forms` tell how the readings
-    were converted.
+    `last_row` has their readings, and `n_missing` counts their missing cells on end. `conversions` are the
+    fingerprints of how those were converted.
     """
 
     runs: Runs
     last_row: Floats
     n_missing: Floats
-    forms: Floats
+    conversions: Floats
     holds: Holds
-    meter_runs: Floats
+    meters: Floats
 
     @classmethod
     def none(cls, p: int) -> Self:
         """Return the states of p sensors that have sent nothing."""
-        unknown = np.full((1 + KEPT_RUNS, p), np.nan)
+        unknown = np.full((1 + len(NO_PAST), p), np.nan)
         return cls(Runs.none(p), unknown[0], np.zeros(p), np.zeros(p), Holds(*np.zeros((3, p))), unknown[1:])
 
     def stacked(self) -> Floats:
         """Return one array with a column for each sensor."""
-        return np.array([*self.runs, self.last_row, self.n_missing, self.forms, *self.holds, *self.meter_runs])
+        return np.array([*self.runs, self.last_row, self.n_missing, self.conversions, *self.holds, *self.meters])
 
     @classmethod
     def unstacked(cls, lines: Floats) -> Self:
         """Read the array that `stacked` made."""
-        values, lengths, last_row, n_missing, forms, references, displacements, ages = lines[:-KEPT_RUNS]
+        values, lengths, last_row, n_missing, conversions, references, displacements, ages = lines[: -len(NO_PAST)]
         holds = Holds(references, displacements, ages)
-        return cls(Runs(values, lengths), last_row, n_missing, forms, holds, lines[-KEPT_RUNS:])
+        return cls(Runs(values, lengths), last_row, n_missing, conversions, holds, lines[-len(NO_PAST) :])
 
 
 class SeriesTail(NamedTuple):
@@ -74,14 +69,14 @@ class SeriesTail(NamedTuple):
         is_empty = np.isnan(self.columns).all(axis=0) & np.isnan(self.wall)
         return 0 if is_empty.all() else PAST - int(is_empty.argmin())
 
-    def in_forms(self, forms: Floats) -> "SeriesTail":
-        """Return it for a model with these (p,) forms, without the past that another model converted otherwise."""
-        differs = self.sensors.forms != forms
+    def converted_as(self, conversions: Floats) -> "SeriesTail":
+        """Return it for a model with these (p,) fingerprints, without the past that was converted otherwise."""
+        differs = self.sensors.conversions != conversions
         if not differs.any():
             return self
         holds = Holds(*np.where(differs, 0, self.sensors.holds))
         columns = np.where(differs[:, None], np.nan, self.columns)
-        return self._replace(columns=columns, sensors=self.sensors._replace(forms=forms, holds=holds))
+        return self._replace(columns=columns, sensors=self.sensors._replace(conversions=conversions, holds=holds))
 
     def is_late(self, rows: Floats, clock: Clock) -> Mask:
         """Mark which of the (n, p) rows come before the latest, or are that one again in a batch that overlaps.

@@ -5,9 +5,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask, Selection
+from mahal.densities.forecast.charts import EARLIER_ERRORS
+from mahal.densities.forecast.forecast import RECENT
 from mahal.errors import UnusableDataError
 from mahal.tables import Times
 
+# The earlier slots that a row's distance depends on. A longer gap takes no more.
+PAST = RECENT + EARLIER_ERRORS
 # A work budget: how many empty slots each row may bring, beyond a few.
 MOST_EMPTY_PER_ROW, FEW_EMPTY = 8, 20_000
 # A row that comes more than this many usual steps after the one before has a gap before it.
@@ -43,17 +47,17 @@ class Timeline(NamedTuple):
     length: int
 
     @classmethod
-    def of(cls, seconds: Floats, step: float, longest_gap: int, after: float = np.nan) -> Self:
+    def of(cls, seconds: Floats, step: float, after: float = np.nan) -> Self:
         """Place rows by their (n,) times, with a slot for each `step` seconds.
 
-        `after` is the time of the row before these. No gap takes more slots than `longest_gap`.
+        `after` is the time of the row before these.
         """
         rows = in_order(seconds)
         slots = np.arange(len(rows))
         if step and len(rows):
             steps = np.nan_to_num(np.diff(seconds[rows], prepend=after) / step)
             if steps.max() > LONGEST_STEP:
-                n_skipped = np.ceil(steps - LONGEST_STEP).clip(0, longest_gap)
+                n_skipped = np.ceil(steps - LONGEST_STEP).clip(0, PAST)
                 slots += n_skipped.astype(np.intp).cumsum()
         length = int(slots[-1]) + 1 if len(rows) else 0
         if length > (MOST_EMPTY_PER_ROW + 1) * len(rows) + FEW_EMPTY:

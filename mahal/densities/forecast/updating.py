@@ -10,19 +10,19 @@ from mahal.covariance.em import completed
 from mahal.covariance.moments import Moments
 from mahal.densities.forecast.forecast import LAGS, RECENT, windows
 from mahal.densities.forecast.monitor import Monitor, Scaling
-from mahal.densities.forecast.trace import Trace
+from mahal.densities.forecast.view import View
 
 
-def updated_monitor(trace: Trace, is_taken: Mask, weights: Floats | None, fading: float) -> Monitor:
-    """Return the trace's monitor with the windows of the k slots that are taken added to its forecast.
+def updated_monitor(view: View, is_taken: Mask, weights: Floats | None, fading: float) -> Monitor:
+    """Return the view's monitor with the windows of the k slots that are taken added to its forecast.
 
     `is_taken` is (n,) and `weights` (k,). The weight of the earlier windows is multiplied by `fading`.
     Wandering columns are centred on their latest level.
     """
-    monitor, n = trace.monitor, trace.timeline.length
+    monitor, n = view.monitor, len(is_taken)
     old = monitor.forecast
     taken = np.flatnonzero(is_taken)
-    columns = trace.standardised(0, n, RECENT)
+    columns = view.standardised(0, n, RECENT)
     columns[:, RECENT:][:, ~is_taken] = np.nan
     rows = windows(columns, old.wandering, taken)
     # A wandering column's recent mean is not comparable while it rests on fewer rows.
@@ -44,9 +44,7 @@ def updated_monitor(trace: Trace, is_taken: Mask, weights: Floats | None, fading
     centre[old.wandering] += latest_offsets[old.wandering]
     ages = np.ones(len(taken)) if weights is None else weights
     level_charts = tuple(
-        each.with_rows(
-            trace.seen(0, n, without_cycles=each.without_cycles)[:, taken], ages, old.moments.weight * fading
-        )
+        each.with_rows(view.seen(0, n, without_cycles=each.without_cycles)[:, taken], ages, old.moments.weight * fading)
         for each in monitor.level_charts
     )
     renewed = replace(old, moments=moments)

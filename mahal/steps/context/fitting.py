@@ -65,15 +65,19 @@ def _parts(knots: Sequence[Knots]) -> list[slice]:
 def _basis(knots: Sequence[Knots], context: Floats) -> tuple[Floats, Mask]:
     """Return the (n, m) weights of all knots in n rows, and the (n,) mask of those whose whole context has a place.
 
-    A column with one knot says nothing, so it costs no row its place.
+    A column that most rows lack costs no row its place, and has its average weights there.
     """
     blocks = []
     is_known = np.ones(len(context), bool)
     for own, cells in zip(knots, context.T, strict=True):
         place = own.place(cells)
-        blocks.append(place.interpolate(np.eye(len(own.values))))
-        if len(own.values) > 1:
-            is_known &= place.is_known & (place.excess == 0)
+        weights = place.interpolate(np.eye(len(own.values)))
+        has_place = place.is_known & (place.excess == 0)
+        if len(own.values) > 1 and has_place.mean() > 0.5:
+            is_known &= has_place
+        elif has_place.any():
+            weights[~has_place] = weights[has_place].mean(axis=0)
+        blocks.append(weights)
     return np.hstack(blocks), is_known
 
 

@@ -64,6 +64,11 @@ class Term(NamedTuple):
     log_spreads: Floats
     deviations: Floats
 
+    @property
+    def has_effect(self) -> Mask:
+        """Mark which of the p features depend on it."""
+        return np.asarray(self.levels.any(axis=0) | self.log_spreads.any(axis=0))
+
     def doubts(self, place: Place) -> Floats:
         """Return the (n, p) standard errors of its levels, where the context is missing or outside the baseline's.
 
@@ -84,11 +89,13 @@ class Regression:
     @property
     def is_predicted(self) -> Mask:
         """Mark which of the p features depend on the context."""
-        effects = np.vstack([table for term in self.terms for table in (term.levels, term.log_spreads)])
-        return np.asarray(effects.any(axis=0))
+        return np.asarray(np.any([each.has_effect for each in self.terms], axis=0))
 
-    def centring(self, context: Floats) -> Centring:
-        """Return the step that takes out of n rows what their (n, q) context predicts."""
+    def centring(self, context: Floats, n_alike: int = 1) -> Centring:
+        """Return the step that takes out of n rows what their (n, q) context predicts.
+
+        Where that is in doubt, the spread allows for `n_alike` rows that are judged together and share the error.
+        """
         levels, log_spreads, variances = np.zeros((3, len(context), len(self.means)))
         for term, cells in zip(self.terms, context.T, strict=True):
             place = term.knots.place(cells)
@@ -97,7 +104,7 @@ class Regression:
             variances += (term.doubts(place) / self.spreads) ** 2
         # A feature that nothing predicts is moved from 0 to 0, which keeps its every digit.
         centre = np.where(self.is_predicted, self.means, 0)
-        return Centring(centre + levels, centre, np.sqrt(np.exp(2 * log_spreads) + variances))
+        return Centring(centre + levels, centre, np.sqrt(np.exp(2 * log_spreads) + n_alike * variances))
 
     def unfamiliar(self, context: Floats) -> Mask:
         """Mark the cells of (n, q) context that are new labels, or lie far outside the baseline's numbers."""

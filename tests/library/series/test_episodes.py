@@ -55,7 +55,7 @@ def test_each_sensor_is_named_with_its_own_start(rng):
     table.loc[1150:1249, "a"] += 50
     (episode,) = episodes_of(table)
     assert [(each["name"], each["first_row"]) for each in episode["sensors"]] == [("c", 100), ("a", 150)]
-    assert episode["reason"].startswith("a is") and episode["reason"].endswith("'c' also took part")
+    assert episode["reason"].startswith("a is") and episode["reason"].endswith("'c', 'a' took part")
 
 
 def test_a_silent_sensor_is_an_episode_but_one_that_is_seldom_read_is_not(rng):
@@ -113,3 +113,12 @@ def test_a_stream_has_the_scores_and_the_last_episodes_of_one_batch(rng, attempt
 def outline(episodes, since):
     keys = "kind", "first_row", "last_row", "start", "n_flagged", "chance", "sensors", "open"
     return sorted(str([each[key] for key in keys]) for each in episodes if each["last_row"] >= since)
+
+
+def test_a_gap_does_not_split_a_freeze(rng):
+    table = log(process(rng, 1200, 0.5))
+    table.loc[1050:1150, "a"] = 0.25
+    table.loc[1060:1090, "a"] = np.nan
+    stream = fit(table[:1000], time="t", alpha=1e-5).stream()
+    last = [score(stream, table[start : start + 5]).episodes for start in range(1000, 1155, 5)][-1]
+    assert outline(last, 150) == outline(episodes_of(table[:1155]), 150) != []

@@ -64,3 +64,27 @@ def test_bursts_of_many_sensors_give_no_flood(rng):
     bursts = (rng.random((9000, 5)) < 0.01) * rng.lognormal(1, 1, (9000, 5))
     rows = np.c_[bursts.round(1), rng.standard_t(3, (9000, 15))]
     assert later_scores(rows, 5000).is_outlier.mean() < 0.015
+
+
+def test_a_state_of_several_sensors_need_come_only_a_few_times(rng):
+    is_on = np.arange(8000) % 500 < 40
+    rows = process(rng, 8000, 0.5, 3) + np.outer(is_on, [40, 20, 0])
+    assert later_scores(rows, 4000).is_outlier[is_on[4000:]].mean() < 0.1
+
+
+def test_a_brief_fault_that_keeps_coming_is_still_found(rng):
+    rows = process(rng, 4000, 0.5, 3)
+    is_burst = np.arange(4000) % 199 // 6 == 11
+    rows[is_burst, 1] += 20
+    assert detect(rows, series=True).is_outlier[is_burst].mean() > 0.9
+
+
+def test_a_disk_that_was_cleared_before_may_be_cleared_again(rng):
+    used = 20 + np.arange(8000) % 1500 / 25 + rng.normal(0, 0.1, 8000)
+    assert later_scores(used[:, None], 4000).is_outlier.mean() < 0.05
+
+
+def test_a_long_spell_of_noise_is_found(rng):
+    rows = process(rng, 3000, 0.5)
+    rows[1000:1450] *= 4
+    assert detect(rows, series=True).is_outlier[1000:1450].mean() > 0.9

@@ -36,3 +36,17 @@ def test_a_state_a_random_label_and_a_weekday_are_no_machines(rng):
     table["a"] += 30 * is_running + 100 * table.t.dt.day_of_week
     table = table.assign(state=np.where(is_running, "on", "off"), who=rng.choice(["x", "y"], 1400))
     assert fit(table.assign(day=table.t.dt.day_name()), time="t").group_by is None
+
+
+def test_a_state_that_switches_fast_and_an_hour_are_no_machines(rng):
+    is_on = np.arange(2400) % 5 < 2
+    table = log(process(rng, 2400, 0, 2) + 20 * is_on[:, None], 3600)
+    assert fit(table.assign(status=np.where(is_on, "on", "off")), time="t").group_by is None
+    assert fit(table.assign(hour=table.t.dt.hour, t=table.t.dt.floor("D")), time="t").group_by is None
+
+
+def test_a_slow_tag_and_two_columns_of_labels_are_found(rng):
+    fast, slow = log(20 + process(rng, 2000, 0.8, 1), 60), log(50 + process(rng, 200, 0.8, 1), 600)
+    assert fit(pd.concat([fast.assign(tag="heat"), slow.assign(tag="damp")]), time="t").group_by == "tag"
+    sites = [tags(rng, ["heat", "damp"], [20, 60]).assign(site=site) for site in ("north", "south")]
+    assert fit(pd.concat(sites), time="t").group_by == "tag,site"

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from mahal.densities.forecast.meters import KEPT_RUNS, bases_of, find_meters
+from mahal.densities.forecast.meters import NO_PAST, bases_of, find_meters
+from mahal.densities.forecast.routine import Calendar
 from tests.library.real import daily_load, log, process
 from tests.shortcuts import detect, drift, fit, notes, reopened, score
 
@@ -19,10 +20,11 @@ NAN = np.nan
         ([5, 7, 0, 7, 0, 8], [NAN, 2, -7, NAN, -7, NAN]),
         ([5, 7, 999, 9, 9, 11, 12], [NAN, 2, 992, NAN, 0, NAN, 1]),
         ([5, 7, NAN, 20, NAN, 3], [NAN, 2, NAN, NAN, NAN, -17]),
+        ([5, 7, NAN, NAN, 999], [NAN, 2, NAN, NAN, 972]),
     ],
 )
 def test_increments(readings, increments):
-    bases, _ = bases_of(np.array(readings, float), NAN, np.full(KEPT_RUNS, NAN))
+    bases, _ = bases_of(np.array(readings, float), NO_PAST, highest=10)
     assert readings - bases == approx(np.array(increments), nan_ok=True)
 
 
@@ -31,7 +33,7 @@ def test_only_a_meter_is_taken_for_one(rng):
     daily = used.reshape(20, 100).cumsum(axis=1).ravel()
     noisy_trend = np.arange(2000) / 10 + rng.normal(size=2000)
     columns = np.array([daily, noisy_trend, used.cumsum(), np.arange(2000), used], float)
-    assert find_meters(columns).tolist() == [2]
+    assert list(find_meters(columns, Calendar(None, 0))) == [2]
 
 
 def test_each_drop_to_zero_is_flagged_and_its_end_is_not(rng):
@@ -61,3 +63,9 @@ def test_a_version_that_takes_a_column_for_a_meter_inherits_no_levels_for_increm
     stream = fit(table[:500].assign(a=table.a + 9 * rng.normal(size=700)), time="t").stream()
     score(stream, table[500:600])
     assert score(fit(table[:500], time="t").stream(stream.state), table[600:640], alpha=1e-5).n_outliers == 0
+
+
+def test_a_monthly_reset_is_one_brief_episode(rng):
+    table = log(rng.gamma(4, size=(24 * 160, 1)), 3600)
+    table["a"] = table.a.groupby(table.t.dt.month).cumsum()
+    assert score(fit(table[:2400], time="t"), table[2400:]).n_outliers < 40

@@ -54,3 +54,21 @@ def test_one_sensor_that_sticks_at_a_round_value_is_no_coarser_export(rng):
 def test_rows_that_are_rounded_like_the_baseline_get_no_note(rng):
     rows = process(rng, 20_000, 0.5).round(2)
     assert "coarser_rounding" not in notes(score(fit(rows[:1000], series=True), rows[1000:]))
+
+
+@pytest.mark.parametrize("level, lower", [(100, 99), (3000, 2990), (3.1, 3.0)])
+def test_a_battery_that_never_moved_may_take_its_first_step(rng, level, lower):
+    rows = np.c_[process(rng, 1000, 0.5, 2), np.where(np.arange(1000) < 700, level, lower)]
+    assert score(fit(rows[:500], series=True, alpha=1e-4), rows[500:]).n_outliers < 10
+
+
+def test_a_sensor_can_stick_in_a_coarser_export(rng):
+    rows = 20 + process(rng, 3000, 0.9, 2)
+    rows[2200:, 0] = 20.1
+    assert score(fit(rows[:2000], series=True), rows[2000:].round(1)).is_outlier[300:].all()
+
+
+def test_values_too_round_to_be_an_export_are_a_fault(rng):
+    rows = (0.5 + process(rng, 1200, 0, 1) / 30).round(3)
+    rows[1100:, 0] = np.arange(100) % 2
+    assert score(fit(rows[:1000], series=True), rows[1000:]).is_outlier[100:].all()

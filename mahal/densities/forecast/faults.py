@@ -117,8 +117,8 @@ def _noisy_rows(columns: Floats) -> Mask:
     """
     p, n = columns.shape
     width = max(n // BLOCKS, LONG)
-    steps = np.abs(np.diff(columns, prepend=columns[:, :1]))[:, : n // width * width].reshape(p, -1, width)
-    sizes = np.sort(steps)[..., width // 2]
+    steps = np.abs(np.diff(columns[:, : n // width * width].reshape(p, -1, width)[..., : MOST_STEPS // BLOCKS]))
+    sizes = np.sort(steps)[..., steps.shape[2] // 2]
     usual = np.median(sizes, axis=1, keepdims=True)
     is_noisy = ((sizes > NOISY * usual) & (usual > 0)).any(axis=0)
     is_rare = len(stretches(np.flatnonzero(is_noisy))[0]) <= MOST_FAULTS

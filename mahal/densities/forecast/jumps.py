@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask, evenly_spaced
+from mahal.arrays import Floats, Indices, Mask
 
 # How far a column may stray in 1, 2, 4, ... slots is tabulated for this many lags.
 OCTAVES = 24
@@ -67,17 +67,19 @@ class Jumps:
 
         A displacement of one high step gets the distance `threshold`.
         """
-        resets = _resets(offsets)
-        offsets = np.where(is_normal, offsets, np.nan)
-        steps = np.abs(np.diff(offsets)) / spreads[:, 1:]
-        high_steps = _high(steps)
-        has_steps = high_steps > 1e-6
-        sizes = np.fmax.reduce([JUMP * high_steps, JUMP * resets, np.fmax.reduce(steps, axis=1)]) * has_steps
-        # A steady column's jump within its usual range is a change of state, as when the lights go on.
-        limits = np.repeat(_high(np.abs(offsets))[:, None], OCTAVES, axis=1)
-        limits[wandering] = HELD * _moves(offsets[wandering])
-        slopes = np.divide(threshold, high_steps, out=np.zeros(len(sizes)), where=has_steps)
-        return cls(sizes, np.maximum(limits, sizes[:, None]), slopes)
+        p = len(offsets)
+        jumps = cls.none(p)
+        for at in range(p):
+            normal = np.where(is_normal, offsets[at], np.nan)
+            steps = np.abs(np.diff(normal)) / spreads[at, 1:]
+            high_step = _high(steps)
+            if high_step > 1e-6:
+                jumps.sizes[at] = max(JUMP * high_step, JUMP * _reset(offsets[at]), np.nanmax(steps))
+                # A steady column's jump within its usual range is a change of state, as when the lights go on.
+                limits = HELD * _moves(normal) if at in wandering else _high(np.abs(normal))
+                jumps.limits[at] = np.maximum(limits, jumps.sizes[at])
+                jumps.slopes[at] = threshold / high_step
+        return jumps
 
     def found_in(
         self, offsets: Floats, wandering: Indices, allowances: Floats, before: Holds
@@ -126,40 +128,35 @@ class Jumps:
         return np.where(self.sizes > 0, self.sizes, np.inf)[:, None]
 
 
-def _high(sizes: Floats) -> Floats:
-    """Return the (p,) values that HIGH_SHARE of the (p, m) sizes pass, or 0 if there are only gaps."""
-    ordered = np.sort(sizes)
-    n_present = np.count_nonzero(~np.isnan(ordered), axis=1)
-    places = n_present - 1 - (HIGH_SHARE * n_present).astype(np.intp)
-    return np.asarray(np.nan_to_num(ordered[np.arange(len(ordered)), places]))
+def _high(sizes: Floats) -> float:
+    """Return the value that HIGH_SHARE of the (m,) sizes pass, or 0 if there are only gaps."""
+    ordered = np.sort(sizes[~np.isnan(sizes)])
+    return float(ordered[-1 - int(HIGH_SHARE * len(ordered))]) if len(ordered) else 0.0
 
 
-def _resets(offsets: Floats) -> Floats:
-    """Return the size of a step that each of the (p, n) columns took twice and never undid, as a disk that is cleared.
+def _reset(offsets: Floats) -> float:
+    """Return the size of a step that an (n,) column took twice and never undid, as a disk that is cleared does.
 
-    It is 0 for the others: a fault has a repair of about its own size.
+    It is 0 if there is none: a fault has a repair of about its own size.
     """
-    steps = np.nan_to_num(np.diff(offsets))
-    ends = np.sort(steps)
-    largest_fall, second_fall, second_rise, largest_rise = np.abs(ends[:, [0, 1, -2, -1]].T)
-    is_one_way = [second_fall > 2 * largest_rise, second_rise > 2 * largest_fall]
-    return np.asarray(np.select(is_one_way, [second_fall, second_rise]))
+    steps = np.diff(offsets)
+    steps[np.isnan(steps)] = 0
+    largest_fall, largest_rise = -steps.min(), steps.max()
+    onward = steps if largest_rise > largest_fall else -steps
+    onward[onward.argmax()] = 0
+    return float(onward.max()) if onward.max() > 2 * min(largest_fall, largest_rise) else 0.0
 
 
 def _moves(offsets: Floats) -> Floats:
-    """Return the (p, OCTAVES) root mean squares of the moves of (p, n) wandering columns: a variogram's roots.
+    """Return the (OCTAVES,) root mean squares of the moves of an (n,) wandering column: its variogram's roots.
 
-    Beyond the lags that can be measured, a column goes on as it did: at least like a random walk, and at most in a
-    straight line.
+    Beyond the lags that can be measured, it goes on as it did: at least like a random walk, and at most in a line.
     """
-    p, n = offsets.shape
-    n_measured = min((n // FEWEST_SPANS).bit_length(), OCTAVES)
-    sizes = np.empty((p, OCTAVES))
-    for octave in range(n_measured):
-        starts = evenly_spaced(n - 2**octave, MOST_MOVES)
-        squares = (offsets[:, starts + 2**octave] - offsets[:, starts]) ** 2
-        counts = np.count_nonzero(~np.isnan(squares), axis=1)
-        sizes[:, octave] = np.sqrt(np.nansum(squares, axis=1) / counts.clip(min=1))
-    measured = np.maximum.accumulate(sizes[:, :n_measured], axis=1)
-    growth = (measured[:, -1:] / measured[:, -2:-1].clip(min=1e-300)).clip(2**0.5, 2)
-    return np.hstack([measured, measured[:, -1:] * growth ** np.arange(1, OCTAVES - n_measured + 1)])
+    n = len(offsets)
+    sizes = [1e-300]
+    for lag in 2 ** np.arange(min((n // FEWEST_SPANS).bit_length(), OCTAVES)):
+        moves = offsets[lag :: n // MOST_MOVES + 1] - offsets[: -lag : n // MOST_MOVES + 1]
+        moves = moves[~np.isnan(moves)]
+        sizes.append(max(sizes[-1], float(np.sqrt(moves @ moves / max(len(moves), 1)))))
+    growth = np.clip(sizes[-1] / sizes[-2], 2**0.5, 2)
+    return np.append(sizes[1:], sizes[-1] * growth ** np.arange(1, OCTAVES - len(sizes) + 2))

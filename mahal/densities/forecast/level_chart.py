@@ -17,7 +17,7 @@ from mahal.covariance.splitting import MOST_ROWS, find_modes, fit_cloud
 from mahal.cutoffs.distribution import NullDistribution
 from mahal.densities.forecast.autocorrelation import FEWEST_RETURNS, returns_to_mean
 from mahal.densities.forecast.charts import LONG, SHORT
-from mahal.densities.forecast.folds import FOLDS
+from mahal.densities.forecast.folds import FOLDS, blocks_of
 from mahal.densities.forecast.moving import moving_sums
 from mahal.densities.forecast.routine import Calendar
 from mahal.densities.mixture.cloud import independent_columns
@@ -135,16 +135,17 @@ class LevelChart:
     def _limits(self, values: Floats, fewest_returns: Floats, calendar: Calendar) -> Floats:
         """Return the (3, k) sizes that the means of (p, n) values seldom pass, or infinity if a column wanders."""
         is_present = ~np.isnan(values[self.columns])
-        deviates, _ = self._deviates(values)
-        sizes = _sizes_of_means(np.pad(deviates, [(0, 0), (LONG - 1, 0)]))
-        limits = np.full(sizes.shape[:2], np.inf)
+        blocks = blocks_of(slice(0, values.shape[1]))
+        deviates = np.hstack([self._deviates(values[:, start:stop])[0] for start, stop in blocks])
+        limits = np.full((len(WIDTHS), len(deviates)), np.inf)
         for at, has_value in enumerate(is_present):
             own = deviates[at, has_value]
             n_returns = returns_to_mean(own)
             if n_returns >= fewest_returns[self.columns[at]]:
-                seen = np.maximum(_tail_ends(sizes[:, at, has_value], SERIES_ALPHA / len(is_present)), LEAST_LIMITS)
-                is_routine = calendar.routine_in(np.asarray((sizes[:, at] > seen[:, None]).any(axis=0)))
-                seen = np.maximum(seen, MARGIN * sizes[:, at, is_routine].max(axis=1, initial=0))
+                sizes = _sizes_of_means(np.pad(deviates[at], (LONG - 1, 0))[None])[:, 0]
+                seen = np.maximum(_tail_ends(sizes[:, has_value], SERIES_ALPHA / len(is_present)), LEAST_LIMITS)
+                is_routine = calendar.routine_in(np.asarray((sizes > seen[:, None]).any(axis=0)))
+                seen = np.maximum(seen, MARGIN * sizes[:, is_routine].max(axis=1, initial=0))
                 drift = np.std([fold.mean() for fold in np.array_split(own, FOLDS)])
                 limits[:, at] = seen * (1 + MEMORY / n_returns) + DRIFT_MARGIN * drift
         return limits

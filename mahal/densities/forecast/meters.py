@@ -23,17 +23,17 @@ NO_PAST = np.full(KEPT_RUNS + 1, np.nan)
 @np.errstate(over="ignore", invalid="ignore")
 def find_meters(readings: Floats, calendar: Calendar) -> dict[int, float]:
     """Return the highest usual increment of each meter among (p, n) readings, by its position."""
-    steps = np.diff(readings, prepend=np.nan)
-    n_rises = np.count_nonzero(steps > 0, axis=1)
-    n_falls = np.count_nonzero(steps < 0, axis=1)
     meters = {}
-    for at in np.flatnonzero((n_rises >= FEWEST_RUNS) & (n_falls < MOST_FALLS * n_rises)).tolist():
-        column = readings[at]
+    for at, column in enumerate(readings):
+        steps = np.diff(column, prepend=np.nan)
+        n_rises = np.count_nonzero(steps > 0)
+        if n_rises < FEWEST_RUNS or np.count_nonzero(steps < 0) >= MOST_FALLS * n_rises:
+            continue
         increments = column - bases_of(column, NO_PAST, np.inf)[0]
         rises = np.sort(increments[np.isfinite(increments) & (increments >= 0)])
         has_enough = len(rises) > max(np.count_nonzero(~np.isnan(column)) / 2, FEWEST_RUNS)
         # A counter of the rows has no increments to speak of.
-        if has_enough and not np.allclose(rises, rises[0], atol=0) and not _is_sawtooth(column, steps[at], calendar):
+        if has_enough and not np.allclose(rises, rises[0], atol=0) and not _is_sawtooth(column, steps, calendar):
             meters[at] = float(rises[-1 - MOST_FAULTS])
     return meters
 

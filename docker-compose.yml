@@ -1,5 +1,6 @@
 # docker compose up                      one service on SQLite, at localhost:8000
 # docker compose --profile replicas up   also two replicas on PostgreSQL behind a proxy, at localhost:8080
+# docker compose --profile monitoring up also Prometheus, at localhost:9090. Set MAHAL_METRICS_KEY to any secret first.
 
 x-environment: &environment
   # Callers arrive from Docker's gateway, so the loopback port stands in for the check of their address.
@@ -7,6 +8,7 @@ x-environment: &environment
   MAHAL_AUTH: host
   MAHAL_API_KEY: ${MAHAL_API_KEY:-}
   MAHAL_SCORE_KEY: ${MAHAL_SCORE_KEY:-}
+  MAHAL_METRICS_KEY: ${MAHAL_METRICS_KEY:-}
 
 x-service: &service
   build: .
@@ -63,9 +65,23 @@ services:
       replica-2:
         condition: service_healthy
 
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./monitoring:/etc/prometheus:ro", "prometheus:/prometheus"]
+    secrets: [metrics_key]
+    depends_on: [mahal]
+
+secrets:
+  metrics_key:
+    environment: MAHAL_METRICS_KEY
+
 networks:
   replicas:
 
 volumes:
   models:
   postgres:
+  prometheus:

@@ -16,6 +16,7 @@ class Settings(BaseSettings):
     database: SecretStr = SecretStr("sqlite:///mahal.db")
     api_key: SecretStr | None = None
     score_key: SecretStr | None = None
+    metrics_key: SecretStr | None = None
     auth: Literal["on", "host", "off"] = "on"
     max_body_bytes: PositiveInt = 256 * MIB
     max_cells: PositiveInt = 100_000_000

@@ -108,6 +108,9 @@ def main(folder: Path = Path(__file__).parent) -> None:
     for name, part in ("pump-monday", log[:1440]), ("pump-tuesday", log[1440:1500]), ("pump-repaired", log[1500:]):
         write_csv(folder / f"{name}.csv", [["time", "flow", "pressure", "temperature"], *part])
 
+    labelled = [[*row, int(1460 <= minute < 1500)] for minute, row in enumerate(log)][1440:]
+    write_csv(folder / "pump-labelled.csv", [["time", "flow", "pressure", "temperature", "blocked"], *labelled])
+
     write_workbook(folder / "checkups.xlsx", "March", checkups())
     write_csv(folder / "survey.csv", survey())
 

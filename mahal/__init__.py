@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mahal.functions import detect, distances, fit, load
     from mahal.model import Model
     from mahal.monitoring.drift import Drift
+    from mahal.monitoring.evaluation import Evaluation
     from mahal.pairwise import DistanceMatrix
     from mahal.results import Result, Whitened
     from mahal.scores import Scores
@@ -30,6 +31,7 @@ __all__ = [
     "Client",
     "DistanceMatrix",
     "Drift",
+    "Evaluation",
     "Explanations",
     "MahalError",
     "MahalanobisDetector",
@@ -51,6 +53,7 @@ _MODULES = {
     "Client": "client.client",
     "DistanceMatrix": "pairwise",
     "Drift": "monitoring.drift",
+    "Evaluation": "monitoring.evaluation",
     "Explanations": "explain.explanations",
     "MahalanobisDetector": "detector",
     "Model": "model",

@@ -87,6 +87,12 @@ class DriftKeywords(TableKeywords, total=False):
     alpha: float | None
 
 
+class EvaluateKeywords(CutoffKeywords, total=False):
+    """Lists the keywords of `Model.evaluate`."""
+
+    label: str
+
+
 class MetricKeywords(TableKeywords, total=False):
     """Lists the keywords of `mahal.distances`."""
 

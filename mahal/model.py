@@ -9,18 +9,20 @@ from mahal.arrays import Floats
 from mahal.densities.abilities import HasCovariance
 from mahal.errors import InvalidOptionError
 from mahal.explain.explanations import Explanations
-from mahal.keywords import DriftKeywords, ScoreKeywords, TableKeywords, UpdateKeywords
+from mahal.keywords import DriftKeywords, EvaluateKeywords, ScoreKeywords, TableKeywords, UpdateKeywords
 from mahal.monitoring.drift import Drift, test_drift
+from mahal.monitoring.evaluation import Evaluation, evaluate
+from mahal.monitoring.truth import read_truth
 from mahal.monitoring.update import update
 from mahal.notes import warn_of
-from mahal.options import DriftOptions, ScoreOptions, TableOptions, UpdateOptions
+from mahal.options import DriftOptions, EvaluateOptions, ScoreOptions, TableOptions, UpdateOptions
 from mahal.populations.parameters import Parameters
 from mahal.populations.reading import read_stored, read_whole, require_sound
 from mahal.populations.writing import write_document
 from mahal.results import Whitened, write_file
 from mahal.scores import Scores
 from mahal.scoring.judging import assemble, judge
-from mahal.scoring.matching import match_for_scoring
+from mahal.scoring.matching import Matched, match_for_scoring, match_rows
 from mahal.scoring.whitening import whiten
 from mahal.series.judging import score_batch
 from mahal.series.stream import Stream
@@ -110,14 +112,45 @@ class Model(Parameters):
         Scores
         """
         given = ScoreOptions.either(options, keywords).with_source(data)
-        rows = match_for_scoring(self, data, given)
-        if self.is_series:
-            scores = score_batch(self, rows, given).scores
-        else:
-            scores = assemble(self, rows, judge(self, rows, given), given)
+        scores = self._scores(match_for_scoring(self, data, given), given)
         if not options:
             warn_of(scores.notes)
         return scores
+
+    def _scores(self, rows: Matched, options: ScoreOptions) -> Scores[Self]:
+        if self.is_series:
+            return score_batch(self, rows, options).scores
+        return assemble(self, rows, judge(self, rows, options), options)
+
+    def evaluate(
+        self, data: Data, options: EvaluateOptions | None = None, /, **keywords: Unpack[EvaluateKeywords]
+    ) -> Evaluation:
+        """Say how well this model finds known outliers, and what each alpha would catch and cost.
+
+        Parameters
+        ----------
+        data : data frame, array, list, dict or path
+            Rows that the model was not fitted on.
+        options : EvaluateOptions, optional
+            In place of keywords.
+        label : str
+            The column that is 1 or true for each known outlier, and else 0 or false.
+        alpha, cutoff : optional
+            These override the model's own.
+
+        Returns
+        -------
+        Evaluation
+        """
+        given = EvaluateOptions.either(options, keywords)
+        table = as_table(data, given, self.expected)
+        truth = read_truth(self, table, given.label)
+        rows = match_rows(self, table, label=given.label)
+        scores = self._scores(rows, ScoreOptions(alpha=given.alpha, cutoff=given.cutoff))
+        result = evaluate(self, scores, truth, given.label)
+        if not options:
+            warn_of(result.notes)
+        return result
 
     def stream(self, state: bytes | None = None) -> Stream[Self]:
         """Make a scorer for a series that remembers the recent rows.

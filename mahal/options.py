@@ -37,6 +37,7 @@ MOST_COMPONENTS = 200
 MOST_MODES = 20
 DEFAULT_CUTOFF: Cutoff = "chi2_corrected"
 TableFormat = Literal["json", "csv", "arrow", "parquet"]
+EvaluationFormat = Literal["json", "csv", "html"]
 ScoresFormat = Literal["json", "csv", "arrow", "parquet", "xlsx", "html", "svg", "png"]
 Rows = Literal["all", "flagged", "normal"]
 Chart = Literal["ellipse", "distance", "qq", "dd", "contributions", "timeline", "map", "profile"]
@@ -166,6 +167,8 @@ def option_error(problem: Mapping[str, Any]) -> InvalidOptionError:
         return InvalidOptionError(problem["msg"].removeprefix("Value error, "))
     if problem["type"] == "extra_forbidden":
         return InvalidOptionError(f"This request has no option {quoted(problem['loc'][0])}. Leave it out.")
+    if problem["type"] == "missing":
+        return InvalidOptionError(f"This request needs the option {problem['loc'][0]}. Add it.")
     wrong = f"The option {problem['loc'][0]} cannot be {quoted(problem['input'])}"
     return InvalidOptionError(f"{wrong}. {problem['msg'].removeprefix('Value error, ').replace('Input', 'It', 1)}.")
 
@@ -181,7 +184,7 @@ def require_once(raw_options: Iterable[tuple[str, str]]) -> None:
 @cache
 def _defaults(kind: type[Options]) -> Any:
     """Return the one shared instance of an options class that has all its defaults."""
-    return kind()
+    return kind.parse()
 
 
 def _given_twice_error(name: str) -> InvalidOptionError:
@@ -434,6 +437,11 @@ class DriftOptions(TableOptions):
     alpha: Alpha | None = Field(
         None, description="The share of unchanged batches that may be called drifted. Default: the model's."
     )
+
+
+class EvaluateOptions(CutoffOptions, TableOptions):
+    label: str = Field(description="The column that is 1 or true for each known outlier, and else 0 or false.")
+    format: EvaluationFormat | None = Field(None, description="The format of the result. html draws the trade-off.")
 
 
 _AS_TEXT = WithJsonSchema({"type": "string"})

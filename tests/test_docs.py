@@ -22,6 +22,7 @@ from app.api.options import PageOptions, StoredUpdateOptions
 from app.settings import Settings
 from examples import generate
 from mahal import options
+from tests.prometheus import program, prometheus
 from tests.servers import ROOT, Server, environment
 from tests.terminals import run_on_terminal
 
@@ -43,12 +44,12 @@ def run(script, folder):
     return COLOUR.sub("", shown)
 
 
-def follow(page, folder, url="localhost:8000"):
+def follow(page, folder, url="localhost:8000", alerts="localhost:9090"):
     """Runs the page's commands, and compares all that they print but the spacing."""
     sessions = blocks(page, "console")
     assert sessions
     for session in sessions:
-        lines = session.replace("localhost:8000", url).splitlines()
+        lines = session.replace("localhost:8000", url).replace("localhost:9090", alerts).splitlines()
         printed = run("\n".join(line[2:] for line in lines if line.startswith("$ ")), folder)
         shown = "\n".join(line for line in lines if not line.startswith("$ "))
         assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", shown).split()
@@ -67,12 +68,24 @@ def test_the_commands_print_what_the_pages_show(tmp_path):
         "-",
     ]
     with Server(command=make_run) as server:
-        for page in "README.md", "docs/tutorials/machine.md", "docs/deployment.md":
+        for page in "README.md", "docs/tutorials/machine.md":
             follow(page, tmp_path, server.url)
         assert "flow is 16.3" in (tmp_path / "tuesday.html").read_text()
         (client,) = blocks("docs/api.md", "python")
         script = client.replace("localhost:8000", f"127.0.0.1:{server.port}")
         assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[False  True]\n"
+
+
+@pytest.mark.external
+def test_a_retrained_model_raises_an_alert_in_prometheus(tmp_path):
+    with Server(metrics_key="secret") as server, prometheus(tmp_path / "prometheus", server.port, "secret") as address:
+        follow("docs/deployment.md", tmp_path, server.url, address)
+
+
+@pytest.mark.external
+def test_the_alert_rules_pass_their_cases():
+    result = subprocess.run([program("promtool"), "test", "rules", ROOT / "tests/alerts.yml"], capture_output=True)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorials/spss-and-r.md"])
@@ -118,7 +131,7 @@ def test_the_command_line_examples_run(tmp_path):
 def test_every_setting_option_and_error_is_documented():
     deployment, api = ((ROOT / "docs" / page).read_text() for page in ("deployment.md", "api.md"))
     assert [name for name in Settings.model_fields if f"`MAHAL_{name.upper()}`" not in deployment] == []
-    kinds = options.DetectOptions, StoredUpdateOptions, PageOptions
+    kinds = options.DetectOptions, options.EvaluateOptions, StoredUpdateOptions, PageOptions
     names = [name for kind in kinds for name in kind.model_fields] + [error.code for error in STATUSES]
     assert [name for name in names if f"`{name}`" not in api] == []
 

@@ -1,11 +1,13 @@
 """Checks models' names, and prepares a model's document for the registry."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from mahal import Model
-from mahal.errors import InvalidModelError, InvalidOptionError, UnusableDataError, quoted
+from mahal.errors import InvalidModelError, InvalidOptionError, UnreadableError, UnusableDataError, quoted
+from mahal.series import branches
 from mahal.tables import write_json
 
 NAME_PATTERN = "^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
@@ -69,3 +71,15 @@ def _load_again(content: bytes, model: Model, before: Model | None) -> None:
     for at, (new, old) in enumerate(zip(model.populations, before.populations, strict=True)):
         if new is not old:
             _ = loaded.populations[at]
+
+
+def episode_text(episode: dict[str, Any] | None) -> str | None:
+    """Return a stream's open episode as the JSON text that the registry keeps."""
+    return None if episode is None else write_json(episode).decode()
+
+
+def episode_in(state: bytes) -> str | None:
+    """Return the open episode in a stream's state from an earlier release. A damaged one has none."""
+    with suppress(UnreadableError):
+        return episode_text(next((each.episode for each in branches.read(state)), None))
+    return None

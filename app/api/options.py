@@ -10,6 +10,7 @@ from mahal.errors import InvalidOptionError
 from mahal.options import (
     CutoffOptions,
     DriftOptions,
+    EvaluateOptions,
     FitOptions,
     Options,
     ScoreOptions,
@@ -83,6 +84,10 @@ class StoredScoreOptions(ScoreOptions, VersionOptions):
 
 
 class StoredDriftOptions(DriftOptions, VersionOptions):
+    pass
+
+
+class StoredEvaluateOptions(EvaluateOptions, VersionOptions):
     pass
 
 

@@ -5,13 +5,19 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, get_args
 
 from mahal import __version__
-from mahal.options import DetectOptions, FitOptions, Options, ScoreOptions
+from mahal.options import DetectOptions, EvaluateOptions, FitOptions, Options, ScoreOptions
 
-OPTIONS: dict[str, type[Options]] = {"detect": DetectOptions, "fit": FitOptions, "score": ScoreOptions}
+OPTIONS: dict[str, type[Options]] = {
+    "detect": DetectOptions,
+    "fit": FitOptions,
+    "score": ScoreOptions,
+    "evaluate": EvaluateOptions,
+}
 _PURPOSES = {
     "detect": "Flag the outliers of a file.",
     "fit": "Fit a model and write its document.",
     "score": "Score a file against a model document.",
+    "evaluate": "Test a model document against a file whose outliers are known.",
 }
 
 
@@ -55,12 +61,12 @@ def _add_serve_arguments(serve: ArgumentParser) -> None:
 
 
 def _add_file_arguments(command: ArgumentParser, name: str) -> None:
-    """Add the arguments of `detect`, `fit` or `score` that the HTTP API does not have."""
-    if name == "score":
+    """Add the arguments of a file command that the HTTP API does not have."""
+    if name in ("score", "evaluate"):
         command.add_argument("model", metavar="MODEL", help="A model document.")
     command.add_argument("file", metavar="FILE", help="A table in any format, or - for standard input.")
     command.add_argument("-o", "--output", metavar="PATH", help="Where to write. The extension sets the format.")
-    if name != "detect":
+    if name in ("fit", "score"):
         command.add_argument(
             "--cluster", metavar="ADDRESS", help="Run on Dask, over a folder of Parquet files: local or an address."
         )

@@ -1,4 +1,4 @@
-"""Run `mahal detect`, `fit` and `score`, which read one file and write another."""
+"""Run `mahal detect`, `fit`, `score` and `evaluate`, which read one file and write another."""
 
 import sys
 from argparse import Namespace
@@ -12,7 +12,7 @@ from app.reading import OptionsT, limits_of, read
 from app.settings import Settings
 from mahal import Model, Scores
 from mahal.errors import InvalidOptionError, TooLargeError, quoted
-from mahal.options import DetectOptions, FitOptions, ScoreOptions, ScoresFormat
+from mahal.options import DetectOptions, EvaluateOptions, FitOptions, ScoreOptions, ScoresFormat
 from mahal.results import write_file
 from mahal.tables import Table
 from mahal.tables.inputs import ANY_TABLE, Expected
@@ -33,6 +33,8 @@ def run(arguments: Namespace) -> None:
         _require_writable(output, inputs)
     if arguments.command == "fit":
         _fit(arguments, output)
+    elif arguments.command == "evaluate":
+        _evaluate(arguments, output)
     else:
         _detect_or_score(arguments, output)
 
@@ -66,6 +68,19 @@ def _fit(arguments: Namespace, output: Path | None) -> None:
             model = mahal.fit(table, options)
     _write(model.to_json() + b"\n", output)
     terminal.show_notes(model.notes)
+
+
+def _evaluate(arguments: Namespace, output: Path | None) -> None:
+    """Evaluate a model, and write the result or show it on the terminal. A pipe gets JSON."""
+    model = mahal.load(_read_bytes(arguments.model))
+    table, options = _read_table(arguments, EvaluateOptions, model.expected)
+    evaluation = model.evaluate(table, options)
+    form = options.format or (output.suffix.lower().removeprefix(".") if output else None)
+    if form is None and sys.stdout.isatty():
+        terminal.show_evaluation(evaluation)
+    else:
+        _write(evaluation.encode(form or "json") + (b"" if form == "csv" else b"\n"), output)
+    terminal.show_notes(evaluation.notes)
 
 
 def _detect_or_score(arguments: Namespace, output: Path | None) -> None:

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from app.cli.arguments import as_flag
-from mahal import Scores
+from mahal import Evaluation, Scores
 from mahal.errors import counted
 from mahal.notes import Note, by_urgency
+from mahal.report import evaluation
 from mahal.report.episodes import chance, headline, worst
 from mahal.report.findings import explained_in_turn
 from mahal.tables import cells
@@ -58,6 +59,15 @@ def show_scores(scores: Scores) -> None:
     else:
         _show_episodes(scores)
     show_notes(scores.notes)
+
+
+def show_evaluation(result: Evaluation) -> None:
+    """Print what each alpha catches and costs, and a series' first incidents."""
+    document = result.to_document()
+    print(f"{evaluation.headline(document)}. {evaluation.ranking(document)}")
+    for lines in list(evaluation.alpha_lines(document)), list(evaluation.incident_lines(document, SHOWN_EPISODES)):
+        if lines:
+            _show_table(lines[0], (line.values() for line in lines))
 
 
 def _show_episodes(scores: Scores) -> None:

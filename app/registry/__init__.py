@@ -4,7 +4,7 @@ from app.registry.cache import Stored
 from app.registry.conditions import Expected, Unless, Versions, check_expected, is_among
 from app.registry.pages import Page
 from app.registry.registry import Registry
-from app.registry.streams import StreamLimits
+from app.registry.streams import StreamLimits, StreamStatus
 from app.registry.timing import Timing
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Registry",
     "Stored",
     "StreamLimits",
+    "StreamStatus",
     "Timing",
     "Unless",
     "Versions",

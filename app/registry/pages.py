@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, Row, Select, func, select
 
 from app.registry.changes import IS_NEWEST
-from app.registry.schema import MAX_VERSION, is_storable, models, streams, versions
+from app.registry.schema import MAX_VERSION, WITH_EPISODES, episodes, is_storable, models, streams, versions
 from mahal.errors import InvalidOptionError, quoted
 
 _SUMMARIES = select(versions.c.summary)
@@ -37,7 +37,8 @@ def of_versions(connection: Connection, name: str, limit: int, cursor: str | Non
 
 def of_streams(connection: Connection, which: ColumnElement[bool], limit: int, cursor: str | None) -> Page:
     """Return a page of the streams that meet the condition `which`."""
-    query = select(streams.c.used_at, func.length(streams.c.state).label("size")).where(which)
+    query = select(streams.c.used_at, func.length(streams.c.state).label("size"), episodes.c.episode)
+    query = query.select_from(WITH_EPISODES).where(which)
     return _page(connection, query, streams.c.name, _stream, limit, cursor)
 
 
@@ -47,7 +48,8 @@ def _summary(row: Row[Any]) -> dict[str, Any]:
 
 def _stream(row: Row[Any]) -> dict[str, Any]:
     used_at = datetime.fromtimestamp(row.used_at, UTC)
-    return {"name": row.name, "used_at": f"{used_at:%Y-%m-%dT%H:%M:%SZ}", "bytes": row.size}
+    episode = row.episode and json.loads(row.episode)
+    return {"name": row.name, "used_at": f"{used_at:%Y-%m-%dT%H:%M:%SZ}", "bytes": row.size, "episode": episode}
 
 
 def _page(

@@ -17,7 +17,7 @@ from app.registry.database import Database
 from app.registry.pages import Page
 from app.registry.rows import Build
 from app.registry.sqlite import FileState
-from app.registry.streams import NO_LIMITS, StreamLimits, Streams
+from app.registry.streams import NO_LIMITS, EpisodeReader, StreamLimits, Streams, find_episodes
 from app.registry.timing import DEFAULT_TIMING, Timing
 from mahal.errors import StorageError
 
@@ -30,6 +30,8 @@ _log = logging.getLogger(__name__)
 class Registry(Generic[M]):
     """A store of the versions of named models. Documents are opaque bytes, which `load` turns into models.
 
+    So are the states of streams. In those of an older database, `episode_in` finds the open episodes.
+
     It is thread-safe. `peek`, `newest` and `healthy` suit an event loop; the other methods may block.
     """
 
@@ -40,8 +42,10 @@ class Registry(Generic[M]):
         cache_bytes: int = 256 * 2**20,
         timing: Timing = DEFAULT_TIMING,
         stream_limits: StreamLimits = NO_LIMITS,
+        episode_in: EpisodeReader = lambda _: None,
     ) -> None:
         self._timing = timing
+        self._episode_in = episode_in
         self._budget = Budget(cache_bytes)
         self._cache = ModelCache(load, self._budget)
         self._database = Database(url, timing)
@@ -169,7 +173,8 @@ class Registry(Generic[M]):
 
     def _upgrade(self) -> None:
         with self._database.writing() as connection:
-            schema.upgrade(connection)
+            if schema.upgrade(connection) < schema.FIRST_WITH_EPISODES:
+                find_episodes(connection, self._episode_in)
 
     def _tidy(self) -> None:
         """Upgrade a database that was restored in an older format, and delete the expired streams."""

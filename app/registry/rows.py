@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, func, insert, se
 
 from app.registry import changes
 from app.registry.conditions import Expected, check_expected
-from app.registry.schema import MAX_NAME_LENGTH, MAX_VERSION, aliases, is_storable, models, streams, versions
+from app.registry.schema import MAX_NAME_LENGTH, MAX_VERSION, aliases, episodes, is_storable, models, streams, versions
 from mahal.errors import InUseError, InvalidOptionError, NotFoundError, quoted
 
 # Takes a new version's number, and returns its document and its summary.
@@ -151,7 +151,8 @@ def _delete(connection: Connection, name: str, chosen: ColumnElement[bool]) -> N
     connection.execute(delete(versions).where(own, chosen))
     remaining = connection.scalar(select(func.max(versions.c.version)).where(own))
     if remaining is None:
-        connection.execute(delete(streams).where(streams.c.model == name))
+        for table in streams, episodes:
+            connection.execute(delete(table).where(table.c.model == name))
         connection.execute(delete(aliases).where(aliases.c.name == name))
     revision = changes.record(connection, deleted=(name, first_two[0] if len(first_two) == 1 else None))
     connection.execute(update(models).where(models.c.name == name).values(newest=remaining, revision=revision))

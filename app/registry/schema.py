@@ -18,7 +18,7 @@ from sqlalchemy import (
 
 from mahal.errors import StorageError
 
-FORMAT = 2
+FORMAT = FIRST_WITH_EPISODES = 3
 MAX_VERSION = 2**63 - 1
 MAX_NAME_LENGTH = 255
 
@@ -61,6 +61,17 @@ streams = Table(
     Column("state", LargeBinary, nullable=False),
 )
 
+# Since format 3: the open episodes of streams, as JSON. As a column after `state`, SQLite would read all of that first.
+episodes = Table(
+    "mahal_episodes",
+    _metadata,
+    Column("model", _NAME, primary_key=True),
+    Column("name", _NAME, primary_key=True),
+    Column("episode", Text, nullable=False),
+)
+
+WITH_EPISODES = streams.outerjoin(episodes, (streams.c.model == episodes.c.model) & (streams.c.name == episodes.c.name))
+
 # Since format 2, and likewise with no foreign key.
 aliases = Table(
     "mahal_aliases",
@@ -86,8 +97,8 @@ def is_storable(name: str) -> bool:
     return 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()
 
 
-def upgrade(connection: Connection) -> None:
-    """Add the tables that are missing, to an empty database or an older one.
+def upgrade(connection: Connection) -> int:
+    """Add the tables that are missing, to an empty database or an older one. Return the format that it had.
 
     Both databases create tables within the transaction, so a kill leaves none, and a second process finds them all.
     """
@@ -98,8 +109,10 @@ def upgrade(connection: Connection) -> None:
     if is_empty:
         connection.execute(insert(formats).values(format=FORMAT))
         connection.execute(insert(writes).values(revision=0, stamp=""))
-    elif format_of(connection) < FORMAT:
+    found = format_of(connection)
+    if found < FORMAT:
         connection.execute(update(formats).values(format=FORMAT))
+    return found
 
 
 def format_of(connection: Connection) -> int:

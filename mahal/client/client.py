@@ -13,6 +13,7 @@ from mahal.client.transport import Transport
 from mahal.keywords import (
     DetectKeywords,
     DriftKeywords,
+    EvaluateKeywords,
     FitKeywords,
     MetricKeywords,
     ScoreKeywords,
@@ -21,10 +22,12 @@ from mahal.keywords import (
 )
 from mahal.model import Model
 from mahal.monitoring.drift import Drift
+from mahal.monitoring.evaluation import Evaluation
 from mahal.notes import warn_of
 from mahal.options import (
     DetectOptions,
     DriftOptions,
+    EvaluateOptions,
     FitOptions,
     MetricOptions,
     ScoreOptions,
@@ -126,7 +129,7 @@ class Client:
         self._transport.request("DELETE", model_path(name, f"/streams/{path_segment(stream)}"), is_write=True)
 
     def streams(self, name: str, /) -> list[dict[str, Any]]:
-        """Return the name, last use and size of each of a model's streams."""
+        """Return the name, last use, size and open episode of each of a model's streams."""
         return list(self._items(model_path(name, "/streams")))
 
     def report(
@@ -163,10 +166,14 @@ class Client:
         options = DriftOptions.of(keywords)
         data, version = self._resolve_pandas_series(name, version, data, options)
         reply, _ = self._post(model_path(name, "/drift"), data, options, version=version)
-        document = orjson.loads(reply)
-        notes = read_notes(document.pop("notes"))
-        warn_of(notes)
-        return Drift(**document, notes=notes)
+        return Drift(**_with_notes_read(reply))
+
+    def evaluate(
+        self, name: str, data: Data, /, *, version: Version = None, **keywords: Unpack[EvaluateKeywords]
+    ) -> Evaluation:
+        """Say how well a stored model finds known outliers, as `Model.evaluate` does."""
+        reply, _ = self._post(model_path(name, "/evaluate"), data, EvaluateOptions.of(keywords), version=version)
+        return Evaluation(**_with_notes_read(reply))
 
     def distances(
         self, data: Data, /, *, model: str | None = None, version: Version = None, **keywords: Unpack[MetricKeywords]
@@ -358,3 +365,11 @@ class Client:
             "POST", path, query_parameters(fields), is_write=write is not None, headers=write or headers, **content
         )
         return reply.content, index
+
+
+def _with_notes_read(reply: bytes) -> dict[str, Any]:
+    """Return the fields of a JSON reply with its notes as objects, and warn of those."""
+    document: dict[str, Any] = orjson.loads(reply)
+    document["notes"] = read_notes(document["notes"])
+    warn_of(document["notes"])
+    return document

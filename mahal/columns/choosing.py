@@ -27,7 +27,7 @@ def choose_features(
     """
     if not table.n_rows:
         raise TooFewRowsError("The table has no rows. Send the rows to fit on.")
-    left_out = {*table.require(table.matching(exclude)), *map(table.find, reserved)}
+    left_out = {*table.require(table.matching(exclude)), *map(table.find, (*reserved, *table.lists))}
     if not features:
         return _measurements(table, [at for at in range(len(table.names)) if at not in left_out])
     wanted: list[int] = []

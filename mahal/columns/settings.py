@@ -16,6 +16,7 @@ class ReadSettings:
 
     `missing` are the values that the caller named, and `codes` those that were recognised. `units` has the unit in each
     feature's cells, if any. With `takes_words`, a word among numbers counts as missing, where it is else refused.
+    `lists` has the length of each column of lists whose items are features.
     """
 
     decimal: DecimalMark | None = None
@@ -24,6 +25,7 @@ class ReadSettings:
     codes: Codes = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     takes_words: bool = False
+    lists: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Table, chosen: Features) -> Self:
@@ -32,7 +34,8 @@ class ReadSettings:
         units = {name: each.unit for name, each in chosen.readings.items() if each.unit}
         codes = {} if _codes_are_off(table) else _codes_of(chosen)
         decimal = marks.pop() if len(marks) == 1 else None
-        return cls(decimal, table.encoding, table.missing, codes, units, table.takes_words)
+        lists = {name: len(items) for name, items in table.lists.items()}
+        return cls(decimal, table.encoding, table.missing, codes, units, table.takes_words, lists)
 
     def without_codes(self, features: Features, table: Table | None = None) -> Features:
         """Blank the cells that hold the fit's missing codes, unless the `table` was sent with missing=none.
@@ -55,12 +58,13 @@ class ReadSettings:
         )
 
     def to_document(self) -> dict[str, Any]:
-        return vars(self)
+        return {name: value for name, value in vars(self).items() if name != "lists" or value}
 
     @classmethod
     def from_document(cls, stated: ReadingDocument) -> Self:
         codes = {name: tuple(own) for name, own in stated.codes.items()}
-        return cls(stated.decimal, stated.encoding, tuple(stated.missing), codes, stated.units, stated.takes_words)
+        missing = tuple(stated.missing)
+        return cls(stated.decimal, stated.encoding, missing, codes, stated.units, stated.takes_words, stated.lists)
 
 
 def _codes_are_off(table: Table) -> bool:

@@ -58,7 +58,7 @@ class DriftTest(NamedTuple):
 
 class DriftTestable(Ability):
     refusal = "{reason}, so drift cannot be tested against it."
-    remedy = "Watch the share of flagged rows, or refit with method=classical or method=mcd."
+    remedy = "Watch the share of flagged rows, or refit with the default method."
 
     @abstractmethod
     def test_drift(self, rows: Rows) -> DriftTest | None:

@@ -9,6 +9,7 @@ import numpy as np
 from mahal.arrays import Floats, Indices
 from mahal.covariance.distances import RowDistances
 from mahal.cutoffs.distribution import NullDistribution
+from mahal.densities.census import Census
 from mahal.densities.density import Cells, Density
 from mahal.densities.magnitudes import Magnitudes
 from mahal.densities.ranges import Ranges
@@ -41,6 +42,7 @@ class Population:
     normality_p_value: float | None = None
     magnitudes: Magnitudes | None = None
     regression: Regression | None = None
+    census: Census | None = None
 
     def transformed(self, rows: Floats) -> Floats:
         """Return the (n, p) rows after the steps."""
@@ -72,6 +74,11 @@ class Population:
         density = self.density
         distances = density.measure_after(self.transformed, rows) if self.steps else density.measure(rows)
         return self.with_wild_cells(distances, rows)
+
+    def census_of(self, rows: Floats) -> Census:
+        """Count the gaps and the modes of (n, p) rows in the columns' own units."""
+        n_modes = self.density.n_modes
+        return Census.of(rows, self.measure(rows) if n_modes > 1 else None, n_modes)
 
     def with_wild_cells(self, distances: RowDistances, rows: Floats) -> RowDistances:
         """Raise the distances of those of the (n, p) rows that have a value of the wrong order of magnitude."""
@@ -125,6 +132,8 @@ class Population:
         document["ranges"] = self.ranges and self.ranges.to_document()
         if self.magnitudes:
             document["magnitudes"] = self.magnitudes.to_document()
+        if self.census:
+            document["census"] = self.census.to_document()
         if self.regression:
             document["regression"] = self.regression.to_document()
         document["incomplete"] = "use" if density.uses_gaps else "drop"
@@ -155,4 +164,5 @@ class Population:
             diagnostics.normality_p_value,
             Magnitudes.from_document(document.magnitudes, len(features)) if document.magnitudes else None,
             Regression.from_document(document.regression, len(features)) if document.regression else None,
+            Census.from_document(document.census, len(features), density.n_modes) if document.census else None,
         )

@@ -9,6 +9,7 @@ import numpy as np
 from mahal.arrays import Floats, Indices, Mask
 from mahal.columns.gathering import Words
 from mahal.columns.labels import Labels
+from mahal.discrete.census import LabelCensus
 from mahal.discrete.discriminant import Scaling
 from mahal.discrete.doubts import Doubts, slip_p_value
 from mahal.discrete.label_density import MOST_DOUBTFUL_SHARE, Evidence, LabelDensity, count_pairs
@@ -78,6 +79,14 @@ class TextChecks:
             return replace(density, vocabulary=vocabulary, pairs=pairs)
 
         return replace(self, densities=tuple(map(renewed, self.densities)))
+
+    def census_of(self, labels: Mapping[str, Labels], like: Mapping[str, LabelCensus]) -> dict[str, LabelCensus]:
+        """Count each of its columns that is among the `labels`, by the same labels as any census `like` it."""
+        return {
+            name: LabelCensus.of(labels[name], each.vocabulary, like[name].labels if name in like else None)
+            for each in self.densities
+            if (name := each.column) in labels
+        }
 
     def _positions(self, labels: Mapping[str, Labels], n_rows: int) -> dict[str | None, Indices]:
         """Return the (n,) positions of each column's labels. An absent column, or none, has only missing ones."""

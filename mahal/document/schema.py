@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from mahal.arrays import Floats
+from mahal.document.census import CensusDocument, LabelCensusDocument, SubspaceBaselineDocument
 from mahal.document.context import RegressionDocument
 from mahal.document.strict import Count, Matrix, Modest, Number, Share, Size, StrictDocument, Vector
 from mahal.document.text_checks import TextChecksDocument
@@ -195,6 +196,7 @@ class PcaDocument(StrictDocument):
     t2_spread: Annotated[float, Field(ge=1e-3, le=1e30)]
     q_centre: Annotated[float, Field(ge=-1000, le=1000)]
     q_spread: Annotated[float, Field(ge=1e-3, le=1000)]
+    baseline: SubspaceBaselineDocument | None = None
     leading: LeadingModesDocument | None = None
 
 
@@ -337,6 +339,7 @@ class PopulationDocument(StrictDocument):
     student: StudentDocument | None = None
     mixture: MixtureDocument | None = None
     pca: PcaDocument | None = None
+    census: CensusDocument | None = None
     regression: RegressionDocument | None = None
     circular: list[CircularDocument] = []
     transforms: list[TransformDocument] = []
@@ -374,6 +377,7 @@ class ReadingDocument(StrictDocument):
     codes: dict[str, list[float]] = {}
     units: dict[str, str] = {}
     takes_words: bool = False
+    lists: dict[str, Annotated[int, Field(ge=1, le=10_100)]] = {}
 
 
 class OriginDocument(StrictDocument):
@@ -414,6 +418,7 @@ class ModelDocument(PopulationDocument, Heading):
     categories: Annotated[list[str], Field(description="The columns of labels that `text_checks` has.")] = []
     text_checks: TextChecksDocument | None = None
     context: Annotated[list[str], Field(description="The columns that say what to expect of the features.")] = []
+    label_census: dict[str, LabelCensusDocument] = {}
     context_labels: dict[str, list[str]] = {}
     group_is_optional: bool = False
     groups: list[GroupDocument] | None = None

@@ -62,9 +62,11 @@ def fit_table(table: Table, options: FitOptions) -> FittedTable:
         fitted = fit_ungrouped(sample, options)
     on_table = *chosen.notes, *fitted.membership.notes, *_on_unused_context(context.names, fitted)
     cells_of_text = Texts(labels, chosen.words)
+    checks = _text_checks(cells_of_text, chosen.values, fitted) if labels or settings.takes_words else None
     model = replace(
         _assemble(chosen.names, fitted, options, on_table),
-        text_checks=_text_checks(cells_of_text, chosen.values, fitted) if labels or settings.takes_words else None,
+        text_checks=checks,
+        label_census=checks.census_of(labels, like={}) if checks else {},
         positional=not table.named,
         order=TimeOrder(options.time, times.spelling if times else None) if options.is_series else None,
         read_settings=settings,

@@ -11,16 +11,17 @@ from mahal import notes
 from mahal.arrays import Floats, Indices, Mask, Selection
 from mahal.covariance.screening import complete_rows
 from mahal.cutoffs.distribution import GROSS
+from mahal.densities.census import Census
 from mahal.densities.density import stretched
 from mahal.densities.estimator import WILD_IN_SMALL_TABLES, Estimator, Sample, Training
 from mahal.densities.population import Population
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
 from mahal.fitting.choice import choose_estimator
-from mahal.fitting.contrasts import Grouped, as_centred_sample, canonical_order
 from mahal.fitting.fitted import FittedPopulations
 from mahal.fitting.training import Trained, train
 from mahal.limits import require_modest_pool
 from mahal.options import FitOptions
+from mahal.populations.contrasts import Grouped, as_centred_sample, canonical_order
 from mahal.populations.groups import Groups
 from mahal.populations.pool import GroupMean, Pool
 from mahal.steps.step import Step
@@ -77,7 +78,8 @@ def fit_pooled(table: Table, groups: Groups, sample: Sample, options: FitOptions
         GroupMean(mean, int(is_in_mean[own].sum()), len(usable))
         for mean, usable, own in zip(shared.means, rows_of, membership.rows.values(), strict=True)
     )
-    pool = Pool(replace(training.population, steps=steps, ranges=None, magnitudes=None), means)
+    whole = replace(training.population, steps=steps, ranges=None, magnitudes=None, census=Census.of(values))
+    pool = Pool(whole, means)
     trainings = [
         _group_training(pool, group, values[own], is_in_mean[own], shared)
         for group, own in zip(means, membership.rows.values(), strict=True)

@@ -17,7 +17,7 @@ def text_columns(table: Table, chosen: Features, options: FitOptions, rows: Indi
     """Yield the text columns that have no other part in the fit, at these rows."""
     if len(table.names) == len(chosen.names) or isinstance(table.columns, np.ndarray):
         return
-    used = {*table.require([*chosen.names, *table.matching(options.exclude), *options.label_columns]), *table.index}
+    used = {*map(table.find, [*chosen.names, *table.matching(options.exclude), *options.label_columns]), *table.index}
     for at, name in enumerate(table.names):
         if at in used or reason_by_kind(table, at) not in (TEXT, CODES):
             continue

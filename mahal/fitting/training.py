@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahal.arrays import Floats
+from mahal.densities.census import Census
 from mahal.densities.estimator import Estimator, Sample, Training
 from mahal.densities.naming import on_modes
 from mahal.fitting.choice import choose_estimator
@@ -36,8 +37,14 @@ def train(sample: Sample, options: FitOptions, estimator: Estimator | None = Non
     if sample.rows.context is not None and not options.is_series:
         sample, regression = _without_context(sample, sample.rows.context, options)
     training = _fit_unwrapped(estimator, sample, options) if options.circular else estimator.fit(sample, options)
-    if regression:
-        training = replace(training, population=replace(training.population, regression=regression))
+    # On a cluster, the sample has lost the rows' order and those that have gaps.
+    census = (
+        None
+        if sample.source
+        else Census.of(sample.rows.values, training.distances, training.population.density.n_modes)
+    )
+    regression = regression or training.population.regression
+    training = replace(training, population=replace(training.population, regression=regression, census=census))
     if "mode" in training.distances.columns:
         training = replace(training, notes=(*training.notes, on_modes(sample, training.distances)))
     population, alpha = training.population, alpha_of(options)

@@ -6,13 +6,16 @@ from dataclasses import replace
 from mahal import notes as all_notes
 from mahal.arrays import Floats
 from mahal.densities.abilities import Updatable, Update
+from mahal.densities.gaussian.update import forgetting
 from mahal.densities.population import Population
 from mahal.errors import TooFewRowsError
+from mahal.monitoring import pooled
 from mahal.monitoring.batches import split_batch
 from mahal.notes import Note
 from mahal.populations.groups import Membership
 from mahal.populations.lazy import Populations
 from mahal.populations.parameters import ParametersT
+from mahal.populations.pool import Pool
 from mahal.tables import Table
 
 # With a larger share of a batch flagged, the process has probably changed.
@@ -22,16 +25,48 @@ MOST_FLAGGED_SHARE = 0.25
 def update(model: ParametersT, table: Table, half_life: float | None) -> ParametersT:
     """Return a new model with the table's rows folded in, each into its own population."""
     batch, shares, notes = split_batch(model, table, Updatable)
-    updates = {number: density.updated(rows, model.alpha, half_life) for number, (density, rows) in shares.items()}
-    on_rows = tuple(_on_rows_left_out(updates.values(), batch.membership))
-    populations = list(model.populations)
-    for number, each in updates.items():
-        populations[number] = _with_update(populations[number], each, batch.judged[shares[number].rows.positions])
-    origin = model.origin.then("update", model.version, half_life)
-    checks = model.text_checks and model.text_checks.with_rows(model.labels_in(table), table.n_rows)
-    updated = replace(model, populations=Populations(populations), text_checks=checks, origin=origin)
+    if model.pool:
+        pool, of_pool = pooled.updated(
+            model.pool, {at: each.rows.values for at, each in shares.items()}, model.alpha, half_life
+        )
+        pool = Pool(_with_census(pool.shared, batch.judged, half_life), pool.groups)
+        updated = replace(model, pool=pool, populations=Populations(map(pool.population, pool.groups)))
+        updates = [of_pool]
+    else:
+        populations = list(model.populations)
+        updates = [density.updated(rows, model.alpha, half_life) for density, rows in shares.values()]
+        for (number, share), each in zip(shares.items(), updates, strict=True):
+            values = batch.judged[share.rows.positions]
+            populations[number] = _with_census(_with_update(populations[number], each, values), values, half_life)
+        updated = replace(model, populations=Populations(populations))
+    on_rows = tuple(_on_rows_left_out(updates, batch.membership))
+    updated = replace(
+        _with_labels(updated, table, half_life), origin=model.origin.then("update", model.version, half_life)
+    )
     notes += (*all_notes.lasting(model.notes), *updated.notes_on_populations(), *on_rows)
     return replace(updated, notes=notes, name=None, version=None, created_at=None)
+
+
+def _with_labels(model: ParametersT, table: Table, half_life: float | None) -> ParametersT:
+    """Return the model with the table's labels counted in."""
+    if not model.text_checks:
+        return model
+    labels = model.labels_in(table)
+    _, fading = forgetting(table.n_rows, half_life)
+    batches = model.text_checks.census_of(labels, like=model.label_census)
+    census = {
+        name: each.with_batch(batches[name], fading) if name in batches else each
+        for name, each in model.label_census.items()
+    }
+    return replace(model, text_checks=model.text_checks.with_rows(labels, table.n_rows), label_census=census)
+
+
+def _with_census(population: Population, values: Floats, half_life: float | None) -> Population:
+    """Return the population with the gaps and modes of (n, p) values counted in."""
+    if not population.census:
+        return population
+    _, fading = forgetting(len(values), half_life)
+    return replace(population, census=population.census.with_batch(population.census_of(values), fading))
 
 
 def _with_update(population: Population, update: Update, values: Floats) -> Population:

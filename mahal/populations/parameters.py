@@ -1,7 +1,7 @@
 """Hold all that a model has learnt. `mahal.Model` adds what can be done with it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -14,8 +14,9 @@ from mahal.columns.gathering import Features
 from mahal.columns.labels import Labels
 from mahal.columns.settings import ReadSettings
 from mahal.covariance.nearest import Nearest
-from mahal.densities.abilities import Ability, DriftTestable, Updatable
+from mahal.densities.abilities import Ability
 from mahal.densities.population import Population
+from mahal.discrete.census import LabelCensus
 from mahal.discrete.checks import TextChecks
 from mahal.document.origin import Origin
 from mahal.errors import InvalidOptionError, UnusableDataError
@@ -27,6 +28,7 @@ from mahal.populations.nearest import nearest_finder
 from mahal.populations.pool import Pool
 from mahal.tables import Table, TimeSpelling, time_columns
 from mahal.tables.inputs import Expected
+from mahal.tables.lists import with_items
 
 T = TypeVar("T")
 ParametersT = TypeVar("ParametersT", bound="Parameters")
@@ -63,6 +65,7 @@ class Parameters:
     version: int | None = None
     created_at: str | None = None
     context_columns: Context = field(default_factory=Context)
+    label_census: Mapping[str, LabelCensus] = field(default_factory=dict)
 
     @property
     def method(self) -> str:
@@ -134,8 +137,6 @@ class Parameters:
 
     def obstacle(self, ability: type[Ability], population: Population) -> str:
         """Return why one of its populations cannot offer an ability, or "" if it can."""
-        if self.pool and ability in (Updatable, DriftTestable):
-            return "A pooled model has no covariance of each group's own"
         return population.density.obstacle(ability)
 
     def require(self, ability: type[AbilityT], population: Population) -> AbilityT:
@@ -158,6 +159,8 @@ class Parameters:
         if self.groups and self.has_groups(table):
             reserved = (*reserved, *self.groups.columns)
         table = self.read_settings.applied_to(table)
+        if self.read_settings.lists:
+            table = with_items(table, self.read_settings.lists, self.features)
         matched = match_features(table, self.features, reserved=reserved, positional=self.positional)
         return self.read_settings.without_codes(matched, table)
 

@@ -14,6 +14,7 @@ from mahal.densities.density import Density
 from mahal.densities.estimator import find_estimator
 from mahal.densities.population import Population
 from mahal.discrete import stored
+from mahal.discrete.census import LabelCensus
 from mahal.document.origin import Origin
 from mahal.document.schema import GroupDocument, ModelDocument, PopulationDocument
 from mahal.errors import InvalidModelError, TooLargeError, quoted
@@ -95,6 +96,7 @@ def read_whole(kind: type[ParametersT], text: bytes) -> ParametersT:
         document.version,
         document.created_at,
         Context(tuple(document.context), document.context_labels),
+        {name: LabelCensus.from_document(each) for name, each in document.label_census.items()},
     )
     return model if "notes" in document.model_fields_set else replace(model, notes=model.notes_on_populations())
 

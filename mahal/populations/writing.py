@@ -30,6 +30,8 @@ def write_document(model: Parameters) -> dict[str, Any]:
     document |= model.context_columns.to_document()
     if model.text_checks:
         document["text_checks"] = stored.to_document(model.text_checks)
+    if model.label_census:
+        document["label_census"] = {name: each.to_document() for name, each in model.label_census.items()}
     document |= {"reading": model.read_settings.to_document(), "origin": model.origin, "notes": model.notes}
     if model.order:
         spelling = model.order.spelling

@@ -27,11 +27,11 @@ MOST_VALUES, MOST_BLAMED = 6, 4
 # In letters: a name in running text, and one that heads a column.
 NAME_ROOM, HEADING_ROOM = 120, 36
 
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("mahal.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-_TEMPLATES.filters.update(counted=counted, legible=legible, number=number, plain=wording.plain)
-_TEMPLATES.filters["abridged"] = lambda names: list(abridged(names, NAME_ROOM).values())
+TEMPLATES.filters.update(counted=counted, legible=legible, number=number, plain=wording.plain)
+TEMPLATES.filters["abridged"] = lambda names: list(abridged(names, NAME_ROOM).values())
 
 
 def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) -> bytes:
@@ -39,7 +39,7 @@ def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) ->
     scores = findings.scores
     count = min(LISTED if top is None else top, MOST_LISTED)
     is_series = findings.model.is_series
-    page = _TEMPLATES.get_template("series.html" if is_series else "report.html").render(
+    page = TEMPLATES.get_template("series.html" if is_series else "report.html").render(
         (_episodes if is_series else _flagged_rows)(findings, count),
         findings=findings,
         scores=scores,

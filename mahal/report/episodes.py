@@ -68,7 +68,7 @@ class EpisodeView:
         duration = self.duration
         if not duration:
             return counted(self.fields["n_flagged"] or self._n_rows, "row")
-        return _in_units(duration) if isinstance(self.fields["start"], str) else number(duration)
+        return in_units(duration) if isinstance(self.fields["start"], str) else number(duration)
 
     def moment(self, time: str, row: str) -> str:
         """Say when it began or ended, by the field `time`, or else by the id or number of that `row`."""
@@ -152,7 +152,7 @@ def _describe_kind(what: str, episodes: Sequence[EpisodeView]) -> str:
     return f"{opening} was{place} from {words['began']}, and lasted {words['lasted']}: {words['reason']}."
 
 
-def _in_units(seconds: float) -> str:
+def in_units(seconds: float) -> str:
     """Write a duration in the largest unit that fits and the next, such as "2 h 5 min"."""
     if seconds < 60:
         return f"{number(seconds)} s"

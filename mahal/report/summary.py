@@ -74,6 +74,6 @@ def left_out(findings: Findings) -> list[str]:
     if not scores.table or not scores.table.named:
         return []
     labels = scores.options.id or "", model.time or "", *(model.time or "").split(","), *model.group_columns
-    used = set(map(folded, (*scores.features, *model.categories, *model.context, *labels)))
+    used = set(map(folded, (*scores.features, *model.categories, *model.context, *model.read_settings.lists, *labels)))
     is_all_used = len(scores.table.names) == len(scores.features) and model.positional
     return [] if is_all_used else [name for name in scores.table.names if folded(name) not in used]

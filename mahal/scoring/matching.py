@@ -18,6 +18,7 @@ from mahal.populations.parameters import Parameters
 from mahal.steps.centring import Centring
 from mahal.tables import Table, Times, read_times
 from mahal.tables.inputs import Data, as_scored_table, as_table
+from mahal.tables.lists import as_record
 
 _NO_TEXTS = Texts()
 
@@ -55,10 +56,11 @@ def match_for_scoring(model: Parameters, data: Data, options: ScoreOptions) -> M
     return match_rows(model, read(data, options, model.expected), options.id)
 
 
-def match_rows(model: Parameters, table: Table, id_column: str | None = None) -> Matched:
-    """Match a table's rows. In a table that names no groups, each row goes to the nearest."""
+def match_rows(model: Parameters, table: Table, id_column: str | None = None, label: str | None = None) -> Matched:
+    """Match a table's rows. Their ids and known `label` are no features. Rows that name no group go to the nearest."""
+    table = as_record(table, model.read_settings.lists) if model.read_settings.lists else table
     ids = table.labels(id_column) if id_column else None
-    reserved = (id_column,) if id_column else ()
+    reserved = tuple(filter(None, (id_column, label)))
     context = model.context_in(table)
     features = model.match(table, reserved)
     if not model.groups or model.is_series or model.context:

@@ -14,6 +14,7 @@ from mahal.errors import UnreadableError
 from mahal.populations.parameters import Parameters
 from mahal.series import migrations
 from mahal.series.machine import Machine
+from mahal.series.tracking import Episode, worst_open
 from mahal.tables import write_json
 
 FORMAT = 3
@@ -60,6 +61,14 @@ class Branch:
         """Unpack the machine of the group with this key."""
         try:
             return Machine.unpacked(self.machines[key], len(self.features))
+        except (ValueError, TypeError, LookupError):
+            raise _unreadable() from None
+
+    @property
+    def episode(self) -> Episode | None:
+        """Return the worst episode that is open in any of its machines."""
+        try:
+            return worst_open(map(Machine.episodes_in, self.machines.values()))
         except (ValueError, TypeError, LookupError):
             raise _unreadable() from None
 

@@ -116,6 +116,11 @@ class Machine(NamedTuple):
         current, *others = (Segment.unpacked(each, p) for each in packed)
         return cls(current, others)
 
+    @staticmethod
+    def episodes_in(packed: list[Any]) -> list[TrackedEpisode]:
+        """Read only the episodes of a packed machine's current segment."""
+        return [TrackedEpisode(*each) for each in packed[0]["episodes"]]
+
     def translated(self, old: Sequence[str], new: Sequence[str]) -> "Machine":
         """Return it for the `new` features in place of the `old`."""
         return Machine(self.current.translated(old, new), [each.translated(old, new) for each in self.others])

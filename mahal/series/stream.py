@@ -19,6 +19,7 @@ from mahal.scoring.matching import Matched, match_for_scoring
 from mahal.series import branches
 from mahal.series.branches import Batch, Branch
 from mahal.series.judging import Past, monitor_of, score_batch
+from mahal.series.tracking import Episode
 from mahal.tables import cells, write_json
 from mahal.tables.inputs import Data
 
@@ -55,6 +56,11 @@ class Stream(Generic[ModelT]):
     def state(self) -> bytes:
         """Return the recent rows and open episodes, for `Model.stream` of this model or another version."""
         return branches.write(self._branches)
+
+    @property
+    def episode(self) -> Episode | None:
+        """Return the episode that is still open, or the worst of several, whichever batch or group it came from."""
+        return self._branches[0].episode if self._branches else None
 
     def score(
         self,

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -151,3 +151,9 @@ def _spanning(earlier: Episode, later: Episode) -> Episode:
     beginning = {name: earlier[name] for name in ("first_row", "start")}
     ending = {name: later[name] for name in ("last_row", "end")}
     return higher | beginning | ending | {"n_flagged": earlier["n_flagged"] + later["n_flagged"]}
+
+
+def worst_open(machines: Iterable[Sequence[TrackedEpisode]]) -> Episode | None:
+    """Return the worst open episode of any machine: one that chance does not explain, with the highest peak."""
+    still_open = (each for own in machines for each in reported(own) if each["open"])
+    return max(still_open, key=lambda each: (not each["chance"], each["peak_distance"]), default=None)

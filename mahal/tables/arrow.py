@@ -9,7 +9,7 @@ from itertools import islice
 
 import pyarrow as pa
 
-from mahal.tables.columns import arrow_array, is_categorical
+from mahal.tables.columns import arrow_array, is_categorical, number_lists
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.packed import unpacked, unpacked_bytes
 from mahal.tables.table import Table
@@ -41,7 +41,7 @@ def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
 def write_arrow(table: Table) -> bytes:
     """Write a stream that is read back as the same table. Columns that have no names get blank ones."""
     fields = []
-    arrays = list(map(arrow_array, table.columns))
+    arrays = [arrow_array(each if (lists := number_lists(each)) is None else lists) for each in table.columns]
     for at, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
         is_level = at >= len(table.names) - table.n_levels
         marks = {_KEYED: table.keyed, _LEVEL: is_level, _CATEGORICAL: is_categorical(column)}

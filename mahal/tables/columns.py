@@ -46,6 +46,26 @@ def is_categorical(column: Column) -> bool:
     return isinstance(column, pa.ChunkedArray) and pa.types.is_dictionary(column.type)
 
 
+def is_number_list(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return bool(is_list and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)))
+
+
+def number_lists(column: Column) -> pa.ChunkedArray | None:
+    """Return a column as Arrow's lists if its cells are lists of numbers, or missing. Else return None."""
+    if isinstance(column, pa.ChunkedArray):
+        return column if is_number_list(column.type) else None
+    if isinstance(column, np.ndarray) or type(next((cell for cell in column if cell is not None), None)) is not list:
+        return None
+    if not all(cell is None or type(cell) is list for cell in column):
+        return None
+    items = _as_floats(list(chain.from_iterable(filter(None, column))))
+    if items is None:
+        return None
+    offsets = np.cumsum([0, *(len(cell or ()) for cell in column)])
+    return pa.chunked_array([pa.LargeListArray.from_arrays(arrow_array(offsets), arrow_array(items))])
+
+
 def all_numbers(values: Iterable[Any]) -> bool:
     """Tell whether every value is a Python number, a boolean or None."""
     return _NUMBER_TYPES.issuperset(map(type, values))
@@ -123,15 +143,21 @@ def compacted(values: Sequence[Any], verbatim: bool) -> Column:
 
     Numbers become floats unless `verbatim`. Mixed kinds stay as they are, so a number stays a number.
     """
-    if not verbatim:
-        with suppress(struct.error):  # It checks and converts numbers in one pass, several times as fast as NumPy.
-            return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+    numbers = None if verbatim else _as_floats(values)
+    if numbers is not None:
+        return numbers
     kinds = set(map(type, values))
-    if kinds <= _NUMBER_TYPES and not verbatim:
-        return np.array(values, np.float64)
     if kinds <= {str, NULL} or kinds <= {int, NULL}:
         return pa.chunked_array([arrow_array(values)])
-    return values
+    lists = None if verbatim else number_lists(values)
+    return values if lists is None else lists
+
+
+def _as_floats(values: Sequence[Any]) -> Floats | None:
+    """Return Python values as floats with NaN for None, or None if they are not all numbers."""
+    with suppress(struct.error):  # It checks and converts numbers in one pass, several times as fast as NumPy.
+        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+    return np.array(values, np.float64) if all_numbers(values) else None
 
 
 def concatenated(parts: Sequence[Column]) -> Column:

@@ -82,7 +82,7 @@ class Kept(KeptColumns):
 
 def is_read_unchanged(table: Table) -> bool:
     """Tell whether the columns have the input's own types, so that a verbatim reading would add nothing."""
-    return not table.delimiter and all(isinstance(column, pa.ChunkedArray) for column in table.columns)
+    return not (table.delimiter or table.keyed) and all(isinstance(column, pa.ChunkedArray) for column in table.columns)
 
 
 def _on_nested_columns(names: tuple[str, ...]) -> Note:

@@ -7,9 +7,11 @@ serve to refuse early, but they may be false, and repeated text is not in them. 
 from collections.abc import Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mahal.tables.columns import UNREAD
+from mahal.errors import TooLargeError, quoted
+from mahal.tables.columns import UNREAD, is_number_list
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.packed import cell_type, unpacked, unpacked_bytes
 from mahal.tables.table import Table
@@ -20,10 +22,11 @@ _BATCH_BYTES = 2**24
 _FIRST_ROWS, _GROWTH = 16, 16
 # Text outside a dictionary is measured only once it has taken its memory, so its batches stay short.
 _MOST_ROWS, _MOST_PLAIN_ROWS = 2**20, 2**8
+_MOST_LIST_ROWS = 2**11
 
 
 def read_parquet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
-    """Read a file's flat columns within the limits. Columns of lists or objects are left unread."""
+    """Read a file's flat columns and lists of numbers, within the limits. Other lists and objects are left unread."""
     metadata = pq.read_metadata(pa.BufferReader(body))
     limits.check_shape(metadata.num_rows, metadata.num_columns)
     leaves = [metadata.schema.column(at) for at in range(metadata.num_columns)]
@@ -57,7 +60,7 @@ def _decode(body: bytes, metadata: pq.FileMetaData, as_dictionary: list[int], li
         pa.BufferReader(body), metadata=metadata, read_dictionary=as_dictionary, page_checksum_verification=True
     )
     schema = file.schema_arrow
-    # A single list or object may expand without bound.
+    # A single list or object may expand without bound, so those are not read with the rest.
     flat = [at for at, kind in enumerate(schema.types) if not pa.types.is_nested(cell_type(kind))]
     parts = list(_counted_batches(file, limits, use_threads=len(body) > 2**16)) if flat else []
     if flat and sum(map(len, parts)) != metadata.num_rows:
@@ -66,8 +69,36 @@ def _decode(body: bytes, metadata: pq.FileMetaData, as_dictionary: list[int], li
     decoded = pa.concat_tables(map(_unpacked, parts or [pa.Table.from_batches([], schema).select(flat)])).columns
     for at, column in zip(flat, decoded, strict=True):
         columns[at] = column
+    n_cells = metadata.num_rows * len(flat)
+    for at, kind in enumerate(schema.types):
+        if is_number_list(kind) and schema.names.count(schema.names[at]) == 1:
+            lists = _lists(file, schema.names[at], limits.max_cells - n_cells, limits)
+            columns[at] = columns[at] if lists is None else lists
+            n_cells += 0 if lists is None else len(pc.list_flatten(lists))
     fields = [field.with_type(column.type) for field, column in zip(schema, columns, strict=True)]
     return pa.Table.from_arrays(columns, schema=pa.schema(fields, schema.metadata))
+
+
+def _lists(file: pq.ParquetFile, name: str, most_cells: int, limits: Limits) -> pa.ChunkedArray | None:
+    """Decode a column of lists in batches that grow as their rows prove short. Give up on one too long for features."""
+    leaves = [at for at, path in enumerate(file.reader.column_paths) if path[0] == name]
+    chunks = []
+    n_rows = n_cells = 0
+    for batch in file.reader.iter_batches(1, range(file.num_row_groups), leaves, False):
+        batch.validate(full=True)
+        longest = pc.max(pc.list_value_length(batch[0])).as_py() or 0
+        if longest > limits.max_columns:
+            return None
+        chunks.append(batch[0])
+        n_rows += len(batch)
+        n_cells += len(batch[0].values)
+        if n_cells > most_cells:
+            raise TooLargeError(
+                f"With the lists in {quoted(name)}, the table is over the limit of {limits.max_cells:,} cells. "
+                "Send fewer rows at a time."
+            )
+        file.reader.set_batch_size(min(_GROWTH * n_rows, _MOST_LIST_ROWS))
+    return pa.chunked_array(chunks) if n_rows == file.metadata.num_rows > 0 else None
 
 
 def _unpacked(part: pa.Table) -> pa.Table:

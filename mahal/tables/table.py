@@ -82,6 +82,8 @@ class Table:
     takes_words: bool = False
     # The positions of numeric columns that the file itself says hold codes.
     coded: frozenset[int] = frozenset()
+    # The names of the columns that hold the items of each column of lists, once those are spread out.
+    lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def from_columns(cls, columns: Sequence[Column] | NDArray[Any], names: Sequence[str] | None) -> Self:
@@ -155,9 +157,12 @@ class Table:
         return [at for at in found if at is not None]
 
     def matching(self, patterns: Sequence[str]) -> list[str]:
-        """Return the names, with each pattern such as `Q1_*` replaced by the columns that it matches."""
+        """Return the names, with each pattern such as `Q1_*`, or each list, replaced by the columns that it matches."""
         names: list[str] = []
         for pattern in patterns:
+            if pattern in self.lists:
+                names += self.lists[pattern]
+                continue
             is_pattern = "*" in pattern and self.find(pattern) is None
             literal = folded(pattern).replace("[", "[[]")
             matches = [name for name in self.names if is_pattern and fnmatchcase(folded(name), literal)]

@@ -1,7 +1,7 @@
 import numpy as np
 from pytest import approx
 
-from mahal.fitting.contrasts import Grouped
+from mahal.populations.contrasts import Grouped
 
 
 def test_a_row_left_out_of_its_groups_mean_has_a_contrast_with_the_rows_own_covariance(rng):

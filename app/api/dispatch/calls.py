@@ -16,6 +16,7 @@ from app.api.catalog import checked_name
 from app.api.dispatch.placement import place_score, suits_server
 from app.api.dispatch.runtime import Runtime
 from app.api.http.conditions import expected_by
+from app.api.http.replies import Counted
 from app.api.jobs.capacity import FREE_BYTES, STALL_SECONDS
 from app.api.jobs.job import Job, ModelKey, ModelNeededError, StreamState
 from app.api.options import VersionOptions
@@ -115,11 +116,11 @@ class Call(Request):
 
         self._watcher = self._watcher or asyncio.create_task(watch(asyncio.current_task()))
 
-    def count(self, n_rows: int, n_flagged: int) -> None:
+    def count(self, answer: Counted) -> None:
         """Add the scored and flagged rows to the metrics and to the request's log line."""
         model = self.scope["path_params"].get("name")
-        self.runtime.metrics.count_rows(n_rows, n_flagged, model, self.registry.newest)
-        self.scope["mahal.facts"].update(rows=n_rows, flagged=n_flagged)
+        self.runtime.metrics.count_rows(answer.n_rows, answer.n_flagged, answer.alpha, model, self.registry.newest)
+        self.scope["mahal.facts"].update(rows=answer.n_rows, flagged=answer.n_flagged)
 
     def release(self) -> None:
         """Drop the body, and give back its share of the server's memory."""

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from starlette.concurrency import run_in_threadpool
 
+from app.api.catalog import episode_in
 from app.api.jobs.capacity import FREE_BYTES, Capacity
 from app.api.jobs.job import Job
 from app.api.jobs.workers import Workers
@@ -41,6 +42,7 @@ class Runtime:
             Model.from_json,
             settings.model_cache_bytes,
             stream_limits=stream_limits,
+            episode_in=episode_in,
         )
         self.capacity = Capacity(settings)
         self._workers = Workers(self.capacity.n_jobs, settings.max_job_bytes)

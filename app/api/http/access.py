@@ -17,6 +17,7 @@ _READING_POSTS = (
     "/infer",
     "/whiten",
     "/drift",
+    "/evaluate",
     "/v1/detect",
     "/v1/distances",
     "/v1/preview",
@@ -37,25 +38,28 @@ class Access:
 
     def __init__(self, settings: Settings) -> None:
         self._mode = settings.auth
-        self._api_key, self._score_key = (
-            key.get_secret_value().strip().encode() if key else None for key in (settings.api_key, settings.score_key)
+        keys = settings.api_key, settings.score_key, settings.metrics_key
+        self._api_key, self._score_key, self._metrics_key = (
+            key.get_secret_value().strip().encode() if key else None for key in keys
         )
+
+    def has_metrics_key(self, headers: Mapping[bytes, bytes]) -> bool:
+        """Tell whether a request has the key that opens all of `/metrics`, and nothing else."""
+        return _matches(_token_in(headers), self._metrics_key)
 
     def check(self, method: str, path: str, headers: Mapping[bytes, bytes], client: str | None) -> None:
         """Raise unless the request may be served. `client` is the caller's address."""
-        if path in PROBES or self._mode == "off":
+        if path in PROBES or self._mode == "off" or (path == "/metrics" and self.has_metrics_key(headers)):
             return
         if self._api_key is None:
             self._require_local(headers, client)
         elif not (method in ("GET", "HEAD") and _PUBLIC.fullmatch(path)):
-            self._require_key(headers.get(b"authorization", b""), self._api_key, _suits_score_key(method, path))
+            self._require_key(_token_in(headers), _suits_score_key(method, path))
 
-    def _require_key(self, authorization: bytes, api_key: bytes, suits_score_key: bool) -> None:
-        scheme, _, token = authorization.partition(b" ")
-        token = token.strip() if scheme.lower() == b"bearer" else b""
-        if token and compare_digest(token, api_key):
+    def _require_key(self, token: bytes, suits_score_key: bool) -> None:
+        if _matches(token, self._api_key):
             return
-        if not (token and self._score_key and compare_digest(token, self._score_key)):
+        if not _matches(token, self._score_key):
             raise UnauthenticatedError("The key is missing or wrong. Send the header 'Authorization: Bearer KEY'.")
         if not suits_score_key:
             raise ForbiddenError(
@@ -74,6 +78,15 @@ class Access:
             raise ForbiddenError(f"With no key set, the service answers only as localhost. {_REMEDY}")
         if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
             raise ForbiddenError(f"With no key set, pages from other origins are not served. {_REMEDY}")
+
+
+def _token_in(headers: Mapping[bytes, bytes]) -> bytes:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    return token.strip() if scheme.lower() == b"bearer" else b""
+
+
+def _matches(token: bytes, key: bytes | None) -> bool:
+    return bool(token and key and compare_digest(token, key))
 
 
 def _suits_score_key(method: str, path: str) -> bool:

@@ -25,13 +25,14 @@ class Counted(NamedTuple):
     response: Response
     n_rows: int
     n_flagged: int
+    alpha: float
 
     @classmethod
     def of(cls, response: Response, scores: Scores) -> "Counted":
         """Pair a response with the counts of its scores. A stream's repeated batch has been counted already."""
         if scores.is_repeat:
-            return cls(response, 0, 0)
-        return cls(response, scores.n_rows, scores.n_outliers)
+            return cls(response, 0, 0, scores.alpha)
+        return cls(response, scores.n_rows, scores.n_outliers, scores.alpha)
 
 
 @dataclass(eq=False)

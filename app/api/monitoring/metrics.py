@@ -56,14 +56,16 @@ class Metrics:
         self._requests(method, route, status).inc()
         self._seconds(method, route).observe(seconds)
 
-    def count_rows(self, scored: int, flagged: int, model: str | None, existing: Callable[[], Collection[str]]) -> None:
+    def count_rows(
+        self, scored: int, flagged: int, alpha: float, model: str | None, existing: Callable[[], Collection[str]]
+    ) -> None:
         """Count scored and flagged rows. `existing` gives all the models' names, so that deleted ones can make room."""
         self._keep_files()
         self._scored.inc(scored)
         if flagged:
             self._flagged.inc(flagged)
         if model:
-            self._models.add(model, scored, flagged, existing)
+            self._models.add(model, scored, flagged, alpha * scored, existing)
 
     def exposition(self, models: Collection[str] = ()) -> bytes:
         """Return the metrics in Prometheus's text format, naming only these models."""

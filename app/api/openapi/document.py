@@ -14,7 +14,7 @@ EXAMPLES = {"name": NAME["example"], "stream": "line-1", "alias": "live", "versi
 # The sections are in the order in which a newcomer needs them. The other routes follow under their own tags.
 SECTIONS = {
     "Basics": ("detect", "fit", "score"),
-    "Monitoring": ("drift", "update", "list_streams", "reset_stream"),
+    "Monitoring": ("evaluate", "drift", "update", "list_streams", "reset_stream"),
     "Geometry": ("whiten", "distances"),
     "Aliases": ("put_alias", "get_alias", "delete_alias", "list_aliases"),
     "Models": ("refit", "list_models", "list_versions", "delete_versions", "get_model", "put_model", "delete_model"),

@@ -35,6 +35,10 @@ BASELINE = {
     ],
 }
 NEW_ROWS = {"data": [{"flow": 30.5, "pressure": 4.07}, {"flow": 33.0, "pressure": 3.6}]}
+LABELLED_ROWS = {
+    "columns": ["flow", "pressure", "fault"],
+    "data": [[30.5, 4.07, 0], [33.0, 3.6, 1], [29.0, 3.86, 0], [31.8, 4.25, 0], [28.1, 4.2, 1]],
+}
 
 
 def schema_named(name: str) -> Json:
@@ -91,6 +95,8 @@ def _query_parameters(options: type[Options]) -> list[Json]:
         if name == "chart" and "method" not in options.model_fields:  # It compares two fits, so only detect has it.
             schema["enum"].remove("dd")
         parameters.append({"name": name, "in": "query", "description": description, "schema": schema})
+        if name == "label":
+            parameters[-1] |= {"required": True, "example": "fault"}
     return parameters
 
 

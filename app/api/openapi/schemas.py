@@ -139,18 +139,26 @@ class FeatureMove(StrictDocument):
     mean_shift: Annotated[float | None, Field(description="In the model's standard deviations.")]
     spread_ratio: float | None
     movement: float | None
+    kind: Annotated[Literal["values", "gaps", "labels"], Field(description="What moved most in this column.")]
+    label: Annotated[str | None, Field(description="The label that moved most. Null for the rare and new ones.")] = None
+    share: Annotated[float | None, Field(description="Of its gaps, or of that label, in the batch.")] = None
+    baseline_share: float | None = None
 
 
 class DriftTests(StrictDocument):
-    """The p-value of each part of the test."""
+    """The p-value of each part of the test that applies."""
 
-    mean: float
-    covariance: float
-    outliers: float
+    mean: float | None = None
+    covariance: float | None = None
+    outliers: float | None = None
+    gaps: float | None = None
+    labels: float | None = None
+    modes: float | None = None
 
 
 class DriftReport(StrictDocument):
     drifted: bool
+    moved: Annotated[list[str], Field(description="The tests that found a change, the surest first.")]
     p_value: float
     kl_divergence: Annotated[float | None, Field(description="Of the batch from the model, in nats. Null if infinite.")]
     n_rows: int
@@ -167,6 +175,48 @@ class DriftReply(DriftReport):
     version: int
     alpha: float
     groups: list[GroupDrift] | None = None
+    notes: list[NoteDocument]
+
+
+class AlphaOutcome(StrictDocument):
+    """What one alpha catches and costs. A series has the last three fields too."""
+
+    alpha: float
+    precision: Annotated[float | None, Field(description="The share of the flags that are right. Null with no flag.")]
+    recall: Annotated[float, Field(description="The share of the known outliers that are flagged.")]
+    false_alarm_rate: Annotated[float, Field(description="The share of the normal rows that are flagged.")]
+    incidents_found: int | None = None
+    false_episodes: int | None = None
+    false_episodes_per_day: float | None = None
+
+
+class Incident(StrictDocument):
+    """A stretch of a series' rows that are labelled as outliers."""
+
+    first_row: int
+    last_row: int
+    start: str | float | None
+    end: str | float | None
+    found: Annotated[bool, Field(description="Whether any of its rows is flagged.")]
+    delay_rows: Annotated[int | None, Field(description="From its first row to its first flag.")]
+    delay: Annotated[float | None, Field(description="The same in seconds, or in the times' own unit.")]
+    group: GroupLabel | None = None
+
+
+class EvaluationReply(StrictDocument):
+    model: str
+    version: int
+    label: str
+    alpha: float
+    n_rows: Annotated[int, Field(description="Those that have a label.")]
+    n_positive: Annotated[int, Field(description="Those that are labelled as outliers.")]
+    auroc: float
+    average_precision: float
+    by_alpha: list[AlphaOutcome]
+    incidents_found: int | None = None
+    false_episodes: Annotated[int | None, Field(description="Stretches of flags that touch no incident.")] = None
+    false_episodes_per_day: float | None = None
+    incidents: Annotated[list[Incident] | None, Field(description="From a series model.")] = None
     notes: list[NoteDocument]
 
 
@@ -197,6 +247,7 @@ class StreamSummary(StrictDocument):
     name: str
     used_at: Annotated[str, Field(description="The time of its last batch, from which its expiry counts.")]
     bytes: int
+    episode: Annotated[Episode | None, Field(description="The open episode, or the worst of several.")]
 
 
 class StreamPage(StrictDocument):

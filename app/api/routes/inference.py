@@ -153,7 +153,7 @@ def _infer(job: Job) -> streams.Scored | streams.StreamName:
     scores = (stream or model).score(table, ScoreOptions(alpha=options.alpha, cutoff=options.cutoff))
     response = tensors.encode(scores, decoded.request, options.episodes, job.is_in_thread)
     answer = Counted.of(response, scores)
-    return streams.Scored(answer, job.key.version, stream.state if stream else b"")
+    return streams.Scored.of(answer, job.key.version, stream)
 
 
 def _infer_body() -> Json:

@@ -2,8 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 
 from app.api.dispatch.binding import Shared
+from app.api.monitoring.stream_gauges import StreamGauges
 from app.api.openapi.schemas import Health
 from mahal.errors import ForbiddenError, UnauthenticatedError
 
@@ -25,15 +27,19 @@ async def ready(runtime: Shared) -> Health:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(request: Request, runtime: Shared) -> Response:
-    """Prometheus metrics, summed over the workers. Those of each model are for callers who may list the models."""
-    models = runtime.registry.newest() if _may_list_models(request) else ()
-    return Response(runtime.metrics.exposition(models), media_type="text/plain; version=0.0.4")
+    """Prometheus metrics, summed over the workers. Those of models and of streams are for callers who may list them."""
+    models = runtime.registry.newest() if _may_see(request, "/api/v1/models") else ()
+    text = runtime.metrics.exposition(models)
+    if _may_see(request, "/api/v1/models/any/streams"):
+        text += generate_latest(StreamGauges.of(runtime.registry))
+    return Response(text, media_type="text/plain; version=0.0.4")
 
 
-def _may_list_models(request: Request) -> bool:
-    client = request.client.host if request.client else None
+def _may_see(request: Request, path: str) -> bool:
+    """Tell whether the caller has the key for metrics, or may read the list at this path."""
+    access, headers = request.app.state.access, request.scope["mahal.headers"]
     try:
-        request.app.state.access.check("GET", "/api/v1/models", request.scope["mahal.headers"], client)
+        access.check("GET", path, headers, request.client.host if request.client else None)
     except (ForbiddenError, UnauthenticatedError):
-        return False
+        return bool(access.has_metrics_key(headers))
     return True

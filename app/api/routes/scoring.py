@@ -1,5 +1,7 @@
 """Defines the routes that judge rows. Each is followed by its job."""
 
+from typing import cast
+
 from fastapi import APIRouter, Response
 
 import mahal
@@ -8,12 +10,12 @@ from app.api.dispatch.routing import CallRoute
 from app.api.http.negotiation import SCORES_FORMATS, TABLE_FORMATS, chart_format, negotiate
 from app.api.http.replies import Counted, FullScores, json_reply, reply
 from app.api.jobs.job import Job
-from app.api.openapi.operations import BASELINE, NAME, NEW_ROWS, described, table_body
-from app.api.openapi.schemas import DriftReply, ScoresReply, WhitenedReply
-from app.api.options import StoredDriftOptions, StoredScoreOptions, WhitenOptions
+from app.api.openapi.operations import BASELINE, LABELLED_ROWS, NAME, NEW_ROWS, described, table_body
+from app.api.openapi.schemas import DriftReply, EvaluationReply, ScoresReply, WhitenedReply
+from app.api.options import StoredDriftOptions, StoredEvaluateOptions, StoredScoreOptions, WhitenOptions
 from app.api.routes import streams
-from mahal import Model, Scores
-from mahal.options import DetectOptions, ScoreOptions, ScoresFormat
+from mahal import Evaluation, Model, Scores
+from mahal.options import DetectOptions, EvaluationFormat, ScoreOptions, ScoresFormat
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute)
 
@@ -22,7 +24,7 @@ router = APIRouter(prefix="/api/v1", route_class=CallRoute)
 async def detect(call: Call) -> Response:
     """Fit on the rows and flag those same rows. Nothing is stored."""
     answer = await call.run(_detect)
-    call.count(answer.n_rows, answer.n_flagged)
+    call.count(answer)
     return answer.response
 
 
@@ -50,7 +52,7 @@ def _score(job: Job) -> streams.Scored | streams.StreamName:
     stream = model.stream(job.stream.state) if job.stream else None
     form = _format(job, options)
     scores = (stream or model).score(table, options)
-    return streams.Scored(_answer(job, scores, form), job.key.version, stream.state if stream else b"")
+    return streams.Scored.of(_answer(job, scores, form), job.key.version, stream)
 
 
 @router.post(
@@ -58,13 +60,29 @@ def _score(job: Job) -> streams.Scored | streams.StreamName:
     **described(DriftReply, parameters=[NAME], options=StoredDriftOptions, body=table_body(BASELINE)),
 )
 async def drift(call: Call) -> Response:
-    """Test whether a batch has moved away from the model. `pca`, pooled and `method=shrinkage` models refuse."""
+    """Test whether a batch has moved away from the model. A `method=shrinkage` model refuses."""
     return await call.run(_drift, await call.stored())
 
 
 def _drift(job: Job) -> Response:
     model = job.model()
     return json_reply(model.drift(*job.table(StoredDriftOptions, model.expected)).to_document())
+
+
+@router.post(
+    "/models/{name}/evaluate",
+    **described(EvaluationReply, parameters=[NAME], options=StoredEvaluateOptions, body=table_body(LABELLED_ROWS)),
+)
+async def evaluate(call: Call) -> Response:
+    """Score rows whose `label` is known, and say what each alpha would catch and cost. Nothing is stored."""
+    return await call.run(_evaluate, await call.stored())
+
+
+def _evaluate(job: Job) -> Response:
+    model = job.model()
+    table, options = job.table(StoredEvaluateOptions, model.expected)
+    form = options.format or negotiate(job.header(b"accept") or "", Evaluation.formats)
+    return reply(model.evaluate(table, options), cast(EvaluationFormat, form))
 
 
 @router.post(

@@ -7,14 +7,16 @@ from fastapi import APIRouter, Path, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from app.api.catalog import NAME_PATTERN, checked_name
+from app.api.catalog import NAME_PATTERN, checked_name, episode_text
 from app.api.dispatch.binding import Name, Paging, Shared
 from app.api.dispatch.calls import MOST_ATTEMPTS, Call
 from app.api.http.replies import Counted
 from app.api.jobs.job import Job, StreamState
 from app.api.openapi.schemas import StreamPage
 from app.registry import Page
+from mahal import Model
 from mahal.errors import BusyError, quoted
+from mahal.series.stream import Stream
 
 T = TypeVar("T")
 
@@ -22,11 +24,17 @@ router = APIRouter(prefix="/api/v1/models")
 
 
 class Scored(NamedTuple):
-    """A batch's answer, the version that scored it, and its stream's state after it, if it has a stream."""
+    """A batch's answer, the version that scored it, and its stream's state and open episode after it."""
 
     answer: Counted
     version: int
-    state: bytes
+    state: bytes = b""
+    episode: str | None = None
+
+    @classmethod
+    def of(cls, answer: Counted, version: int, stream: Stream[Model] | None) -> "Scored":
+        """Collect what is to be stored of the stream, if there is one."""
+        return cls(answer, version, stream.state, episode_text(stream.episode)) if stream else cls(answer, version)
 
 
 class StreamName(NamedTuple):
@@ -40,7 +48,7 @@ ScoreJob = Callable[[Job], Scored | StreamName]
 
 @router.get("/{name}/streams", response_model=StreamPage)
 def list_streams(name: Name, page: Paging, runtime: Shared) -> Page:
-    """List the model's streams, by name. Their rows are never given out."""
+    """List the model's streams, by name, each with its open episode. Their rows are never given out."""
     return runtime.registry.streams.list(name, page.limit, page.cursor)
 
 
@@ -60,7 +68,7 @@ async def answer_score(call: Call, work: ScoreJob) -> Response:
     outcome = await call.run(work, await call.stored(), is_score=True)
     if isinstance(outcome, StreamName):
         return await _advance(call, outcome.name, work)
-    call.count(outcome.answer.n_rows, outcome.answer.n_flagged)
+    call.count(outcome.answer)
     return outcome.answer.response
 
 
@@ -94,7 +102,9 @@ def _store(call: Call, before: StreamState, after: Scored) -> bool:
     """Store the next state, unless another came between. Count the rows here, as no hang-up cancels this thread."""
     if call.has_left:
         raise ClientDisconnect
-    is_stored = call.registry.streams.swap(call.name, after.version, before.name, before.state, after.state)
+    is_stored = call.registry.streams.swap(
+        call.name, after.version, before.name, before.state, after.state, after.episode
+    )
     if is_stored:
-        call.count(after.answer.n_rows, after.answer.n_flagged)
+        call.count(after.answer)
     return is_stored

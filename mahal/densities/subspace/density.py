@@ -3,33 +3,59 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, blocks
+from mahal.arrays import Floats, Indices, Mask, blocks
 from mahal.covariance.distances import RowDistances
 from mahal.covariance.nearest import Nearest
-from mahal.cutoffs.distribution import NullDistribution
-from mahal.densities.abilities import Discriminating, DriftTestable, HasComponents, HasCovariance, Updatable, Whitenable
-from mahal.densities.density import Cells, Density, stated_nulls
+from mahal.covariance.screening import complete_rows
+from mahal.cutoffs import empirical
+from mahal.cutoffs.distribution import GROSS, NullDistribution
+from mahal.cutoffs.fitted import FittedTail
+from mahal.densities.abilities import (
+    Discriminating,
+    DriftTest,
+    DriftTestable,
+    HasComponents,
+    HasCovariance,
+    Updatable,
+    Update,
+    Whitenable,
+)
+from mahal.densities.density import Cells, Density, Rows, stated_nulls
+from mahal.densities.gaussian.update import forgetting
+from mahal.densities.subspace import drift, update
+from mahal.densities.subspace.baseline import Baseline, with_distances
 from mahal.densities.subspace.contributions import contributions_and_expected
 from mahal.densities.subspace.discriminants import SubspaceDiscriminants
 from mahal.densities.subspace.leading_modes import LeadingModes
-from mahal.densities.subspace.subspace import Subspace, T2AndQ, T2QScale
+from mahal.densities.subspace.subspace import FARTHEST, Projection, Subspace, T2AndQ, T2QScale
 from mahal.document.schema import PopulationDocument
 from mahal.errors import InvalidModelError, InvalidOptionError
 from mahal.options import Cutoff
 
-_OBSTACLES: dict[type, str] = {
-    Updatable: "Its components depend on all the rows",
-    DriftTestable: "A pca model has no full covariance",
-    HasCovariance: "A pca model has none",
-}
+# A fit keeps no more components than this many rows support.
+ROWS_PER_COMPONENT = 3
+
+
+class _Batch(NamedTuple):
+    """Holds the n usable rows of a batch, which stand at `positions` in it, with their gaps filled in.
+
+    `rows`, (n, p + 2), have their distances appended, and `is_near` marks those that are no gross outliers.
+    """
+
+    positions: Indices
+    rows: Floats
+    projection: Projection
+    distances: T2AndQ
+    squares: Floats
+    is_near: Mask
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
+class SubspaceDensity(Density, Updatable, DriftTestable, Whitenable, HasComponents, Discriminating):
     """A row's squared distance is its T², or if its Q is rarer, the T² that is as rare. It was fitted on `n_rows`.
 
     If the `leading` components have modes, T² is at least what those give.
@@ -41,6 +67,7 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
     t2q_scale: T2QScale
     n_rows: int | None
     leading: LeadingModes | None = None
+    baseline: Baseline | None = None
 
     @property
     def column_names(self) -> tuple[str, ...]:
@@ -74,6 +101,10 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
         return len(self.subspace.variances)
 
     @property
+    def is_robust(self) -> bool:
+        return True
+
+    @property
     def robust_cutoff(self) -> Cutoff:
         return "fitted"
 
@@ -86,7 +117,9 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
         return {"q_threshold": self.stretch * self.t2q_scale.q_limit(threshold_squared / self.stretch)}
 
     def obstacle(self, ability: type) -> str:
-        return _OBSTACLES.get(ability) or super().obstacle(ability)
+        if ability in (Updatable, DriftTestable):
+            return "" if self.baseline or self.n_rows else "It has no n_rows to weigh its parameters by"
+        return "A pca model has none" if ability is HasCovariance else super().obstacle(ability)
 
     def measure(self, rows: Floats) -> RowDistances:
         subspace = self._stretched_subspace
@@ -119,6 +152,90 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
         projection = self.subspace.project(rows)
         return projection.scores / np.sqrt(self.subspace.variances), np.sqrt(self.subspace.distances(projection).q)
 
+    def test_drift(self, rows: Rows) -> DriftTest | None:
+        batch = self._batch(rows.values)
+        if not len(batch.rows):
+            return None
+        return drift.test(self.subspace, self._baseline, batch.rows, batch.projection, batch.is_near)
+
+    def updated(self, rows: Rows, alpha: float, half_life: float | None) -> Update:
+        """Fold in all rows but the gross outliers. The number of components and the columns' noise stay."""
+        batch, before = self._batch(rows.values), self._baseline
+        n_given, n_usable, n_taken = len(rows.values), len(batch.rows), int(np.count_nonzero(batch.is_near))
+        unchanged = Update(self, n_given, n_usable, n_usable, n_taken)
+        ages, fading = forgetting(n_given, half_life)
+        ages = ages[batch.positions]
+        weights = ages * batch.is_near
+        if not weights.any():
+            return unchanged
+        baseline = before.with_batch(Baseline.of(batch.rows, batch.is_near, ages), fading)
+        if baseline.effective_rows < ROWS_PER_COMPONENT * self.rank:
+            raise InvalidOptionError(
+                f"The updated model would rest on {baseline.effective_rows:.1f} effective rows, and it needs "
+                f"{ROWS_PER_COMPONENT * self.rank}. Use a longer half_life, or send more rows."
+            )
+        near, weights, weight = batch.is_near, weights[batch.is_near], before.weight * fading
+        projection = Projection(*(each[near] for each in batch.projection))
+        nulls = dict(self.nulls)
+        if isinstance(nulls["fitted"], FittedTail):
+            nulls["fitted"] = nulls["fitted"].with_rows(batch.squares, ages, fading, is_gated=False)
+        if "empirical" in nulls:
+            nulls["empirical"] = empirical.with_rows(nulls["empirical"], weight, batch.squares, ages)
+        leading = self.leading and self.leading.with_rows(projection.scores, weights, weight)
+        updated = replace(
+            self,
+            subspace=update.followed(self.subspace, self.t2q_scale, projection, weights, weight),
+            t2q_scale=update.followed_scale(
+                self.t2q_scale, T2AndQ(*(each[near] for each in batch.distances)), weights, weight
+            ),
+            nulls=nulls,
+            n_rows=round(baseline.effective_rows),
+            leading=leading,
+            baseline=baseline,
+        )
+        return unchanged._replace(density=updated)
+
+    def with_baseline(self, rows: Floats, held_out: T2AndQ) -> Self:
+        """Return it with the baseline of the (n, p) rows that it was fitted on, which have these held-out distances."""
+        filled = self._filled(rows, self.subspace.project(rows))
+        is_near = self.t2q_scale.squares(held_out) <= self._gross_limit
+        return replace(self, baseline=Baseline.of(with_distances(filled, held_out.t2, held_out.q), is_near))
+
+    def _batch(self, given: Floats) -> _Batch:
+        is_usable = complete_rows(given)
+        if self.uses_gaps and not is_usable.all():
+            is_usable = np.asarray(~np.isnan(given).all(axis=1) & ~np.isinf(given).any(axis=1))
+        rows = given if is_usable.all() else given[is_usable]
+        projection = self.subspace.project(rows)
+        distances = self.subspace.distances(projection)
+        if self.leading:
+            distances = distances._replace(t2=np.maximum(distances.t2, self.leading.measure(projection.scores)[0]))
+        squares = self.t2q_scale.squares(distances)
+        whole = with_distances(self._filled(rows, projection), distances.t2, distances.q)
+        return _Batch(np.flatnonzero(is_usable), whole, projection, distances, squares, squares <= self._gross_limit)
+
+    def _filled(self, rows: Floats, projection: Projection) -> Floats:
+        """Return the (n, p) rows with their gaps, and any cells too large to square, as the components give them."""
+        is_plain = np.abs(rows) < FARTHEST
+        return (
+            rows
+            if is_plain.all()
+            else np.where(is_plain, rows, self.subspace.fitted(projection.scores).clip(-FARTHEST, FARTHEST))
+        )
+
+    @property
+    def _gross_limit(self) -> float:
+        return self.nulls["fitted"].threshold_squared(GROSS)
+
+    @property
+    def _baseline(self) -> Baseline:
+        """Return its baseline, or for a document that has none, what its robust estimates say of that."""
+        if self.baseline:
+            return self.baseline
+        scale, n = self.t2q_scale, self.n_rows or 1
+        spreads = np.append(self.usual_spread(), [scale.t2_spread, scale.q_spread])
+        return Baseline(n, n, np.append(self.mean, [scale.t2_centre, scale.q_centre]), spreads**2, 0)
+
     def usual_spread(self) -> Floats:
         subspace = self.subspace
         return np.asarray(subspace.scale * np.sqrt(subspace.variances @ subspace.loadings**2 + self._noise_variance))
@@ -134,7 +251,8 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
         subspace = self.subspace
         arrays = {"scale": subspace.scale, "loadings": subspace.loadings, "variances": subspace.variances}
         pca = {"components": self.rank} | self.thresholds(threshold_squared) | arrays | self.t2q_scale._asdict()
-        return {"pca": pca | {"leading": self.leading.to_document()} if self.leading else pca}
+        parts = {"leading": self.leading, "baseline": self.baseline}
+        return {"pca": pca | {name: each.to_document() for name, each in parts.items() if each}}
 
     @classmethod
     def from_document(cls, document: PopulationDocument, method: str, features: Sequence[str]) -> Self:
@@ -151,6 +269,7 @@ class SubspaceDensity(Density, Whitenable, HasComponents, Discriminating):
             t2q_scale=T2QScale(stated.t2_centre, stated.t2_spread, stated.q_centre, stated.q_spread),
             n_rows=document.n_rows,
             leading=LeadingModes.from_document(stated.leading, len(stated.variances)) if stated.leading else None,
+            baseline=Baseline.from_document(stated.baseline, p) if stated.baseline else None,
         )
 
     def require_consistent(self) -> None:

@@ -102,6 +102,8 @@ def _fit(given: Floats, features: tuple[str, ...], options: FitOptions) -> Train
     )
     density = SubspaceDensity(
         nulls=nulls, uses_gaps=uses_gaps, subspace=subspace, t2q_scale=t2q_scale, n_rows=n_rows, leading=leading
+    ).with_baseline(
+        np.where(columns.is_wild(rows), np.nan, rows)[searched] if has_wild.any() else rows[searched], held_out
     )
     population = Population(density, cutoff, steps, n_rows)
 

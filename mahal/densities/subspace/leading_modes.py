@@ -1,6 +1,6 @@
 """Find modes within the leading principal components, as the classes among embeddings are, and measure rows by them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +48,12 @@ class LeadingModes:
         """Return the T² that the modes give (n, k) scores, and the numbers of their modes."""
         placement = self.modes.place(scores[:, : self.modes.means.shape[1]])
         return self.line.distances(placement.sparseness) ** 2, placement.nearest
+
+    def with_rows(self, scores: Floats, weights: Floats, before: float) -> Self:
+        """Fold in (n, k) scores with (n,) weights, and move the modes with the centre, which follows those rows."""
+        leading = scores[:, : self.modes.means.shape[1]]
+        modes = self.modes.with_rows(leading, weights, before, np.zeros(leading.shape[1]))
+        return replace(self, modes=replace(modes, means=modes.means - weights @ leading / (before + weights.sum())))
 
     def to_document(self) -> dict[str, Any]:
         return {"modes": self.modes.to_document(), "line": self.line._asdict()}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select, update
 
-from app.registry import StreamLimits, Timing
+from app.registry import StreamLimits, Timing, schema
 from app.registry.schema import streams
 from mahal.errors import InvalidOptionError, NotFoundError, TooLargeError
 from tests.servers import wait_until
@@ -150,3 +150,18 @@ def test_a_streams_write_makes_no_peek_miss(open_registry, sqlite_url):
     add(writer, "pump", "b")
     append(writer, b"x")
     assert peeked(other, "pump") is None
+
+
+def test_statuses_are_read_in_parts_and_bounded(open_registry, database_url, monkeypatch):
+    monkeypatch.setattr("app.registry.streams.STATUSES_AT_ONCE", 2)
+    registry = open_registry(database_url)
+    for model in "ab":
+        add(registry, model)
+        for name in "xyz":
+            registry.streams.swap(model, 1, name, None, b"rows", "{}" if name == "y" else None)
+    statuses = [(each.model + each.name, each.is_in_episode) for each in registry.streams.statuses(5)]
+    assert statuses == [("ax", False), ("ay", True), ("az", False), ("bx", False), ("by", True)]
+    registry.streams.reset("a", "y")
+    registry.delete("b")
+    with writing(database_url) as connection:
+        assert not connection.execute(schema.episodes.select()).all()

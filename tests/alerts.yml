@@ -50,8 +50,8 @@ tests:
 
   - name: The service is down when no replica answers
     input_series:
-      - {series: 'up{job="mahal", instance="a"}', values: 0x20}
-      - {series: 'up{job="mahal", instance="b"}', values: 1x10 0x9}
+      - {series: 'up{job="mahal", instance="a"}', values: 0x23}
+      - {series: 'up{job="mahal", instance="b"}', values: 1x10 0x12}
     promql_expr_test:
       - {expr: *firing, eval_time: 10m, exp_samples: []}
-      - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="MahalDown"}', value: 1}]}
+      - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="MahalDown"}', value: 1}]}

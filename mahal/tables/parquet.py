@@ -1,16 +1,15 @@
 """Read Parquet files.
 
-`RowGroupMetaData.column()` aborts the process on some damaged footers, so it is never called. The footer's sizes
-serve to refuse early, but they may be false, and repeated text is not in them. What is decoded is counted as well.
+`RowGroupMetaData.column()` aborts the process on some damaged footers, so it is called only after a scan. The
+footer's sizes serve to refuse early, but they may be false, and repeated text is not in them. The text that is decoded
+is counted as well.
 """
 
 from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mahal.errors import TooLargeError, quoted
 from mahal.tables.columns import UNREAD, is_number_list
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.packed import cell_type, unpacked, unpacked_bytes
@@ -22,7 +21,7 @@ _BATCH_BYTES = 2**24
 _FIRST_ROWS, _GROWTH = 16, 16
 # Text outside a dictionary is measured only once it has taken its memory, so its batches stay short.
 _MOST_ROWS, _MOST_PLAIN_ROWS = 2**20, 2**8
-_MOST_LIST_ROWS = 2**11
+_SCANNED_AT_ONCE = 2**13
 
 
 def read_parquet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
@@ -69,36 +68,31 @@ def _decode(body: bytes, metadata: pq.FileMetaData, as_dictionary: list[int], li
     decoded = pa.concat_tables(map(_unpacked, parts or [pa.Table.from_batches([], schema).select(flat)])).columns
     for at, column in zip(flat, decoded, strict=True):
         columns[at] = column
-    n_cells = metadata.num_rows * len(flat)
-    for at, kind in enumerate(schema.types):
-        if is_number_list(kind) and schema.names.count(schema.names[at]) == 1:
-            lists = _lists(file, schema.names[at], limits.max_cells - n_cells, limits)
-            columns[at] = columns[at] if lists is None else lists
-            n_cells += 0 if lists is None else len(pc.list_flatten(lists))
+    for at, lists in _number_lists(file, limits).items():
+        columns[at] = lists
     fields = [field.with_type(column.type) for field, column in zip(schema, columns, strict=True)]
     return pa.Table.from_arrays(columns, schema=pa.schema(fields, schema.metadata))
 
 
-def _lists(file: pq.ParquetFile, name: str, most_cells: int, limits: Limits) -> pa.ChunkedArray | None:
-    """Decode a column of lists in batches that grow as their rows prove short. Give up on one too long for features."""
-    leaves = [at for at, path in enumerate(file.reader.column_paths) if path[0] == name]
-    chunks = []
-    n_rows = n_cells = 0
-    for batch in file.reader.iter_batches(1, range(file.num_row_groups), leaves, False):
-        batch.validate(full=True)
-        longest = pc.max(pc.list_value_length(batch[0])).as_py() or 0
-        if longest > limits.max_columns:
-            return None
-        chunks.append(batch[0])
-        n_rows += len(batch)
-        n_cells += len(batch[0].values)
-        if n_cells > most_cells:
-            raise TooLargeError(
-                f"With the lists in {quoted(name)}, the table is over the limit of {limits.max_cells:,} cells. "
-                "Send fewer rows at a time."
-            )
-        file.reader.set_batch_size(min(_GROWTH * n_rows, _MOST_LIST_ROWS))
-    return pa.chunked_array(chunks) if n_rows == file.metadata.num_rows > 0 else None
+def _number_lists(file: pq.ParquetFile, limits: Limits) -> dict[int, pa.ChunkedArray]:
+    """Decode, by their positions, the columns of lists of numbers that are on average short enough for features."""
+    schema, metadata = file.schema_arrow, file.metadata
+    leaves = {path[0]: leaf for leaf, path in enumerate(file.reader.column_paths)}
+    found = {}
+    n_columns = len(schema)
+    for at, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True)):
+        if not (is_number_list(kind) and metadata.num_rows and schema.names.count(name) == 1):
+            continue
+        # A scan takes no memory, and raises on the damage on which `column()` would abort.
+        file.reader.scan_contents([leaves[name]], _SCANNED_AT_ONCE)
+        chunks = (metadata.row_group(group).column(leaves[name]) for group in range(metadata.num_row_groups))
+        length = sum(each.num_values for each in chunks) // metadata.num_rows
+        if n_columns + length <= limits.max_columns:
+            n_columns += length
+            limits.check_shape(metadata.num_rows, n_columns)
+            found[at] = file.reader.read_all([leaves[name]], False)[0]
+            found[at].validate(full=True)
+    return found
 
 
 def _unpacked(part: pa.Table) -> pa.Table:

@@ -87,9 +87,9 @@ def test_a_small_group_that_gets_pca_changes_nothing_for_the_others(rng):
     assert [group["method"] for group in both.to_document()["groups"]] == ["mcd", "pca"]
     own, mixed = table(new[:50], ["large"] * 50), table(new, ["large"] * 50 + ["small"] * 10)
     assert score(both, own).reasons == score(alone, own).reasons
-    assert drift(both, mixed).p_value == drift(alone, own).p_value
+    assert {each["group"]: each["tests"] for each in drift(both, mixed).groups}["large"] == drift(alone, own).tests
     updated = update(both, mixed)
     assert score(updated, own).p_value == approx(score(update(alone, own), own).p_value)
-    assert "groups_left_out" in notes(updated) and updated.populations[1] is both.populations[1]
+    assert updated.populations[1].n_rows > both.populations[1].n_rows
     with pytest.raises(UnusableDataError, match="components depend"):
         update(both, table(new, ["small"] * 60))

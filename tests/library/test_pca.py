@@ -11,9 +11,9 @@ import mahal
 from mahal.densities.subspace.components import Components
 from mahal.densities.subspace.expected import predict_cells
 from mahal.densities.subspace.subspace import Subspace
-from mahal.errors import InvalidModelError, InvalidOptionError, TooFewRowsError, TooLargeError, UnusableDataError
+from mahal.errors import InvalidModelError, InvalidOptionError, TooFewRowsError, TooLargeError
 from tests.library.real import band, public, spectra, with_gaps
-from tests.shortcuts import detect, drift, fit, notes, reopened, score, update, whiten
+from tests.shortcuts import detect, fit, notes, reopened, score, whiten
 
 
 def low_rank(rng, n, p=300, k=3):
@@ -174,10 +174,6 @@ def test_each_wide_group_has_its_own_components(rng):
 
 def test_refusals(rng):
     rows = spectra(rng, 30)
-    model = fit(rows)
-    for use in update, drift:
-        with pytest.raises(UnusableDataError, match=r"components depend|no full covariance"):
-            use(model, rows)
     with pytest.raises(InvalidOptionError, match="at most 18 components"):
         fit(rows, components=25)
     with pytest.raises(TooFewRowsError, match="at least 8"):

@@ -7,7 +7,7 @@ from scipy import stats
 
 import mahal
 from mahal.errors import InvalidOptionError, TooLargeError, UnusableDataError
-from tests.shortcuts import detect, drift, fit, reopened, score, update, whiten
+from tests.shortcuts import detect, fit, reopened, score, whiten
 
 POOLED = {"group_by": "g", "pooled": True}
 METHODS = ["auto", "classical", "mcd", "student", "shrinkage", "pca"]
@@ -128,9 +128,6 @@ def test_fill_values_spoil_no_mean(method):
 
 def test_refusals():
     table = classes([9, 9])[1]()
-    for action in update, drift:
-        with pytest.raises(UnusableDataError, match="pooled"):
-            action(fit(table, **POOLED), table)
     for options in {"pooled": True}, {**POOLED, "series": True}:
         with pytest.raises(InvalidOptionError, match="pooled"):
             mahal.fit(table, **options)

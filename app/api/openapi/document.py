@@ -9,7 +9,7 @@ from app.api.openapi.operations import NAME, Json, table_schemas
 from app.api.openapi.schemas import InferenceError, Problem
 
 # The required parameters have examples, so that "Try it out" works as it stands.
-EXAMPLES = {"name": NAME["example"], "stream": "line-1", "alias": "live", "version": 1, "last": 1}
+EXAMPLES = {"name": NAME["example"], "stream": "line-1", "alias": "live", "version": 1, "last": 1, "label": "fault"}
 
 # The sections are in the order in which a newcomer needs them. The other routes follow under their own tags.
 SECTIONS = {

@@ -95,8 +95,8 @@ def _query_parameters(options: type[Options]) -> list[Json]:
         if name == "chart" and "method" not in options.model_fields:  # It compares two fits, so only detect has it.
             schema["enum"].remove("dd")
         parameters.append({"name": name, "in": "query", "description": description, "schema": schema})
-        if name == "label":
-            parameters[-1] |= {"required": True, "example": "fault"}
+        if options.model_fields[name].is_required():
+            parameters[-1]["required"] = True
     return parameters
 
 

@@ -44,7 +44,9 @@ def test(subspace: Subspace, before: Baseline, rows: Floats, projection: Project
             p_values.append(_total_variance_p_value(rows[is_near, :-2] - batch.means[:-2], before, error))
         spread_p = sidak_p_value(min(p_values), len(p_values))
     parts = {"mean": mean_p, "covariance": spread_p, "outliers": outliers_p}
-    p_value = min(sidak_p_value(min(mean_p, spread_p), 2), COUNT_PARTS * outliers_p)
+    p_value = min(
+        sidak_p_value(min(mean_p, spread_p), 2) * COUNT_PARTS / (COUNT_PARTS - 1), COUNT_PARTS * outliers_p, 1
+    )
 
     if outliers_p <= 0.01:  # The outliers may be what moved, so they are described too.
         batch = Baseline.of(rows, np.ones(n, bool))
@@ -67,7 +69,7 @@ def _mean_p_value(statistic: float, rows: Floats, alike: float) -> float:
     # Srivastava's (2005) estimate of tr S² has no bias, where that of the sample itself grows with k / m.
     of_square = (np.vdot(products, products) - trace**2 / m) * m**2 / ((m - 1) * (m + 2))
     degrees = np.clip(trace**2 / max(of_square, 1e-300), 1, rows.shape[1])
-    return float(special.fdtrc(degrees, degrees * m / alike, statistic / trace))
+    return float(special.fdtrc(degrees, degrees * (len(rows) - 1) / alike, statistic / rows.var(axis=0, ddof=1).sum()))
 
 
 def _total_variance_p_value(deviations: Floats, before: Baseline, error: float) -> float:

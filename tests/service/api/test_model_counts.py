@@ -59,12 +59,12 @@ def test_deleted_models_make_room_and_others_keep_theirs(tmp_path, monkeypatch, 
     own, now = ModelCounts(tmp_path if is_shared else None), 0
     names = {f"m{number}" for number in range(MOST_MODELS)}
     for name in [*names, "late"]:
-        own.add(name, 2, 1, lambda: names)
+        own.add(name, 2, 1, 0.5, lambda: names)
     names = names - {"m0"} | {"late"}
-    own.add("late", 5, 0, lambda: pytest.fail("It looked again at once."))
+    own.add("late", 5, 0, 0.5, lambda: pytest.fail("It looked again at once."))
     assert "late" not in dict(own.among(names).counts)
     now = model_counts.SWEEP_SECONDS
-    own.add("late", 3, 0, lambda: names)
+    own.add("late", 3, 0, 0.5, lambda: names)
     assert dict(own.among(names).counts) == dict.fromkeys(names, (2, 1)) | {"late": (3, 0)}
 
 
@@ -74,5 +74,5 @@ def test_the_bound_holds_across_workers_and_outlasts_them(tmp_path, monkeypatch)
         monkeypatch.setattr(os, "getpid", lambda pid=pid: pid)
         worker = ModelCounts(tmp_path)
         for name in own:
-            worker.add(name, 1, 0, lambda: names)
+            worker.add(name, 1, 0, 0.5, lambda: names)
     assert dict(worker.among(set(names)).counts) == dict.fromkeys(names[:MOST_MODELS], (1, 0)) | {"m0000": (2, 0)}

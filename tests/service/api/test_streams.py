@@ -100,7 +100,9 @@ def test_streams_are_listed_reset_and_deleted_with_their_model(server, model, ro
     server.score(stored, rows[:5], stream="b")
     server.score(stored, rows[5:9], stream="a")
     items = ok(server.http.get(path(stored, "/streams")))["items"]
-    assert [(item["name"], set(item)) for item in items] == [(name, {"name", "used_at", "bytes"}) for name in "ab"]
+    assert [(item["name"], set(item)) for item in items] == [
+        (name, {"name", "used_at", "bytes", "episode"}) for name in "ab"
+    ]
     assert [server.http.delete(path(stored, "/streams/a")).status_code for _ in range(2)] == [204, 204]
     assert server.score(stored, rows[:5], stream="a") == first
 

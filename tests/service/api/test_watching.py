@@ -45,7 +45,7 @@ def test_all_three_interfaces_evaluate_alike(server, table, tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(model))
     printed = run_mahal("evaluate", tmp_path / "model.json", "-", "--label", "bad", stdin=csv(labelled).encode()).stdout
     assert json.loads(printed) == served and served["incidents_found"] == 1
-    assert server.post(path, csv(labelled), label="bad", format="csv").text.startswith("alpha,precision,recall")
+    assert server.post(path, csv(labelled), label="bad", format="csv").text.startswith('"alpha","precision"')
     assert "1 of 1 incident found" in server.post(path, csv(labelled), label="bad", format="html").text
     assert "needs the option label" in refused(server.post(path, csv(labelled)), 422)
     assert "one class" in refused(server.post(path, csv(labelled.assign(bad=0)), label="bad"), 422)

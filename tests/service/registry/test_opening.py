@@ -83,10 +83,10 @@ def test_a_file_that_is_no_database_is_left_alone(open_registry: Open, tmp_path:
 def test_a_newer_format_is_refused(open_registry: Open, database_url: str) -> None:
     running = open_registry(database_url)
     with writing(database_url) as connection:
-        connection.execute(update(formats).values(format=3))
-    with pytest.raises(StorageError, match=r"has format 3.*Upgrade"):
+        connection.execute(update(formats).values(format=4))
+    with pytest.raises(StorageError, match=r"has format 4.*Upgrade"):
         open_registry(database_url)
-    with pytest.raises(StorageError, match="has format 3"):
+    with pytest.raises(StorageError, match="has format 4"):
         add(running, "pump")
 
 

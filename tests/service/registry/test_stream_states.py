@@ -138,7 +138,7 @@ def test_the_list_has_pages_and_no_rows(registry):
     assert [item["name"] for item in first.items] == ["B", "a"] and last.next is None
     (item,) = last.items
     assert abs(datetime.now(UTC) - datetime.fromisoformat(item.pop("used_at"))).total_seconds() < 60
-    assert item == {"name": "b", "bytes": 4}
+    assert item == {"name": "b", "bytes": 4, "episode": None}
 
 
 def test_a_streams_write_makes_no_peek_miss(open_registry, sqlite_url):

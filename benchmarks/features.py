@@ -77,6 +77,14 @@ def answer(work: Callable[..., mahal.Scores], body: bytes, form: str = "json", *
     return work(body, **options).encode(form)
 
 
+def evaluation(model: mahal.Model, body: bytes) -> bytes:
+    return write_json(model.evaluate(body, label="known").to_document())
+
+
+def drift(model: mahal.Model, body: bytes) -> bytes:
+    return write_json(model.drift(body).to_document())
+
+
 def fits(case: Case) -> Iterator[Job]:
     body, model, n = case.body, case.model, case.n
     for method in obvious.ESTIMATORS:
@@ -91,7 +99,7 @@ def fits(case: Case) -> Iterator[Job]:
     ours = partial(fit, case.gappy, method="classical", incomplete="use")
     yield Job("fit, 5% missing cells", ours, case.if_modest(partial(obvious.fit_gaps, case.gappy)))
     yield Job("update", lambda: model.update(body).to_json(), partial(obvious.update, body, case.peer, n))
-    yield Job("drift", lambda: write_json(model.drift(body).to_document()), partial(obvious.drift, body, case.peer, n))
+    yield Job("drift", partial(drift, model, body), partial(obvious.drift, body, case.peer, n))
     detect = partial(answer, mahal.detect, method="classical")
     yield Job("detect, classical", partial(detect, body), partial(obvious.detect, body, "classical"))
     grouped = encoded(case.rows, unit=np.arange(n) % min(n // (4 * case.p), 1000))
@@ -117,6 +125,9 @@ def scores(case: Case) -> Iterator[Job]:
     theirs = partial(obvious.score, workbook.getvalue(), peer, "xlsx", keep=True)
     yield Job(f"keep=all, xlsx both ways, up to {MOST_WORKBOOK_CELLS:,} cells", ours, theirs)
     yield Job("rows=flagged", partial(score, body, rows="flagged"), partial(obvious.flagged, body, peer))
+    labelled = encoded(case.rows, known=case.rng.random(case.n) < 0.05)
+    ours = partial(evaluation, case.model, labelled)
+    yield Job("evaluate (against our own score)", ours, partial(score, labelled))
     yield Job("explain", partial(score, body, explain=True), partial(obvious.explain, body, peer))
     yield Job("score, 5% missing cells", partial(score, case.gappy), partial(obvious.score_gaps, case.gappy, peer))
     yield Job("chart", partial(score, body, "png", chart="distance"), partial(obvious.chart, body, peer))
@@ -132,6 +143,7 @@ def subspaces(case: Case) -> Iterator[Job]:
     model, peer = mahal.fit(baseline, **options), obvious_models.Subspace(baseline)
     yield Job("pca, fit", partial(fit, body, **options), partial(obvious_models.Subspace.document_of, body))
     yield Job("pca, score", partial(answer, model.score, body), partial(peer.score, body))
+    yield Job("pca, drift", partial(drift, model, body), partial(obvious.drift, body, case.peer, case.n))
 
 
 def series(case: Case) -> Iterator[Job]:

@@ -7,7 +7,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from tests.shortcuts import fit
 
 Row = tuple[str, str]
 LOAD_SECONDS = 10
+STREAMS_A_MODEL = 500
 RNG = np.random.default_rng(3)
 
 
@@ -56,6 +57,32 @@ def store_models(database: str, count: int) -> None:
     for number in range(count):
         registry.add(f"m{number}", partial(draft.finished, f"m{number}"))
     registry.close()
+
+
+def scrape(database: str, count: int) -> Row:
+    """Store `count` streams, and time a scrape, and a row that is scored while scrapes follow one another."""
+    model = fit(RNG.normal(size=(500, 3)), series=True)
+    stream = model.stream()
+    stream.score(RNG.normal(size=(100, 3)))
+    with closing(Registry(database, bytes)) as registry:
+        for number in range(count):
+            name = f"m{number // STREAMS_A_MODEL}"
+            if number % STREAMS_A_MODEL == 0:
+                registry.add(name, partial(catalog.draft_of(model).finished, name))
+            registry.streams.swap(name, 1, f"s{number}", None, stream.state)
+    with Server(database) as server, ThreadPoolExecutor(1) as pool:
+        assert server.http.get("/metrics").text.count("mahal_stream_in_episode{") == count
+        command = ["curl", "-s", "--noproxy", "*", f"{server.url}/metrics"]
+        fetch = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
+        score = partial(server.score, server.fit(RNG.normal(size=(500, 3))), [[0, 0, 0]])
+        scrapes, waits = pool.submit(lambda: [seconds(fetch, 0) for _ in range(20)]), []
+        while not scrapes.done():
+            waits.append(1000 * seconds(score, 0))
+            time.sleep(0.002)
+    finding = (
+        f"{np.median(scrapes.result()):.2f} s; a row scored meanwhile has a p99 of {np.percentile(waits, 99):.0f} ms"
+    )
+    return f"A scrape of {count:,} streams", finding
 
 
 def grouped(n_groups: int, size: int, p: int) -> np.ndarray:
@@ -174,6 +201,7 @@ def rows(folder: Path, soak_seconds: float) -> Iterator[Row]:
     yield start_up(f"sqlite:///{folder}/empty.db", "no models")
     store_models(f"sqlite:///{folder}/many.db", 10_000)
     yield start_up(f"sqlite:///{folder}/many.db", "10,000 models")
+    yield scrape(f"sqlite:///{folder}/streams.db", 10_000)
     with Server(f"sqlite:///{folder}/empty.db") as server:
         yield hang_up(server)
     yield twenty_fits("255 MiB of JSON each", as_table(RNG.normal(size=(1_345_000, 10)), "json"))

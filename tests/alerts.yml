@@ -4,6 +4,7 @@ rule_files:
 
 tests:
   - name: Two replicas raise one alert for an episode, until it closes
+    interval: 1m
     input_series:
       - {series: 'mahal_stream_in_episode{model="m", stream="s", instance="a"}', values: 0 1 1 0}
       - {series: 'mahal_stream_in_episode{model="m", stream="s", instance="b"}', values: 0 1 1 0}
@@ -15,6 +16,7 @@ tests:
       - {expr: *firing, eval_time: 3m, exp_samples: []}
 
   - name: Only the stream that has stopped is silent
+    interval: 1m
     input_series:
       - {series: 'mahal_stream_last_batch_timestamp_seconds{model="stopped", stream="s"}', values: 0x30}
       - {series: 'mahal_stream_last_batch_timestamp_seconds{model="sending", stream="s"}', values: 0+60x30}
@@ -23,6 +25,7 @@ tests:
       - {expr: *firing, eval_time: 17m, exp_samples: [{labels: '{alertname="MahalStreamSilent", model="stopped"}', value: 1}]}
 
   - name: A flag rate is compared with the model's own alpha, and a few flags are chance
+    interval: 1m
     input_series:
       - {series: 'mahal_model_flags_expected_total{model="usual"}', values: 0+25x60}
       - {series: 'mahal_model_rows_flagged_total{model="usual"}', values: 0+30x60}
@@ -40,6 +43,7 @@ tests:
           - {labels: '{alertname="MahalFlagRateLow", model="low"}', value: 1}
 
   - name: The service's errors count, and the callers' do not
+    interval: 1m
     input_series:
       - {series: 'mahal_requests_total{job="mahal", status="200"}', values: 0+100x40}
       - {series: 'mahal_requests_total{job="mahal", status="422"}', values: 0+50x40}
@@ -49,6 +53,7 @@ tests:
       - {expr: *firing, eval_time: 35m, exp_samples: [{labels: '{alertname="MahalErrors"}', value: 1}]}
 
   - name: The service is down when no replica answers
+    interval: 1m
     input_series:
       - {series: 'up{job="mahal", instance="a"}', values: 0x23}
       - {series: 'up{job="mahal", instance="b"}', values: 1x10 0x12}

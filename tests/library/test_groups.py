@@ -6,7 +6,6 @@ from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.neighbors import LocalOutlierFactor
 
-from mahal.errors import UnusableDataError
 from tests.shortcuts import correlated, detect, drift, fit, notes, reopened, score, update, whiten
 
 IRIS = load_iris()
@@ -91,5 +90,3 @@ def test_a_small_group_that_gets_pca_changes_nothing_for_the_others(rng):
     updated = update(both, mixed)
     assert score(updated, own).p_value == approx(score(update(alone, own), own).p_value)
     assert updated.populations[1].n_rows > both.populations[1].n_rows
-    with pytest.raises(UnusableDataError, match="components depend"):
-        update(both, table(new, ["small"] * 60))

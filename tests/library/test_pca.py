@@ -174,6 +174,7 @@ def test_each_wide_group_has_its_own_components(rng):
 
 def test_refusals(rng):
     rows = spectra(rng, 30)
+    model = fit(rows)
     with pytest.raises(InvalidOptionError, match="at most 18 components"):
         fit(rows, components=25)
     with pytest.raises(TooFewRowsError, match="at least 8"):

@@ -44,9 +44,8 @@ def test(subspace: Subspace, before: Baseline, rows: Floats, projection: Project
             p_values.append(_total_variance_p_value(rows[is_near, :-2] - batch.means[:-2], before, error))
         spread_p = sidak_p_value(min(p_values), len(p_values))
     parts = {"mean": mean_p, "covariance": spread_p, "outliers": outliers_p}
-    p_value = min(
-        sidak_p_value(min(mean_p, spread_p), 2) * COUNT_PARTS / (COUNT_PARTS - 1), COUNT_PARTS * outliers_p, 1
-    )
+    moments_p = sidak_p_value(min(mean_p, spread_p), 2)
+    p_value = min(moments_p * COUNT_PARTS / (COUNT_PARTS - 1), COUNT_PARTS * outliers_p, 1)
 
     if outliers_p <= 0.01:  # The outliers may be what moved, so they are described too.
         batch = Baseline.of(rows, np.ones(n, bool))

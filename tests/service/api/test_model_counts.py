@@ -65,7 +65,7 @@ def test_deleted_models_make_room_and_others_keep_theirs(tmp_path, monkeypatch, 
     assert "late" not in dict(own.among(names).counts)
     now = model_counts.SWEEP_SECONDS
     own.add("late", 3, 0, 0.5, lambda: names)
-    assert dict(own.among(names).counts) == dict.fromkeys(names, (2, 1)) | {"late": (3, 0)}
+    assert dict(own.among(names).counts) == {key: [2, 1, 0.5] for key in names} | {"late": [3, 0, 0.5]}
 
 
 def test_the_bound_holds_across_workers_and_outlasts_them(tmp_path, monkeypatch):
@@ -75,4 +75,6 @@ def test_the_bound_holds_across_workers_and_outlasts_them(tmp_path, monkeypatch)
         worker = ModelCounts(tmp_path)
         for name in own:
             worker.add(name, 1, 0, 0.5, lambda: names)
-    assert dict(worker.among(set(names)).counts) == dict.fromkeys(names[:MOST_MODELS], (1, 0)) | {"m0000": (2, 0)}
+    assert dict(worker.among(set(names)).counts) == {key: [1, 0, 0.5] for key in names[:MOST_MODELS]} | {
+        "m0000": [2, 0, 1]
+    }

@@ -20,8 +20,8 @@ from mahal.limits import FEWEST_CELLS
 from mahal.notes import Note
 from mahal.options import FitOptions
 from mahal.populations.groups import group_columns
-from mahal.tables import Table, folded, time_columns
-from mahal.tables.lists import list_lengths, spread
+from mahal.tables import Table, time_columns
+from mahal.tables.lists import lists_to_measure, spread
 
 _NEARLY_EMPTY = Reason("empty_column", f"has under {FEWEST_CELLS} values")
 
@@ -41,7 +41,7 @@ def choose_columns(table: Table, options: FitOptions) -> Chosen:
     if options.group_by and "," in options.group_by:
         reserved = *(name for name in reserved if name != options.group_by), *group_columns(table, options.group_by)
     context = Context.found_in(table, options.context)
-    table = spread(table, _lists_to_measure(table, options))
+    table = spread(table, lists_to_measure(table, options.features, options.exclude))
     _require_one_role(table, context, reserved, options)
     reserved = *reserved, *context.names
     labels = named_categories(table, table.require(table.matching(options.named_categories)))
@@ -55,18 +55,6 @@ def choose_columns(table: Table, options: FitOptions) -> Chosen:
     if options.finds_categories:
         chosen, labels = _with_labels_found(table, chosen, reserved, options)
     return Chosen(chosen, labels, settings, context)
-
-
-def _lists_to_measure(table: Table, options: FitOptions) -> dict[str, int]:
-    """Return the length of each column of lists whose items may be features, by the options."""
-    excluded = set(map(folded, table.matching(options.exclude)))
-    wanted = set(map(folded, table.matching([name.partition("[")[0] for name in options.features])))
-    lengths = list_lengths(table)
-    return {
-        name: length
-        for name, length in lengths.items()
-        if folded(name) not in excluded and (folded(name) in wanted or not wanted)
-    }
 
 
 def _require_one_role(table: Table, context: Context, reserved: Sequence[str], options: FitOptions) -> None:

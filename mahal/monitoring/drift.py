@@ -97,6 +97,10 @@ def test_drift(model: Parameters, table: Table, alpha: float) -> Drift:
     if not candidates:
         raise TooFewRowsError("Drift is tested on complete rows of a known group, and the batch has none. Send some.")
     worst = min(candidates, key=lambda each: each.p_value).joined(of_labels)
+    if batch.context is not None:  # The fit does not count the gaps of its context.
+        of_context = Findings(model.context, alpha)
+        of_context.add_gaps(model.context, _if_empty(Tally.of_mask(np.isnan(batch.context))), SIDE_SHARE)
+        worst = worst.joined(of_context)
 
     n_rows = sum(each.n_rows for each in by_group.values())
     n_untested = sum(len(each.rows.values) for each in shares.values()) - n_rows
@@ -142,7 +146,7 @@ def _findings(
 
 
 def _if_empty(gaps: Tally) -> Shift:
-    """Test a batch's gaps for a model that has not counted its own: no column is taken to lack over half its cells."""
+    """Test a batch's gaps where the baseline's were not counted: no column is taken to lack over half its cells."""
     shares = gaps.counts / gaps.n_rows
     is_empty = shares == 1
     return Shift(

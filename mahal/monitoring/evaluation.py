@@ -1,5 +1,6 @@
 """Judge a model's scores against rows whose labels are known."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -83,7 +84,7 @@ def evaluate(model: Parameters, scores: Scores, truth: Floats, label: str) -> Ev
     by_alpha = {alpha: _rates(alpha, positives, negatives) for alpha in sorted({*ALPHAS, model.alpha, scores.alpha})}
     of_series: dict[str, Any] = {}
     if model.is_series:
-        machines = list(_machines(model, scores, p_values, truth))
+        machines = list(_machines(model, scores, truth))
         days = days_covered(scores.times)
         counts = {alpha: _counts(alpha, machines, days) for alpha in by_alpha}
         by_alpha = {alpha: rates | counts[alpha] for alpha, rates in by_alpha.items()}
@@ -99,7 +100,8 @@ def evaluate(model: Parameters, scores: Scores, truth: Floats, label: str) -> Ev
         auroc=auroc,
         average_precision=average_precision,
         by_alpha=list(by_alpha.values()),
-        notes=(*_on_rows(scores, truth), *scores.notes),
+        # Many flags are expected among known outliers.
+        notes=(*_on_rows(scores, truth), *(each for each in scores.notes if each.code != "many_flagged")),
         **of_series,
     )
 
@@ -137,11 +139,19 @@ def _rates(alpha: float, positives: Floats, negatives: Floats) -> dict[str, Any]
     }
 
 
-def _machines(model: Parameters, scores: Scores, p_values: Floats, truth: Floats) -> Iterator[MachineIncidents]:
+def _machines(model: Parameters, scores: Scores, truth: Floats) -> Iterator[MachineIncidents]:
+    """Yield the incidents of each machine. Those of a machine that has no fit can only be missed."""
+    membership = scores.require_rows().membership
     positions = np.arange(len(truth))
-    for number, own in scores.require_rows().membership.rows.items():
+    for number, own in membership.rows.items():
         group = model.groups.labels[number] if model.groups else None
-        yield MachineIncidents.of(group, positions[own], p_values, truth, scores.times)
+        yield MachineIncidents.of(group, positions[own], scores, truth)
+    if membership.n_strays and membership.labels is not None:
+        labels, strays = membership.labels.to_pylist(), defaultdict(list)
+        for row in np.flatnonzero(membership.numbers(len(truth)) < 0).tolist():
+            strays[str(labels[row])].append(row)
+        for rows in strays.values():
+            yield MachineIncidents.of(labels[rows[0]], np.array(rows), scores, truth)
 
 
 def _counts(alpha: float, machines: list[MachineIncidents], days: float | None) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from mahal.densities.forecast.moving import stretches, widened
 from mahal.densities.forecast.profile import DAY
 from mahal.densities.forecast.timeline import in_order, usual_step
 from mahal.populations.groups import Label
+from mahal.scores import Scores
 from mahal.tables import Times
 
 
@@ -31,13 +32,20 @@ class MachineIncidents:
     is_excused: Mask
 
     @classmethod
-    def of(cls, group: Label | None, rows: Indices, p_values: Floats, truth: Floats, times: Times | None) -> Self:
-        """Find the incidents among some `rows` of a table that has these (n,) p-values and labels."""
+    def of(cls, group: Label | None, rows: Indices, scores: Scores, truth: Floats) -> Self:
+        """Find the incidents among some `rows` of a table that has these scores and (n,) labels."""
+        times = scores.times
         rows = rows[in_order(times.seconds[rows])] if times else rows
-        places = np.flatnonzero(truth[rows] == 1)
-        firsts, lasts = (places[each] for each in stretches(places))
-        is_excused = widened(truth[rows] == 1, before=0, after=LONG) | np.isnan(truth[rows])
-        return cls(group, rows, p_values[rows], firsts, lasts, is_excused)
+        labels = truth[rows]
+        places = np.flatnonzero(labels == 1)
+        slots = times.seconds[rows[places]] / (usual_step(times.seconds[rows]) or 1) if times else places
+        # An incident ends at a normal row, or as an episode does, where nothing is known for long.
+        follows_normal = np.diff(np.cumsum(labels == 0)[places], prepend=-1) > 0
+        follows_gap = np.diff(slots, prepend=slots[:1]) > LONG + 1
+        numbers = (follows_normal | follows_gap).astype(np.intp).cumsum()
+        firsts, lasts = (places[each] for each in stretches(numbers, 0))
+        is_excused = widened(labels == 1, before=0, after=LONG) | np.isnan(labels)
+        return cls(group, rows, _with_silences(scores, group, rows), firsts, lasts, is_excused)
 
     def first_flags(self, alpha: float) -> Indices:
         """Return the (k,) places of each incident's first flag, or −1 if it has none."""
@@ -67,6 +75,16 @@ class MachineIncidents:
                 "delay_rows": int(flag - first) if is_found else None,
                 "delay": None if delay is None else float(delay),
             }
+
+
+def _with_silences(scores: Scores, group: Label | None, rows: Indices) -> Floats:
+    """Return the p-values of one machine's (n,) rows, with 0 where a sensor is reported silent at any alpha."""
+    p_values = np.fmin(scores.p_value[rows], 1)
+    for episode in scores.episodes or ():
+        if episode["kind"] == "silent" and episode.get("group") == group:
+            places = np.flatnonzero((rows == episode["peak_row"]) | (rows == episode["last_row"]))
+            p_values[places[0] : places[-1] + 1] = 0
+    return p_values
 
 
 def days_covered(times: Times | None) -> float | None:

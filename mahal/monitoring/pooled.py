@@ -33,6 +33,9 @@ class Split(NamedTuple):
     def of(cls, pool: Pool, rows_of: Mapping[int, Floats]) -> Self:
         """Split each group's (n, p) rows, which have been moved to the shared centre."""
         density = pool.shared.density
+        no_rows = np.empty((0, len(density.mean)))
+        if not rows_of:
+            return cls([], np.empty(0), no_rows, no_rows)
         rows = np.vstack(list(rows_of.values())) - density.mean
         places = np.repeat(np.arange(len(rows_of)), list(map(len, rows_of.values())))
         squares = density.measure(rows + density.mean).squares
@@ -42,7 +45,7 @@ class Split(NamedTuple):
         present, places = np.unique(places[is_usable], return_inverse=True)
         numbers = np.array(list(rows_of))[present].tolist()
         if not numbers:
-            return cls([], np.empty(0), rows[:0], rows[:0])
+            return cls([], np.empty(0), no_rows, no_rows)
         grouped = Grouped(rows[is_usable], places)
         is_kept = np.ones(len(places), bool)
         if density.is_robust:

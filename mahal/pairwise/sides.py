@@ -17,6 +17,7 @@ from mahal.model import Model
 from mahal.notes import Note
 from mahal.tables import Table
 from mahal.tables.columns import cells, is_numeric, is_text
+from mahal.tables.lists import lists_to_measure, spread
 from mahal.tables.names import numbered
 
 _MISSING = "is missing or infinite. Correct the cell, or leave the row out"
@@ -52,9 +53,11 @@ def read_numbers(
     if model and model.context:
         raise UnusableDataError("This model judges each row by its own context. Whiten the rows, and compare those.")
     if model:
+        lists = model.read_settings.lists
         chosen = model.match(table)
     else:
-        table = _flat_as_row(table, width or len((to or table).names))
+        lists = lists_to_measure(table, features, exclude)
+        table = spread(_flat_as_row(table, width or len((to or table).names)), lists)
         chosen = choose_features(table, features=features, exclude=exclude)
         empty = chosen.set_aside.get(EMPTY, ())
         if empty and (table.n_rows == 1 or not table.named):  # Such a column is a gap rather than a blank margin.
@@ -63,7 +66,8 @@ def read_numbers(
     if to:
         with _errors_about_to():
             positional = model.positional if model else not table.named
-            others = match_features(_aligned(to, table, chosen.names), chosen.names, positional=positional).values
+            to = _aligned(spread(to, lists), table, chosen.names)
+            others = match_features(to, chosen.names, positional=positional).values
     sides = Sides(chosen.names, chosen.values, others, chosen.notes)
     sides.refuse(lambda rows: ~np.isfinite(rows), _MISSING)
     return sides

@@ -7,7 +7,7 @@ would add 0.2 s to every command and to a server's first Arrow request.
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -51,18 +51,23 @@ def is_number_list(kind: pa.DataType) -> bool:
     return bool(is_list and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)))
 
 
+def is_absent(cell: object) -> bool:
+    return cell is None or (isinstance(cell, float) and cell != cell)
+
+
 def number_lists(column: Column) -> pa.ChunkedArray | None:
     """Return a column as Arrow's lists if its cells are lists of numbers, or missing. Else return None."""
     if isinstance(column, pa.ChunkedArray):
         return column if is_number_list(column.type) else None
-    if isinstance(column, np.ndarray) or type(next((cell for cell in column if cell is not None), None)) is not list:
+    if isinstance(column, np.ndarray) or type(next(filterfalse(is_absent, column), None)) is not list:
         return None
-    if not all(cell is None or type(cell) is list for cell in column):
+    lists: list[Any] = [[] if is_absent(cell) else cell for cell in column]
+    if not all(type(each) is list for each in lists):
         return None
-    items = _as_floats(list(chain.from_iterable(filter(None, column))))
+    items = _as_floats(list(chain.from_iterable(lists)))
     if items is None:
         return None
-    offsets = np.cumsum([0, *(len(cell or ()) for cell in column)])
+    offsets = np.cumsum([0, *map(len, lists)])
     return pa.chunked_array([pa.LargeListArray.from_arrays(arrow_array(offsets), arrow_array(items))])
 
 

@@ -1,6 +1,6 @@
 """Turn a column of lists of one length, such as embeddings, into that many columns of numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mahal.errors import Place, UnusableDataError, quoted
-from mahal.tables.columns import Column, Floats, all_numbers, cells, copy_numbers, number_lists
+from mahal.tables.columns import UNREAD, Column, Floats, all_numbers, cells, copy_numbers, is_absent, number_lists
+from mahal.tables.names import folded
 from mahal.tables.options import NO_LIMITS
 from mahal.tables.table import Table
 
@@ -24,7 +25,7 @@ def item_names(name: str, length: int) -> tuple[str, ...]:
     return tuple(f"{name}[{place}]" for place in range(length))
 
 
-def list_lengths(table: Table) -> dict[str, int]:
+def _list_lengths(table: Table) -> dict[str, int]:
     """Return the length of each column's lists, if most of its cells are lists of numbers, nearly all as long."""
     found = {}
     for name, column in () if isinstance(table.columns, np.ndarray) else zip(table.names, table.columns, strict=True):
@@ -34,6 +35,17 @@ def list_lengths(table: Table) -> dict[str, int]:
         if 2 * len(lengths) > table.n_rows and np.mean(lengths == lengths[len(lengths) // 2]) >= USUAL_SHARE:
             found[name] = int(lengths[len(lengths) // 2])
     return found
+
+
+def lists_to_measure(table: Table, features: Sequence[str], exclude: Sequence[str]) -> dict[str, int]:
+    """Return the length of each column of lists whose items may be features, by those two options."""
+    excluded = set(map(folded, table.matching(exclude)))
+    wanted = set(map(folded, table.matching([name.partition("[")[0] for name in features])))
+    return {
+        name: length
+        for name, length in _list_lengths(table).items()
+        if folded(name) not in excluded and (folded(name) in wanted or not wanted)
+    }
 
 
 def spread(table: Table, lengths: Mapping[str, int]) -> Table:
@@ -67,7 +79,8 @@ def items_of(table: Table, position: int, length: int) -> Floats:
     name, column = table.names[position], table.columns[position]
     lists = number_lists(column)
     if lists is None:
-        if all(cell is None or cell != cell for cell in cells(column)):
+        is_unread = isinstance(column, pa.ChunkedArray) and column.type == UNREAD
+        if not is_unread and all(map(is_absent, cells(column))):
             NO_LIMITS.check_sparse_shape(table.n_rows, length, 0)
             return np.full((table.n_rows, length), np.nan)
         raise UnusableDataError(

@@ -17,6 +17,8 @@ MOST_PAIRED = 128
 # In standard deviations: how far the baseline's T² and Q may be off, as they only approximate those of held-out rows.
 # It is the most that was seen, on embeddings whose components fade slowly into the noise.
 HELD_OUT_ERROR = 0.75
+# Rows with under this share of the baseline's variance are copies, but for rounding.
+NO_SPREAD = 1e-20
 
 
 def test(subspace: Subspace, before: Baseline, rows: Floats, projection: Projection, is_near: Mask) -> DriftTest:
@@ -76,9 +78,12 @@ def _total_variance_p_value(deviations: Floats, before: Baseline, error: float) 
     n, n_before = len(deviations), before.effective_rows
     squares = np.vecdot(deviations, deviations) * n / (n - 1)
     total = before.variances[:-2].sum() * n_before / max(n_before - 1, 1)
-    if not (squares.std() > 0 and total > 0):
+    if not total > 0:
         return 1.0
-    deviate = np.log(squares.mean() / total) * squares.mean() / (squares.std(ddof=1) * error**0.5)
+    if not squares.mean() > NO_SPREAD * total:
+        return 0.0
+    relative_error = squares.std(ddof=1) / squares.mean() * error**0.5
+    deviate = np.log(squares.mean() / total) / max(relative_error, NO_SPREAD)
     return 2 * float(special.stdtr(n - 2, -abs(float(deviate))))
 
 
@@ -86,7 +91,7 @@ def _design_effect(scores: Floats) -> float:
     """Return how many of the (n, k) rows on end tell no more than one, by their autocorrelation beyond chance."""
     n = len(scores)
     total = n * scores.var(axis=0).sum() if n >= FEWEST_FOR_MEAN else 0
-    if not total > 0:
+    if not total > NO_SPREAD * n:
         return 1
     correlation = 1 - np.sum(np.diff(scores, axis=0) ** 2) / (2 * total)
     return float((1 + correlation) / (1 - correlation + 1e-9)) if correlation > 3 / scores.size**0.5 else 1

@@ -103,3 +103,34 @@ def test_each_machine_has_its_own_incidents_and_its_name_stays_text(rng):
     result = evaluate(fit(table[:2000], time="t", group_by="m", exclude="bad", alpha=1e-6), table[2000:])
     assert [(each["group"], each["first_row"], each["found"]) for each in result.incidents] == [("<b>one", 200, True)]
     assert b"<b>" not in result.encode("html")
+
+
+def test_a_silent_sensor_finds_an_incident_or_is_a_false_episode(rng):
+    table = log(process(rng, 900, 0.3)).assign(bad=0)
+    model = fit(table[:500], time="t", exclude="bad", alpha=1e-6)
+    table.loc[600:639, ["a", "bad"]] = np.nan, 1
+    table.loc[800:839, "a"] = np.nan
+    result = evaluate(model, table[500:])
+    assert (result.incidents_found, result.false_episodes) == (1, 1)
+    assert 0 < result.incidents[0]["delay_rows"] < 40
+
+
+def test_an_incident_spans_rows_with_no_label_but_not_a_long_gap(rng):
+    table = log(process(rng, 900, 0.3)).assign(bad=0.0)
+    model = fit(table[:500], time="t", exclude="bad")
+    table.loc[600:799, "bad"] = 1
+    table.loc[[610, 620], "bad"] = np.nan
+    incidents = evaluate(model, table[500:].drop(range(650, 750))).incidents
+    assert [(each["first_row"], each["last_row"]) for each in incidents] == [(100, 149), (150, 199)]
+
+
+def test_the_incident_of_a_machine_with_no_fit_is_missed(rng):
+    table = log(process(rng, 700, 0.3)).assign(m="one", bad=False)
+    model = fit(table[:500], time="t", group_by="m", exclude="bad")
+    other = table[500:].assign(m="two", bad=np.arange(200) >= 180)
+    (incident,) = evaluate(model, pd.concat([table[500:], other])).incidents
+    assert (incident["group"], incident["first_row"], incident["found"]) == ("two", 380, False)
+
+
+def test_many_known_outliers_bring_no_advice(model, table):
+    assert "many_flagged" not in notes(evaluate(model, table[1800:]))

@@ -109,3 +109,14 @@ def test_an_impossible_census_is_refused(model):
     document["census"]["gaps"]["counts"] = [1, 2]
     with pytest.raises(InvalidModelError, match="census"):
         mahal.load(document)
+
+
+@pytest.mark.parametrize("is_label", [False, True])
+def test_a_dead_context_is_drift(rng, is_label):
+    load = rng.integers(3, size=600)
+    table = pd.DataFrame(
+        {"a": 3 * load + rng.normal(size=600), "load": np.array(list("xyz"))[load] if is_label else load}
+    )
+    result = drift(fit(table[:500], context="load"), table[500:].assign(load=None))
+    assert "gaps" in result.moved
+    assert (result.features[0]["name"], result.features[0]["share"]) == ("load", 1)

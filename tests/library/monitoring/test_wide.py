@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 import mahal
+from mahal.errors import TooFewRowsError
 from tests.library.real import bell
 from tests.shortcuts import drift, fit, reopened, score, update
 
@@ -102,3 +103,16 @@ def test_components_that_fade_into_the_noise_give_no_false_drift(rng):
     axes = np.linalg.qr(rng.normal(size=(300, 300))).Q * np.arange(1, 301)[:, None] ** -0.6
     model = fit(rng.normal(size=(300, 300)) @ axes)
     assert sum(drift(model, rng.normal(size=(500, 300)) @ axes, alpha=0.005).drifted for _ in range(10)) <= 2
+
+
+@pytest.mark.parametrize("value", [0, 0.1])
+def test_an_embedder_that_sends_one_row_over_and_over_is_drift(rng, value):
+    model = fit(rng.normal(size=(500, 8)) @ rng.normal(size=(8, 200)) + rng.normal(size=(500, 200)), method="pca")
+    assert "covariance" in drift(model, np.full((20, 200), value)).moved
+
+
+@pytest.mark.parametrize("use", [drift, update])
+def test_a_pooled_model_refuses_a_batch_of_no_known_group(rng, use):
+    model = fit({"a": rng.normal(size=60), "g": ["x", "y"] * 30}, group_by="g", pooled=True)
+    with pytest.raises(TooFewRowsError):
+        use(model, {"a": rng.normal(size=30), "g": ["new"] * 30})

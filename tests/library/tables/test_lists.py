@@ -9,7 +9,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from pytest import approx
+from scipy.spatial.distance import cdist
 
+from mahal import distances
 from mahal.errors import UnusableDataError
 from mahal.options import TableOptions
 from mahal.tables import write_arrow
@@ -97,3 +99,25 @@ def test_one_short_list_in_a_baseline_is_refused_but_lists_of_tags_are_left_out(
 def test_a_kept_list_comes_back_as_one_cell(rows):
     kept = detect(json.dumps(records(rows)).encode(), keep="all").to_pandas()
     assert json.loads(kept.v[0]) == approx(rows[0])
+
+
+@pytest.mark.parametrize("cell", [["a"] * 4, [[1.0]] * 4])
+def test_parquets_lists_of_other_things_are_refused(rows, cell):
+    with pytest.raises(UnusableDataError, match="must hold a list of 4 numbers"):
+        score(fit(records(rows)), parquet({"key": ["k"], "v": [cell], "n": [1.5]}))
+
+
+def test_nan_in_place_of_a_list_is_a_row_of_gaps(rows):
+    given = [{"key": "first", "v": float("nan")}, *records(rows)]
+    model = fit(given)
+    assert model.features == ITEMS
+    assert score(model, given).is_scored.tolist() == [False] + [True] * len(rows)
+
+
+@pytest.mark.filterwarnings("ignore::mahal.NoteWarning")
+def test_distances_take_lists_on_both_sides(rows):
+    given, others = records(rows), records(rows[:3])
+    assert distances(given, to=others, metric="euclidean").distances == approx(cdist(rows, rows[:3]))
+    model = fit(given, method="classical")
+    expected = cdist(rows, rows[:3], "mahalanobis", VI=np.linalg.inv(np.cov(rows.T)))
+    assert distances(given, to=others, model=model).distances == approx(expected, abs=1e-6)

@@ -79,8 +79,8 @@ def test_a_row_scores_alone_as_in_a_batch(rng, kind, n, as_file):
     together = scored(batch)
     for row in range(0, 50, 5):
         alone = scored(batch[row : row + 1])
-        # At a distance of millions, a cell given its row is a difference of huge squares, which rounding moves.
-        tolerance = 1e-5 if together.distance[row] > 1e5 else 1e-7
+        # A cell given its row is a difference of squares, so rounding moves it by a share of about eps × d².
+        tolerance = np.clip(np.finfo(float).eps * together.distance[row] ** 2, 1e-7, 1e-3)
         assert alone.distance[0] == approx(together.distance[row], rel=tolerance)
         assert alone.p_value[0] == approx(together.p_value[row], rel=1e-6)
         assert alone.explain([0]).reasons == together.explain([row]).reasons

@@ -59,7 +59,8 @@ def test_rows_with_no_label_do_not_count_and_those_with_no_score_are_missed(mode
 
 def test_the_label_takes_no_place_among_unnamed_features(table):
     model = fit(table[:1000].drop(columns="bad").to_numpy(), method="classical")
-    assert model.evaluate(table.to_numpy(float), EvaluateOptions(label="x4")).auroc > 0.9
+    expected = roc_auc_score(table.bad, score(model, table.drop(columns="bad").to_numpy()).distance)
+    assert model.evaluate(table.to_numpy(float), EvaluateOptions(label="x4")).auroc == approx(expected)
 
 
 @pytest.mark.parametrize(

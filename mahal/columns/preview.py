@@ -23,6 +23,10 @@ N_SHOWN = 5
 # Ids and times stand near the start, and trying every column of a wide table would be slow.
 N_CANDIDATES = 20
 LONGEST_ID = 64
+# Real ids have the odd repeat or gap, and a category has many.
+DISTINCT_SHARE = 0.9
+# A work budget: the first cells, which are searched for repeats.
+N_NEIGHBOURS = 20_000
 
 
 @dataclass(frozen=True)
@@ -95,16 +99,23 @@ def _looks_like_id(table: Table, position: int) -> bool:
     """Return whether a column's cells are short and nearly all different, as ids are."""
     sample = sample_of(table.columns[position])
     texts = {str(cell) for cell in sample if cell is not None and not isinstance(cell, list | dict | bytes)}
-    # Real ids have the odd repeat or gap, and a category has many.
-    return len(texts) > 0.9 * len(sample) and max(map(len, texts)) <= LONGEST_ID
+    if len(texts) <= DISTINCT_SHARE * len(sample) or max(map(len, texts)) > LONGEST_ID:
+        return False
+    # Spaced cells of a sorted category differ too, but its neighbours do not.
+    neighbours = list(map(str, cells(table.columns[position][:N_NEIGHBOURS])))
+    return len(set(neighbours)) > DISTINCT_SHARE * len(neighbours)
 
 
 def _holds_times(table: Table, name: str) -> bool:
-    try:
-        read_times(table, name)
-    except UnusableDataError:
-        return False
-    return True
+    """Tell whether a column holds times, at least in one half. The fit of a series then names any bad cell."""
+    middle = table.n_rows // 2
+    for rows in slice(None), slice(middle), slice(middle, None):
+        columns = [column[rows] for column in table.columns]
+        with suppress(UnusableDataError):
+            if len(columns[0]):
+                read_times(replace(table, columns=columns, n_rows=len(columns[0])), name)
+                return True
+    return False
 
 
 def _likely_time(table: Table, times: list[str], distinct: list[str]) -> str | None:

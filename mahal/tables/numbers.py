@@ -64,7 +64,8 @@ def holds_numbers(column: Column, missing: Sequence[str] = ()) -> bool:
 
 def named_codes(table: Table) -> tuple[float, ...]:
     """Return the numbers, such as -999, among the values that are said to be missing."""
-    values = (spelling.number(text.strip(), "point") for text in table.missing)
+    # A code has no thousands separators, so a comma in it is a decimal mark.
+    values = (spelling.number(text.strip(), "comma" if "," in text else "point") for text in table.missing)
     return tuple(value for value in values if value is not None)
 
 

@@ -10,6 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from pytest import approx
 from selenium.webdriver import ActionChains, Keys
 
 from tests.servers import ROOT, Server, new_name, ok, wait_until
@@ -123,7 +124,7 @@ def test_a_model_is_saved_once_and_replaced_only_when_the_user_agrees(user, serv
     user.press("#save")
     user.press("#replace")
     assert stored(server, name)["version"] == 2
-    assert user.run(line)["n_rows"] == 60
+    assert user.run(line)["distance"] == approx(server.score({"name": name}, FLOWS, version=1)["distance"][:1])
 
 
 def test_file_names_give_distinct_model_names(user):
@@ -191,7 +192,8 @@ def test_reading_controls_keep_the_other_settings_and_move_no_button(user, serve
     assert [user[each].get_property("value") for each in ("#id", "#group_by")] == ["code", "site"]
     assert user["#save"].rect == place
     scores = user.run(save(user, model := new_name()))
-    assert (stored(server, model)["features"], scores["id"][0], scores["distance"][1]) == (["flow"], "c0", None)
+    assert (stored(server, model)["features"], scores["id"]) == (["flow"], ["c0"])
+    assert server.score({"name": model}, {"site": ["a"], "flow": [800]})["distance"] == [None]
 
 
 def test_a_time_column_is_offered_as_a_series(user, server):
@@ -201,7 +203,7 @@ def test_a_time_column_is_offered_as_a_series(user, server):
     assert [user[each].get_property("value") for each in ("#alpha", "#time")] == ["0.001", "time"]
     scores = user.run(save(user, new_name()))
     assert scores["alpha"] == 0.001
-    assert "episodes" in scores
+    assert (scores["episodes"], scores["stream_row"]) == ([], 0)
 
 
 def test_it_asks_for_the_key_until_it_is_right_and_keeps_it_out_of_the_curl_line(user, locked):
@@ -214,3 +216,33 @@ def test_it_asks_for_the_key_until_it_is_right_and_keeps_it_out_of_the_curl_line
     line = save(user, new_name())
     assert user.run(line, api_key="sesame")["id"][0] == "R001"
     assert "sesame" not in user.driver.page_source
+
+
+def test_a_code_with_a_decimal_comma_and_skipped_rows_lead_to_a_line_that_scores_its_own_row(user, server):
+    rows = "".join(f"{5 + row % 7};{row * row % 23},5\n" for row in range(40))
+    user.open("lab.csv", f"Title\ncount;level\n9;3,5\n8;-77,9\n{rows}".encode())
+    user["#reading summary"].click()
+    user.type("#skip_rows", "1")
+    user.type("#missing", "-77,9; ND")
+    user.wait()
+    assert user["#rows"].text.splitlines()[-5:-3] == ["9 3.5", "8"]
+    line = save(user, name := new_name())
+    assert user.run(line)["distance"] == approx(
+        server.score({"name": name}, {"count": [9], "level": [3.5]})["distance"]
+    )
+
+
+def test_settings_outlast_a_failure_of_the_service_and_the_same_file_chosen_again(user):
+    user.open("flows.csv", FLOWS)
+    user.script(
+        "const send = fetch; window.fetch = async () => ((window.fetch = send), new Response('', { status: 502 }))"
+    )
+    user.select("#method", "classical")
+    user.wait()
+    assert "502" in user["#problem"].text
+    user.press("#retry")
+    assert "of 60 rows" in user.report("h1")
+    assert not user["#retry"].is_displayed()
+    user.choose("flows.csv", b"\n".join(FLOWS.splitlines()[:41]))
+    wait_until(lambda: "of 40 rows" in user.report("h1"))
+    assert user["#method"].get_property("value") == "classical"

@@ -48,3 +48,18 @@ def test_the_preview_shows_cells_as_they_are_read(server):
 def test_the_preview_finds_the_likely_id_and_time(server, content, likely):
     preview = ok(server.post("preview", content))
     assert (preview["id"], preview["time"]) == likely
+
+
+def test_a_sorted_category_is_no_id_and_a_code_may_have_a_decimal_comma(server):
+    rows = "".join(f"s{row // 5};r{row};{row % 11},5\n" for row in range(500))
+    preview = ok(server.post("preview", f"site;receipt;sum\n{rows}", missing='"1,5"'))
+    assert preview["id"] == "receipt"
+    assert preview["columns"][2]["cells"][:3] == ["0.5", "", "2.5"]
+
+
+@pytest.mark.parametrize("bad_row", [0, 25])
+def test_one_bad_time_keeps_the_offer_of_a_series_which_then_names_it(server, bad_row):
+    times = ["soon" if row == bad_row else f"2024-03-01 10:{row:02}" for row in range(40)]
+    content = "when,x\n" + "".join(f"{time},{row * row % 7}\n" for row, time in enumerate(times))
+    assert ok(server.post("preview", content))["time"] == "when"
+    assert "'soon'" in server.post("detect", content, time="when").json()["detail"]

@@ -2,14 +2,14 @@
 import { Problem, curlLine, post } from "./client.js";
 import { problemOf } from "./messages.js";
 import { MODEL_NAME, modelNameOf, stemOf } from "./names.js";
-import { alphaOf, blank, columnsOf, isPreviewCurrent, optionsOf, readingOf, state, update } from "./state.js";
+import { alphaOf, blank, columnsOf, exampleRow, isPreviewCurrent, optionsOf, readingOf, state, update } from "./state.js";
 
 const TYPING_MS = 300; // Longer than the usual gap between keystrokes.
 const SUFFIXES = { all: "with-flags", flagged: "flagged", normal: "cleaned" };
 let run = null;
 
-function fail(error, retry, changes = {}) {
-  update({ ...changes, problem: { ...problemOf(error, state.key), retry } });
+function fail(error, again, changes = {}) {
+  update({ ...changes, problem: { ...problemOf(error, state.key), retry: again } });
 }
 
 function begin(changes = {}, delay = 0) {
@@ -69,8 +69,11 @@ async function whenShown(label, task) {
 }
 
 // The bytes are read once, so that a later edit of the file cannot part the downloads from the report.
+// A file of the same name is a corrected one, and keeps the settings.
 export function open(name, bytes) {
-  begin({ ...blank(), file: { name, bytes }, name: modelNameOf(name) });
+  const { choices, ticks } = state;
+  const kept = name === state.file?.name ? { choices, ticks, name: state.name } : { name: modelNameOf(name) };
+  begin({ ...blank(), ...kept, file: { name, bytes } });
 }
 
 export function choose(setting, value, isTyped) {
@@ -81,8 +84,9 @@ export function tick(column, isUsed) {
   begin({ ticks: new Map(state.ticks).set(column, isUsed) });
 }
 
+export const retry = () => state.problem.retry();
+
 export function useKey(key) {
-  const { retry } = state.problem;
   update({ key });
   retry();
 }
@@ -110,11 +114,12 @@ export function save({ replace = false } = {}) {
       throw new Problem("Begin “Model name” with a letter or digit, and use up to 64 of A to Z, 0 to 9, _ . and -.");
     }
     try {
+      const shown = { ...state };
       // A save that has been sent is never aborted, as the user could not know whether it took place.
       const headers = replace ? {} : { "if-none-match": "*" };
       const model = await (await post(`models/${name}/fit`, fit, { ...sending, headers })).json();
       const saved = { name, version: model.version, source: sending.file.name, isOvertaken: signal.aborted };
-      update({ saved: { ...saved, curl: curlLine(model, score, sending) } });
+      update({ saved: { ...saved, curl: curlLine(model, score, exampleRow(model, shown), sending.key) } });
     } catch (error) {
       signal.throwIfAborted();
       if (error.status !== 412) throw error;

@@ -45,8 +45,8 @@ export async function post(path, options, { file, key, signal, headers = {} }) {
 const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 // The line names its version, so that it still works once the model has been replaced.
-export function curlLine({ name, version }, options, { file, key }) {
+export function curlLine({ name, version }, options, row, key) {
   const header = key ? ' -H "Authorization: Bearer $MAHAL_API_KEY"' : "";
   const url = urlOf(`models/${name}/score`, { version, ...options });
-  return `curl${header} --data-binary ${shellWord(`@./${file.name}`)} ${shellWord(url.href)}`;
+  return `curl${header} -d ${shellWord(JSON.stringify([row]))} ${shellWord(url.href)}`;
 }

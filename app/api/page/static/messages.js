@@ -49,7 +49,8 @@ const inPageTerms = (message) =>
 
 export function problemOf(error, key) {
   if (!(error instanceof Problem)) {
-    return { message: "The file could not be read or sent. Check that the service runs, and choose the file again." };
+    const message = "The file could not be read or sent. Check that the service runs, or choose the file again.";
+    return { message, mayPass: true };
   }
   if (error.status === 401) {
     return { message: key ? "That key is wrong. Enter it again." : "This service needs a key.", needsKey: true };
@@ -57,5 +58,6 @@ export function problemOf(error, key) {
   if (error.status === 403 && key) {
     return { message: "This key may not save models. Enter one that may.", needsKey: true };
   }
-  return { message: inPageTerms(error.message), isOfFile: [400, 422].includes(error.status) };
+  const isOfFile = [400, 422].includes(error.status);
+  return { message: inPageTerms(error.message), isOfFile, mayPass: error.status >= 500 };
 }

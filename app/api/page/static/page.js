@@ -1,5 +1,5 @@
 // Connects the controls to the actions, and the state to the screen.
-import { choose, download, open, save, tick, useKey } from "./actions.js";
+import { choose, download, open, retry, save, tick, useKey } from "./actions.js";
 import { subscribe, update } from "./state.js";
 import { $, render } from "./view.js";
 
@@ -41,6 +41,7 @@ on($("cancel"), "click", () => {
   update({ taken: null });
   $("name").select();
 });
+on($("retry"), "click", retry);
 on($("unlock"), "submit", ({ target }) => {
   useKey($("key").value.trim());
   target.reset();

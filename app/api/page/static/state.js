@@ -7,7 +7,6 @@ const READING = {
   sheet: "sheet",
   header: "header",
   decimal: "decimal",
-  missing: "missing",
   skip_rows: "skip_rows",
   delimiter: "delimiter",
   encoding: "encoding",
@@ -65,8 +64,17 @@ export function columnsOf(state) {
 
 export const alphaOf = (state) => Number(settingsOf(state).alpha.replace(",", "."));
 
-export const readingOf = ({ choices }) =>
-  Object.fromEntries(Object.entries(READING).map(([setting, option]) => [option, choices[setting]?.trim()]));
+// A comma between two digits is a decimal mark, as in -99,9.
+const codesIn = (text = "") =>
+  text
+    .split(/;|,(?!\d)|(?<!\d),/)
+    .map((code) => code.trim())
+    .filter(Boolean);
+
+export const readingOf = ({ choices }) => ({
+  ...Object.fromEntries(Object.entries(READING).map(([setting, option]) => [option, choices[setting]?.trim()])),
+  missing: codesIn(choices.missing),
+});
 
 export const isPreviewCurrent = (state) => JSON.stringify(state.preview?.reading) === JSON.stringify(readingOf(state));
 
@@ -84,5 +92,20 @@ export function optionsOf(state) {
   // A fit takes no id, and the user's own table would get that column twice.
   const withoutId = { ...fit, exclude: id ? [...exclude, id] : exclude };
   const source = state.file.name;
-  return { report: { ...fit, id, source }, table: { ...withoutId, source }, fit: withoutId, score: { ...reading, id } };
+  // The options for reading this file do not suit a new row. A series needs a stream, to remember the rows before.
+  const score = { id, stream: series ? "live" : "" };
+  return { report: { ...fit, id, source }, table: { ...withoutId, source }, fit: withoutId, score };
+}
+
+// The first row of the preview as a record, with the cells that the model takes. The items of a list get its mean.
+export function exampleRow(model, state) {
+  const { id, time } = settingsOf(state);
+  const labels = [id, time, model.group_by].filter(Boolean).flatMap((name) => [name, ...name.split(",")]);
+  const wanted = new Set([...labels, ...model.features, ...(model.categories ?? [])]);
+  const row = new Map(model.features.map((name, at) => [name, model.mean?.[at] ?? 0]));
+  for (const { name, cells } of state.preview.columns.filter((column) => wanted.has(column.name))) {
+    const isNumber = row.has(name) && Number.isFinite(Number(cells[0]));
+    row.set(name, cells[0] === "" ? null : isNumber ? Number(cells[0]) : cells[0]);
+  }
+  return Object.fromEntries(row);
 }

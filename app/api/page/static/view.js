@@ -60,6 +60,7 @@ function renderControls(state) {
 function renderMessages({ problem, taken, saved, preview, choices }) {
   $("problem").hidden = !problem;
   write("problem", problem?.message ?? "");
+  $("retry").hidden = !problem?.mayPass;
   $("unlock").hidden = !problem?.needsKey;
   ifChanged("cause", problem, () => {
     if (problem?.needsKey) $("key").focus();
@@ -70,7 +71,7 @@ function renderMessages({ problem, taken, saved, preview, choices }) {
   $("saved").hidden = !saved;
   if (saved) {
     const when = saved.isOvertaken ? ", as things stood before your last change" : "";
-    write("version", `Saved ${saved.name} as version ${saved.version}, from ${saved.source}${when}. To score rows against it:`);
+    write("version", `Saved ${saved.name} as version ${saved.version}, from ${saved.source}${when}. To score a row against it:`);
     write("curl", saved.curl);
   }
   $("offer").hidden = !preview?.time || "series" in choices;

@@ -320,7 +320,7 @@ class ResultOptions(Options):
         None, description="The row for chart=contributions or profile. Default: the farthest."
     )
     source: Annotated[str, Field(max_length=1000)] | None = Field(
-        None, description="The input's name, for the report and the workbook's summary. Default: a file's own."
+        None, description="The input's name, for the report and the workbook. Default: a path's; over HTTP, none."
     )
 
     def with_source(self, data: object) -> Self:
@@ -452,7 +452,7 @@ class MetricOptions(TableOptions):
     metric: Metric = Field("mahalanobis", description="Default: mahalanobis.")
     to: Annotated[Any, _AS_TEXT] = Field(
         None,
-        description="The rows to measure to, as JSON: [[70, 65]]. In a form, a CSV file too. Default: the table's own.",
+        description="The rows to measure to, as JSON: [[70, 65]]. With curl, also -F to=@FILE. Default: its own.",
     )
     to_rows: Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(split_list)] = Field(
         (), description="Measure only to these rows of the table, counted from 0."

@@ -1,7 +1,7 @@
 """Write the report, as one self-contained HTML page."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -51,12 +51,20 @@ def report(findings: Findings, plots: Sequence[Plot], top: int | None = None) ->
         cutoff=wording.CUTOFFS[scores.cutoff],
         cautions=[note for note in scores.notes if note.code in wording.CAUTIONS],
         notes=[note for note in scores.notes if note.code not in {*wording.CAUTIONS, *wording.CHOICES}],
-        charts=[render(plot, "svg").decode() for plot in plots],
-        narrow=[render(plot, "svg", WIDTH).decode() for plot in plots if isinstance(plot, TimelinePlot)],
+        charts=[render(plot, "svg").decode() for plot in plots if not isinstance(plot, TimelinePlot)],
+        timelines=[(render(plot, "svg").decode(), render(plot, "svg", WIDTH).decode()) for plot in _by_machine(plots)],
         style=STYLE,
         style_source=STYLE_SOURCE,
     )
     return page.encode(errors="replace")
+
+
+def _by_machine(plots: Sequence[Plot]) -> Iterator[TimelinePlot]:
+    """Yield a timeline of its own for each machine, so that a printed page can end between two."""
+    for plot in plots:
+        if isinstance(plot, TimelinePlot):
+            for at, track in enumerate(plot.tracks):
+                yield plot._replace(tracks=[track], remark="" if at else plot.remark)
 
 
 def _episodes(findings: Findings, count: int) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from mahal.report.plots import Axis, Lane, Span, TimeKind, TimelinePlot, Track
 from mahal.report.scales import HUGE
 from mahal.text import legible
 
-MOST_MACHINES, MOST_SENSORS, MOST_NAMED_SENSORS = 3, 3, 8
+MOST_MACHINES, MOST_FAULTY_MACHINES = 3, 8
+MOST_SENSORS, MOST_NAMED_SENSORS = 3, 8
 # The letters of a name that fit above a narrow lane.
 NAME_ROOM = 32
 # Chance episodes would otherwise shade all of a long log.
@@ -35,7 +36,9 @@ def timeline(findings: Findings, sensors: Sequence[int] = (), row: int | None = 
         episodes.setdefault(group, {})[rank] = each
     present = [at for at, view in enumerate(group_views) if len(view.rows)]
     present.sort(key=lambda at: min(episodes.get(group_views[at].label, [np.inf])))
-    shown = (present[:MOST_MACHINES] or [0]) if row is None else [int(findings.group_of[row])]
+    n_faulty = sum(any(not each.fields["chance"] for each in own.values()) for own in episodes.values())
+    n_shown = min(max(n_faulty, MOST_MACHINES), MOST_FAULTY_MACHINES)
+    shown = (present[:n_shown] or [0]) if row is None else [int(findings.group_of[row])]
     remarks = [f"{counted(len(ranked), 'episode')}, numbered from the worst." if ranked else "No episodes."]
     if len(shown) < len(present):
         remarks.append(f"Shown: {len(shown)} of {len(present):,} groups{', the worst first' if row is None else ''}.")

@@ -28,7 +28,9 @@ async def _name(
 
 async def _expected(
     request: Request,
-    if_match: Annotated[str | None, Header(description="Write only if the newest version has this ETag.")] = None,
+    if_match: Annotated[
+        str | None, Header(description="Write only if the alias, or else the model, has this ETag.")
+    ] = None,
     if_none_match: Annotated[str | None, Header(description="With *, write only what does not exist yet.")] = None,
 ) -> Expected:
     return expected_by(if_match and _joined(request, "if-match"), if_none_match and _joined(request, "if-none-match"))

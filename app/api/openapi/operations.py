@@ -1,5 +1,6 @@
 """Describes routes that read their own bodies and options."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, get_args
 
@@ -7,6 +8,7 @@ from pydantic import BaseModel
 
 from app.api.catalog import NAME_PATTERN
 from app.api.http.negotiation import MEDIA_TYPES
+from app.api.options import RefitOptions
 from mahal.options import Options
 from mahal.tables import MEDIA_TYPES as TABLE_TYPES
 
@@ -26,6 +28,7 @@ IF_MATCH: Json = {
 }
 BINARY = {"type": "string", "format": "binary"}
 _COLUMN_LIST_OPTIONS = "columns", "features", "exclude", "keep", "axes"
+_DEFAULT = re.compile(r" Default: .*| \(default\)")
 BASELINE = {
     "columns": ["flow", "pressure"],
     "data": [
@@ -90,6 +93,8 @@ def _query_parameters(options: type[Options]) -> list[Json]:
         ]
         schema: Json = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
         description = field["description"]
+        if options is RefitOptions and name != "version":
+            description = _DEFAULT.sub("", description) + " If left out, it is as in the version."
         if name in _COLUMN_LIST_OPTIONS:
             description += ' Put double quotes around a name that holds a comma: "Weight, kg".'
         if name == "chart" and "method" not in options.model_fields:  # It compares two fits, so only detect has it.

@@ -78,8 +78,7 @@ def _refit(job: Job) -> Draft:
 async def update(call: Call) -> Response:
     """Fold new rows into the model's next version.
 
-    These models refuse, and need a refit: `pca`, pooled groups, `method=shrinkage`, and known parameters with no
-    `n_rows`.
+    These models refuse, and need a refit: `method=shrinkage`, and known parameters with no `n_rows`.
     """
     name = call.name
     expected = call.expected

@@ -184,3 +184,12 @@ def test_an_episode_may_have_begun_in_an_earlier_batch(model, rng):
 def test_durations_read_plainly(end, lasted, model, rng):
     fields = {"first_row": -1, "start": "2024-03-04T00:00:00", "end": f"2024-03-{end}", "n_flagged": 1}
     assert EpisodeView(score(model, log(rng, 5)), fields).lasted == lasted
+
+
+def test_every_faulty_machine_has_a_figure_of_its_own_in_the_report(rng):
+    machines = [log(rng, 400).assign(machine=f"m{at}") for at in range(5)]
+    for machine in machines:
+        machine.loc[200, "a"] = 90
+    page = drawn(detect(pd.concat(machines), time="at", group_by="machine"), "html").decode()
+    figures = re.findall(r'<figure class="timeline wide">.*?</figure>', page, re.DOTALL)
+    assert sorted(re.findall(r"Group m\d", figure) for figure in figures) == [[f"Group m{at}"] for at in range(5)]

@@ -67,6 +67,8 @@ class Table:
     # Maps a row to its line or sheet row as an editor shows it, counted from 1, and which of those words it is.
     line_of: Callable[[int], int] | None = None
     line_word: Literal["line", "sheet row"] = "line"
+    # The title of the worksheet that was read.
+    sheet: str | None = None
     # The delimiter of a CSV file. It is None for any other input.
     delimiter: str | None = None
     # The encoding of a text file, if the caller, the media type or the model named it.

@@ -66,7 +66,9 @@ def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     # Far down a long sheet, a cell to the right of every name is a remark or a side calculation.
     rest = (row[:width] for row in below) if layout.names else below
     data = (_padded(row, width) for row in chain(head[layout.start :], rest))
-    return GridReader(layout, first + layout.start, options, limits).read(data)
+    table = GridReader(layout, first + layout.start, options, limits).read(data)
+    table.sheet = sheet.title
+    return table
 
 
 def _head(rows: Iterator[Row], options: ReadOptions) -> tuple[list[Row], Iterator[Row]]:

@@ -21,6 +21,7 @@ class TableKeywords(TypedDict, total=False):
     encoding: str | None
     sheet: str | None
     skip_rows: int | None
+    transpose: bool
     missing: str | Sequence[str | float]
 
 
@@ -63,6 +64,7 @@ class ScoreKeywords(CutoffKeywords, total=False):
     id: str | None
     keep: Names
     rows: Rows
+    lines: bool
     chart: Chart | None
     axes: Names
     row: int | None

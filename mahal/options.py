@@ -203,6 +203,9 @@ class TableOptions(Options):
     skip_rows: Annotated[int, Field(ge=0)] | None = Field(
         None, description="Lines or sheet rows to pass over before the header."
     )
+    transpose: bool = Field(
+        False, description="Turn a file that has a column for each sample. Its first column becomes the header."
+    )
     missing: Annotated[Names, BeforeValidator(_as_texts)] = Field(
         (), description="Cell values that mean missing, such as 99,ND. With none, no code is recognised."
     )
@@ -311,6 +314,9 @@ class ResultOptions(Options):
     id: str | None = Field(None, description="A column to echo as id, unchanged.")
     keep: Names = Field((), description="Columns to give back beside the results: all, names, or patterns like Q1_*.")
     rows: Rows = Field("all", description="The rows that the result holds. Default: all.")
+    lines: bool = Field(
+        False, description="In a table, number the rows by the file's `line` or `sheet_row` and not by `row`."
+    )
     format: ScoresFormat | None = Field(None, description="The format of the result.")
     chart: Chart | None = Field(None, description="The chart to draw, as svg or png.")
     axes: Names = Field(

@@ -300,11 +300,18 @@ class Scores(Result, Generic[ModelT]):
         results["p_value"] = np.array([each.p_value for each in self.suspects])
         return leading | self.kept_columns(leading | results, rows, typing) | results
 
-    def row_columns(self, typing: Typing, first: Mapping[str, Column] | None = None) -> dict[str, Any]:
-        """Return the `first` columns and the rows' numbers and labels, then the kept columns, then the results."""
-        results = {**(first or {}), **self._results()}
-        leading = {name: results[name] for name in (*(first or ()), "row", "id", "group") if name in results}
-        return leading | self.kept_columns(results, self.rows, typing) | results
+    def row_columns(self, typing: Typing) -> dict[str, Any]:
+        """Return the rows' numbers and labels, then the kept columns, then the results."""
+        lines = self._lines() if self.options.lines or typing == "cells" else {}
+        results = lines | self._results()
+        if lines and self.options.lines:
+            results.pop("row", None)
+        # A person would take the first number for the one to look up, so `row` does not stand beside a line.
+        leading = {name: results[name] for name in (*(lines or ["row"]), "id", "group") if name in results}
+        columns = leading | self.kept_columns(results, self.rows, typing) | results
+        if lines and "row" in columns:
+            columns["row"] = columns.pop("row")
+        return columns
 
     def kept_columns(self, results: Collection[str], rows: Indices | None, typing: Typing) -> dict[str, Column]:
         """Return the kept columns at these rows, under names that differ from those of the `results`."""
@@ -336,6 +343,13 @@ class Scores(Result, Generic[ModelT]):
             columns = self.to_columns("text")
             return write_csv_like(self.table, columns) if self.table.delimiter else write_table(columns, "csv", {})
         return super().encode(form)
+
+    def _lines(self) -> dict[str, Indices]:
+        """Return the column of the chosen rows' lines or sheet rows by its name, or nothing if the input has none."""
+        if not (self.table and self.table.line_of):
+            return {}
+        rows = range(self.n_rows) if self.rows is None else self.rows.tolist()
+        return {self.row_word.replace(" ", "_"): np.fromiter(map(self.table.line_of, rows), np.intp, len(rows))}
 
     def _frame_index(self) -> Any:
         return self.index if self.rows is None else self.index[self.rows]

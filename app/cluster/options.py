@@ -18,6 +18,7 @@ _REFUSED: list[tuple[str, set[object] | None, str]] = [
     ("cells", {True}, "Use explain for each row's main cause"),
     ("top", None, "Sort the scores by distance instead"),
     ("keep", None, "The scores are in input order, so give each row a key with id and join on that"),
+    ("lines", {True}, "Parquet files have no lines, so drop it"),
     ("rows", {"flagged", "normal"}, "Filter the scores on is_outlier instead, with explain for the causes"),
     (
         "format",

@@ -11,6 +11,7 @@ from mahal.arrays import Floats, Mask
 from mahal.columns.categories import duration_units, named_categories, repeating_labels
 from mahal.columns.choosing import choose_features
 from mahal.columns.context import Context
+from mahal.columns.curves import holds_curves, on_curves
 from mahal.columns.gathering import Features
 from mahal.columns.kinds import CODES, TEXT, Reason, reason_by_kind
 from mahal.columns.labels import Labels
@@ -54,6 +55,8 @@ def choose_columns(table: Table, options: FitOptions) -> Chosen:
         chosen = _without(chosen, _is_nearly_empty(chosen.values), _NEARLY_EMPTY)
     if options.finds_categories:
         chosen, labels = _with_labels_found(table, chosen, reserved, options)
+    if not (options.is_series or options.transpose) and holds_curves(table):
+        chosen = replace(chosen, reading_notes=(on_curves(table), *chosen.reading_notes))
     return Chosen(chosen, labels, settings, context)
 
 

@@ -9,23 +9,19 @@ import numpy as np
 from mahal.report.episodes import episodes_of
 from mahal.scores import Scores
 from mahal.tables import folded
-from mahal.tables.workbook_writing import Marks, require_room, write_workbook
+from mahal.tables.workbook_writing import Marks, NumberFormats, require_room, write_workbook
 from mahal.text import legible
 
 # Spreadsheets grow slow to open with more comments.
 MOST_MARKS = 20_000
-_ROWS = {"all": "All", "flagged": "The flagged ones", "normal": "Those that are not flagged"}
+_ROWS = {"all": "All", "flagged": "The flagged ones", "normal": "Those that are not flagged, and any without a score"}
 
 
 def workbook(scores: Scores) -> bytes:
     """Return the bytes of an xlsx file. Raise if the results do not fit on a sheet."""
     rows = range(scores.n_rows) if scores.rows is None else scores.rows.tolist()
-    table = scores.table
     require_room(len(rows), len(scores.kept.names) if scores.kept else 1)  # Before any cell is made.
-    lines = {table.line_word.replace(" ", "_"): list(map(table.line_of, rows))} if table and table.line_of else {}
-    columns = scores.row_columns("cells", lines)
-    if lines and scores.rows is not None:  # A person would take the first number for the one to look up.
-        columns["row"] = columns.pop("row")
+    columns = scores.row_columns("cells")
     names, values = zip(*((name, value) for name, value in _summary(scores) if value is not None), strict=True)
     sheets = {"Results": columns, "Summary": {"Item": names, "Value": values}}
     if scores.episodes is not None:
@@ -33,7 +29,7 @@ def workbook(scores: Scores) -> bytes:
     if scores.options.cells:
         numbers = {scores.row_word.replace(" ", "_"): [scores.row_number(each.row) for each in scores.suspects]}
         sheets["Cells"] = numbers | scores.cell_columns("cells")
-    return write_workbook(sheets, _marks(scores, rows, columns))
+    return write_workbook(sheets, _marks(scores, rows, columns), _number_formats(scores, rows, columns))
 
 
 def _marks(scores: Scores, rows: Sequence[int], columns: Collection[str]) -> Marks:
@@ -47,6 +43,19 @@ def _marks(scores: Scores, rows: Sequence[int], columns: Collection[str]) -> Mar
         (places.get(each.row, each.row), renamed[folded(each.column)]): legible(f"{each.column} is {each.detail}", 300)
         for each in scores.suspects[:MOST_MARKS]
         if folded(each.column) in renamed
+    }
+
+
+def _number_formats(scores: Scores, rows: Sequence[int], columns: Collection[str]) -> NumberFormats:
+    """Return the formats that the kept cells of these rows had, if they came from a workbook."""
+    table = scores.table
+    if not (scores.kept and table and table.number_formats):
+        return {}
+    by_row = table.number_formats([scores.row_number(row) for row in rows])
+    first = list(columns).index("distance") - len(scores.kept.positions)
+    return {
+        first + place: [formats.get(position) for formats in by_row]
+        for place, position in enumerate(scores.kept.positions)
     }
 
 
@@ -82,6 +91,7 @@ def _time_cell(when: str | float | None) -> object:
 def _summary(scores: Scores) -> Iterator[tuple[str, Any]]:
     """Yield the items of the summary sheet. One that does not apply has the value None."""
     yield "Source", scores.options.source or None
+    yield "Sheet", scores.table and scores.table.sheet
     yield "Rows in the table", scores.n_rows
     yield "Flagged", scores.n_outliers
     yield "Episodes", None if scores.episodes is None else len(scores.episodes)

@@ -5,7 +5,7 @@ Unlike a feature's cells, these are never interpreted: `12 kg`, `<0.05` and `007
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ _MOMENTS: dict[type[date | time], re.Pattern[str]] = {
     datetime: re.compile(rf"{_DAY}[ T]\d\d:\d\d(?::\d\d(?:\.\d{{1,6}})?)?"),
     time: re.compile(rf"{_CLOCK}(?:\.\d{{1,6}})?"),
 }
+_DURATION = re.compile(r"(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d{1,6})?)")
 
 
 def by_column(column: Column, table: Table) -> Column:
@@ -125,11 +126,15 @@ def _dates(texts: pa.Array) -> pa.Array:
 
 
 def _moment(text: str) -> Any:
-    """Return the date or time that a text spells in ISO 8601, or else the text."""
+    """Return the date or time that a text spells in ISO 8601, or a duration such as 26:05:00, or else the text."""
     for kind, pattern in _MOMENTS.items():
         if pattern.fullmatch(text):
             with suppress(ValueError):
                 moment = kind.fromisoformat(text)
                 # Excel has no earlier dates, so those keep their spelling.
                 return text if isinstance(moment, date) and moment.year < 1900 else moment
-    return text
+    duration = _DURATION.fullmatch(text)
+    if not duration:
+        return text
+    hours, minutes, seconds = map(float, duration.groups())
+    return timedelta(hours=hours, minutes=minutes, seconds=seconds)

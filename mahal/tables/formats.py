@@ -12,6 +12,7 @@ from mahal.tables.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, Limits, ReadOp
 from mahal.tables.statistical import read_statistical
 from mahal.tables.table import Table
 from mahal.tables.text import as_utf8, on_guessed_code_page
+from mahal.tables.transposing import transposed
 
 MEDIA_TYPES = {
     "json": "application/json",
@@ -65,6 +66,11 @@ def read_table(
 
     The bytes decide the format, as media types are often wrong. The type settles only what they leave open.
     """
+    table = _read_as_saved(body, media_type, options, limits)
+    return transposed(table, options, limits) if options.transpose else table
+
+
+def _read_as_saved(body: bytes, media_type: str | None, options: ReadOptions, limits: Limits) -> Table:
     limits.check_bytes(len(body))
     declared = _FORMATS.get(media_type or "") or _declared_format(media_type)
     if body.startswith(GZIP):

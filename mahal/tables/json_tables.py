@@ -24,7 +24,7 @@ _ARRAYS = list, LongArray
 _CONTAINERS = dict, *_ARRAYS
 # `index` and `schema` come from pandas' orients "split" and "table".
 _CONSUMED = "data", "columns", "index", "schema"
-_NOT_FOR_JSON = "delimiter", "encoding", "sheet", "skip_rows"
+_NOT_FOR_JSON = "delimiter", "encoding", "sheet", "skip_rows", "transpose"
 # Text may be spelled numbers, which take up to 50 µs a cell once they are wanted as features.
 _PLAIN_TEXT_CELLS = 128
 

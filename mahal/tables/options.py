@@ -116,6 +116,7 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | None = None
     skip_rows: int | None = None
+    transpose: bool = False
     missing: tuple[str, ...] = ()
     # The encoding to try first for text that is not UTF-8 and names none.
     likely_encoding: str | None = None

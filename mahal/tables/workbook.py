@@ -4,9 +4,10 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from itertools import chain, dropwhile, islice
 from typing import Any
 
@@ -49,7 +50,7 @@ def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     book = openpyxl.load_workbook(io.BytesIO(body), read_only=True, data_only=True, keep_links=False)
     sheet = _choose_sheet(book.worksheets, options.sheet, limits)
     n_skipped = options.skip_rows or 0
-    rows = _fill_merged_cells(_rows(sheet, limits), sheet)
+    rows = _fill_merged_cells(_rows(sheet, limits, options.all_verbatim), sheet)
     rows = islice(rows, min(n_skipped, _MAX_ROWS), None)
     numbered = dropwhile(lambda each: is_blank(each[1]), enumerate(rows, 1 + n_skipped))
     first, top = next(numbered, (1, None))
@@ -68,7 +69,22 @@ def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
     data = (_padded(row, width) for row in chain(head[layout.start :], rest))
     table = GridReader(layout, first + layout.start, options, limits).read(data)
     table.sheet = sheet.title
+    table.number_formats = partial(_number_formats, body, sheet.title)
     return table
+
+
+def _number_formats(body: bytes, title: str, sheet_rows: Sequence[int]) -> list[dict[int, str]]:
+    """Return for each of these sheet rows the formats of its cells that have one, by their columns' positions."""
+    found: dict[int, dict[int, str]] = {number: {} for number in sheet_rows}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"openpyxl\.")
+        sheet: Any = openpyxl.load_workbook(io.BytesIO(body), read_only=True, data_only=True, keep_links=False)[title]
+        sheet.reset_dimensions()
+        for number, row in enumerate(sheet.iter_rows(max_row=max(found, default=1)), 1):
+            if number in found:
+                codes = enumerate(cell.number_format for cell in row)
+                found[number] = {at: code for at, code in codes if code not in (None, "General", "@")}
+    return [found[number] for number in sheet_rows]
 
 
 def _head(rows: Iterator[Row], options: ReadOptions) -> tuple[list[Row], Iterator[Row]]:
@@ -129,24 +145,34 @@ def _choose_sheet(sheets: list[Any], wanted: str | None, limits: Limits) -> Any:
     return sheets[0] if len(sheets) == 1 else max(sheets, key=merit)
 
 
-def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:
-    """Yield a sheet's rows without their empty last cells. Dates become text, and durations hours."""
+def _rows(sheet: Any, limits: Limits, is_verbatim: bool = False) -> Iterator[Row]:
+    """Yield a sheet's rows without their empty last cells. Dates become text, and durations hours or verbatim text."""
     sheet.reset_dimensions()  # The stated size is often wrong, and every row would be padded to it.
     n_cells = 0
     for number, row in enumerate(sheet.iter_rows(values_only=True)):
         n_cells += len(row)
         if number >= _MAX_ROWS or n_cells > limits.max_cells:
             raise TooLargeError(f"The sheet spans over {limits.max_cells:,} cells. Delete the unused ones.")
-        cells = [cell if cell is None or isinstance(cell, int | float) else _number_or_text(cell) for cell in row]
+        cells = [
+            cell if cell is None or isinstance(cell, int | float) else _number_or_text(cell, is_verbatim)
+            for cell in row
+        ]
         while cells and cells[-1] is None:
             cells.pop()
         yield cells
 
 
-def _number_or_text(cell: object) -> float | str:
+def _number_or_text(cell: object, is_verbatim: bool) -> float | str:
     if isinstance(cell, timedelta):
-        return cell / timedelta(hours=1)
+        return _spelled_duration(cell) if is_verbatim else cell / timedelta(hours=1)
     return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), str(cell))
+
+
+def _spelled_duration(duration: timedelta) -> str:
+    """Write a duration as a spreadsheet shows it, such as 26:05:00."""
+    hours, rest = divmod(abs(duration), timedelta(hours=1))
+    sign = "-" if duration < timedelta() else ""
+    return f"{sign}{hours}:{str(rest).partition(':')[2]}"
 
 
 def _fill_merged_cells(rows: Iterator[Row], sheet: Any) -> Iterator[Row]:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cache, partial
 from traceback import clear_frames
 from typing import Any
 
@@ -28,6 +29,8 @@ _NUMBER_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "h
 _NARROWEST, _WIDEST = 11, 60
 # The comments of the cells to highlight, by their rows among the data and their columns' names.
 Marks = Mapping[tuple[int, str], str]
+# Each row's number format, if it has one, by the positions of the columns.
+NumberFormats = Mapping[int, Sequence[str | None]]
 
 
 def require_room(n_rows: int, n_columns: int) -> None:
@@ -40,10 +43,10 @@ def require_room(n_rows: int, n_columns: int) -> None:
         )
 
 
-def write_workbook(sheets: Mapping[str, Mapping[str, Column]], marks: Marks) -> bytes:
+def write_workbook(sheets: Mapping[str, Mapping[str, Column]], marks: Marks, number_formats: NumberFormats) -> bytes:
     """Return a workbook with a sheet for each title and its named columns. The cells pass through temporary files.
 
-    The `marks` are for the first sheet.
+    The `marks` and `number_formats` are for the first sheet.
     """
     remove_abandoned_folders()
     file = io.BytesIO()
@@ -53,7 +56,7 @@ def write_workbook(sheets: Mapping[str, Mapping[str, Column]], marks: Marks) -> 
             xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": str(folder)}) as book,
         ):
             for at, (title, columns) in enumerate(sheets.items()):
-                _write_sheet(book, title, columns, {} if at else marks)
+                _write_sheet(book, title, columns, {} if at else marks, {} if at else number_formats)
     except (OSError, FileCreateError) as error:
         cause = error if isinstance(error, OSError) else error.args[0]
         clear_frames(cause.__traceback__)  # Its half-written archive must close before the file under it does.
@@ -61,25 +64,27 @@ def write_workbook(sheets: Mapping[str, Mapping[str, Column]], marks: Marks) -> 
     return file.getvalue()
 
 
-def _write_sheet(book: Any, title: str, columns: Mapping[str, Column], marks: Marks) -> None:
+def _write_sheet(
+    book: Any, title: str, columns: Mapping[str, Column], marks: Marks, number_formats: NumberFormats
+) -> None:
     """Add a sheet. Each cell goes through the method of its type, as `write` makes formulas and links of text."""
     names = list(columns)
     n_rows = max(map(len, columns.values()))
     require_room(n_rows, len(names))
     sheet = book.add_worksheet(title)
     bold = book.add_format({"bold": True})
-    formats = {kind: book.add_format({"num_format": code}) for kind, code in _NUMBER_FORMATS.items()}
     for at, (name, column) in enumerate(columns.items()):
         sheet.set_column(at, at, _width(name, _values(column[:100])))
         sheet.write_string(0, at, name, bold)
     sheet.freeze_panes(1, 0)
     sheet.autofilter(0, 0, n_rows, len(names) - 1)
-    marked = book.add_format({"bg_color": "#FFD9A0"})
+    style_of = cache(partial(_add_style, book))
     for row, values in enumerate(zip(*map(_values, columns.values()), strict=True), 1):
         for at, value in enumerate(values):
             kind = type(value)
             comment = marks.get((row - 1, names[at])) if marks else None
-            style = marked if comment else None
+            own_format = number_formats[at][row - 1] if at in number_formats else None
+            style = style_of(own_format or _NUMBER_FORMATS.get(kind), bool(comment))
             if comment:
                 sheet.write_comment(row, at, comment)
             if value is None or value == "" or value != value:
@@ -88,13 +93,21 @@ def _write_sheet(book: Any, title: str, columns: Mapping[str, Column], marks: Ma
                 sheet.write_boolean(row, at, value, style)
             elif math.isfinite(value) if kind is float else _is_exact_number(value):
                 sheet.write_number(row, at, value, style)
-            elif kind in formats and _is_excel_time(value):
-                sheet.write_datetime(row, at, value, formats[kind])
+            elif kind in _NUMBER_FORMATS and _is_excel_time(value):
+                sheet.write_datetime(row, at, value, style)
             elif sheet.write_string(row, at, str(value), style):  # It has cut the text short.
                 raise TooLargeError(
                     f"Column {quoted(names[at])} has a cell that begins {quoted(value)} and is over Excel's limit of "
                     f"{LONGEST_CELL:,} characters. Shorten it, leave the column out of keep, or use format=csv."
                 )
+
+
+def _add_style(book: Any, number_format: str | None, is_marked: bool) -> Any:
+    """Add a cell style to the workbook and return it. A plain cell needs none."""
+    properties = {"num_format": number_format} if number_format else {}
+    if is_marked:
+        properties["bg_color"] = "#FFD9A0"
+    return book.add_format(properties) if properties else None
 
 
 def _values(column: Column) -> Iterator[Any]:

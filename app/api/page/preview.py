@@ -10,7 +10,7 @@ from app.api.http.replies import json_reply
 from app.api.jobs.job import Job
 from app.api.openapi.operations import described
 from app.reading import read
-from mahal.columns.preview import preview as preview_of
+from mahal.fitting.preview import preview as preview_of
 from mahal.options import TableOptions
 from mahal.tables.inputs import as_table
 

@@ -15,7 +15,7 @@ from mahal.options import DEFAULT_ALPHA, SERIES_ALPHA
 from mahal.tables import Table
 
 # These describe a file, and the next table may come in another form.
-_FILE_OPTIONS = "columns", "header", "delimiter", "encoding", "sheet", "skip_rows"
+_FILE_OPTIONS = "columns", "header", "delimiter", "encoding", "sheet", "skip_rows", "transpose"
 
 
 def refitted(job: Job) -> Model:

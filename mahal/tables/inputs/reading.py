@@ -113,6 +113,8 @@ def _read(data: Data, options: TableOptions, expected: Expected, all_verbatim: b
     """Pass the data to the reader for its type."""
     if options.skip_rows is not None and not isinstance(data, str | os.PathLike | bytes):
         raise InvalidOptionError("The option skip_rows applies only to CSV files and workbooks. Drop it.")
+    if options.transpose and not isinstance(data, str | os.PathLike | bytes):
+        raise InvalidOptionError("The option transpose applies only to files. Pass data.T instead.")
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
         return _from_numbers(data, options.columns)
     reader_options = read_options(options, expected)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -161,12 +162,12 @@ def test_a_dropped_file_is_put_right_with_the_controls_down_to_the_curl_line(use
     user.script("document.querySelector('#settings').open = true")
     user.select("#method", "mcd")
     user.wait()
-    assert "untick the column under “Columns”" in user["#problem"].text
+    assert "give the column the role “Left out” under “Preview”" in user["#problem"].text
     assert "exclude=" not in user["#problem"].text
     assert column in user["#rows"].text
-    user.box(column).click()
-    user.box("order_id").click()
-    user.box("flow").click()
+    user.give(column, "none")
+    user.give("order_id", "measurement")
+    user.give("flow", "none")
     assert user.run(save(user, model := new_name()))["id"][0] == "R001"
     assert stored(server, model)["features"] == ["order_id"]
 
@@ -181,9 +182,8 @@ def test_reading_controls_keep_the_other_settings_and_move_no_button(user, serve
     user.open("book.xlsx", file.getvalue())
     user.select("#id", "code")
     user.select("#group_by", "site")
-    user.box("spare").click()
     place = user["#save"].rect
-    user["#reading summary"].click()
+    user.give("spare", "none")
     user.select("#sheet", "Later")
     user.type("#missing", "800")
     assert user["#save"].rect == place
@@ -246,3 +246,58 @@ def test_settings_outlast_a_failure_of_the_service_and_the_same_file_chosen_agai
     user.choose("flows.csv", b"\n".join(FLOWS.splitlines()[:41]))
     wait_until(lambda: "of 40 rows" in user.report("h1"))
     assert user["#method"].get_property("value") == "classical"
+
+
+def test_each_role_reaches_the_model_and_its_curl_line(user, server, rng):
+    wind = rng.uniform(3, 12, 200).round(1)
+    frame = pd.DataFrame({"tag": [f"t{row}" for row in range(200)], "serial": rng.permutation(200), "wind": wind})
+    frame["power"] = (wind**2 + rng.normal(size=200)).round(1)
+    frame["heading"] = rng.normal(0, 20, 200).round() % 360
+    frame = frame.assign(gear=rng.integers(1, 4, 200), site=["a", "b"] * 100, crew=["x", "x", "y", "y"] * 50)
+    user.open("turbine.csv", frame.to_csv(index=False).encode())
+    assert not user["#rows"].is_displayed()
+    assert list(user.roles().values()) == ["id", *["measurement"] * 5, "label", "label"]
+    given = {"serial": "id", "wind": "context", "heading": "degrees", "gear": "label", "crew": "none"}
+    for column, role in given.items():
+        user.give(column, role)
+    assert user.roles() == given | {"tag": "none", "power": "measurement", "site": "label"}
+    scores = user.run(save(user, name := new_name()))
+    model = stored(server, name)
+    assert (model["features"], model["categories"]) == (["power", "heading"], ["gear", "site"])
+    assert (model["context"], model["origin"]["options"]["circular"]) == (["wind"], ["heading:360"])
+    assert scores["distance"] == approx(server.score({"name": name}, frame[:1].to_dict("list"))["distance"])
+
+
+def test_the_offer_of_a_series_keeps_the_machines_apart(user, rng):
+    times = pd.date_range("2024-03-01", periods=300, freq="min").repeat(3)
+    frame = pd.DataFrame({"time": times, "machine": [*"ABC"] * 300, "heat": [20, 50, 80] * 300 + rng.normal(size=900)})
+    frame.loc[601:660:3, "heat"] += 30  # That is what C usually reads.
+    user.open("plant.csv", frame.to_csv(index=False).encode())
+    user.press("#accept")
+    assert user["#group_by"].get_property("value") == "machine"
+    assert user.roles() == {"time": "time", "machine": "group", "heat": "measurement"}
+    assert "B 2024-03-01 03:20" in user.report("table")
+    user.select("#group_by", "")
+    assert "within its machine" not in user.report()
+
+
+def test_spectra_with_a_row_for_each_wavelength_can_be_turned(user, rng):
+    wavelengths = np.arange(900, 1100, 4)
+    spectra = np.sin(wavelengths / 20) * rng.normal(1, 0.05, (40, 1)) + rng.normal(0, 0.01, (40, 50))
+    spectra[17, 20:26] += 0.3
+    frame = pd.DataFrame(spectra.T, pd.Index(wavelengths, name="nm"), [f"S{at}" for at in range(40)])
+    user.open("spectra.csv", frame.to_csv().encode())
+    assert user["#curves"].is_displayed()
+    user.press("#turn")
+    assert "of 40 rows" in user.report("h1")
+    assert user.report("tbody .id") == "S17"
+    assert not user["#curves"].is_displayed()
+
+
+def test_a_download_numbers_its_rows_as_the_report_does(user):
+    user.open("titled.csv", b"Pumps\n\n" + PUMPS)
+    user.select("#format", "csv")
+    flagged = pd.read_csv(io.BytesIO(user.download("flagged", "titled-flagged.csv")), index_col="reading")
+    assert "row" not in flagged
+    assert flagged.loc["R088", "line"] == 91
+    assert "R088 91" in user.report("table")

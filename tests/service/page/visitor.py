@@ -60,9 +60,13 @@ class Visitor:
         self[selector].click()
         self.wait()
 
-    def box(self, column):
-        boxes = self.driver.find_elements("css selector", "#columns input")
-        return next(box for box in boxes if box.get_property("value") == column)
+    def roles(self):
+        return dict(self.script("return [...document.querySelectorAll('#rows select')].map((m) => [m.name, m.value])"))
+
+    def give(self, column, role):
+        self.script("document.querySelector('#reading').open = true")
+        menus = self.driver.find_elements("css selector", "#rows select")
+        Select(next(each for each in menus if each.get_property("name") == column)).select_by_value(role)
 
     def report(self, selector="main"):
         self.wait()

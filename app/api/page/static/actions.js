@@ -2,7 +2,19 @@
 import { Problem, curlLine, post } from "./client.js";
 import { problemOf } from "./messages.js";
 import { MODEL_NAME, modelNameOf, stemOf } from "./names.js";
-import { alphaOf, blank, columnsOf, exampleRow, isPreviewCurrent, optionsOf, readingOf, state, update } from "./state.js";
+import { hasMeasurement } from "./roles.js";
+import {
+  alphaOf,
+  blank,
+  columnsOf,
+  exampleRow,
+  isPreviewCurrent,
+  optionsOf,
+  readingOf,
+  settingsOf,
+  state,
+  update,
+} from "./state.js";
 
 const TYPING_MS = 300; // Longer than the usual gap between keystrokes.
 const SUFFIXES = { all: "with-flags", flagged: "flagged", normal: "cleaned" };
@@ -46,8 +58,8 @@ async function analyse(signal, delay) {
 function requireSound() {
   const [alpha, columns] = [alphaOf(state), columnsOf(state)];
   if (!(alpha > 0 && alpha < 1)) throw new Problem("Alpha must lie between 0 and 1. Enter a share such as 0.01.");
-  if (columns.some((each) => each.isFree) && !columns.some((each) => each.isUsed)) {
-    throw new Problem("No column is in use. Tick at least one under “Columns”.");
+  if (columns.some((each) => each.allowed.includes("measurement")) && !hasMeasurement(columns)) {
+    throw new Problem("No column is measured. Give at least one the role “Measurement” under “Preview”.");
   }
 }
 
@@ -71,8 +83,8 @@ async function whenShown(label, task) {
 // The bytes are read once, so that a later edit of the file cannot part the downloads from the report.
 // A file of the same name is a corrected one, and keeps the settings.
 export function open(name, bytes) {
-  const { choices, ticks } = state;
-  const kept = name === state.file?.name ? { choices, ticks, name: state.name } : { name: modelNameOf(name) };
+  const { choices, roles } = state;
+  const kept = name === state.file?.name ? { choices, roles, name: state.name } : { name: modelNameOf(name) };
   begin({ ...blank(), ...kept, file: { name, bytes } });
 }
 
@@ -80,8 +92,12 @@ export function choose(setting, value, isTyped) {
   begin({ choices: { ...state.choices, [setting]: value } }, isTyped ? TYPING_MS : 0);
 }
 
-export function tick(column, isUsed) {
-  begin({ ticks: new Map(state.ticks).set(column, isUsed) });
+// The id is a setting, as only one column can have that role.
+export function giveRole(column, role) {
+  const { choices, roles } = state;
+  if (role === "id") return choose("id", column);
+  const wasId = settingsOf(state).id === column;
+  begin({ roles: new Map(roles).set(column, role), choices: wasId ? { ...choices, id: "" } : choices });
 }
 
 export const retry = () => state.problem.retry();

@@ -1,7 +1,7 @@
 // The service words its remedies for programs. Here they are put in terms of the page's controls.
 import { Problem } from "./client.js";
 
-const READING = "under “How the file was read”";
+const READING = "under “Preview”";
 const CONTROLS = {
   columns: `“Column names” ${READING}`,
   decimal: `“Decimal mark” ${READING}`,
@@ -11,8 +11,12 @@ const CONTROLS = {
   missing: `“Missing codes” ${READING}`,
   sheet: `“Sheet” ${READING}`,
   skip_rows: `“Rows to skip” ${READING}`,
-  exclude: "its box under “Columns”",
-  features: "the boxes under “Columns”",
+  transpose: `“Turn the table” ${READING}`,
+  exclude: `the role “Left out” ${READING}`,
+  features: `the role “Measurement” ${READING}`,
+  categories: `the role “Label” ${READING}`,
+  context: `the role “Context” ${READING}`,
+  circular: `the role “Angle” ${READING}`,
   group_by: "“Group by”",
   method: "“Method”",
   series: "“Time series”",
@@ -21,8 +25,8 @@ const CONTROLS = {
 };
 const METHODS = { mcd: "Robust (MCD)", student: "Heavy-tailed", pca: "Principal components" };
 const PHRASES = [
-  [/leave the column out with exclude=.*?(?=\.( |$))/g, "untick the column under “Columns”"],
-  [/list it in features=/g, "tick it under “Columns”"],
+  [/leave the column out with exclude=.*?(?=\.( |$))/g, "give the column exclude="],
+  [/list it in features=/g, "give it features="],
   [/with decimal=comma or decimal=point/g, "with decimal="],
   [/encoding=, as in encoding=/g, "encoding=, such as "],
   [/say missing=(.*?)(?=\.( |$))/g, "enter $1 in missing="],
@@ -31,7 +35,7 @@ const PHRASES = [
   [/,? or (PUT a known mean and covariance|use cutoff=\w+)/g, ""],
   [/\bmethod=(\w+)/g, (_, name) => `the method “${METHODS[name] ?? name[0].toUpperCase() + name.slice(1)}”`],
   [/\bThe option (\w+)/g, (whole, name) => CONTROLS[name] ?? whole],
-  [/\b(with|out with) (group_by|exclude)\b(?!=)/g, "$1 $2="],
+  [/\b(with|out with) (group_by|exclude|categories)\b(?!=)/g, "$1 $2="],
   [/\b([a-z_]+)=(\w*)/g, (whole, name, value) => (CONTROLS[name] ? CONTROLS[name] + (value && ` (${value})`) : whole)],
   [/\bSend\b/g, "Use"],
 ];

@@ -1,5 +1,5 @@
 // Connects the controls to the actions, and the state to the screen.
-import { choose, download, open, retry, save, tick, useKey } from "./actions.js";
+import { choose, download, giveRole, open, retry, save, useKey } from "./actions.js";
 import { subscribe, update } from "./state.js";
 import { $, render } from "./view.js";
 
@@ -29,7 +29,8 @@ for (const control of document.querySelectorAll("[data-setting]")) {
   const value = () => (control.type === "checkbox" ? control.checked : control.value);
   on(control, isTyped ? "input" : "change", () => choose(control.id, value(), isTyped));
 }
-on($("columns"), "change", ({ target }) => tick(target.value, target.checked));
+on($("rows"), "change", ({ target }) => giveRole(target.name, target.value));
+on($("turn"), "click", () => choose("transpose", true));
 on($("accept"), "click", () => choose("series", true));
 
 for (const button of $("downloads").querySelectorAll("button")) on(button, "click", () => download(button.value));

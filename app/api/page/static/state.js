@@ -1,4 +1,5 @@
 // The page's one state, and what follows from it. Nothing here touches the screen or the network.
+import { isNamedIn, roleOptions, withRole } from "./roles.js";
 
 const DEFAULT_ALPHA = "0.025";
 const SERIES_ALPHA = "0.001";
@@ -17,7 +18,7 @@ const READING = {
 export const blank = () => ({
   file: null, // { name, bytes }, the bytes being a promise.
   choices: {}, // The settings that the user has made. The others follow the preview.
-  ticks: new Map(), // Likewise for columns: from a name to whether it is used.
+  roles: new Map(), // Likewise for columns: from a name to its role.
   preview: null, // The first rows, and the `reading` options that gave them.
   report: null,
   phase: "empty", // Then "running", and "shown" or "failed". While it runs, `report` is the previous one.
@@ -39,14 +40,14 @@ export function update(changes) {
 
 // What every control shows, and every request sends. A choice of a column that is gone waits for its return.
 export function settingsOf({ choices, preview }) {
-  const names = ["", ...(preview?.columns ?? []).map((column) => column.name)];
-  const chosen = (setting, likely) => (names.includes(choices[setting]) ? choices[setting] : (likely ?? ""));
+  const names = ["", preview?.time, preview?.machines, ...(preview?.columns ?? []).map((column) => column.name)];
+  const chosen = (setting, likely) => (setting in choices && names.includes(choices[setting]) ? choices[setting] : likely) ?? "";
   const series = Boolean(choices.series);
   return {
     ...choices,
     series,
     id: chosen("id", preview?.id),
-    group_by: chosen("group_by"),
+    group_by: chosen("group_by", series ? preview?.machines : ""),
     time: series ? chosen("time", preview?.time) : "",
     method: series ? "" : choices.method,
     alpha: choices.alpha ?? (series ? SERIES_ALPHA : DEFAULT_ALPHA),
@@ -54,12 +55,8 @@ export function settingsOf({ choices, preview }) {
 }
 
 export function columnsOf(state) {
-  const { id, group_by, time } = settingsOf(state);
-  return (state.preview?.columns ?? []).map(({ name, kind, usable }) => {
-    const isFree = usable && ![id, group_by, time].includes(name);
-    const isUsual = kind === "measurement";
-    return { name, isFree, isUsual, isUsed: isFree && (state.ticks.get(name) ?? isUsual) };
-  });
+  const settings = settingsOf(state);
+  return (state.preview?.columns ?? []).map((column) => withRole(column, state.roles.get(column.name), settings));
 }
 
 export const alphaOf = (state) => Number(settingsOf(state).alpha.replace(",", "."));
@@ -74,37 +71,40 @@ const codesIn = (text = "") =>
 export const readingOf = ({ choices }) => ({
   ...Object.fromEntries(Object.entries(READING).map(([setting, option]) => [option, choices[setting]?.trim()])),
   missing: codesIn(choices.missing),
+  transpose: Boolean(choices.transpose),
 });
 
 export const isPreviewCurrent = (state) => JSON.stringify(state.preview?.reading) === JSON.stringify(readingOf(state));
 
+const namesOfRole = (state, role, setting) =>
+  columnsOf(state)
+    .filter((column) => column.role === role && isNamedIn(setting, column.name))
+    .map((column) => column.name);
+
 // The options of the report, the downloads, the model and its curl line.
 export function optionsOf(state) {
   const { id, group_by, time, series, method } = settingsOf(state);
-  const columns = columnsOf(state);
-  const names = (test) => columns.filter(test).map((column) => column.name);
-  // Listing only the exceptions keeps a wide table's URL short, but a column that is usually left out needs a full list.
-  const needsList = columns.some((each) => each.isUsed && !each.isUsual);
-  const features = needsList ? names((each) => each.isUsed) : [];
-  const exclude = needsList ? [] : names((each) => each.isFree && each.isUsual && !each.isUsed);
-  const reading = readingOf(state);
-  const fit = { ...reading, method, alpha: alphaOf(state), group_by, time, series, features, exclude };
+  const roles = roleOptions(columnsOf(state));
+  const fit = { ...readingOf(state), ...roles, method, alpha: alphaOf(state), group_by, time, series };
+  // The service would part the machines by itself, unless it is not to see their column.
+  const { machines } = state.preview;
+  if (series && machines && !group_by) fit.exclude.push(...namesOfRole(state, "none", machines));
   // A fit takes no id, and the user's own table would get that column twice.
-  const withoutId = { ...fit, exclude: id ? [...exclude, id] : exclude };
+  const withoutId = { ...fit, exclude: [...fit.exclude, ...namesOfRole(state, "id", id)] };
   const source = state.file.name;
   // The options for reading this file do not suit a new row. A series needs a stream, to remember the rows before.
   const score = { id, stream: series ? "live" : "" };
-  return { report: { ...fit, id, source }, table: { ...withoutId, source }, fit: withoutId, score };
+  return { report: { ...fit, id, source }, table: { ...withoutId, source, lines: true }, fit: withoutId, score };
 }
 
 // The first row of the preview as a record, with the cells that the model takes. The items of a list get its mean.
 export function exampleRow(model, state) {
   const { id, time } = settingsOf(state);
   const labels = [id, time, model.group_by].filter(Boolean).flatMap((name) => [name, ...name.split(",")]);
-  const wanted = new Set([...labels, ...model.features, ...(model.categories ?? [])]);
+  const wanted = new Set([...labels, ...model.features, ...(model.categories ?? []), ...(model.context ?? [])]);
   const row = new Map(model.features.map((name, at) => [name, model.mean?.[at] ?? 0]));
-  for (const { name, cells } of state.preview.columns.filter((column) => wanted.has(column.name))) {
-    const isNumber = row.has(name) && Number.isFinite(Number(cells[0]));
+  for (const { name, kind, cells } of state.preview.columns.filter((column) => wanted.has(column.name))) {
+    const isNumber = (row.has(name) || (kind === "measurement" && !labels.includes(name))) && Number.isFinite(Number(cells[0]));
     row.set(name, cells[0] === "" ? null : isNumber ? Number(cells[0]) : cells[0]);
   }
   return Object.fromEntries(row);

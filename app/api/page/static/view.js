@@ -1,8 +1,6 @@
 // State → screen. Users' text arrives only as text nodes and values.
+import { ROLES, SET_ROLES } from "./roles.js";
 import { columnsOf, isPreviewCurrent, settingsOf } from "./state.js";
-
-const MOST_SHOWN_COLUMNS = 60;
-const KINDS = { measurement: "numbers", index: "ids", time: "times", text: "text", empty: "empty" };
 
 export const $ = (id) => document.getElementById(id);
 const drawn = new Map();
@@ -47,14 +45,24 @@ function renderControls(state) {
   for (const control of document.querySelectorAll("[data-setting]")) fill(control, settings[control.id] ?? "");
   $("method").disabled = settings.series;
   $("time").disabled = !settings.series;
-  const boxes = $("columns").querySelectorAll("input");
-  columnsOf(state).forEach(({ isUsed, isFree }, at) => Object.assign(boxes[at], { checked: isUsed, disabled: !isFree }));
+  const menus = $("rows").querySelectorAll("select");
+  columnsOf(state).forEach((column, at) => renderRole(menus[at], column));
 
   const { phase, task, saved, name } = state;
   fill($("name"), name);
   fill($("format"), state.format);
   $("downloads").disabled = phase === "failed" || Boolean(task);
   $("save").disabled = $("downloads").disabled || (saved?.name === name.trim() && !saved.isOvertaken);
+}
+
+function renderRole(menu, { role, allowed }) {
+  const offered = allowed.length ? allowed : [role];
+  if (menu.dataset.offered !== offered.join()) {
+    menu.dataset.offered = offered.join();
+    menu.replaceChildren(...offered.map((each) => new Option(ROLES[each] ?? SET_ROLES[each], each)));
+    menu.disabled = !allowed.length;
+  }
+  fill(menu, role);
 }
 
 function renderMessages({ problem, taken, saved, preview, choices }) {
@@ -74,30 +82,29 @@ function renderMessages({ problem, taken, saved, preview, choices }) {
     write("version", `Saved ${saved.name} as version ${saved.version}, from ${saved.source}${when}. To score a row against it:`);
     write("curl", saved.curl);
   }
+  $("curves").hidden = !preview?.holds_curves || "transpose" in choices;
   $("offer").hidden = !preview?.time || "series" in choices;
   write("times", `“${preview?.time}” holds times. As a series, each row is judged by what came before it.`);
 }
 
 function renderPreview(preview) {
-  const { columns = [], sheets = [], time, n_rows } = preview ?? {};
+  const { columns = [], sheets = [], time, machines, n_rows } = preview ?? {};
   const names = columns.map((column) => column.name);
   const offer = (id, none, values) =>
     $(id).replaceChildren(new Option(none, ""), ...[...new Set(values)].map((value) => new Option(value, value)));
   offer("id", "Their number", names);
-  offer("group_by", "No groups", names);
+  offer("group_by", "No groups", machines ? [machines, ...names] : names);
   offer("time", "The rows’ order", time ? [time, ...names] : names);
   offer("sheet", "Automatic", sheets);
   $("sheets").hidden = sheets.length < 2;
-  const box = (value) => element("label", { className: "tick" }, element("input", { type: "checkbox", value }), value);
-  $("columns").replaceChildren(...names.map(box));
 
-  write("shape", preview ? `${n_rows.toLocaleString("en")} rows, ${names.length.toLocaleString("en")} columns` : "");
-  const shown = columns.slice(0, MOST_SHOWN_COLUMNS);
+  const shape = preview && `${n_rows.toLocaleString("en")} rows, ${names.length.toLocaleString("en")} columns`;
+  write("shape", preview ? `${shape}. Set their roles, or how the file is read.` : "");
   const row = (tag, contentOf) =>
-    element("tr", {}, ...shown.map((column) => element(tag, { className: column.kind }, ...contentOf(column))));
+    element("tr", {}, ...columns.map((column) => element(tag, { className: column.kind }, ...contentOf(column))));
   $("rows").replaceChildren(
-    row("th", ({ name, kind }) => [name, element("small", {}, KINDS[kind])]),
-    ...(shown[0]?.cells ?? []).map((_, at) => row("td", ({ cells }) => [cells[at]])),
+    row("th", ({ name }) => [name, element("select", { name, ariaLabel: `Role of ${name}` })]),
+    ...(columns[0]?.cells ?? []).map((_, at) => row("td", ({ cells }) => [cells[at]])),
   );
 }
 

@@ -1,4 +1,4 @@
-"""Preview a table: show how its columns were read, and guess which of them name and date the rows."""
+"""Preview a table: show how its columns were read, and guess which of them name, date and group the rows."""
 
 import io
 import zipfile
@@ -9,11 +9,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from mahal.columns.categories import duration_units
+from mahal.columns.categories import duration_units, repeating_labels
 from mahal.columns.choosing import date_part_positions
+from mahal.columns.curves import holds_curves
 from mahal.columns.gathering import blank_named_codes
-from mahal.columns.kinds import CODES, DATE_PART, Reason, reason_by_kind, reason_by_values
-from mahal.errors import UnusableDataError
+from mahal.columns.kinds import CODES, DATE_PART, TEXT, Reason, reason_by_kind, reason_by_values
+from mahal.errors import MahalError, UnusableDataError
+from mahal.fitting.features import choose_columns
+from mahal.fitting.machines import machine_columns
+from mahal.options import FitOptions, joined
 from mahal.tables import Table, cells, read_times
 from mahal.tables.columns import sample_of
 from mahal.tables.names import shortened
@@ -33,7 +37,8 @@ N_NEIGHBOURS = 20_000
 class ColumnPreview:
     """One column's kind and its first cells.
 
-    `kind` is measurement, text, time, index or empty. A fit uses measurements, and on request any `usable` column.
+    `kind` is measurement, label, text, time, index or empty. A fit measures the first kind and checks the second.
+    On request it measures any `usable` column.
     """
 
     name: str
@@ -44,13 +49,18 @@ class ColumnPreview:
 
 @dataclass(frozen=True)
 class Preview:
-    """A table's columns, its workbook's sheets, and the likely values of the options `id` and `time`."""
+    """A table's columns, its workbook's sheets, and the likely values of the options `id` and `time`.
+
+    `machines` is the likely `group_by` of a series, and with `holds_curves` the table is better transposed.
+    """
 
     n_rows: int
     columns: list[ColumnPreview]
     sheets: list[str]
     id: str | None
     time: str | None
+    machines: str | None
+    holds_curves: bool
 
 
 def preview(table: Table, file: bytes) -> Preview:
@@ -72,7 +82,9 @@ def preview(table: Table, file: bytes) -> Preview:
     # A time serves as the id only if nothing else does.
     likely_id = min(distinct, key=lambda name: name in times, default=None)
     sheets = _sheets(file) if table.line_word == "sheet row" else []
-    return Preview(table.n_rows, columns, sheets, likely_id, _likely_time(table, times, distinct))
+    time = _likely_time(table, times, distinct)
+    machines = _likely_machines(table, time) if time else None
+    return Preview(table.n_rows, columns, sheets, likely_id, time, machines, holds_curves(table))
 
 
 def _column(table: Table, position: int, reason: Reason | None) -> ColumnPreview:
@@ -88,7 +100,10 @@ def _column(table: Table, position: int, reason: Reason | None) -> ColumnPreview
             if reason is None:
                 shown = [text if row in bad_rows else _number(values[row]) for row, text in enumerate(shown)]
     kind = reason.code.removesuffix("_column") if reason else "measurement"
-    return ColumnPreview(table.names[position], kind, not reason or reason.usable, shown)
+    name = table.names[position]
+    if reason in (TEXT, CODES) and repeating_labels(table, [name]):
+        kind = "label"
+    return ColumnPreview(name, kind, not reason or reason.usable, shown)
 
 
 def _number(value: float) -> str:
@@ -123,6 +138,15 @@ def _likely_time(table: Table, times: list[str], distinct: list[str]) -> str | N
     pair = ",".join(times[:2])
     is_split = len(times) > 1 and times[0] not in distinct and _holds_times(table, pair)
     return pair if is_split else next(iter(times), None)
+
+
+def _likely_machines(table: Table, time: str) -> str | None:
+    """Return the columns by which a fit would part the series, as the option `group_by` names them."""
+    with suppress(MahalError):  # The fit says what is wrong.
+        features = choose_columns(table, FitOptions(time=time)).features
+        names = machine_columns(table, features, read_times(table, time))
+        return names[0] if len(names) == 1 else joined(names) or None
+    return None
 
 
 def _sheets(file: bytes) -> list[str]:

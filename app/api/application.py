@@ -33,7 +33,8 @@ DESCRIPTION = """Finds the unusual rows of a table by their Mahalanobis distance
 Try **detect** first. To judge rows that come later, **fit** a model and then **score** against it.
 Every route that takes rows also takes a file: choose `multipart/form-data` as the request body.
 
-The examples use a model named `example`, and work from top to bottom. If the service has a key, press **Authorize**."""
+The examples work from top to bottom, again and again. They change only the models `example`, `example-series` and
+`example-known`. If the service has a key, press **Authorize**."""
 
 
 def create_app(settings: Settings) -> FastAPI:

@@ -4,12 +4,9 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 
-from app.api.openapi import outcomes
-from app.api.openapi.operations import NAME, Json, table_schemas
+from app.api.openapi import examples, outcomes
+from app.api.openapi.operations import Json, table_schemas
 from app.api.openapi.schemas import InferenceError, Problem
-
-# The required parameters have examples, so that "Try it out" works as it stands.
-EXAMPLES = {"name": NAME["example"], "stream": "line-1", "alias": "live", "version": 1, "last": 1, "label": "fault"}
 
 # The sections are in the order in which a newcomer needs them. The other routes follow under their own tags.
 SECTIONS = {
@@ -63,8 +60,7 @@ def document_of(app: FastAPI) -> Json:
         for method, operation in operations.items():
             for parameter in operation.get("parameters", ()):
                 _suit_generators(parameter["schema"], is_named=False)
-                if parameter.get("required") and "examples" not in parameter:
-                    parameter.setdefault("example", EXAMPLES[parameter["name"]])
+                _give_example(parameter, operation["operationId"])
             for content in operation.get("requestBody", {}).get("content", {}).values():
                 _suit_generators(content["schema"])
             operation["responses"] = outcomes.responses(method, path, operation)
@@ -73,6 +69,16 @@ def document_of(app: FastAPI) -> Json:
     document["components"] |= outcomes.components() | {"securitySchemes": {"key": KEY}}
     document["security"] = [{}, {"key": []}]
     return document
+
+
+def _give_example(parameter: Json, operation_id: str) -> None:
+    """Add the operation's own example to a parameter, or to a required one that has none, the usual example."""
+    name = parameter["name"]
+    own = examples.OWN_PARAMETERS.get(operation_id, {})
+    if name in own:
+        parameter["example"] = own[name]
+    elif parameter.get("required") and parameter.keys().isdisjoint({"example", "examples"}):
+        parameter["example"] = examples.PARAMETERS[name]
 
 
 def _suit_generators(schema: Json, is_named: bool = True) -> None:

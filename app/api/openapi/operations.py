@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from app.api.catalog import NAME_PATTERN
 from app.api.http.negotiation import MEDIA_TYPES
+from app.api.openapi.examples import MODEL, SERIES_MODEL
 from app.api.options import RefitOptions
 from mahal.options import Options
 from mahal.tables import MEDIA_TYPES as TABLE_TYPES
@@ -18,7 +19,6 @@ NAME: Json = {
     "in": "path",
     "required": True,
     "schema": {"type": "string", "pattern": NAME_PATTERN},
-    "example": "example",
 }
 IF_MATCH: Json = {
     "name": "If-Match",
@@ -28,20 +28,7 @@ IF_MATCH: Json = {
 }
 BINARY = {"type": "string", "format": "binary"}
 _COLUMN_LIST_OPTIONS = "columns", "features", "exclude", "keep", "axes"
-_DEFAULT = re.compile(r" Default: .*| \(default\)")
-BASELINE = {
-    "columns": ["flow", "pressure"],
-    "data": [
-        *([30.1, 4.02], [31.4, 4.19], [29.2, 3.85], [32.6, 4.41], [30.8, 4.05], [28.7, 3.83], [31.9, 4.22]),
-        *([29.8, 4.01], [33.1, 4.39], [30.4, 4.11], [27.9, 3.68], [31.1, 4.17], [29.5, 3.88], [32.2, 4.33]),
-        [28.4, 4.9],
-    ],
-}
-NEW_ROWS = {"data": [{"flow": 30.5, "pressure": 4.07}, {"flow": 33.0, "pressure": 3.6}]}
-LABELLED_ROWS = {
-    "columns": ["flow", "pressure", "fault"],
-    "data": [[30.5, 4.07, 0], [33.0, 3.6, 1], [29.0, 3.86, 0], [31.8, 4.25, 0], [28.1, 4.2, 1]],
-}
+_DEFAULT = re.compile(r" ?Default: .*| \(default\)")
 
 
 def schema_named(name: str) -> Json:
@@ -49,10 +36,10 @@ def schema_named(name: str) -> Json:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
-def table_body(example: Json) -> Json:
+def table_body(example: Json, series: Json | None = None) -> Json:
     """Describe a request body that is a table in any format. Client generators know only these three media types."""
     content = {
-        "application/json": {"schema": schema_named("TableBody"), "example": example},
+        "application/json": {"schema": schema_named("TableBody")} | _examples(example, series),
         "multipart/form-data": {"schema": schema_named("TableForm")},
         "application/octet-stream": {"schema": BINARY},
     }
@@ -61,6 +48,17 @@ def table_body(example: Json) -> Json:
         f"and it may also be sent under its own media type: {', '.join(dict.fromkeys(TABLE_TYPES.values()))}."
     )
     return {"required": True, "description": description, "content": content}
+
+
+def _examples(rows: Json, series: Json | None) -> Json:
+    """Describe a body's example, or its two. Our Swagger UI fills in `x-model` as the name when one is chosen."""
+    if series is None:
+        return {"example": rows}
+    examples = {
+        "rows": {"summary": f"Rows, for the model {MODEL}", "value": rows, "x-model": MODEL},
+        "series": {"summary": f"A series, for the model {SERIES_MODEL}", "value": series, "x-model": SERIES_MODEL},
+    }
+    return {"examples": examples}
 
 
 def described(
@@ -94,7 +92,7 @@ def _query_parameters(options: type[Options]) -> list[Json]:
         schema: Json = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
         description = field["description"]
         if options is RefitOptions and name != "version":
-            description = _DEFAULT.sub("", description) + " If left out, it is as in the version."
+            description = f"{_DEFAULT.sub('', description)} If left out, it is as in the version.".lstrip()
         if name in _COLUMN_LIST_OPTIONS:
             description += ' Put double quotes around a name that holds a comma: "Weight, kg".'
         if name == "chart" and "method" not in options.model_fields:  # It compares two fits, so only detect has it.

@@ -30,7 +30,7 @@ HEADERS = {
     "ETag": "The version, for If-Match and If-None-Match.",
     "Location": "Where to read the new version.",
     "Vary": "The format depends on Accept.",
-    "Content-Disposition": "A name for the file. Not with JSON.",
+    "Content-Disposition": "A name for the file. With JSON, only an export has one.",
     "Content-Security-Policy": "With a report or an SVG chart: nothing in it may run or load.",
     "Content-Description": "With a report or an SVG chart: Swagger UI is to offer it as a file.",
     "Inference-Header-Content-Length": "With binary outputs: the length of the JSON before them.",

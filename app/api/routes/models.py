@@ -16,7 +16,8 @@ from app.api.dispatch.calls import MOST_ATTEMPTS, Call
 from app.api.dispatch.routing import CallRoute
 from app.api.http.replies import document_reply
 from app.api.jobs.job import Job
-from app.api.openapi.operations import BASELINE, IF_MATCH, NAME, NEW_ROWS, described, schema_named, table_body
+from app.api.openapi.examples import BASELINE, NEW_ROWS, READINGS
+from app.api.openapi.operations import IF_MATCH, NAME, described, schema_named, table_body
 from app.api.options import RefitOptions, StoredUpdateOptions
 from app.api.routes.refitting import refitted
 from app.registry import Expected, check_expected
@@ -46,10 +47,13 @@ _DOCUMENT = {
 
 @router.post(
     "/{name}/fit",
-    **described(ModelDocument, status=201, parameters=_WRITE, options=FitOptions, body=table_body(BASELINE)),
+    **described(ModelDocument, status=201, parameters=_WRITE, options=FitOptions, body=table_body(BASELINE, READINGS)),
 )
 async def fit(call: Call) -> Response:
-    """Fit the model's next version, creating the model if needed."""
+    """Fit the model's next version, creating the model if needed.
+
+    With `time`, the model is one of a series. Choose that example under **Examples**.
+    """
     return await _store(call, call.name, await call.run(_fit), call.expected)
 
 

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request
 from fastapi.openapi.docs import get_redoc_html
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, Response
 
 FILES = "/static-offline-docs"
 
 _SWAGGER_UI = Path(__file__).with_name("swagger.html").read_bytes()
+_SWAGGER_PLUGINS = Path(__file__).with_name("swagger.js").read_bytes()
 
 router = APIRouter()
 
@@ -16,6 +17,11 @@ router = APIRouter()
 @router.get("/docs", include_in_schema=False)
 async def swagger_ui() -> HTMLResponse:
     return HTMLResponse(_SWAGGER_UI)
+
+
+@router.get("/static/swagger.js", include_in_schema=False)
+async def swagger_plugins() -> Response:
+    return Response(_SWAGGER_PLUGINS, media_type="text/javascript")
 
 
 @router.get("/redoc", include_in_schema=False)

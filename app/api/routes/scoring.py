@@ -10,7 +10,8 @@ from app.api.dispatch.routing import CallRoute
 from app.api.http.negotiation import SCORES_FORMATS, TABLE_FORMATS, chart_format, negotiate
 from app.api.http.replies import Counted, FullScores, json_reply, reply
 from app.api.jobs.job import Job
-from app.api.openapi.operations import BASELINE, LABELLED_ROWS, NAME, NEW_ROWS, described, table_body
+from app.api.openapi.examples import BASELINE, LABELLED_ROWS, NEW_READINGS, NEW_ROWS
+from app.api.openapi.operations import NAME, described, table_body
 from app.api.openapi.schemas import DriftReply, EvaluationReply, ScoresReply, WhitenedReply
 from app.api.options import StoredDriftOptions, StoredEvaluateOptions, StoredScoreOptions, WhitenOptions
 from app.api.routes import streams
@@ -36,10 +37,13 @@ def _detect(job: Job) -> Counted:
 
 @router.post(
     "/models/{name}/score",
-    **described(ScoresReply, parameters=[NAME], options=StoredScoreOptions, body=table_body(NEW_ROWS)),
+    **described(ScoresReply, parameters=[NAME], options=StoredScoreOptions, body=table_body(NEW_ROWS, NEW_READINGS)),
 )
 async def score(call: Call) -> Response:
-    """Score new rows and flag those past the model's cutoff. Fit the model first."""
+    """Score new rows and flag those past the model's cutoff. Fit the model first.
+
+    With `stream`, the rows of a series go on from those sent before. Choose that example under **Examples**.
+    """
     return await streams.answer_score(call, _score)
 
 
@@ -106,7 +110,10 @@ def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
     if options.format:
         return options.format
     accept = job.header(b"accept") or ""
-    return chart_format(accept) if options.chart else negotiate(accept, SCORES_FORMATS)
+    form: ScoresFormat = chart_format(accept) if options.chart else negotiate(accept, SCORES_FORMATS)
+    if form != "json":  # What Accept chooses must pass the same check as `format`. JSON suits every option.
+        ScoreOptions.of({"format": form, "keep": options.keep, "rows": options.rows})
+    return form
 
 
 def _answer(job: Job, scores: Scores[Model], form: ScoresFormat) -> Counted:

@@ -25,6 +25,7 @@ async def get_model(name: Name, which: Version, cached: Cached, runtime: Shared)
     """The model document, which is also the export."""
     stored = await runtime.find(name, which.version)
     reply = document_reply(stored)
+    reply.headers["content-disposition"] = f'inline; filename="{stored.name}.json"'
     # `cached` names the versions that the client already holds, so 304 Not Modified spares sending one again.
     return Response(None, 304, {"etag": reply.headers["etag"]}) if is_among(stored.version, cached) else reply
 

@@ -3,7 +3,7 @@
 import pytest
 
 from app.api.http.negotiation import SCORES_FORMATS, chart_format, negotiate
-from app.api.openapi.operations import BASELINE
+from app.api.openapi.examples import BASELINE
 from mahal.errors import NotAcceptableError
 from tests.servers import ok
 

@@ -11,7 +11,7 @@ import httpx
 import numpy as np
 
 from app.api.openapi import outcomes
-from app.api.openapi.operations import BASELINE
+from app.api.openapi.examples import BASELINE, MODEL
 from tests.servers import Server, ok
 
 KEY, SCORE_KEY, MOST_BYTES = "write", "score", 2**20
@@ -34,7 +34,7 @@ class Route(NamedTuple):
 
     def send(self, server, headers=None, place=None, **changes):
         """The document's example, but for the changes."""
-        examples = {name: example_of(each) for name, each in self.parameters.items() if each.get("required")}
+        examples = {name: example_of(each) for name, each in self.parameters.items() if has_example(each)}
         query = {name: value for name, value in examples.items() if self.parameters[name]["in"] == "query"}
         changes.setdefault("params", query)
         if "requestBody" in self.operation and "content" not in changes:
@@ -47,6 +47,10 @@ class Answer(NamedTuple):
     route: Route
     reply: httpx.Response
     code: str | None
+
+
+def has_example(part):
+    return "example" in part or "examples" in part
 
 
 def example_of(part):
@@ -66,7 +70,7 @@ def bad_requests(route):
     yield "unauthenticated", {"headers": {"authorization": ""}}
     yield "forbidden", {"headers": {"authorization": f"Bearer {SCORE_KEY}"}}
     if route.name == "delete_versions":
-        yield "in-use", {}
+        yield "in-use", {"params": {"last": 1}}
         yield "stale-version", {"headers": {"if-match": '"99"'}, "params": {"first": 2, "last": 2}}
     if "name" in route.parameters:
         yield "invalid-option", {"place": {"name": "-pump"}}
@@ -76,8 +80,8 @@ def bad_requests(route):
     if "model" in route.parameters:
         yield "not-found", {"params": {"model": "valve"}}
     if route.name == "delete_model":
-        yield "in-use", {"params": {"version": "live"}}
-        yield "in-use", {}
+        yield "in-use", {"params": {"version": "live"}, "place": {"name": MODEL}}
+        yield "in-use", {"place": {"name": MODEL}}
         yield "stale-version", {"headers": {"if-match": '"99"'}, "params": {"force": True}}
     if "if-match" in route.parameters:
         yield "stale-version", {"headers": {"if-match": '"99"'}}

@@ -40,6 +40,10 @@ class Line(NamedTuple):
         distances = np.minimum(np.maximum(self.intercept + self.slope * statistics, 0), 1e150)
         return np.asarray(distances * (statistics >= self.least))
 
+    def statistic_at(self, distance: float) -> float:
+        """Return the statistic from which on the distances are at least this one."""
+        return max((distance - self.intercept) / self.slope, self.least)
+
 
 def gate_of(statistics: Floats) -> float:
     """Return the value from which a second opinion with these (n,) statistics counts."""

@@ -116,6 +116,20 @@ class Modes:
         shares = self.shares[chosen]
         return type(self)(shares / shares.sum(), self.means[chosen], self.scatters[chosen])
 
+    def mapped(self, matrix: Floats, offset: Floats) -> Self:
+        """Return the modes of q other columns, which are a (q, p) `matrix` times these plus a (q,) `offset`."""
+        return type(self)(self.shares, self.means @ matrix.T + offset, matrix @ self.scatters @ matrix.T)
+
+    @property
+    def variances_between(self) -> Floats:
+        """Return the (p,) variances of the modes' means."""
+        return np.asarray(self.shares @ (self.means - self.shares @ self.means) ** 2)
+
+    def squares_at(self, sparseness: float) -> Floats:
+        """Return the (k,) squared distances at which each mode alone is this sparse, or 0 if it is so everywhere."""
+        heights = np.exp(self._log_peaks / (DEGREES + self.means.shape[1]))
+        return np.asarray(np.maximum((sparseness * heights) ** 2 - DEGREES, 0))
+
     def refitted(self, rows: Floats, noise: Floats, steps: int) -> Self:
         """Take steps of the EM algorithm on (n, p) complete rows."""
         modes = self

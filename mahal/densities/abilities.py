@@ -75,6 +75,14 @@ class Whitenable(Ability):
         """Return the (n, rank) coordinates of (n, p) rows along its axes, and each row's distance off them."""
 
 
+class Ellipsoid(NamedTuple):
+    """The points that lie within `radius` of a (p,) `centre`, under a (p, p) `covariance`."""
+
+    centre: Floats
+    covariance: Floats
+    radius: float
+
+
 class HasCovariance(Ability):
     refusal = "This needs a full covariance. {reason}."
     remedy = "Use the components that whiten gives, or fit with method=shrinkage."
@@ -93,6 +101,10 @@ class HasCovariance(Ability):
     def metric(self) -> Gaussian:
         """Return the Gaussian under which rows are measured from one another, after `placed`."""
         return self.gaussian
+
+    def ellipsoids(self, distance: float) -> list[Ellipsoid]:
+        """Return for each mode the ellipsoid outside which, if it were the only mode, every row passes a distance."""
+        return [Ellipsoid(self.gaussian.mean, self.gaussian.covariance, distance)]
 
     def without_rare_values(self, rows: Floats) -> Floats:
         """Return the (n, p) rows as `gaussian` sees them, without the values that are judged by their frequency."""
@@ -113,6 +125,14 @@ class HasComponents(Ability):
     @abstractmethod
     def reconstructed(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the (n, p) rows as its components give them, and the (p,) standard deviations of what that leaves."""
+
+
+class HasModes(Ability):
+    """It may judge each row within one of several modes, which `n_modes` counts."""
+
+    @abstractmethod
+    def mode_centres(self) -> tuple[Floats, Floats]:
+        """Return the modes' (k, p) centres, and the (p,) shares of the columns' variances that lie between those."""
 
 
 class Discriminating(Ability):

@@ -25,11 +25,22 @@ def as_mode(estimate: Student, columns: Indices) -> Modes:
 def as_estimate(cloud: Modes, columns: Indices, like: Student) -> Student:
     """Extend a mode of these columns to the others, by the constants and exact relations that `like` has."""
     known = like.gaussian
+    lift = _lift(known, columns)
+    mean = known.mean + lift @ (cloud.means[0] - known.mean[columns])
+    covariance = symmetrised(like.widening * lift @ cloud.scatters[0] @ lift.T)
+    return Student(Gaussian(mean, covariance), like.widening)
+
+
+def in_all_columns(modes: Modes, columns: Indices, known: Gaussian) -> Modes:
+    """Extend the modes of these columns to the others, by the constants and exact relations that are `known`."""
+    lift = _lift(known, columns)
+    return modes.mapped(lift, known.mean - lift @ known.mean[columns])
+
+
+def _lift(known: Gaussian, columns: Indices) -> Floats:
+    """Return the (p, m) slopes of all columns on the m independent ones."""
     lift: Floats = np.eye(len(known.mean))
     if not known.is_full_rank:
         dependent = np.setdiff1d(np.arange(len(lift)), columns)
         lift[dependent] = known.relations.slopes_of(dependent)
-    lift = lift[:, columns]
-    mean = known.mean + lift @ (cloud.means[0] - known.mean[columns])
-    covariance = symmetrised(like.widening * lift @ cloud.scatters[0] @ lift.T)
-    return Student(Gaussian(mean, covariance), like.widening)
+    return lift[:, columns]

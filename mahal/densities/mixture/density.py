@@ -9,18 +9,18 @@ import numpy as np
 from mahal.arrays import Floats
 from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.modes import DEGREES, as_if_complete
-from mahal.densities.abilities import Update
+from mahal.densities.abilities import Ellipsoid, HasModes, Update
 from mahal.densities.density import Cells, Rows
 from mahal.densities.gaussian.density import PLAUSIBLE, GaussianDensity
 from mahal.densities.gaussian.student import Student
 from mahal.densities.gaussian.update import forgetting
-from mahal.densities.mixture.cloud import as_estimate, as_mode
+from mahal.densities.mixture.cloud import as_estimate, as_mode, in_all_columns
 from mahal.densities.mixture.views import Views
 from mahal.document.schema import PopulationDocument
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MixtureDensity(GaussianDensity):
+class MixtureDensity(GaussianDensity, HasModes):
     """Its estimate is the cloud: one t for all rows. A row's distance is that from the cloud, or more by its `views`.
 
     The distance of a row with gaps is that of a complete row which is as rare.
@@ -50,6 +50,19 @@ class MixtureDensity(GaussianDensity):
     @property
     def is_plain_gaussian(self) -> bool:
         return False
+
+    def mode_centres(self) -> tuple[Floats, Floats]:
+        modes = in_all_columns(self.views.modes, self.views.columns, self.gaussian)
+        within = modes.shares @ modes.scatters.diagonal(axis1=1, axis2=2)
+        between = np.where(within > 0, modes.variances_between, 0)
+        return modes.means, between / (between + within + 1e-300)
+
+    def ellipsoids(self, distance: float) -> list[Ellipsoid]:
+        radii = self.views.radii(distance).tolist()
+        if self.n_modes == 1:
+            return super().ellipsoids(radii[0])
+        modes = in_all_columns(self.views.modes, self.views.columns, self.gaussian)
+        return list(map(Ellipsoid, modes.means, modes.scatters, radii))
 
     def measure(self, rows: Floats) -> RowDistances:
         held = self.without_rare_values(rows)

@@ -80,6 +80,13 @@ class Views:
             squares[block] = distances**2
         return squares, numbers
 
+    def radii(self, distance: float) -> Floats:
+        """Return the (k,) radii past which each mode alone gives more than this distance. One mode is the cloud."""
+        before_gate = max(distance, self.gate + (distance - self.gate) / FAR_RATE)
+        if len(self.modes) == 1:
+            return np.array([before_gate])
+        return np.sqrt(self.modes.squares_at(self.of_modes.statistic_at(before_gate)))
+
     def to_document(self) -> dict[str, Any]:
         lines = {"of_modes": self.of_modes._asdict(), "of_cells": self.of_cells._asdict()}
         return vars(self) | {"modes": self.modes.to_document()} | lines

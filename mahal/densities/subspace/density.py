@@ -20,6 +20,7 @@ from mahal.densities.abilities import (
     DriftTestable,
     HasComponents,
     HasCovariance,
+    HasModes,
     Updatable,
     Update,
     Whitenable,
@@ -55,7 +56,7 @@ class _Batch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SubspaceDensity(Density, Updatable, DriftTestable, Whitenable, HasComponents, Discriminating):
+class SubspaceDensity(Density, Updatable, DriftTestable, Whitenable, HasComponents, HasModes, Discriminating):
     """A row's squared distance is its T², or if its Q is rarer, the T² that is as rare. It was fitted on `n_rows`.
 
     If the `leading` components have modes, T² is at least what those give.
@@ -243,6 +244,14 @@ class SubspaceDensity(Density, Updatable, DriftTestable, Whitenable, HasComponen
     def reconstructed(self, rows: Floats) -> tuple[Floats, Floats]:
         subspace = self.subspace
         return subspace.fitted(subspace.project(rows).scores), subspace.scale * self._noise_variance**0.5
+
+    def mode_centres(self) -> tuple[Floats, Floats]:
+        if not self.leading:
+            return self.mean[None], np.zeros(len(self.mean))
+        modes = self.leading.modes
+        centres = self.subspace.fitted(np.pad(modes.means, ((0, 0), (0, self.rank - modes.means.shape[1]))))
+        between = modes.shares @ ((centres - modes.shares @ centres) / self.usual_spread()) ** 2
+        return centres, between
 
     def discriminants(self, means: Floats) -> Nearest:
         return SubspaceDiscriminants(means, self.subspace)

@@ -1,12 +1,12 @@
 """Keep what is needed to explain and draw a table's rows after they have been scored."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Selection
+from mahal.arrays import Floats, Indices, Mask, Selection
 from mahal.covariance.distances import RowDistances, measure
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
@@ -27,12 +27,15 @@ class Judgement(NamedTuple):
     """The distances and p-values of one population's rows, and the `null` distribution of its complete rows.
 
     If a row's explanation depends on earlier rows, `cells` gives it, from the rows' positions in the table.
+    A series also has `bands`. Given k of its own n rows, counted among those, m sensors and an (n, p) mask of faulty
+    cells, it returns the lowest and highest expected readings, (2, k, m).
     """
 
     distances: RowDistances
     p_values: Floats
     null: NullDistribution
     cells: Callable[[Indices], Cells] | None = None
+    bands: Callable[[Indices, Sequence[int], Mask], Floats] | None = None
 
 
 class ScoredRows(NamedTuple):

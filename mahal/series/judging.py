@@ -8,6 +8,7 @@ import numpy as np
 
 from mahal.arrays import Indices
 from mahal.densities.density import Cells
+from mahal.densities.forecast.bands import bands
 from mahal.densities.forecast.density import ForecastDensity, traced_cells, traced_distances
 from mahal.densities.forecast.forecast import LAGS
 from mahal.densities.forecast.monitor import Monitor
@@ -30,7 +31,8 @@ FEWEST_SPACED_ROWS, MOST_SPACED_ROWS = 20, 1000
 
 _NO_PAST = Note(
     "no_past",
-    "With no earlier rows to forecast from, only far values are flagged. To score rows as they come, use a stream.",
+    "With no earlier rows to forecast from, only far values are flagged.",
+    remedy="To score rows as they come, use a stream.",
 )
 _CLOCK_WENT_BACK = Note(
     "clock_went_back",
@@ -132,7 +134,7 @@ def _judge_machine(
         traces.append(Trace.of(monitor, values, clock.only(is_late), context))
     distances = traced_distances(traces, values)
     p_values = null.p_values(distances.squares)
-    judgement = Judgement(distances, p_values, null, partial(_cells, traces, positions))
+    judgement = Judgement(distances, p_values, null, partial(_cells, traces, positions), partial(bands, traces[0]))
     watched = MachineResult(
         traces[0],
         positions,

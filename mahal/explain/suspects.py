@@ -23,7 +23,7 @@ class Suspect(NamedTuple):
     def detail(self) -> str:
         """Return the words that follow the column's name and "is"."""
         if self.suggestion is not None:
-            return f"{_shown(self.value)}, probably {_shown(self.suggestion)}"
+            return f"{in_full(self.value)}, probably {in_full(self.suggestion)}"
         if self.expected is not None and self.expected != self.value:
             return f"{_shown(self.value)}, expected {_shown(self.expected)}"
         return f"{_shown(self.value)}, {'not a number' if self.kind == 'text' else 'which is rare'}"
@@ -34,6 +34,11 @@ class Suspect(NamedTuple):
 
 def _shown(value: float | str) -> str:
     return quoted(value) if isinstance(value, str) else number(value)
+
+
+def in_full(value: float | str) -> str:
+    """Quote a text, or write a number to seven digits, so that a reader finds it in the table."""
+    return quoted(value) if isinstance(value, str) else number(value, abs(value) * 1e-6)
 
 
 def or_none(value: float) -> float | None:

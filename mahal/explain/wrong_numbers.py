@@ -1,5 +1,7 @@
 """List the numbers that make rows far, and guess what each was meant to be."""
 
+from itertools import chain
+
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
@@ -11,6 +13,11 @@ from mahal.explain.suspects import Suspect, or_none
 _SLIPS = np.array([-6, -3, -2, -1, 1, 2, 3, 6])
 # The mended value must be within this factor of the expected one. Two slips are ten times apart.
 MOST_MISS = 2
+
+
+def suspect_cells(scored: ScoredRows, explained: Explanations) -> list[Suspect]:
+    """Return the suspect numbers, labels and words of the explained rows."""
+    return [*suspect_numbers(scored, explained), *chain.from_iterable(explained.texts.values())]
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")

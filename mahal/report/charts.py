@@ -6,13 +6,12 @@ import numpy as np
 from scipy import special
 
 from mahal.arrays import Floats
-from mahal.covariance.gaussian import Gaussian
 from mahal.cutoffs.distribution import NullDistribution
-from mahal.densities.abilities import HasCovariance
 from mahal.errors import counted
 from mahal.explain.explanations import Cause
-from mahal.report.findings import NEVER_THINNED, Findings, GroupView
-from mahal.report.plots import Axis, Bar, Bars, Curve, Scatter, Stroke
+from mahal.report.ellipses import caveats, extent, outlines
+from mahal.report.findings import NEVER_THINNED, Findings
+from mahal.report.plots import Axis, Bar, Bars, Curve, Scatter
 from mahal.report.scales import REACH
 from mahal.text import number
 
@@ -24,8 +23,7 @@ HEAVIEST_ROW = 20.0**2
 # Quantiles are slow to find, so those of more rows than this are interpolated.
 MOST_QUANTILES = 100
 DISTANCE = "Mahalanobis distance"
-# The angles of the points on an ellipse, and the shares of a straight line at which its points lie.
-_TURN = np.linspace(0, 2 * np.pi, 97)
+# The shares of a straight line at which its points lie.
 _ALONG = np.linspace(0, 1, 65)
 
 
@@ -41,9 +39,7 @@ def ellipse(findings: Findings, axes: Sequence[int] = (), row: int | None = None
         remarks.append(f"Only group {findings.group_names(30)[chosen]} of {len(group_views):,} is shown.")
         group_views = [group_views[chosen]]
         is_shown = is_shown & (findings.group_of == chosen)
-    rest = len(findings.scores.features) - 2
-    if rest:
-        remarks.append(f"A row inside the cutoff may be flagged for {counted(rest, 'other feature')}, not shown.")
+    remarks += caveats(group_views, len(findings.scores.features) - 2)
     if findings.rows.centring:
         remarks.append("The values are adjusted to an average context.")
     points = np.where(is_shown, findings.judged.T[pair], np.nan)
@@ -51,10 +47,10 @@ def ellipse(findings: Findings, axes: Sequence[int] = (), row: int | None = None
     if gaps:
         remarks.append(f"Left out for a missing cell: {counted(int(gaps), 'row')}.")
     tags = dict(zip((view.label for view in findings.group_views), findings.group_names(TAG_ROOM), strict=True))
-    curves = [curve for view in group_views for curve in _contours(view, pair, tags[view.label])]
+    curves = [curve for view in group_views for curve in outlines(view, pair, tags[view.label])]
     short = findings.feature_names(NAME_ROOM)
     names = [short[findings.scores.features[at]] for at in pair]
-    x, y = (Axis(name, cells, _extent(group_views, at)) for name, cells, at in zip(names, points, pair, strict=True))
+    x, y = (Axis(name, cells, extent(group_views, at)) for name, cells, at in zip(names, points, pair, strict=True))
     return scatter(findings, f"{names[1]} against {names[0]}", " ".join(remarks), x, y, curves)
 
 
@@ -145,57 +141,6 @@ def _top_two_features(findings: Findings) -> list[int]:
     sizes = np.nan_to_num(findings.scores.explain(findings.farthest(20)).contributions, posinf=1e300)
     sizes /= np.maximum(sizes.max(axis=1, keepdims=True) / HEAVIEST_ROW, 1)
     return sorted(np.argsort(-sizes.sum(axis=0), kind="stable")[:2].tolist())
-
-
-def _gaussian(view: GroupView) -> Gaussian:
-    density = view.population.density
-    assert isinstance(density, HasCovariance)
-    return density.gaussian
-
-
-def _contours(view: GroupView, pair: list[int], tag: str) -> list[Curve]:
-    """Project the centre and the ellipsoids of equal distance on the plane of two features."""
-    covariance = _gaussian(view).covariance[np.ix_(pair, pair)]
-    spread = np.sqrt(covariance.diagonal())
-    correlation = np.clip(covariance[0, 1] / (spread.prod() or 1), -1, 1)
-    # Two cosines whose phases differ by the arccosine of the correlation trace the ellipse at distance 1.
-    ring = spread[:, None] * np.cos([_TURN, _TURN - np.arccos(correlation)])
-
-    def curve(name: str, stroke: Stroke, offsets: Floats, tag: str = "") -> Curve:
-        x, y = _in_own_units(view, pair, offsets)
-        return Curve(name, stroke, x, y, tag)
-
-    return [
-        curve("centre", "centre", np.zeros((2, 1))),
-        *(curve("1 and 2 sd", "contour", radius * ring) for radius in (1, 2)),
-        curve("cutoff", "cutoff", view.threshold * ring, tag),
-    ]
-
-
-def _in_own_units(view: GroupView, features: list[int], offsets: Floats) -> Floats:
-    """Convert (k, m) offsets of k features from the centre to (k, m) values before any transform."""
-    rows = np.tile(view.population.density.mean, (offsets.shape[1], 1))
-    rows[:, features] += offsets.T
-    return view.population.to_original(rows).T[features]
-
-
-def _extent(group_views: Sequence[GroupView], feature: int) -> tuple[float, float]:
-    """Return the range of a feature out to the cutoff of every group.
-
-    Under a transform the cutoff may lie far beyond the rows, so the range stops near those that were seen.
-    """
-    lows, highs = [], []
-    for view in group_views:
-        reach = _gaussian(view).scale[feature] * max(view.threshold, 2)
-        ((low, high),) = _in_own_units(view, [feature], np.array([[-reach, reach]]))
-        seen = view.population.ranges
-        if view.population.steps and seen:
-            span = seen.high[feature] - seen.low[feature]
-            low = max(low, seen.low[feature] - span / 2)
-            high = min(high, seen.high[feature] + span / 2)
-        lows.append(low)
-        highs.append(high)
-    return min(lows), max(highs)
 
 
 def _distance_axis(findings: Findings, label: str) -> tuple[Axis, float]:

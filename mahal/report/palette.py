@@ -14,6 +14,7 @@ PALE_BLUE = "#66aad1"
 PALE_VERMILION = "#e69e66"
 
 BAND = "#3d94c6"  # The usual range in a profile.
+EXPECTED = "#009e73"  # The readings that were expected on a timeline, drawn translucent.
 STRETCH = "#fbe9c6"  # The columns in which a profile deviates.
 EPISODE = "#f8dcc6"  # An episode on a timeline.
 STUCK = "#e3d7f0"  # An episode of a frozen or silent sensor.
@@ -30,6 +31,7 @@ DARK = {
     PALE_BLUE: "#3a7ca5",
     PALE_VERMILION: "#b06633",
     BAND: "#56b4e9",
+    EXPECTED: "#2fc79b",
     STRETCH: "#4a3d1f",
     EPISODE: "#553320",
     STUCK: "#43345a",

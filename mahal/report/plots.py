@@ -65,12 +65,21 @@ class Bars(NamedTuple):
     is_flagged: bool
 
 
+class Band(NamedTuple):
+    """The (m,) lowest and highest readings that were expected at the times `x`. NaN breaks it."""
+
+    x: Floats
+    low: Floats
+    high: Floats
+
+
 class Lane(NamedTuple):
-    """A line over time, which NaN breaks. The distance's lane has a `cutoff`."""
+    """A line over time, which NaN breaks. The distance's lane has a `cutoff`, and a sensor's a `band`."""
 
     x: Floats
     y: Axis
     cutoff: float | None
+    band: Band | None = None
 
 
 class Span(NamedTuple):

@@ -78,6 +78,7 @@ def scatter_figure(plot: Scatter) -> Figure:
     if not legend:
         say_empty(axes)
     tags = [_Tag(x[row], y[row], text) for row, text in plot.tags.items() if not np.isnan(x[row] + y[row])]
+    curve_tags = []
     for curve in plot.curves:
         xs = curve.x.clip(*x_scale.limits)
         ys = curve.y.clip(*y_scale.limits)
@@ -85,8 +86,9 @@ def scatter_figure(plot: Scatter) -> Figure:
         is_shown = (xs <= x_scale.high) & (ys <= y_scale.high) if curve.stroke == "guide" else slice(None)
         legend[curve.name] = axes.add_line(Line2D(xs[is_shown], ys[is_shown], **STYLES[curve.stroke]))
         if curve.tag:
-            tags.append(_Tag(xs[ys.argmax()], ys.max(), curve.tag, lift=7))
-    _draw_tags(axes, tags)
+            top_point = np.nanargmax(ys)
+            curve_tags.append(_Tag(xs[top_point], ys[top_point], curve.tag, lift=7))
+    _draw_tags(axes, curve_tags + tags)
     corner = EDGE / WIDTH, top / HEIGHT
     figure.legend(legend.values(), legend, loc="upper left", bbox_to_anchor=corner, ncols=LEGEND_COLUMNS)
     return figure

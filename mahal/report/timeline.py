@@ -9,6 +9,7 @@ from mahal.covariance.relations import Relations
 from mahal.densities.forecast.timeline import LONGEST_STEP
 from mahal.errors import counted
 from mahal.report.episodes import EpisodeView, episodes_of
+from mahal.report.expected import Course, expected_bands
 from mahal.report.findings import Findings
 from mahal.report.plots import Axis, Lane, Span, TimeKind, TimelinePlot, Track
 from mahal.report.scales import HUGE
@@ -76,8 +77,11 @@ def _track(
     distances[distances == Relations.NEAREST_BREAK] = np.nan  # It marks a frozen sensor, and would squash real peaks.
     lanes = [_lane("Distance", x, distances, runs, limits, view.threshold)]
     names = findings.feature_names(NAME_ROOM)
-    for at in sensors or _top_sensors(findings.scores.features, [each for _, each in shaded]):
-        lanes.append(_lane(names[findings.scores.features[at]], x, findings.values[rows, at], runs, limits))
+    sensors = sensors or _top_sensors(findings.scores.features, [each for _, each in shaded])
+    bands = expected_bands(findings, number, Course(rows, x, _columns(x, limits), runs), sensors, episodes.values())
+    for at, band in zip(sensors, bands, strict=True):
+        lane = _lane(names[findings.scores.features[at]], x, findings.values[rows, at], runs, limits)
+        lanes.append(lane._replace(band=band))
     spans = []
     for rank, episode in shaded:
         first, last = episode.row("first"), episode.row("last")
@@ -117,13 +121,18 @@ def _usual_range(values: Floats) -> tuple[float, float]:
     return (low, high) if low < high else (low - (abs(low) or 1) / 10, high + (abs(high) or 1) / 10)
 
 
+def _columns(x: Floats, limits: tuple[float, float]) -> Floats:
+    """Return the number of the column of pixels in which each of the (n,) times lies."""
+    return (x - limits[0]) // ((limits[1] - limits[0]) / COLUMNS or 1)
+
+
 def outline(x: Floats, y: Floats, runs: Indices, limits: tuple[float, float]) -> tuple[Floats, Floats]:
     """Reduce a line to the first, lowest, highest and last value in each column of pixels, which look the same.
 
     NaN breaks the line between runs that are more than a column apart.
     """
     width = (limits[1] - limits[0]) / COLUMNS or 1
-    firsts = np.flatnonzero(np.diff((x - limits[0]) // width, prepend=-1))
+    firsts = np.flatnonzero(np.diff(_columns(x, limits), prepend=-1))
     lasts = np.append(firsts[1:], len(x)) - 1
     middles = x[firsts] + (x[lasts] - x[firsts]) / 2
     xs = np.column_stack([x[firsts], middles, middles, x[lasts]]).ravel()

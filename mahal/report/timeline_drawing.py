@@ -24,8 +24,8 @@ from mahal.report.canvas import (
     shade_tails,
     wrapped,
 )
-from mahal.report.palette import BLUE, EPISODE, GREY, PAPER, STUCK, VERMILION
-from mahal.report.plots import Lane, TimelinePlot, Track
+from mahal.report.palette import BLUE, EPISODE, EXPECTED, GREY, PAPER, STUCK, VERMILION
+from mahal.report.plots import Band, Lane, TimelinePlot, Track
 from mahal.report.scales import Scale
 from mahal.text import number
 
@@ -43,6 +43,7 @@ BANDS: dict[bool, dict[str, Any]] = {
     False: {"facecolor": EPISODE, "edgecolor": EPISODE, "label": "episode"},
     True: {"facecolor": STUCK, "edgecolor": STUCK, "hatch": "//", "hatchcolor": PAPER, "label": "stuck or silent"},
 }
+EXPECTED_BAND: dict[str, Any] = {"color": EXPECTED, "alpha": 0.25, "lw": 0.7, "label": "expected"}
 DAY = 86_400
 # Up to this many episodes of a machine show their rank.
 MOST_NUMBERED = 10
@@ -57,8 +58,9 @@ def timeline_figure(plot: TimelinePlot, width: float) -> Figure:
     figure = new_figure(width, height, dpi=132)
     top = heading(figure, plot.title, plot.remark)
     kinds = sorted({span.has_stopped for track in plot.tracks for span in track.spans})
-    keys = [Line2D([], [], label="cutoff", **CUTOFF), *(Patch(**BANDS[kind]) for kind in kinds)]
-    figure.legend(handles=keys, loc="upper left", bbox_to_anchor=(EDGE / width, top / height), ncols=3)
+    keys = [Line2D([], [], label="cutoff", **CUTOFF), Patch(**EXPECTED_BAND), *(Patch(**BANDS[kind]) for kind in kinds)]
+    corner = EDGE / width, top / height
+    figure.legend(handles=keys, loc="upper left", bbox_to_anchor=corner, ncols=4, columnspacing=0.6, handlelength=1.2)
     top -= LINE
     for track in plot.tracks:
         if track.name:
@@ -98,8 +100,9 @@ def _day_number(moment: datetime) -> float:
 
 
 def _draw_lane(axes: Axes, plot: TimelinePlot, lane: Lane, height: float) -> None:
-    """Draw a lane's scale, name and line, and any cutoff."""
-    scale = Scale(lane.y)
+    """Draw a lane's scale, name and line, and any cutoff or expected band."""
+    band = lane.band
+    scale = Scale(lane.y._replace(values=np.append(lane.y.values, _in_view(band))))
     x = _placed(plot, lane.x)
     y = lane.y.values
     ticks = scale.ticks(height, lambda label: 12)
@@ -110,6 +113,9 @@ def _draw_lane(axes: Axes, plot: TimelinePlot, lane: Lane, height: float) -> Non
     name = f"{lane.y.label} (log in grey)" if scale.tails else lane.y.label
     axes.annotate(name, (0, 1), (0, 4), xycoords="axes fraction", textcoords="offset points")
     shade_tails(axes.axhspan, scale)
+    if band:
+        low, high = np.clip([band.low, band.high], *scale.limits)
+        axes.fill_between(_placed(plot, band.x), low, high, zorder=0.4, **EXPECTED_BAND)
     # Gaps cut the line into pieces. A piece that takes no step in time has no length, so it gets a dot.
     pieces = np.isnan(x).cumsum()
     is_step = np.abs(np.diff(x, prepend=np.nan)) > 0
@@ -119,6 +125,13 @@ def _draw_lane(axes: Axes, plot: TimelinePlot, lane: Lane, height: float) -> Non
     axes.add_line(Line2D(x[is_alone], y[is_alone], ls="", marker="o", ms=2.2, mew=0, color=colour))
     if lane.cutoff is not None:
         axes.axhline(lane.cutoff, **CUTOFF)
+
+
+def _in_view(band: Band | None) -> Floats:
+    """Return the readings of a band that its lane must show: its middle, and its usual edges but not the widest."""
+    if band is None or np.isnan(band.low).all():
+        return np.empty(0)
+    return np.append((band.low + band.high) / 2, np.nanmedian([band.low, band.high], axis=1))
 
 
 def _set_time_axis(axes: Axes, plot: TimelinePlot, track: Track, width: float, is_labelled: bool) -> None:

@@ -19,17 +19,33 @@ CUTOFFS = {
     "fitted": "It comes from a curve through the fitted rows' own distances.",
     "empirical": "It comes from the fitted rows' own distances.",
 }
-# The report's own remedies, by the notes' codes.
+_AS_MEASUREMENT = "To use such a column, give it the role “measurement”."
+# The report's own remedies, by the notes' codes. They name the page's controls.
 _ADVICE = {
-    "autocorrelated": "If the rows are in time order, check them as a series.",
-    "constant_column": "If it may change freely, leave that column out.",
-    "exact_relation": "If it need not hold, leave one of them out.",
-    "many_flagged": "If there are several kinds of row, group by the column that tells them apart.",
-    "separate_cluster": "If those rows are normal too, group by the column that tells the kinds apart.",
-    "other_spacing": "Refit on rows that are spaced like these.",
+    "autocorrelated": "If the rows are in time order, tick “Time series”.",
+    "coarser_rounding": "Export more decimals to see those.",
+    "coded_columns": _AS_MEASUREMENT,
+    "constant_column": "If it may change freely, give it the role “left out”.",
+    "empty_column": _AS_MEASUREMENT,
+    "encoding": "If letters look wrong, name another under “Encoding”.",
+    "exact_relation": "If it need not hold, give one of them the role “left out”.",
+    "header": "If it is data, choose “No header” under “Header”.",
+    "index_column": _AS_MEASUREMENT,
+    "machines_found": "To mix them, give those columns the role “left out”.",
+    "many_flagged": "If there are several kinds of row, choose the column that tells them apart under “Group by”.",
+    "many_new_labels": "If it may take new labels, fit again with its role set to “left out”.",
+    "missing_codes": "If it is a measurement, type “none” under “Missing codes”.",
+    "other_spacing": "Fit again on rows that are spaced like these.",
+    "rare_breaks": "If each such row is an error, choose “Robust (MCD)” under “Method”.",
+    "separate_cluster": "If those rows are normal too, choose the column that tells the kinds apart under “Group by”.",
+    "shared_times": "If they come from several machines, choose that column under “Group by”.",
+    "sheet": "Choose another under “Sheet”.",
     "small_group": "Such a group needs more rows that differ.",
-    "shared_times": "If they come from several machines, group by that column.",
-    "tied_values": "If it marks an operating mode, group by it.",
+    "text_column": _AS_MEASUREMENT,
+    "tied_values": "If it marks an operating mode, choose it under “Group by”.",
+    "time_column": _AS_MEASUREMENT,
+    "unfamiliar_context": "If such rows are normal, fit again with them.",
+    "words_among_numbers": "If it means no value, type it under “Missing codes”.",
 }
 
 
@@ -49,5 +65,5 @@ def method(findings: Findings) -> Iterator[str]:
 
 
 def plain(note: Note) -> str:
-    """Word a note for a reader who cannot send options, with the report's own advice in place of its remedy."""
+    """Word a note for a reader of the page, with the report's own advice in place of its remedy."""
     return note.with_remedy(_ADVICE.get(note.code, "") if note.remedy else "")

@@ -79,7 +79,7 @@ def test_notes_name_no_option_or_route(rng):
     page = words(scores)
     assert "There is no fit for 'y'" in page and not re.search("=|PUT|group_by|exclude", page)
     note = Note("sheet", "It's read. See 'a=b. c' and 0.5 too.", remedy="Choose another with {sheet=}.")
-    assert plain(note) == "It's read. See 'a=b. c' and 0.5 too."
+    assert plain(note) == "It's read. See 'a=b. c' and 0.5 too. Choose another under “Sheet”."
 
 
 def test_the_source_is_the_files_name_unless_given(tmp_path):

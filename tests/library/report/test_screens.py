@@ -24,6 +24,15 @@ TEXTS = """() => [...document.querySelectorAll("svg text")].filter(text => text.
     const isInside = own.left >= chart.left && own.right <= chart.right && own.top >= chart.top && own.bottom <= chart.bottom;
     return [text.textContent, parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b), isInside];
 })"""  # noqa: E501
+# The words of the tables' headings that lie on more than one line.
+BROKEN_WORDS = """() => [...document.querySelectorAll("th, th bdi")].flatMap(each => [...each.childNodes])
+    .filter(node => node.nodeType == Node.TEXT_NODE)
+    .flatMap(node => [...node.data.matchAll(/[^ ]+/g)].filter(word => {
+        const range = new Range();
+        range.setStart(node, word.index);
+        range.setEnd(node, word.index + word[0].length);
+        return range.getClientRects().length > 1;
+    }).map(word => word[0]))"""
 COLOURS = """() => [
     getComputedStyle(document.body).backgroundColor,
     ...["svg path", "svg text"].map(each => getComputedStyle(document.querySelector(each)).fill),
@@ -48,6 +57,12 @@ def wide():
     table = spectra()
     table.iloc[7, 5:9] += 5
     return detect(table)
+
+
+def wordy():
+    names = "Kühlwassertemperatur", "suction_pressure_bar", "Sepal.Length", "motorCurrent", "Relative humidity", "pH"
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 6)), columns=names)
+    return detect(table.assign(site=["north", "south"] * 150), group_by="site", lof=5)
 
 
 @pytest.fixture(scope="module")
@@ -98,3 +113,14 @@ def test_print_cuts_nothing_off_the_table(page):
     show(page, A4, "print")
     assert page.locator("tbody tr").count() and not overflow(page)
     assert page.locator(".scroll").evaluate("box => box.scrollHeight == box.clientHeight")
+
+
+@pytest.mark.parametrize(("width", "media"), [(1200, "screen"), (600, "screen"), (A4, "print")])
+def test_headings_break_only_between_words(tab, width, media):
+    page = tab.context.browser.new_page()
+    page.set_content(wordy().encode("html").decode())
+    show(page, width, media)
+    assert "suction_pressure_bar" in page.locator("thead").first.text_content()
+    assert page.evaluate(BROKEN_WORDS) == []
+    assert media == "screen" or not overflow(page)
+    page.close()

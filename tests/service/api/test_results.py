@@ -58,14 +58,14 @@ def test_the_client_gives_the_librarys_tables(server, data, options):
     local = mahal.detect(data, keep="all", **options).to_pandas()
     pd.testing.assert_frame_equal(remote.to_pandas(), local)
     for content in book, remote.encode("xlsx"):
-        assert pd.read_excel(io.BytesIO(content))["flow"].tolist() == local["flow"].tolist()
+        assert pd.read_excel(io.BytesIO(content), engine="openpyxl")["flow"].tolist() == local["flow"].tolist()
 
 
 def test_an_analysts_whole_job(tmp_path):
     def saved(rows):
         options = "--alpha", "0.0001", "--keep", "all", "--rows", rows, "-o", tmp_path / "check.xlsx"
         assert servers.mahal("detect", PUMPS.with_suffix(".xlsx"), *options).returncode == 0
-        return pd.read_excel(tmp_path / "check.xlsx")
+        return pd.read_excel(tmp_path / "check.xlsx", engine="openpyxl")
 
     flagged, normal = saved("flagged"), saved("normal")
     assert "flow is 18.5" in flagged.set_index("reading")["reason"]["R088"] and len(flagged) + len(normal) == 200

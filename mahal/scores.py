@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, cast, get_args
 
 import numpy as np
@@ -15,7 +14,7 @@ from mahal.errors import InvalidOptionError
 from mahal.explain.explanations import Explanations
 from mahal.explain.scored_rows import ScoredRows
 from mahal.explain.suspects import Suspect
-from mahal.explain.wrong_numbers import suspect_numbers
+from mahal.explain.wrong_numbers import suspect_cells
 from mahal.notes import Note
 from mahal.options import Cutoff, ScoreOptions, ScoresFormat
 from mahal.populations.parameters import Parameters
@@ -228,7 +227,7 @@ class Scores(Result, Generic[ModelT]):
         rows = self.require_rows()
         found = []
         for explained in self.explained_in_batches(self.outliers):
-            found += [*suspect_numbers(rows, explained), *chain.from_iterable(explained.texts.values())]
+            found += suspect_cells(rows, explained)
         return sorted(found, key=lambda cell: (cell.p_value, cell.row))
 
     @property

@@ -9,7 +9,7 @@ from mahal.options import FitOptions
 from mahal.report.findings import Findings
 
 # These cast doubt on the count of flagged rows, so they stand beside it.
-CAUTIONS = frozenset({"many_flagged", "separate_cluster", "autocorrelated", "unknown_group"})
+CAUTIONS = frozenset({"many_flagged", "separate_cluster", "autocorrelated", "unknown_group", "curves_in_columns"})
 
 # These say why `auto` chose the method, which the report says beside the method itself.
 CHOICES = frozenset({"heavy_tails", "few_rows", "wide_table"})
@@ -26,6 +26,7 @@ _ADVICE = {
     "coarser_rounding": "Export more decimals to see those.",
     "coded_columns": _AS_MEASUREMENT,
     "constant_column": "If it may change freely, give it the role “left out”.",
+    "curves_in_columns": "To judge the curves, tick “Turn the table”.",
     "empty_column": _AS_MEASUREMENT,
     "encoding": "If letters look wrong, name another under “Encoding”.",
     "exact_relation": "If it need not hold, give one of them the role “left out”.",

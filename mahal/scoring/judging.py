@@ -137,14 +137,16 @@ def _on_doubtful_columns(rows: ScoredRows) -> Iterator[Note]:
 
 def _notes_on_gaps(rows: ScoredRows, squares: Floats, earlier_notes: tuple[Note, ...]) -> tuple[Note, ...]:
     """Return notes on missing cells, unless the `earlier_notes` report them. `squares` are the final distances."""
-    model, values, _, judgements, *_ = rows
-    gappy = [each.distances for each in judgements.values() if each.distances.n_gappy]
-    if not gappy:
+    if not any(each.distances.n_gappy for each in rows.judgements.values()):
         return ()
-    n_empty = sum(int(np.isnan(each.squares).sum()) for each in gappy)
-    n_empty -= int(np.count_nonzero(np.isnan(rows.squares) & ~np.isnan(squares)))  # Their texts gave them a score.
-    n_partial = sum(each.n_gappy for each in gappy) - n_empty
-    columns = all_notes.columns_with_gaps(model.features, np.isnan(values).sum(axis=0).tolist())
+    is_gap = np.isnan(rows.values)
+    is_scored = ~np.isnan(squares)
+    has_group = rows.membership.numbers(len(squares)) >= 0  # The others have a note of their own.
+    n_empty = int(np.count_nonzero(is_gap[~is_scored & has_group].all(axis=1)))
+    gap_rows, gap_columns = np.divmod(np.flatnonzero(is_gap), is_gap.shape[1])
+    n_partial = int(np.count_nonzero(np.bincount(gap_rows, minlength=len(squares))[is_scored]))
+    counts = np.bincount(gap_columns, minlength=is_gap.shape[1])
+    columns = all_notes.columns_with_gaps(rows.model.features, counts.tolist())
     return all_notes.unless_told(all_notes.on_gaps(n_partial, n_empty, columns), earlier_notes)
 
 

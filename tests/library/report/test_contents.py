@@ -119,6 +119,8 @@ def test_each_row_without_a_score_is_counted_once(rng):
     reasons = "3 with no measurement; 1 with no time; 4 with no group, or one that has no fit ('z')."
     assert "· No score for 8 rows" in page and f"No score for 8 rows: {reasons}" in page
     assert "4 rows had missing cells in 'a', and got" in page and "got no score" not in page
+    counts = {note.code: note.n_rows for note in mahal.fit(table, time="at").score(table).notes}
+    assert (counts["empty_rows"], counts["missing_cells"]) == (3, 4)
     page = words(detect(table, method="mcd", group_by="g"))
     assert "No score for 7 rows: 3 with no measurement; 4 with no group" in page
     assert page.count("took no part in the fit") == 1 and "the others. They took no part" in page

@@ -49,7 +49,7 @@ def test_the_example_leads_to_the_users_own_table_with_flags(user, server):
     assert user.report("h1").startswith(headline(scores))
     assert "R088" in user.report("table")
     original = pd.read_csv(io.BytesIO(PUMPS))
-    table = pd.read_excel(io.BytesIO(user.download("all", "pumps-with-flags.xlsx")))
+    table = pd.read_excel(io.BytesIO(user.download("all", "pumps-with-flags.xlsx")), engine="openpyxl")
     pd.testing.assert_frame_equal(table[original.columns], original)
     flags = table["is_outlier"]
     assert flags.tolist() == scores["is_outlier"] == table["cause"].notna().tolist()
@@ -107,7 +107,7 @@ def test_another_file_never_gets_the_results_of_the_one_before(user, server):
     assert "of 40 rows" in user.report("h1")
     assert "Saving was stopped" in user["#problem"].text
     assert server.http.get(f"/api/v1/models/{name}").status_code == 404
-    assert len(pd.read_excel(io.BytesIO(user.download("all", "second-with-flags.xlsx")))) == 40
+    assert len(pd.read_excel(io.BytesIO(user.download("all", "second-with-flags.xlsx")), engine="openpyxl")) == 40
 
 
 def test_a_model_is_saved_once_and_replaced_only_when_the_user_agrees(user, server):

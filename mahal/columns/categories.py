@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from mahal.columns.labels import Labels
+from mahal.columns.labels import LONGEST_KEPT, Labels
 from mahal.errors import InvalidOptionError, TooLargeError, quoted
 from mahal.tables import Column, Table, taken
 from mahal.tables.columns import may_be_spelled, sample_of
@@ -55,10 +55,11 @@ def repeating_labels(table: Table, names: Iterable[str]) -> dict[str, Labels]:
 
 
 def _repeat(counts: dict[str, int]) -> bool:
-    """Tell whether most rows that have a label have a frequent one that is no date."""
+    """Tell whether most rows that have a label have a frequent one that is short and no date."""
     n = sum(counts.values())
     fewest = np.clip(FREQUENT_SHARE * n, FREQUENT_ROWS / 2, FREQUENT_ROWS)
-    return 2 * sum(count for text, count in counts.items() if count >= fewest and not _HAS_DATE(text)) > n
+    frequent = (text for text, count in counts.items() if count >= fewest and len(text) <= LONGEST_KEPT)
+    return 2 * sum(counts[text] for text in frequent if not _HAS_DATE(text)) > n
 
 
 def duration_units(table: Table, asked_for: Collection[str] = ()) -> dict[str, str]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from mahal.arrays import Floats
-from mahal.columns.kinds import reason_by_kind, reason_by_values
+from mahal.columns.kinds import reason_by_kind, reason_by_values, words_of
 from mahal.errors import UnusableDataError, quoted
 from mahal.notes import Note
 from mahal.tables import Table, cells
@@ -23,6 +23,7 @@ MOST_STEP_CHANGE = 0.25
 LEAST_LIKENESS, LEAST_SMOOTHNESS = 0.8, 0.5
 # A number with any letters around it, such as "850,5 nm" or R's "X850".
 _POINT = re.compile(r"[^\d-]*(-?\d+(?:[.,]\d+)?)(?:\s*[^\W\d_].*)?").fullmatch
+_NAMES_TIME = re.compile(r"\b(time|elapsed|m?s|sec(ond)?s?|min(ute)?s?|h|hours?|days?)\b").search
 
 
 def holds_curves(table: Table) -> bool:
@@ -33,7 +34,9 @@ def holds_curves(table: Table) -> bool:
     if not (_is_axis(start) and _is_axis(_points(table, table.n_rows))):
         return False
     reason = None if 0 in table.nameless else reason_by_values(table, 0, start, 0)
-    if reason and reason.usable:  # Its name says that it counts or dates the rows.
+    if (reason and reason.usable) or _NAMES_TIME(
+        words_of(table.names[0])
+    ):  # Its name says that it counts or dates the rows.
         return False
     curves = np.array(list(_standardised_columns(table)))
     if len(curves) < FEWEST_CURVES:
@@ -44,14 +47,15 @@ def holds_curves(table: Table) -> bool:
     return bool(np.mean(is_alike & is_smooth) > 0.5)
 
 
-def on_curves(table: Table) -> Note:
+def on_curves(table: Table, is_turned: bool) -> Note:
     """Say that the table may be meant the other way round."""
     axis = table.names[0]
     finding = (
         f"Each column looks like a curve along {quoted(axis)}, as a spectrum does. "
         "The points of that axis are judged here, and not the curves."
     )
-    return Note("curves_in_columns", finding, (axis,), remedy="To judge the curves, turn it with {transpose=true}.")
+    remedy = "To judge the curves, " + ("drop {transpose}." if is_turned else "turn the table with {transpose=true}.")
+    return Note("curves_in_columns", finding, (axis,), remedy=remedy)
 
 
 def _points(table: Table, count: int) -> Floats:

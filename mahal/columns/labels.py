@@ -12,6 +12,8 @@ from mahal.arrays import Indices, Selection
 from mahal.tables import Column, arrow_array, cells, spelling
 from mahal.tables.packed import unpacked
 
+# In letters. A longer text is no label.
+LONGEST_KEPT = 60
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 # Arrow's calls have a fixed cost that fewer cells do not repay.
 _FEWEST_ARROW_CELLS = 64

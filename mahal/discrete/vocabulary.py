@@ -12,12 +12,12 @@ from typing import Self
 import numpy as np
 
 from mahal.arrays import Floats, Indices
-from mahal.columns.labels import Labels
+from mahal.columns.labels import LONGEST_KEPT, Labels
 
 # The positions that stand for no label, for one that is not in the vocabulary, and for a misspelling.
 MISSING, UNKNOWN, MISSPELLED = -1, -2, -3
 # A model keeps no text that only one row had, and no sentence, as those may be personal. It keeps so many labels.
-FEWEST_KEPT, LONGEST_KEPT, MOST_KEPT = 2, 60, 1000
+FEWEST_KEPT, MOST_KEPT = 2, 1000
 # So many rows make a label frequent. Rows seldom make the very same slip, so each pair that does needs so many rows
 # with the right label. Otherwise their text is a label of its own.
 FREQUENT, ROWS_PER_PAIR = 10, 25

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from mahal.columns.gathering import Words
+from mahal.columns.labels import LONGEST_KEPT
 from mahal.discrete.doubts import Doubts, slip_p_value
-from mahal.discrete.vocabulary import FEWEST_KEPT, LONGEST_KEPT
+from mahal.discrete.vocabulary import FEWEST_KEPT
 
 
 @dataclass(frozen=True)

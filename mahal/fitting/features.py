@@ -55,8 +55,8 @@ def choose_columns(table: Table, options: FitOptions) -> Chosen:
         chosen = _without(chosen, _is_nearly_empty(chosen.values), _NEARLY_EMPTY)
     if options.finds_categories:
         chosen, labels = _with_labels_found(table, chosen, reserved, options)
-    if not (options.is_series or options.transpose) and holds_curves(table):
-        chosen = replace(chosen, reading_notes=(on_curves(table), *chosen.reading_notes))
+    if not options.is_series and holds_curves(table):
+        chosen = replace(chosen, reading_notes=(on_curves(table, options.transpose), *chosen.reading_notes))
     return Chosen(chosen, labels, settings, context)
 
 

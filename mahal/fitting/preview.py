@@ -15,15 +15,20 @@ from mahal.columns.curves import holds_curves
 from mahal.columns.gathering import blank_named_codes
 from mahal.columns.kinds import CODES, DATE_PART, TEXT, Reason, reason_by_kind, reason_by_values
 from mahal.errors import MahalError, UnusableDataError
+from mahal.explain.suspects import or_none
 from mahal.fitting.features import choose_columns
 from mahal.fitting.machines import machine_columns
 from mahal.options import FitOptions, joined
-from mahal.tables import Table, cells, read_times
+from mahal.tables import Table, cells, read_times, time_columns
 from mahal.tables.columns import sample_of
 from mahal.tables.names import shortened
 from mahal.tables.numbers import read_numbers
 
 N_SHOWN = 5
+# The example is the fullest of the first rows.
+N_EXAMPLES = 20
+# A column with some bad cells holds times if half of this many parts of it do.
+N_PARTS = 16
 # Ids and times stand near the start, and trying every column of a wide table would be slow.
 N_CANDIDATES = 20
 LONGEST_ID = 64
@@ -38,13 +43,15 @@ class ColumnPreview:
     """One column's kind and its first cells.
 
     `kind` is measurement, label, text, time, index or empty. A fit measures the first kind and checks the second.
-    On request it measures any `usable` column.
+    On request it measures any `usable` column. `text` and `number` are its cell in a row that serves as an example.
     """
 
     name: str
     kind: str
     usable: bool
     cells: list[str]
+    text: str
+    number: float | None
 
 
 @dataclass(frozen=True)
@@ -63,13 +70,16 @@ class Preview:
     holds_curves: bool
 
 
-def preview(table: Table, file: bytes) -> Preview:
-    """Describe a table. It has been read from `file`, which is therefore within the size limits."""
+def preview(table: Table, verbatim: Table, file: bytes) -> Preview:
+    """Describe a table, given also with its cells `verbatim`. It was read from `file`, which is within the limits."""
     parts = date_part_positions(table)
     table = replace(table, units=duration_units(table))
     reasons = dict.fromkeys(table.coded if len(table.coded) < len(table.names) else (), CODES)
     reasons |= dict.fromkeys(parts, DATE_PART)
-    columns = [_column(table, at, reasons.get(at)) for at in range(len(table.names))]
+    texts = [["" if cell is None else str(cell) for cell in cells(each[:N_EXAMPLES])] for each in verbatim.columns]
+    n_blanks = [row.count("") for row in zip(*texts, strict=True)]
+    example = int(np.argmin(n_blanks or [0]))
+    columns = [_column(table, at, own, example, reasons.get(at)) for at, own in enumerate(texts)]
     labels = {
         at: each
         for at, each in enumerate(columns)
@@ -87,27 +97,31 @@ def preview(table: Table, file: bytes) -> Preview:
     return Preview(table.n_rows, columns, sheets, likely_id, time, machines, holds_curves(table))
 
 
-def _column(table: Table, position: int, reason: Reason | None) -> ColumnPreview:
-    """Describe one column. `reason` is why it is no feature, if that is known already."""
-    shown = ["" if cell is None else shortened(str(cell)) for cell in cells(table.columns[position][:N_SHOWN])]
+def _column(table: Table, position: int, texts: list[str], example: int, reason: Reason | None) -> ColumnPreview:
+    """Describe one column, whose first cells are spelled `texts`. `reason` is why it is no feature, if known."""
+    shown = list(map(shortened, texts[:N_SHOWN]))
+    number = None
     reason = reason or reason_by_kind(table, position)
-    if reason is None and table.n_rows:
+    if (reason is None or reason.usable) and table.n_rows:
         with suppress(UnusableDataError):  # The cells are shown as they stand, and a fit says what is wrong.
             values = np.empty(table.n_rows)
             bad_rows = read_numbers(table, position, values).bad_cells
             values = blank_named_codes(values, table)
-            reason = reason_by_values(table, position, values, len(bad_rows))
+            number = or_none(values.item(example))
+            reason = reason or reason_by_values(table, position, values, len(bad_rows))
             if reason is None:
                 shown = [text if row in bad_rows else _number(values[row]) for row, text in enumerate(shown)]
     kind = reason.code.removesuffix("_column") if reason else "measurement"
     name = table.names[position]
     if reason in (TEXT, CODES) and repeating_labels(table, [name]):
         kind = "label"
-    return ColumnPreview(name, kind, not reason or reason.usable, shown)
+    return ColumnPreview(
+        name, kind, not reason or reason.usable, shown, shortened(texts[example]) if texts else "", number
+    )
 
 
 def _number(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:.10g}"
+    return "" if np.isnan(value) else f"{value:.15g}"
 
 
 def _looks_like_id(table: Table, position: int) -> bool:
@@ -122,15 +136,21 @@ def _looks_like_id(table: Table, position: int) -> bool:
 
 
 def _holds_times(table: Table, name: str) -> bool:
-    """Tell whether a column holds times, at least in one half. The fit of a series then names any bad cell."""
-    middle = table.n_rows // 2
-    for rows in slice(None), slice(middle), slice(middle, None):
-        columns = [column[rows] for column in table.columns]
+    """Tell whether a column holds times, if only in most parts. The fit of a series then names any bad cell."""
+    names = tuple(time_columns(table, name))
+
+    def can_read(rows: slice) -> bool:
+        columns = [table.columns[at][rows] for at in table.require(names)]
         with suppress(UnusableDataError):
-            if len(columns[0]):
-                read_times(replace(table, columns=columns, n_rows=len(columns[0])), name)
-                return True
-    return False
+            read_times(replace(table, names=names, columns=columns, n_rows=len(columns[0])), name)
+            return True
+        return False
+
+    if not table.n_rows:
+        return False
+    size = max(table.n_rows // N_PARTS, 1)
+    parts = [slice(start, start + size) for start in range(0, table.n_rows, size)]
+    return can_read(slice(None)) or 2 * sum(map(can_read, parts)) > len(parts)
 
 
 def _likely_time(table: Table, times: list[str], distinct: list[str]) -> str | None:

@@ -26,7 +26,7 @@ _ADVICE = {
     "coarser_rounding": "Export more decimals to see those.",
     "coded_columns": _AS_MEASUREMENT,
     "constant_column": "If it may change freely, give it the role “left out”.",
-    "curves_in_columns": "To judge the curves, tick “Turn the table”.",
+    "curves_in_columns": "To judge the curves, switch “Turn the table”.",
     "empty_column": _AS_MEASUREMENT,
     "encoding": "If letters look wrong, name another under “Encoding”.",
     "exact_relation": "If it need not hold, give one of them the role “left out”.",

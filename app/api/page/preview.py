@@ -1,6 +1,6 @@
 """Shows the page how a table is read. This route is the page's own, and no part of the documented API."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from fastapi import APIRouter, Response
 
@@ -12,7 +12,8 @@ from app.api.openapi.operations import described
 from app.reading import read
 from mahal.fitting.preview import preview as preview_of
 from mahal.options import TableOptions
-from mahal.tables.inputs import as_table
+from mahal.tables import read_table
+from mahal.tables.inputs import as_table, read_options
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute)
 
@@ -25,4 +26,6 @@ async def preview(call: Call) -> Response:
 def _preview(job: Job) -> Response:
     file, media_type = job.payload()
     table, options = read(file, media_type, TableOptions, job.raw_options, job.limits)
-    return json_reply(asdict(preview_of(as_table(table, options), file)))
+    how = replace(read_options(options), verbatim=("all",), all_verbatim=True)
+    verbatim = read_table(file, media_type, how, job.limits)
+    return json_reply(asdict(preview_of(as_table(table, options), verbatim, file)))

@@ -59,6 +59,7 @@ def test_ordinary_tables_are_not_taken_for_curves(spectra, rng):
         by_size.drop_duplicates("mean radius").sort_values("mean radius").to_csv(index=False),
         sensors.to_csv(),
         sensors.set_axis(np.arange(200) / 2).rename_axis("time").to_csv(),
+        sensors.set_axis(np.arange(200) * 5).rename_axis("elapsed_s").to_csv(),
         sensors.set_axis(pd.date_range("2024", periods=200)).to_csv(),
     ]
     assert [holds_curves(read_table(each.encode())) for each in tables] == [False] * len(tables)

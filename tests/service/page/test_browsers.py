@@ -226,6 +226,7 @@ def test_a_code_with_a_decimal_comma_and_skipped_rows_lead_to_a_line_that_scores
     user.type("#missing", "-77,9; ND")
     user.wait()
     assert user["#rows"].text.splitlines()[-5:-3] == ["9 3.5", "8"]
+    assert user["#codes"].text.startswith("-77,9 is one number")
     line = save(user, name := new_name())
     assert user.run(line)["distance"] == approx(
         server.score({"name": name}, {"count": [9], "level": [3.5]})["distance"]
@@ -266,6 +267,33 @@ def test_each_role_reaches_the_model_and_its_curl_line(user, server, rng):
     assert (model["features"], model["categories"]) == (["power", "heading"], ["gear", "site"])
     assert (model["context"], model["origin"]["options"]["circular"]) == (["wind"], ["heading:360"])
     assert scores["distance"] == approx(server.score({"name": name}, frame[:1].to_dict("list"))["distance"])
+    user.press("#series")
+    assert (user.roles()["heading"], user.roles()["wind"]) == ("none", "context")
+
+
+@pytest.mark.parametrize("sites", [("001", "002"), ("False", "True"), ("100000000001", "100000000002")])
+def test_the_curl_line_has_a_full_row_with_its_group_as_the_file_spells_it(user, sites):
+    rows = "".join(f"{sites[row % 2]},{row * row % 23}\n" for row in range(60))
+    user.open("sites.csv", f"site,flow\n,5\n{rows}".encode())
+    user.select("#group_by", "site")
+    assert user.run(save(user, new_name()))["distance"][0] > 0
+
+
+def test_a_sheet_that_the_file_no_longer_has_can_be_given_up(user):
+    def workbook(*titles):
+        with pd.ExcelWriter(file := io.BytesIO()) as writer:
+            for title in titles:
+                pd.read_csv(io.BytesIO(FLOWS)).to_excel(writer, sheet_name=title, index=False)
+        return file.getvalue()
+
+    user.open("book.xlsx", workbook("Q1", "Q2"))
+    user["#reading summary"].click()
+    user.select("#sheet", "Q2")
+    assert "Sheet Q2" in user.report()
+    user.choose("book.xlsx", workbook("Q1"))
+    wait_until(lambda: "no sheet 'Q2'" in user["#problem"].text)
+    user.select("#sheet", "")
+    assert "Sheet Q1" in user.report()
 
 
 def test_the_offer_of_a_series_keeps_the_machines_apart(user, rng):

@@ -57,9 +57,14 @@ def test_a_sorted_category_is_no_id_and_a_code_may_have_a_decimal_comma(server):
     assert preview["columns"][2]["cells"][:3] == ["0.5", "", "2.5"]
 
 
-@pytest.mark.parametrize("bad_row", [0, 25])
-def test_one_bad_time_keeps_the_offer_of_a_series_which_then_names_it(server, bad_row):
-    times = ["soon" if row == bad_row else f"2024-03-01 10:{row:02}" for row in range(40)]
+@pytest.mark.parametrize("bad_rows", [[0], [25], [3, 17, 33]])
+def test_some_bad_times_keep_the_offer_of_a_series_which_then_names_one(server, bad_rows):
+    times = ["soon" if row in bad_rows else f"2024-03-01 10:{row:02}" for row in range(40)]
     content = "when,x\n" + "".join(f"{time},{row * row % 7}\n" for row, time in enumerate(times))
     assert ok(server.post("preview", content))["time"] == "when"
     assert "'soon'" in server.post("detect", content, time="when").json()["detail"]
+
+
+def test_long_texts_are_no_labels(server):
+    content = "remark,site,x\n" + "".join(f"{'ab'[row % 2] * 61},{'ab'[row % 2]},{row % 7}\n" for row in range(40))
+    assert [each["kind"] for each in ok(server.post("preview", content))["columns"]] == ["text", "label", "measurement"]

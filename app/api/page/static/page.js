@@ -30,7 +30,7 @@ for (const control of document.querySelectorAll("[data-setting]")) {
   on(control, isTyped ? "input" : "change", () => choose(control.id, value(), isTyped));
 }
 on($("rows"), "change", ({ target }) => giveRole(target.name, target.value));
-on($("turn"), "click", () => choose("transpose", true));
+on($("turn"), "click", () => choose("transpose", !$("transpose").checked));
 on($("accept"), "click", () => choose("series", true));
 
 for (const button of $("downloads").querySelectorAll("button")) on(button, "click", () => download(button.value));

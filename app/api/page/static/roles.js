@@ -34,15 +34,16 @@ function usualRole({ kind }, { series, method }) {
   return kind === "label" && !series && !method ? "label" : "none";
 }
 
-// A column as { name, role, usual, allowed }. A `chosen` role that the settings rule out waits until they allow it.
+// A column as { name, role, usual, allowed }. It is left out while the settings rule out its `chosen` role.
 export function withRole(column, chosen, settings) {
   const { name } = column;
   const usual = usualRole(column, settings);
   if (isNamedIn(settings.group_by, name)) return { name, usual, role: "group", allowed: [] };
   if (isNamedIn(settings.time, name)) return { name, usual, role: "time", allowed: [] };
   const allowed = allowedRoles(column, settings);
-  const role = name === settings.id ? "id" : allowed.includes(chosen) ? chosen : usual;
-  return { name, usual, role, allowed };
+  if (name === settings.id) return { name, usual, role: "id", allowed };
+  if (!chosen) return { name, usual, role: usual, allowed };
+  return { name, usual, role: allowed.includes(chosen) ? chosen : "none", allowed };
 }
 
 export const hasMeasurement = (columns) => columns.some(({ role }) => isMeasured(role));

@@ -62,7 +62,7 @@ export function columnsOf(state) {
 export const alphaOf = (state) => Number(settingsOf(state).alpha.replace(",", "."));
 
 // A comma between two digits is a decimal mark, as in -99,9.
-const codesIn = (text = "") =>
+export const codesIn = (text = "") =>
   text
     .split(/;|,(?!\d)|(?<!\d),/)
     .map((code) => code.trim())
@@ -97,15 +97,15 @@ export function optionsOf(state) {
   return { report: { ...fit, id, source }, table: { ...withoutId, source, lines: true }, fit: withoutId, score };
 }
 
-// The first row of the preview as a record, with the cells that the model takes. The items of a list get its mean.
+// The preview's example as a record, with the cells that the model takes. The items of a list get its mean.
 export function exampleRow(model, state) {
   const { id, time } = settingsOf(state);
-  const labels = [id, time, model.group_by].filter(Boolean).flatMap((name) => [name, ...name.split(",")]);
-  const wanted = new Set([...labels, ...model.features, ...(model.categories ?? []), ...(model.context ?? [])]);
+  const settings = [id, time, model.group_by ?? "", ...(model.categories ?? [])];
   const row = new Map(model.features.map((name, at) => [name, model.mean?.[at] ?? 0]));
-  for (const { name, kind, cells } of state.preview.columns.filter((column) => wanted.has(column.name))) {
-    const isNumber = (row.has(name) || (kind === "measurement" && !labels.includes(name))) && Number.isFinite(Number(cells[0]));
-    row.set(name, cells[0] === "" ? null : isNumber ? Number(cells[0]) : cells[0]);
+  for (const { name, text, number } of state.preview.columns) {
+    if (row.has(name)) row.set(name, number);
+    else if (model.context?.includes(name)) row.set(name, number ?? text);
+    else if (settings.some((setting) => isNamedIn(setting, name))) row.set(name, text);
   }
   return Object.fromEntries(row);
 }

@@ -1,6 +1,6 @@
 // State → screen. Users' text arrives only as text nodes and values.
 import { ROLES, SET_ROLES } from "./roles.js";
-import { columnsOf, isPreviewCurrent, settingsOf } from "./state.js";
+import { codesIn, columnsOf, isPreviewCurrent, settingsOf } from "./state.js";
 
 export const $ = (id) => document.getElementById(id);
 const drawn = new Map();
@@ -43,6 +43,13 @@ export function render(state) {
 function renderControls(state) {
   const settings = settingsOf(state);
   for (const control of document.querySelectorAll("[data-setting]")) fill(control, settings[control.id] ?? "");
+  // A sheet that was chosen in an earlier file stays in the menu, so that the choice can be undone.
+  if (settings.sheet && $("sheet").value !== settings.sheet) {
+    $("sheet").add(new Option(settings.sheet, settings.sheet, false, true));
+  }
+  $("sheets").hidden = $("sheet").length < 3 && !settings.sheet;
+  const decimal = codesIn(settings.missing).find((code) => code.includes(","));
+  write("codes", decimal ? `${decimal} is one number. Part codes with semicolons.` : "");
   $("method").disabled = settings.series;
   $("time").disabled = !settings.series;
   const menus = $("rows").querySelectorAll("select");
@@ -82,7 +89,7 @@ function renderMessages({ problem, taken, saved, preview, choices }) {
     write("version", `Saved ${saved.name} as version ${saved.version}, from ${saved.source}${when}. To score a row against it:`);
     write("curl", saved.curl);
   }
-  $("curves").hidden = !preview?.holds_curves || "transpose" in choices;
+  $("curves").hidden = !preview?.holds_curves;
   $("offer").hidden = !preview?.time || "series" in choices;
   write("times", `“${preview?.time}” holds times. As a series, each row is judged by what came before it.`);
 }
@@ -96,7 +103,6 @@ function renderPreview(preview) {
   offer("group_by", "No groups", machines ? [machines, ...names] : names);
   offer("time", "The rows’ order", time ? [time, ...names] : names);
   offer("sheet", "Automatic", sheets);
-  $("sheets").hidden = sheets.length < 2;
 
   const shape = preview && `${n_rows.toLocaleString("en")} rows, ${names.length.toLocaleString("en")} columns`;
   write("shape", preview ? `${shape}. Set their roles, or how the file is read.` : "");

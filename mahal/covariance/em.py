@@ -9,6 +9,7 @@ from mahal.arrays import Floats, Indices, Mask, representatives
 from mahal.covariance.gaps import fill_gaps
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments, symmetrised
+from mahal.covariance.patterns import condensed, effective_rows, find_patterns, shared_rows
 from mahal.covariance.relations import Relations
 
 # Maps the rows' squared distances, and the number of directions that each was measured in, to their weights.
@@ -24,75 +25,68 @@ FEWEST_SHARED_ROWS = 5
 BATCH_CELLS = 1 << 21
 
 
-def equal_weights(squares: Floats, directions: Indices) -> Floats:
-    return np.ones(len(squares))
-
-
-def fit_em(rows: Floats, start: Gaussian, weigh: Weigh = equal_weights, adjust: Adjust = lambda own: own) -> Gaussian:
+def fit_em(rows: Floats, start: Gaussian, weigh: Weigh | None = None, adjust: Adjust = lambda own: own) -> Gaussian:
     """Return the maximum-likelihood Gaussian of (n, p) rows with gaps, iterating from `start`.
 
-    `weigh` gives the rows' weights in each step, and `adjust` may change the estimate after it. A long table is solved
-    on representative rows, and then takes two steps on all of them.
+    `weigh` gives the rows' weights in each step, and `adjust` may change the estimate after it. Without weights, a long
+    table is condensed if it can be. Otherwise it is solved on representative rows, and then takes two steps on all.
     """
+    counts = np.ones(len(rows))
+    if len(rows) > MOST_ROWS and not weigh:
+        rows, counts = condensed(rows, MOST_ROWS) or (rows, counts)
+    solver = _EmSolver(rows, counts, weigh, adjust)
     # Steps never leave a plane that they start in, and the start may lie in one that the rows do not.
-    gaussian = Gaussian(start.mean, start.covariance + 1e-3 * np.diag(variances_of(rows)))
+    gaussian = Gaussian(start.mean, start.covariance + 1e-3 * np.diag(variances_of(rows, counts)))
     if len(rows) <= MOST_ROWS:
-        solver = _EmSolver(rows, weigh, adjust)
         return solver.widen_sparse_columns(solver.solve(gaussian))
     squares = gaussian.squared_lengths(fill_gaps(gaussian, rows).centred)
-    sample = rows[representatives(squares, rows.shape[1], MOST_ROWS)]
-    gaussian = _EmSolver(sample, weigh, adjust).solve(gaussian)
-    solver = _EmSolver(rows, weigh, adjust)
+    some = representatives(squares, rows.shape[1], MOST_ROWS)
+    gaussian = _EmSolver(rows[some], counts[some], weigh, adjust).solve(gaussian)
     return solver.widen_sparse_columns(solver.step(solver.step(gaussian)))
 
 
-def variances_of(rows: Floats) -> Floats:
-    """Return the (p,) variances of the cells that each column has, and 0 for an empty column."""
-    return np.asarray(np.nanvar(np.where(np.isnan(rows).all(axis=0), 0, rows), axis=0))
+def variances_of(rows: Floats, counts: Floats | None = None) -> Floats:
+    """Return the (p,) variances of the cells that each column has, and 0 for an empty column.
 
-
-def effective_rows(rows: Floats) -> float:
-    """Return how many rows stand behind a typical entry of the covariance of (n, p) rows with gaps.
-
-    This is the mean number of rows that a pair of columns shares, with each pair weighted by that number.
+    Each row stands for as many as its (n,) `counts` say.
     """
-    shared = _shared_rows(rows)
-    return float((shared**2).sum() / shared.sum())
-
-
-def _shared_rows(rows: Floats) -> Floats:
-    """Count, for each two columns, the rows in which both are present. The result is (p, p)."""
-    is_seen = (~np.isnan(rows)).astype(float)
-    return np.asarray(is_seen.T @ is_seen)
+    is_seen = ~np.isnan(rows)
+    weights = is_seen if counts is None else is_seen * counts[:, None]
+    totals = np.maximum(weights.sum(axis=0), 1e-300)
+    cells = np.where(is_seen, rows, 0)
+    means = (weights * cells).sum(axis=0) / totals
+    return np.asarray((weights * (cells - means) ** 2).sum(axis=0) / totals)
 
 
 class _EmSolver:
-    """Runs EM on (n, p) rows, which it groups by their pattern of missing cells."""
+    """Runs EM on (n, p) rows, each of which stands for as many as its (n,) `counts` say."""
 
-    def __init__(self, rows: Floats, weigh: Weigh = equal_weights, adjust: Adjust = lambda own: own) -> None:
+    def __init__(
+        self, rows: Floats, counts: Floats, weigh: Weigh | None = None, adjust: Adjust = lambda own: own
+    ) -> None:
         self.rows = rows
+        self._counts = counts
         self._weigh = weigh
         self._adjust = adjust
-        self.shared = _shared_rows(rows)
         p = rows.shape[1]
-        is_gap = np.isnan(rows)
-        # Each row's pattern is packed into one string of bytes, which is quicker to sort than a row.
-        packed = np.packbits(is_gap, axis=1, bitorder="big").copy(order="C")
-        keys = packed.view(f"V{packed.shape[1]}").ravel()
-        _, first, self._pattern_of = np.unique(keys, return_index=True, return_inverse=True)
-        self._patterns: Mask = is_gap[first]
+        self._patterns, pattern_of = find_patterns(rows)
+        self._pattern_rows = np.bincount(pattern_of, counts).round()
+        self.shared = shared_rows(self._patterns, self._pattern_rows)
         # A column with hardly more values than there are columns could be fitted exactly from the others.
-        counts = self.shared.diagonal()
-        is_scarce = counts < min(p + FEWEST_SHARED_ROWS, counts.max() / 2)
+        n_cells = self.shared.diagonal()
+        is_scarce = n_cells < min(p + FEWEST_SHARED_ROWS, n_cells.max() / 2)
         self._is_apart: Mask = (self.shared < FEWEST_SHARED_ROWS) | is_scarce | is_scarce[:, None]
         np.fill_diagonal(self._is_apart, False)
         # Without enough complete rows the likelihood has no maximum, so one row with no correlations is added.
-        self._prior_rows = float(np.count_nonzero(~is_gap.any(axis=1)) < p + FEWEST_SHARED_ROWS)
+        n_complete = self._pattern_rows[~self._patterns.any(axis=1)].sum()
+        self._prior_rows = float(n_complete < p + FEWEST_SHARED_ROWS)
 
     def step(self, gaussian: Gaussian) -> Gaussian:
         """Take one EM step: fill the gaps with their expected values, and estimate the Gaussian again."""
         centred, _, directions = fill_gaps(gaussian, self.rows)
-        weights = self._weigh(gaussian.squared_lengths(centred), np.maximum(directions, 1))
+        weights = self._counts
+        if self._weigh:
+            weights = weights * self._weigh(gaussian.squared_lengths(centred), np.maximum(directions, 1))
         moments = Moments.of(centred.T, None, weights)
         scatter = moments.scatter + self._conditional_scatter(gaussian)
         scatter += np.diag(scatter.diagonal()) * self._prior_rows / moments.weight
@@ -122,7 +116,7 @@ class _EmSolver:
             return np.asarray((n + 1) / np.maximum(n - k - 2, 1) * n / np.maximum(n - k, 1))
 
         counts = self.shared.diagonal()
-        typical = effective_rows(self.rows)
+        typical = effective_rows(self.shared)
         excess = optimism(counts) / optimism(np.full(len(counts), typical)) - 1
         is_sparse = (counts < typical / 2) & ~gaussian.constant & ~gaussian.relations.columns
         excess = np.where(self._is_apart.sum(axis=1) < len(counts) - 1, excess, 3 / counts)
@@ -133,14 +127,13 @@ class _EmSolver:
         """Return the (p, p) sum, over the rows, of the covariance of their gaps given their other cells."""
         p = len(gaussian.mean)
         n_missing = self._patterns.sum(axis=1)
-        n_rows = np.bincount(self._pattern_of)
         total = np.zeros(p * p)
         for count in np.unique(n_missing[n_missing > 0]).tolist():
             alike = np.flatnonzero(n_missing == count)
             for batch in np.array_split(alike, len(alike) * count**2 // BATCH_CELLS + 1):
                 gaps = self._patterns[batch].nonzero()[1].reshape(-1, count)
                 cells = gaps[:, :, None] * p + gaps[:, None, :]
-                covariances = np.linalg.inv(gaussian.precision.take(cells)) * n_rows[batch, None, None]
+                covariances = np.linalg.inv(gaussian.precision.take(cells)) * self._pattern_rows[batch, None, None]
                 total += np.bincount(cells.ravel(), covariances.ravel(), p * p)
         spread = np.where(gaussian.constant, 0, gaussian.scale)
         return total.reshape(p, p) * spread * spread[:, None]
@@ -168,7 +161,8 @@ def completed(gaussian: Gaussian, rows: Floats, seed: int = 0) -> Floats:
     is_gappy = np.isnan(rows).any(axis=1)
     gappy = rows[is_gappy]
     squares = gaussian.squared_lengths(fill_gaps(gaussian, gappy).centred)
-    ranks = np.argsort(np.argsort(squares, kind="stable"))
+    ranks = np.empty(len(gappy), np.intp)
+    ranks[np.argsort(squares, kind="stable")] = np.arange(len(gappy))
     variances, vectors = np.linalg.eigh(gaussian.correlation)
     root = vectors * np.sqrt(variances.clip(min=0)) @ vectors.T
     noise = np.random.default_rng(seed).standard_normal(gappy.shape)[ranks] @ root * gaussian.scale
@@ -187,7 +181,7 @@ def impute_by_ranks(rows: Floats) -> Floats:
     for at, (own, count) in enumerate(zip(ordered, counts, strict=True)):
         middle_ranks = sum(own[:count].searchsorted(rows[:, at], side) for side in ("left", "right")) / 2
         scores[:, at] = np.where(np.isnan(rows[:, at]), np.nan, special.ndtri((middle_ranks + 0.5) / (count + 1)))
-    solver = _EmSolver(scores)
+    solver = _EmSolver(scores, np.ones(len(scores)))
     p = rows.shape[1]
     gaussian = Gaussian(np.zeros(p), np.eye(p))
     for _ in range(10):  # It only has to be a start.

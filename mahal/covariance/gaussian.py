@@ -1,25 +1,21 @@
 """Factor a mean and covariance, so that distances can be measured even if the covariance is singular."""
 
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from mahal.arrays import EPSILON, FEWEST_BLOCK_ROWS, Floats, Mask, blocks, column_squares, deviations, project
 from mahal.covariance.moments import Moments, is_constant
 from mahal.covariance.relations import ROUNDING, Relations
 from mahal.covariance.rounding import rounding_of_constants
+from mahal.covariance.triangular import FEWEST_WIDE_COLUMNS, inverse_factor, lower_product
 
 # Below this, an eigenvalue of a correlation matrix is the rounding noise of an exact relation.
 FLAT_VARIANCE = 1e-12
-# From this width on, a Cholesky factor is tried first. At 500 columns it takes a fifth of the eigenvectors' time.
-FEWEST_CHOLESKY_COLUMNS = 64
-# It is used if it shows every eigenvalue to be above this, so that there is no doubt about the rank.
+# A wide table is whitened by its Cholesky factor, which at 500 columns takes a fifth of the eigenvectors' time.
+# That must show every eigenvalue to be above this, so that there is no doubt about the rank.
 CLEAR_VARIANCE = 1e-8
-# A triangle is multiplied in this many bands of rows, which leaves out three quarters of its zeros.
-BANDS = 4
 
 
 class _Spectrum(NamedTuple):
@@ -46,7 +42,7 @@ class Gaussian:
         if self.constant.any():
             self.scale = np.where(self.constant, rounding_of_constants(mean) / ROUNDING, spread)
         self._inverse_scale: Floats = ~self.constant / self.scale
-        factor = _inverse_factor(self._varying_correlation()) if len(mean) >= FEWEST_CHOLESKY_COLUMNS else None
+        factor = _clear_factor(self._varying_correlation()) if len(mean) >= FEWEST_WIDE_COLUMNS else None
         self._is_triangular = factor is not None
         self.whitener: Floats = self.axes if factor is None else factor * self._inverse_scale
         self.rank = len(self.whitener)
@@ -121,12 +117,7 @@ class Gaussian:
 
     def whitened(self, centred: Floats) -> Floats:
         """Multiply (p, n) deviations from the mean by the `whitener`, which gives (rank, n)."""
-        if not self._is_triangular:
-            return self.whitener @ centred
-        product = np.empty(centred.shape)
-        for start, stop in pairwise(self.rank * band // BANDS for band in range(BANDS + 1)):
-            np.matmul(self.whitener[start:stop, :stop], centred[:stop], out=product[start:stop])
-        return product
+        return lower_product(self.whitener, centred) if self._is_triangular else self.whitener @ centred
 
     def squared_lengths(self, centred: Floats) -> Floats:
         """Return the squared distance of each column of a (p, n) array of deviations from the mean."""
@@ -164,10 +155,10 @@ class Gaussian:
         return self._spectrum.variances
 
 
-def _inverse_factor(correlation: Floats) -> Floats | None:
+def _clear_factor(correlation: Floats) -> Floats | None:
     """Return the inverse of the lower Cholesky factor, or None if the matrix may be singular."""
     try:
-        inverse: Floats = dtrtri(np.linalg.cholesky(correlation).T)[0].T
+        inverse = inverse_factor(correlation)
     except np.linalg.LinAlgError:
         return None
     # The sum of its squares is that of the eigenvalues' reciprocals, so it bounds the smallest eigenvalue.

@@ -12,6 +12,7 @@ import numpy as np
 from mahal.arrays import EPSILON, Floats, Indices, Mask
 from mahal.covariance.gaps import FARTHEST_CELL, fill_gaps
 from mahal.covariance.gaussian import Gaussian
+from mahal.covariance.triangular import inverse_factor, lower_product
 from mahal.document.schema import ModeDocument
 from mahal.errors import InvalidModelError
 
@@ -101,7 +102,8 @@ class Modes:
         counts = memberships.sum(axis=1) + RIDGE
         totals = weights.sum(axis=1) + RIDGE
         means = weights @ rows / totals[:, None]
-        weighted = (rows.T - means[:, :, None]) * np.sqrt(weights)[:, None]
+        weighted = rows.T - means[:, :, None]
+        weighted *= np.sqrt(weights)[:, None]
         own = weighted @ weighted.mT / totals[:, None, None]
         shares = counts / counts.sum()
         average = np.tensordot(shares, own, 1)
@@ -226,7 +228,7 @@ class Modes:
             raise InvalidModelError("The scatter of a mode is impossible. Export the model again.")
 
     def _squares(self, deviations: Floats) -> Floats:
-        white = self._whiteners @ deviations
+        white = lower_product(self._whiteners, deviations)
         return np.asarray(np.einsum("kpn,kpn->kn", white, white))
 
     @cached_property
@@ -234,7 +236,7 @@ class Modes:
         """Return the (k, p, p) inverses of the scatters' Cholesky factors."""
         scales = np.sqrt(self.scatters.diagonal(axis1=1, axis2=2))[:, None]
         correlations = self.scatters / scales / scales.mT + RIDGE * np.eye(self.means.shape[1])
-        return np.asarray(np.linalg.inv(np.linalg.cholesky(correlations)) / scales)
+        return np.asarray(inverse_factor(correlations) / scales)
 
     @cached_property
     def _log_peaks(self) -> Floats:

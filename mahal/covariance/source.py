@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask, evenly_spaced
-from mahal.covariance.em import effective_rows, impute_by_ranks
+from mahal.covariance.em import impute_by_ranks
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
+from mahal.covariance.patterns import effective_rows, find_patterns, shared_rows
 from mahal.covariance.screening import UNSQUARABLE, Bounds, complete_rows, subsample
 from mahal.errors import UnusableDataError
 
@@ -119,7 +120,9 @@ class RowSource:
     @cached_property
     def fitted_rows(self) -> Floats:
         """Return the usable and the partial rows at hand."""
-        return self.table[self.is_fitted] if self.has_gaps else self.sample
+        if not self.has_gaps:
+            return self.sample
+        return self.table if self.is_fitted.all() else self.table[self.is_fitted]
 
     @property
     def n_fitted(self) -> int:
@@ -128,12 +131,17 @@ class RowSource:
     @cached_property
     def effective_rows(self) -> float:
         """Return how many complete rows would be about as informative. With gaps, only the rows at hand count."""
-        return effective_rows(self.fitted_rows) if self.has_gaps else self.n_usable
+        return effective_rows(self._shared_rows) if self.has_gaps else self.n_usable
 
     @cached_property
     def fewest_cells(self) -> int:
         """Count the values that the sparsest column has among the fitted rows at hand."""
-        return int(np.count_nonzero(~np.isnan(self.fitted_rows), axis=0).min())
+        return int(self._shared_rows.diagonal().min())
+
+    @cached_property
+    def _shared_rows(self) -> Floats:
+        patterns, pattern_of = find_patterns(self.fitted_rows)
+        return shared_rows(patterns, np.bincount(pattern_of))
 
     @cached_property
     def n_varying(self) -> int:

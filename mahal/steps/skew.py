@@ -4,9 +4,12 @@ They are chosen together, by the Gaussian likelihood of the transformed rows wit
 and Warner 1971). Chosen one by one, they would bend the linear relations that give an error away.
 """
 
-import numpy as np
+from functools import cached_property
 
-from mahal.arrays import Floats, Indices, Mask
+import numpy as np
+from scipy.linalg.blas import dger
+
+from mahal.arrays import Floats, Indices, Mask, column_squares
 from mahal.covariance.rounding import FEWEST_LEVELS
 from mahal.steps.transforms import Transforms
 
@@ -78,9 +81,15 @@ class Candidates:
         p = self._rows.shape[1]
         # A power law between two columns is linear only once both are transformed, so one start is not enough.
         starts = np.zeros(p, np.intp), likelihood.alone.argmax(axis=0)
-        choice = max(map(likelihood.coordinate_ascent, starts), key=likelihood.total)
+        return self._transforms(max(map(likelihood.coordinate_ascent, starts), key=likelihood.total))
+
+    def best_alone(self, chosen: Indices) -> Transforms:
+        """Return each column's likeliest transform by itself, for the rows at the `chosen` positions."""
+        return self._transforms(_Likelihood(self.ways, self._rows[chosen]).alone.argmax(axis=0))
+
+    def _transforms(self, choice: Indices) -> Transforms:
         parts = np.array([[way.powers, way.shifts, way.knots] for way in self.ways])
-        return Transforms(*parts[choice, :, np.arange(p)].T)
+        return Transforms(*parts[choice, :, np.arange(len(choice))].T)
 
     def largest_gain(self) -> float:
         """Return the most log-likelihood that transforming any one column gains, in nats and less the penalty."""
@@ -106,19 +115,24 @@ class _Likelihood:
         centred = np.vstack([each.T for each in candidates])
         sizes = np.abs(centred[:, 0]) + 1e-150
         centred -= centred.mean(axis=1, keepdims=True)
-        products = centred @ centred.T / self._n
-        spread = np.sqrt(products.diagonal())
+        spread = np.sqrt(column_squares(centred.T) / self._n)
         varies = spread > 1e-12 * sizes
-        scale = np.where(varies, spread, np.inf)
-        correlations = products / scale / scale[:, None]
-        np.fill_diagonal(correlations, 1 + RIDGE)
-        self._correlations = correlations.reshape(k, p, k, p)
+        self._centred = centred
+        self._scale = np.where(varies, spread, np.inf)
         is_real = np.array([way.columns for way in ways]) & varies.reshape(k, p)
         # (k, p): the log-likelihood of each candidate by itself.
         log_spreads = np.log(np.where(varies, spread, 1)).reshape(k, p)
         self.alone: Floats = self._n * (log_jacobians - log_spreads)
         self.alone[1:] = np.where(is_real[1:], self.alone[1:] - PENALTY, -np.inf)
         self._columns = np.arange(p)
+
+    @cached_property
+    def _correlations(self) -> Floats:
+        correlations = self._centred @ self._centred.T
+        correlations /= self._scale * self._n
+        correlations /= self._scale[:, None]
+        np.fill_diagonal(correlations, 1 + RIDGE)
+        return np.asarray(correlations.reshape(2 * self.alone.shape))
 
     def total(self, choice: Indices) -> float:
         """Return the penalised log-likelihood of a choice."""
@@ -144,7 +158,7 @@ class _Likelihood:
             precision = np.linalg.inv(self._correlations_with(choice)[choice, self._columns])
             for column in unsettled:
                 # Take the column out, regress its candidates on the others, and put the likeliest one back.
-                precision -= np.outer(precision[column], precision[column] / precision[column, column])
+                precision = _with_outer(precision, precision[column].copy(), -1 / precision[column, column])
                 across = self._correlations[:, column, choice, self._columns]
                 across[:, column] = 0
                 slopes = across @ precision
@@ -152,9 +166,14 @@ class _Likelihood:
                 way = np.argmax(self.alone[:, column] - self._n / 2 * np.log(unexplained))
                 choice[column] = way
                 slopes[way, column] = -1
-                precision += np.outer(slopes[way], slopes[way] / unexplained[way])
+                precision = _with_outer(precision, slopes[way], 1 / unexplained[way])
         return choice
 
     def _correlations_with(self, choice: Indices) -> Floats:
         """Return the (k, p, p) correlations of each candidate with the chosen ones."""
         return np.asarray(self._correlations[:, :, choice, self._columns])
+
+
+def _with_outer(matrix: Floats, vector: Floats, factor: float) -> Floats:
+    """Add `factor` times the outer product of a (p,) vector to a symmetric (p, p) matrix, which it overwrites."""
+    return np.asarray(dger(factor, vector, vector, a=matrix.T, overwrite_a=True).T)

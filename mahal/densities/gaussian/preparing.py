@@ -8,6 +8,7 @@ import numpy as np
 from mahal.arrays import Floats, Mask
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
+from mahal.densities.gaussian.mcd.search import MANY_FEATURES
 from mahal.densities.gaussian.rare import RareValues
 from mahal.densities.gaussian.student import rough_squares
 from mahal.options import FitOptions
@@ -62,17 +63,21 @@ def choose_transforms(rows: Floats, pilot_squares: Floats) -> tuple[Transforms, 
     """Choose transforms for the skewed columns of (n, p) rows, given their (n,) squared distances in a pilot fit.
 
     They are chosen twice, as the rows that are farthest before any transform are just the long end of a skewed column.
+    The first choice is only a start, so with many features it is made column by column.
     The mask marks the rows that lie in no far cluster.
     """
     candidates = Candidates(rows)
 
-    def best_for_nearest(squares: Floats, among: Mask) -> Transforms:
-        nearest = np.flatnonzero(among)[np.argsort(squares[among], kind="stable")]
-        return candidates.best(nearest[: int(np.ceil(NEAREST_SHARE * len(nearest)))])
-
-    first = best_for_nearest(pilot_squares, np.ones(len(rows), bool))
+    first_choice = candidates.best if rows.shape[1] <= MANY_FEATURES else candidates.best_alone
+    first = first_choice(_nearest(pilot_squares, np.ones(len(rows), bool)))
     squares, is_near = rough_squares(first.apply(rows), pilot_squares)
-    return best_for_nearest(squares, is_near), is_near
+    return candidates.best(_nearest(squares, is_near)), is_near
+
+
+def _nearest(squares: Floats, among: Mask) -> Indices:
+    """Return the positions of the nearest of the rows in the (n,) mask, by their (n,) squared distances."""
+    nearest = np.flatnonzero(among)[np.argsort(squares[among], kind="stable")]
+    return nearest[: int(np.ceil(NEAREST_SHARE * len(nearest)))]
 
 
 def _rare_values(source: RowSource) -> RareValues | None:

@@ -123,7 +123,8 @@ def _has_gaussian_columns(rows: Floats, *, is_strict: bool) -> bool:
     skewness = (squares * scores).mean(axis=0)
     kurtosis = (squares**2).mean(axis=0) - 3
     statistics = len(rows) / 6 * (skewness**2 + kurtosis**2 / 4)
-    return bool((special.chdtrc(2, statistics) * len(statistics) > (0.01 if is_strict else GROSS**2)).all())
+    # The statistic's tail is heavier than a chi-square's: at GROSS, 1% of Gaussian tables of 500 × 20 fail.
+    return bool((special.chdtrc(2, statistics) * len(statistics) > (GROSS if is_strict else GROSS**2)).all())
 
 
 def _tail_gain(p_values: Floats, rank: int) -> float:

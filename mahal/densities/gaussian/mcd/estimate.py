@@ -69,7 +69,8 @@ class Mcd(Estimate):
 
     @classmethod
     def fit(cls, source: RowSource, options: FitOptions) -> Fit:
-        search = Search(options.search or "fast", options.support_fraction, options.seed)
+        may_be_lean = options.is_automatic and not options.asks_for_mcd
+        search = Search(options.search or "fast", options.support_fraction, options.seed, may_be_lean)
         if source.total:
             solution = fit_in_pieces(source.sample, search, source.total)
         else:

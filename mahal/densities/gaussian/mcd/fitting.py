@@ -48,6 +48,7 @@ class Search(NamedTuple):
     name: SearchName = "fast"
     support_fraction: float | None = None
     seed: int = 0
+    may_be_lean: bool = False
 
 
 class McdSolution(NamedTuple):
@@ -166,7 +167,7 @@ def _trim(rows: Floats, space: SearchSpace, search: Search, all_moments: Moments
     if not whitener.is_full_rank:
         return _trim(rows, replace(space, searched=whitener.axes @ space.searched), search, all_moments)
     if search.name == "fast":
-        support = find_support(coordinates, whitener, search.support_fraction)
+        support = find_support(coordinates, whitener, search.support_fraction, may_be_lean=search.may_be_lean)
     else:
         size = support_size(n, whitener.rank, search.support_fraction)
         if search.support_fraction is None:

@@ -32,6 +32,10 @@ TOLERANCE = 2e-4
 # Within both limits, every subset is tried.
 MOST_LISTED_ROWS, MOST_LISTED_SUBSETS = 20, 7000
 KEPT_CANDIDATES = 10
+ANNEALING = 1, 1, 1, 0.5
+# With more features, each step is costly and the local optima are all much alike. So there are fewer directed starts,
+# and a lean search has no random ones, which would hold outliers anyway, and polishes only the best.
+MANY_FEATURES = 100
 
 
 class Support(NamedTuple):
@@ -52,7 +56,7 @@ def support_size(n: int, p: int, fraction: float | None) -> int:
     return min(n, max(half_size(n, p), int(wanted)))
 
 
-def find_support(rows: Floats, whitener: Gaussian, fraction: float | None) -> Support:
+def find_support(rows: Floats, whitener: Gaussian, fraction: float | None, *, may_be_lean: bool = False) -> Support:
     """Find the tightest subset of (n, p) rows, which `whitener` whitens.
 
     With no `fraction` it holds three quarters of the rows, or half when more would take in a cluster.
@@ -64,7 +68,8 @@ def find_support(rows: Floats, whitener: Gaussian, fraction: float | None) -> Su
     small = LiftedRows(large.white[picks])
 
     size = support_size(small.n, p, fraction)
-    candidates, halves = _explore(small, size, thorough=small.n == n)
+    is_lean = may_be_lean and p > MANY_FEATURES
+    candidates, halves = _explore_leanly(small, size) if is_lean else _explore(small, size, thorough=small.n == n)
     probe = candidates[:1]
     if small.n < n:
         probe = small.concentrate(probe, min(size + size // PROBE_PARTS, small.n))
@@ -81,7 +86,11 @@ def find_support(rows: Floats, whitener: Gaussian, fraction: float | None) -> Su
     in_large = np.zeros((len(starts), large.n), bool)
     in_large[:, picks] = starts
     subset = np.zeros(n, bool)
-    subset[chosen] = _polish(large, in_large, support_size(large.n, p, fraction), is_enlarged=large.n > small.n)
+    size = support_size(large.n, p, fraction)
+    if is_lean:
+        subset[chosen] = large.concentrate(large.anneal(in_large[:1], size, ANNEALING), size, steps=4)[0]
+    else:
+        subset[chosen] = _polish(large, in_large, size, is_enlarged=large.n > small.n)
     if large.n < n:
         subset = concentrate(rows, subset, support_size(n, p, fraction))
     return Support(subset, max(round(majority.mean() * n), int(subset.sum())))
@@ -134,15 +143,26 @@ def _representatives(rows: Floats, whitener: Gaussian, count: int) -> Indices:
 def _explore(sample: LiftedRows, size: int, *, thorough: bool) -> tuple[Mask, Mask]:
     """Return the most promising subsets of `size` rows, and some tight halves, as two (k, n) masks."""
     n, p = sample.n, sample.p
-    half = min(half_size(n, p), size)
-    n_directions = 3 if p <= 100 else 1
-    directed = sample.anneal(directed_starts(sample, half, n_directions), half, (1,))
+    directed = _directed_halves(sample, size)
     if n <= MOST_LISTED_ROWS and comb(n, size) <= MOST_LISTED_SUBSETS:
         return sample.best(all_subsets(n, size), KEPT_CANDIDATES), directed
     n_draws = _elemental_count(n, p, thorough=thorough)
     elemental = sample.concentrate(elemental_starts(n, p, n_draws), size)
     improved = sample.anneal(np.vstack([elemental, directed]), size, (1, 1))
     return sample.best(improved, KEPT_CANDIDATES), directed
+
+
+def _explore_leanly(sample: LiftedRows, size: int) -> tuple[Mask, Mask]:
+    """Return the (1, n) subset of `size` rows that grows from the tightest directed half, and all those halves."""
+    directed = _directed_halves(sample, size)
+    return sample.anneal(sample.best(directed, 1), size, (1, 1)), directed
+
+
+def _directed_halves(sample: LiftedRows, size: int) -> Mask:
+    """Return (k, n) halves of at most `size` rows, each one step on from a directed start."""
+    half = min(half_size(sample.n, sample.p), size)
+    n_directions = 3 if sample.p <= MANY_FEATURES else 1
+    return sample.anneal(directed_starts(sample, half, n_directions), half, (1,))
 
 
 def _avoid_clusters(sample: LiftedRows, rows: Floats, subset: Mask, halves: Mask) -> tuple[Mask, Mask]:
@@ -174,7 +194,7 @@ def _polish(sample: LiftedRows, starts: Mask, size: int, *, is_enlarged: bool) -
     if is_enlarged:
         promising = starts if sample.p <= 20 else starts[:3]
         starts = sample.best(sample.concentrate(promising, size, steps=5 if sample.p <= 7 else 2), count=2)
-    annealed = sample.anneal(starts, size, (1, 1, 1, 0.5))
+    annealed = sample.anneal(starts, size, ANNEALING)
     settled = sample.concentrate(np.vstack([sample.concentrate(starts[:1], size), annealed]), size, steps=4)
     finalists = sample.concentrate(sample.best(settled, 1 if is_enlarged else 3), size, steps=10)
     best: Mask = sample.best(sample.exchange(finalists, rounds=4 if is_enlarged else 10), 1)[0]

@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask
+from mahal.arrays import EPSILON, Floats, Indices, Mask, column_squares
+from mahal.covariance.triangular import FEWEST_WIDE_COLUMNS, inverse_factor, lower_product
 
 # Keeps a subset that lies in a plane invertible. The search is then drawn to it, as it should be.
 RIDGE = 1e-14
@@ -37,14 +38,31 @@ class LiftedRows:
     def _is_tabulated(self, count: int) -> bool:
         return self.p <= MOST_TABULATED_FEATURES and count > 4
 
+    @cached_property
+    def _all_products(self) -> Floats:
+        return np.asarray(self._lifted.T @ self._lifted)
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return column_squares(self._lifted.T)
+
+    def _products(self, subset: Mask) -> Floats:
+        """Return the sum of y yᵀ over an (n,) subset. On a wide table, most rows are summed as all less the others."""
+        is_by_others = self.p >= FEWEST_WIDE_COLUMNS and subset.mean() > 0.5
+        # Others that lie far out would cost more digits than the ridge covers.
+        if is_by_others and EPSILON * self._squares.sum() < RIDGE * self._squares[subset].sum():
+            others = self._lifted[~subset]
+            return np.asarray(self._all_products - others.T @ others)
+        members = self._lifted[subset]
+        return np.asarray(members.T @ members)
+
     def moments(self, subsets: Mask) -> Floats:
         """Return each subset's matrix M, as a (k, p + 1, p + 1) array."""
         side = self.p + 1
         if self._is_tabulated(len(subsets)):
             sums = (subsets.astype(float) @ self._pairs.T).reshape(-1, side, side)
         else:
-            members = (self._lifted[subset] for subset in subsets)
-            sums = np.array([rows.T @ rows for rows in members])
+            sums = np.array([self._products(subset) for subset in subsets])
         means: Floats = sums / sums[:, :1, :1]
         diagonals = np.einsum("kii->ki", means)
         diagonals += RIDGE * diagonals.sum(axis=1, keepdims=True)
@@ -57,11 +75,14 @@ class LiftedRows:
 
     def squared_distances(self, subsets: Mask) -> Floats:
         """Return the (k, n) squared distances from each subset to every row."""
-        inverses = np.linalg.inv(self.moments(subsets))
+        moments = self.moments(subsets)
         if self._is_tabulated(len(subsets)):
-            forms = inverses.reshape(len(subsets), -1) @ self._pairs
-        else:
+            forms = np.linalg.inv(moments).reshape(len(subsets), -1) @ self._pairs
+        elif self.p < FEWEST_WIDE_COLUMNS:
+            inverses = np.linalg.inv(moments)
             forms = np.array([np.einsum("ij,ij->i", self._lifted @ each, self._lifted) for each in inverses])
+        else:
+            forms = np.array([column_squares(lower_product(each, self._lifted.T)) for each in inverse_factor(moments)])
         forms -= 1
         return forms
 

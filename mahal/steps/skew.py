@@ -155,7 +155,7 @@ class _Likelihood:
             unsettled = np.flatnonzero(self.given_others(choice).argmax(axis=0) != choice)
             if not len(unsettled):
                 break
-            precision = np.linalg.inv(self._correlations_with(choice)[choice, self._columns])
+            precision = np.asarray(np.linalg.inv(self._correlations_with(choice)[choice, self._columns]), float)
             for column in unsettled:
                 # Take the column out, regress its candidates on the others, and put the likeliest one back.
                 precision = _with_outer(precision, precision[column].copy(), -1 / precision[column, column])

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask
+from mahal.arrays import Floats, Indices, Mask
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
 from mahal.densities.gaussian.mcd.search import MANY_FEATURES

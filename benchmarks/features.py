@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 from sklearn.covariance import EmpiricalCovariance
+from sklearn.decomposition import IncrementalPCA
 
 import mahal
 from app.api.catalog import draft_of
@@ -127,7 +128,9 @@ def scores(case: Case) -> Iterator[Job]:
     yield Job("rows=flagged", partial(score, body, rows="flagged"), partial(obvious.flagged, body, peer))
     labelled = encoded(case.rows, known=case.rng.random(case.n) < 0.05)
     ours = partial(evaluation, case.model, labelled)
+    yield Job("evaluate", ours, partial(obvious_models.evaluation, labelled, peer))
     yield Job("evaluate (against our own score)", ours, partial(score, labelled))
+    yield Job("cells", partial(score, body, cells=True), partial(obvious.explain, body, peer))
     yield Job("explain", partial(score, body, explain=True), partial(obvious.explain, body, peer))
     yield Job("score, 5% missing cells", partial(score, case.gappy), partial(obvious.score_gaps, case.gappy, peer))
     yield Job("chart", partial(score, body, "png", chart="distance"), partial(obvious.chart, body, peer))
@@ -137,6 +140,24 @@ def scores(case: Case) -> Iterator[Job]:
     yield Job("distances", ours, partial(obvious.distances, body, count))
 
 
+def mixed_rows(case: Case) -> Iterator[Job]:
+    kinds = case.rng.integers(obvious_models.MODES, size=case.n)
+    rows = case.rows + case.rng.normal(0, 4, (obvious_models.MODES, case.p))[kinds]
+    body, baseline = encoded(rows), rows[:MOST_BASELINE_ROWS]
+    yield Job("modes, fit", partial(fit, body), case.if_modest(partial(obvious_models.Mixture.document_of, body)))
+    model, peer = mahal.fit(baseline, modes=obvious_models.MODES), obvious_models.Mixture(baseline)
+    yield Job("modes, score", partial(answer, model.score, body), partial(peer.score, body))
+    detect = partial(answer, mahal.detect, method="classical")
+    names = np.array(["north", "south", "harbour"])
+    labelled = pd.DataFrame(rows).add_prefix("x").assign(site=names[kinds], crew=case.rng.choice(names, case.n))
+    body = labelled.to_parquet()
+    ours = partial(detect, body, categories="auto")
+    yield Job("labels, detect", ours, partial(obvious_models.detect_labels, body))
+    load = case.rng.uniform(0, 3, case.n)
+    body = encoded(case.rows + load[:, None] ** 2, load=load)
+    yield Job("context, detect", partial(detect, body, context="load"), partial(obvious_models.detect_in_context, body))
+
+
 def subspaces(case: Case) -> Iterator[Job]:
     options = {"method": "pca", "components": obvious_models.COMPONENTS}
     body, baseline = case.body, case.rows[:MOST_BASELINE_ROWS]
@@ -144,6 +165,8 @@ def subspaces(case: Case) -> Iterator[Job]:
     yield Job("pca, fit", partial(fit, body, **options), partial(obvious_models.Subspace.document_of, body))
     yield Job("pca, score", partial(answer, model.score, body), partial(peer.score, body))
     yield Job("pca, drift", partial(drift, model, body), partial(obvious.drift, body, case.peer, case.n))
+    theirs = partial(obvious_models.update_subspace, body, IncrementalPCA(obvious_models.COMPONENTS).fit(baseline))
+    yield Job("pca, update", lambda: model.update(body).to_json(), theirs)
 
 
 def series(case: Case) -> Iterator[Job]:
@@ -152,6 +175,11 @@ def series(case: Case) -> Iterator[Job]:
     model, peer = mahal.fit(baseline, series=True), obvious_models.Series(baseline)
     yield Job("series, fit", partial(fit, body, series=True), partial(obvious_models.Series.document_of, body))
     yield Job("series, score", partial(answer, model.score, body), partial(peer.score, body))
+    times = pd.date_range("2024", periods=case.n, freq="10min")
+    shifts = 4 * ((times.hour > 7) & (times.dayofweek < 5))
+    timed = pd.DataFrame(rows + shifts[:, None]).add_prefix("x").assign(time=times).to_parquet()
+    ours = partial(answer, mahal.detect, timed, time="time")
+    yield Job("series with a routine, detect", ours, partial(obvious_models.detect_with_routine, timed))
     stream, arriving = model.stream(), cycle(write_json([row]) for row in rows[:300])
     stream.score(rows[-100:])  # Its first rows lack a past, and take longer.
     yield Job(
@@ -228,7 +256,7 @@ def main(word: str = "") -> None:
         for size in SIZES:
             case = Case(*size)
             client.set_alias("m", "live", client.put("m", case.model).version)
-            in_library = (jobs(case) for jobs in (fits, scores, subspaces, series))
+            in_library = (jobs(case) for jobs in (fits, scores, mixed_rows, subspaces, series))
             for job in chain(*in_library, doors(case, server, plain, Path(folder))):
                 if word in job.name:
                     cells[job.name].append(compared(job))

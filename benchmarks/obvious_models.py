@@ -1,21 +1,82 @@
-"""The models that one would write with pandas and scikit-learn for wide tables and for series."""
+"""The models that one would write with pandas and scikit-learn for modes, labels, context, wide tables and series."""
 
 import json
 from collections import deque
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn.covariance import EmpiricalCovariance
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
+from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.preprocessing import RobustScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import RobustScaler, SplineTransformer
 
-from benchmarks.obvious import as_json, document, read
+from benchmarks.obvious import as_json, document, read, results
 
-COMPONENTS = 3
+COMPONENTS, MODES = 3, 3
 LAGS, WIDTHS = 2, (1, 4, 16)
+
+
+def evaluation(body: bytes, model: EmpiricalCovariance) -> str:
+    table = read(body)
+    known = table.pop("known")
+    squares = model.mahalanobis(table.to_numpy())
+    precision, recall, thresholds = precision_recall_curve(known, squares)
+    at = thresholds.searchsorted(stats.chi2.isf(np.geomspace(1e-6, 0.1, 10), table.shape[1]))
+    ranking = roc_auc_score(known, squares), average_precision_score(known, squares)
+    return json.dumps([ranking, precision[at].tolist(), recall[at].tolist()])
+
+
+class Mixture:
+    """The Gaussian mixture that BIC prefers, of up to one mode more than there are."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        fits = (GaussianMixture(count, random_state=0).fit(rows) for count in range(1, MODES + 2))
+        self.mixture = min(fits, key=lambda each: each.bic(rows))
+        self.quantiles = np.quantile(self.mixture.score_samples(rows), np.linspace(0, 1, 1000))
+
+    @classmethod
+    def document_of(cls, body: bytes) -> str:
+        mixture = cls(read(body).to_numpy()).mixture
+        return document(mixture.means_, mixture.covariances_)
+
+    def score(self, body: bytes) -> str:
+        rows = read(body).to_numpy()
+        tails = self.quantiles.searchsorted(self.mixture.score_samples(rows)) / len(self.quantiles)
+        return as_json(
+            pd.DataFrame({"mode": self.mixture.predict(rows), "p_value": tails, "is_outlier": tails < 0.025})
+        )
+
+
+def detect_labels(body: bytes) -> str:
+    """A row is also flagged if its numbers make one of its labels unlikely."""
+    table = read(body)
+    rows = table.select_dtypes("number").to_numpy()
+    frame = results(EmpiricalCovariance().fit(rows).mahalanobis(rows), rows.shape[1])
+    for _, labels in table.select_dtypes(exclude="number").items():
+        codes, _ = pd.factorize(labels)
+        chances = LinearDiscriminantAnalysis(solver="lsqr").fit(rows, codes).predict_proba(rows)
+        frame["is_outlier"] |= chances[np.arange(len(rows)), codes] < 0.001
+    return as_json(frame)
+
+
+def detect_in_context(body: bytes) -> str:
+    table = read(body)
+    load = table.pop("load").to_frame()
+    curve = make_pipeline(SplineTransformer(), LinearRegression()).fit(load, table)
+    errors = table.to_numpy() - curve.predict(load)
+    return as_json(results(EmpiricalCovariance().fit(errors).mahalanobis(errors), errors.shape[1]))
+
+
+def update_subspace(body: bytes, before: IncrementalPCA) -> str:
+    pca = deepcopy(before).partial_fit(read(body).to_numpy())
+    return document(pca.mean_, pca.components_)
 
 
 class Subspace:
@@ -79,6 +140,14 @@ class Series:
     def score_next(self, body: bytes) -> str:
         self.recent.extend(json.loads(body))
         return as_json(self.results(np.array(self.recent)).tail(1))
+
+
+def detect_with_routine(body: bytes) -> str:
+    """A series, less its mean at each hour of the week."""
+    table = read(body).set_index("time").sort_index()
+    usual = table.groupby([table.index.dayofweek, table.index.hour]).transform("mean")
+    rows = (table - usual).to_numpy()
+    return as_json(Series(rows).results(rows))
 
 
 def lagged(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,8 @@ from mahal.arrays import Floats, Indices
 from mahal.columns.categories import repeating_labels
 from mahal.columns.gathering import Features
 from mahal.columns.kinds import CODES, TEXT
-from mahal.densities.forecast.cycles import WEEK
 from mahal.densities.forecast.learning import fewest_rows
+from mahal.densities.forecast.profile import WEEK
 from mahal.densities.forecast.timeline import in_order, usual_step
 from mahal.errors import listed
 from mahal.notes import Note

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.densities.forecast.autocorrelation import independent_values
-from mahal.densities.forecast.profile import ALL_DAYS, DAY, Days, Form, Profile
+from mahal.densities.forecast.profile import ALL_DAYS, DAY, WEEK, Days, Form, Profile, seconds_of_week
 
-WEEK = 7 * DAY
 FEWEST_PERIODS = 3
 # In cycles a week. Those next to a daily one let the days of the week differ in shape, as a weekend does.
 DAILY, WEEKLY = (7, 14, 21, 28), (1, 2, 3, 6, 8, 13, 15)
@@ -83,7 +82,8 @@ class Cycles:
 
     def at(self, wall: Floats) -> Floats:
         """Return the cycles' (p, n) values at n wall-clock times."""
-        values = self.amplitudes @ self._waves(wall)
+        has_sines = self.amplitudes.any()
+        values = self.amplitudes @ self._waves(wall) if has_sines else np.zeros((len(self.amplitudes), len(wall)))
         if self.profile:
             values[self.profile.columns] = self.profile.at(wall)
         return values
@@ -120,7 +120,7 @@ class Cycles:
 
     def _waves(self, wall: Floats) -> Floats:
         """Return the (2 k, n) cosines and sines, as powers of one complex exponential, which is much faster."""
-        weekly = np.exp(2j * np.pi / WEEK * (np.nan_to_num(wall) % WEEK))
+        weekly = np.exp(2j * np.pi / WEEK * seconds_of_week(wall))
         powers: dict[int, NDArray[np.complex128]] = {1: weekly}
 
         def power(frequency: int) -> NDArray[np.complex128]:
@@ -166,8 +166,8 @@ def _is_significant(column: Floats, cycle: Floats, n_terms: int) -> bool:
         return False
     residuals = (column - cycle)[is_present]
     positions = np.linspace(-1, 1, len(residuals))
-    trend = np.polyval(np.polyfit(positions, residuals, 1), positions)
-    residuals = residuals - trend
+    slope = positions @ residuals / (positions @ positions)
+    residuals -= slope * positions
     explained = cycle[is_present].var() * independent_values(residuals)
     return bool(explained > LEAST_RATIO * n_terms * residuals.var())
 

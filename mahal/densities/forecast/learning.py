@@ -138,7 +138,7 @@ def _erase_frozen_runs(columns: Floats, freezes: Freezes) -> None:
 
 def _fit_without_faults(columns: Floats, calendar: Calendar, cycles: Cycles | None) -> tuple[BaselineFit, Mask]:
     """Fit the (p, n) columns and look for faults in turn. Return the last fit, and the (n,) mask of faulty slots."""
-    wall, step = calendar
+    wall, step = calendar.wall, calendar.step
     is_suspect = calendar.without_routine(faults.suspect_rows(without_cycles(cycles, columns, wall)))
     is_faulty = is_suspect
     for rounds_left in reversed(range(ROUNDS)):

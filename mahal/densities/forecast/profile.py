@@ -10,6 +10,7 @@ from scipy.ndimage import uniform_filter1d
 from mahal.arrays import Floats, Indices
 
 DAY = 86_400
+WEEK = 7 * DAY
 # The minutes that a time of day may span. A profile takes the shortest that holds a row each day.
 _WIDTHS = 60 * np.array([5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720, 1440])
 SHORTEST_TIME = int(_WIDTHS[0])
@@ -32,7 +33,7 @@ class Profile:
 
     def at(self, wall: Floats) -> Floats:
         """Return the (k, n) values at n wall-clock times."""
-        days, times = _days_and_times(np.nan_to_num(wall), self.values.shape[2])
+        days, times = _days_and_times(seconds_of_week(wall), self.values.shape[2])
         return self.values[:, _weekday(days), times]
 
 
@@ -101,6 +102,12 @@ class Days(NamedTuple):
         return errors
 
 
+def seconds_of_week(wall: Floats) -> Floats:
+    """Return how long after a Thursday began each of (n,) wall-clock times lies, or 0 where there is no time."""
+    whole_weeks = np.floor(wall / WEEK)  # NumPy's remainder of floats is several times slower.
+    return np.fmax(wall - WEEK * whole_weeks, 0)
+
+
 def smoothed(values: Floats, width: int) -> Floats:
     """Average (..., 7, b) values over so many neighbouring times of the week."""
     week = values.reshape(*values.shape[:-2], -1)
@@ -119,8 +126,9 @@ def _quantiles(values: Floats, share: float) -> Floats:
 
 def _days_and_times(wall: Floats, n_times: int) -> tuple[Indices, Indices]:
     """Return the days since 1970 of (n,) wall-clock times, and their positions among the times of a day."""
-    days, times = np.divmod((wall // (DAY // n_times)).astype(np.intp), n_times)
-    return days, times
+    counts = np.floor(wall / (DAY // n_times)).astype(np.intp)
+    days = counts // n_times
+    return days, counts - days * n_times
 
 
 def _weekday(days: Indices) -> Indices:

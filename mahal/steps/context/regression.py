@@ -17,21 +17,24 @@ MOST_EXCESS = 1e6
 
 
 class Place(NamedTuple):
-    """Says where n cells of context lie: each at a `share` of the way from the knot `left` to the knot `right`.
+    """Says where n cells of context lie: each at a `share` of the way from the knot `left` to the next.
 
     `excess` is how far it is outside the knots, in units of their range. One that is not `is_known` has no place.
     """
 
     left: Indices
-    right: Indices
     share: Floats
     excess: Floats
     is_known: Mask
 
     def interpolate(self, table: Floats) -> Floats:
         """Return the (n, p) values of an (m, p) table with a row for each knot, and 0 for a cell that has no place."""
-        between = table[self.left] + self.share[:, None] * (table[self.right] - table[self.left])
-        return np.where(self.is_known[:, None], between, 0)
+        rises = np.diff(table, axis=0, append=table[-1:])
+        between = rises.take(self.left, axis=0)
+        between *= self.share[:, None]
+        between += table.take(self.left, axis=0)
+        between[~self.is_known] = 0
+        return between
 
 
 class Knots(NamedTuple):
@@ -50,7 +53,7 @@ class Knots(NamedTuple):
         position = np.interp(within, knots, np.arange(len(knots)))
         left = position.astype(np.intp)
         excess = np.minimum(np.abs(cells - within) / (np.ptp(knots) or 1), MOST_EXCESS)
-        return Place(left, np.minimum(left + 1, len(knots) - 1), position - left, excess, is_known)
+        return Place(left, position - left, excess, is_known)
 
 
 class Term(NamedTuple):
@@ -101,7 +104,9 @@ class Regression:
             place = term.knots.place(cells)
             levels += place.interpolate(term.levels)
             log_spreads += place.interpolate(term.log_spreads)
-            variances += (term.doubts(place) / self.spreads) ** 2
+            in_doubt = np.flatnonzero(~place.is_known | (place.excess > 0))
+            doubts = term.doubts(Place(*(each[in_doubt] for each in place)))
+            variances[in_doubt] += (doubts / self.spreads) ** 2
         # A feature that nothing predicts is moved from 0 to 0, which keeps its every digit.
         centre = np.where(self.is_predicted, self.means, 0)
         return Centring(centre + levels, centre, np.sqrt(np.exp(2 * log_spreads) + n_alike * variances))

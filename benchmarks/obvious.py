@@ -22,7 +22,7 @@ READERS = {
     "CSV": pd.read_csv,
     "Parquet": pd.read_parquet,
     "Arrow": lambda file: pa.ipc.open_stream(file).read_pandas(),
-    "xlsx": pd.read_excel,
+    "xlsx": lambda file: pd.read_excel(file, engine="openpyxl"),
 }
 
 

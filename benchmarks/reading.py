@@ -1,7 +1,7 @@
 """How fast, and in how much memory, a table is read: `python -m benchmarks.reading [--rows N]`.
 
 The service goes from bytes to the matrix of features. The peer only parses: bare pyarrow, or for
-JSON the obvious library. Each reading runs in a fresh process, so that its memory is its own.
+JSON and workbooks the obvious library. Each reading runs in a fresh process, so that its memory is its own.
 """
 
 import argparse
@@ -27,6 +27,8 @@ from mahal.fitting.sources import choose_features
 from mahal.tables import Limits, read_table, write_table
 
 N_FEATURES = 10
+# With more, openpyxl takes minutes.
+MOST_WORKBOOK_ROWS = 100_000
 PEERS: dict[str, tuple[str, Callable[[bytes], object]]] = {
     "CSV": ("pyarrow", lambda body: pyarrow.csv.read_csv(pa.BufferReader(body))),
     "Parquet": ("pyarrow", lambda body: pyarrow.parquet.read_table(pa.BufferReader(body))),
@@ -35,6 +37,7 @@ PEERS: dict[str, tuple[str, Callable[[bytes], object]]] = {
     "JSON records": ("pandas", lambda body: pd.read_json(io.BytesIO(body))),
     "JSON columns": ("pandas", lambda body: pd.read_json(io.BytesIO(body))),
     "JSON Lines": ("pandas", lambda body: pd.read_json(io.BytesIO(body), lines=True)),
+    "Workbook": ("pandas with openpyxl", lambda body: pd.read_excel(io.BytesIO(body), engine="openpyxl")),
 }
 
 
@@ -49,6 +52,8 @@ def bodies(n_rows: int) -> Iterator[tuple[str, bytes]]:
     yield "JSON records", frame.to_json(orient="records").encode()
     yield "JSON columns", orjson.dumps(columns, option=orjson.OPT_SERIALIZE_NUMPY)
     yield "JSON Lines", frame.to_json(orient="records", lines=True).encode()
+    frame[:MOST_WORKBOOK_ROWS].to_excel(workbook := io.BytesIO(), index=False, engine="xlsxwriter")
+    yield "Workbook", workbook.getvalue()
 
 
 def read_features(body: bytes) -> object:
@@ -70,11 +75,14 @@ def watch(work: Callable[[], object]) -> tuple[int, float]:
 
 def measure(form: str, path: Path, n_rows: int) -> str:
     body, (peer_name, peer) = path.read_bytes(), PEERS[form]
+    if form == "Workbook":
+        n_rows = min(n_rows, MOST_WORKBOOK_ROWS)
+        form = f"Workbook, {n_rows:,} rows"
     memory, pause = watch(lambda: read_features(body))
     # The two take turns, so that a busy moment of the machine weighs on both.
     turns = [
         [timeit.timeit(lambda read=read: read(body), number=1) for read in (read_features, peer)]
-        for _ in range(2 if peer_name == "pandas" else 5)
+        for _ in range(2 if peer_name.startswith("pandas") else 5)
     ]
     ours, theirs = np.min(turns, axis=0)
     return (

@@ -9,7 +9,7 @@ import numpy as np
 from mahal.report.episodes import episodes_of
 from mahal.scores import Scores
 from mahal.tables import folded
-from mahal.tables.workbook_writing import Marks, NumberFormats, require_room, write_workbook
+from mahal.tables.workbook.writing import Marks, NumberFormats, require_room, write_workbook
 from mahal.text import legible
 
 # Spreadsheets grow slow to open with more comments.

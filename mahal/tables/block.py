@@ -29,7 +29,12 @@ def filled(row: Row) -> list[str]:
 
 
 def is_blank(row: Row) -> bool:
-    return not any(map(text_of, row))
+    """Tell whether a row has nothing but None and spaces."""
+    for cell in row:  # noqa: SIM110
+        # Spelling out a float would take most of the time.
+        if cell is not None and (type(cell) is float or text_of(cell)):
+            return False
+    return True
 
 
 def is_comment(row: Row) -> bool:

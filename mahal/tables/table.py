@@ -70,7 +70,7 @@ class Table:
     # The title of the worksheet that was read.
     sheet: str | None = None
     # Reads the number formats of its cells in some sheet rows, such as 0.0%, by the positions of their columns.
-    number_formats: Callable[[Sequence[int]], list[dict[int, str]]] | None = None
+    number_formats: Callable[[Sequence[int]], list[dict[int, str | int]]] | None = None
     # The delimiter of a CSV file. It is None for any other input.
     delimiter: str | None = None
     # The encoding of a text file, if the caller, the media type or the model named it.

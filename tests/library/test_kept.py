@@ -16,7 +16,7 @@ import pytest
 import mahal
 from mahal import errors
 from mahal.options import DetectOptions, ScoreOptions
-from mahal.tables import workbook_writing
+from mahal.tables.workbook import writing as workbook_writing
 from mahal.tables.inputs import as_scored_table
 from mahal.text import number
 

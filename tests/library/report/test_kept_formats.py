@@ -24,6 +24,7 @@ def runs():
         for cell, code in zip(sheet[sheet.max_row], ["dd.mm.yyyy", "[h]:mm:ss", "0.0%"], strict=False):
             cell.number_format = code
     sheet["D8"].number_format = '0.00" km"'
+    sheet["D9"].number_format = "#,##0.00"  # It is built into Excel, so the file has only its number.
     book.save(file := io.BytesIO())
     return file.getvalue()
 

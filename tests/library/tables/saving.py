@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -71,3 +72,12 @@ def xlsx(**sheets: Iterable[list[Any]]) -> bytes:
         for row in rows:
             sheet.append(row)
     return saved(book.save)
+
+
+def edited_xlsx(body: bytes, edit: Callable[[str, bytes], bytes]) -> bytes:
+    """Return a workbook in which `edit` has rewritten each part, given its name and content."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(body)) as old, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
+        for name in old.namelist():
+            new.writestr(name, edit(name, old.read(name)))
+    return file.getvalue()

@@ -176,7 +176,7 @@ def test_threads_do_not_share_a_parser() -> None:
 
 def test_reading_a_workbook_leaves_the_warning_filters_alone() -> None:
     script = """if True:
-        import pathlib, warnings, openpyxl
+        import pathlib, warnings, mahal.tables.workbook
         from mahal.tables import read_table
         before = list(warnings.filters)
         read_table(pathlib.Path("examples/pumps.xlsx").read_bytes())

@@ -17,6 +17,7 @@ from mahal.errors import TooLargeError, quoted
 from mahal.tables.columns import BATCH, Column, arrow_array, cells
 from mahal.tables.labels import label_values
 from mahal.tables.scratch import remove_abandoned_folders, scratch_folder, storage_error
+from mahal.tables.workbook.markup import NumberFormat
 
 # Excel's own limits. The header takes a row.
 MOST_SHEET_ROWS = 2**20 - 1
@@ -30,7 +31,7 @@ _NARROWEST, _WIDEST = 11, 60
 # The comments of the cells to highlight, by their rows among the data and their columns' names.
 Marks = Mapping[tuple[int, str], str]
 # Each row's number format, if it has one, by the positions of the columns.
-NumberFormats = Mapping[int, Sequence[str | None]]
+NumberFormats = Mapping[int, Sequence[NumberFormat | None]]
 
 
 def require_room(n_rows: int, n_columns: int) -> None:
@@ -102,7 +103,7 @@ def _write_sheet(
                 )
 
 
-def _add_style(book: Any, number_format: str | None, is_marked: bool) -> Any:
+def _add_style(book: Any, number_format: NumberFormat | None, is_marked: bool) -> Any:
     """Add a cell style to the workbook and return it. A plain cell needs none."""
     properties = {"num_format": number_format} if number_format else {}
     if is_marked:

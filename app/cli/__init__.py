@@ -1,15 +1,19 @@
 """Run the `mahal` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
+import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from app.cli.arguments import parse
 from mahal.errors import MahalError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command that the arguments name, and return its exit status."""
+    with _importing():
+        from app.cli.arguments import parse
+
     arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
         if arguments.command == "serve":
@@ -17,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             serve(arguments)
         else:
-            from app.cli.files import run
+            with _importing():
+                from app.cli.files import run
 
             run(arguments)
     except KeyboardInterrupt:
@@ -31,6 +36,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     return 0
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Keep the garbage collector from searching the modules that the block imports, now, later and at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _fail(message: str) -> int:

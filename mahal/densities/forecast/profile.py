@@ -5,7 +5,6 @@ from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from mahal.arrays import Floats, Indices
 
@@ -110,6 +109,8 @@ def seconds_of_week(wall: Floats) -> Floats:
 
 def smoothed(values: Floats, width: int) -> Floats:
     """Average (..., 7, b) values over so many neighbouring times of the week."""
+    from scipy.ndimage import uniform_filter1d  # Slow to import, and only a series with a weekly profile needs it.
+
     week = values.reshape(*values.shape[:-2], -1)
     return np.asarray(uniform_filter1d(week, width, mode="wrap").reshape(values.shape)) if width > 1 else values
 

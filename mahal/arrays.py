@@ -15,6 +15,8 @@ Selection = Indices | slice
 EPSILON = float(np.finfo(float).eps)
 BLOCK_CELLS = 40_000
 FEWEST_BLOCK_ROWS = 512
+# Rows of up to this many cells are handled fastest column by column.
+NARROW = 32
 
 
 def blocks(rows: Floats, fewest: int = FEWEST_BLOCK_ROWS, copies: int = 1) -> Iterator[slice]:
@@ -37,7 +39,7 @@ def small_buffers() -> Iterator[None]:
 
 def deviations(rows: Floats, centre: Floats) -> Floats:
     """Subtract a (p,) centre from (n, p) rows, and return them as (p, n), which is fastest when p is small."""
-    return np.subtract(rows.T, centre[:, None], order="C" if len(centre) <= 32 else "K")
+    return np.subtract(rows.T, centre[:, None], order="C" if len(centre) <= NARROW else "K")
 
 
 def project(rows: Floats, centre: Floats, directions: Floats) -> Floats:
@@ -54,6 +56,18 @@ def column_squares(columns: Floats) -> Floats:
         np.vecdot(columns.T, columns.T) if columns.shape[1] < 16 else np.einsum("ij,ij->j", columns, columns)
     )
     return squares
+
+
+def row_squares(rows: Floats) -> Floats:
+    """Return the (n,) sums of squares of the rows of an (n, p) array."""
+    squares: Floats = np.vecdot(rows, rows) if rows.flags.c_contiguous else column_squares(rows.T)
+    return squares
+
+
+def outer_products(columns: Floats) -> Floats:
+    """Return the (p, p) sum of the outer products of the columns of a (p, n) array."""
+    # NumPy multiplies an array by itself with BLAS's symmetric routine, which is slower than the general one if narrow.
+    return columns @ (columns.copy() if len(columns) <= NARROW else columns).T
 
 
 def evenly_spaced(n: int, count: int) -> Indices:

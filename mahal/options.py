@@ -370,7 +370,8 @@ class FitOptions(TableOptions, CutoffOptions, EstimateOptions):
         for name, allowed in _ALLOWED_IN_A_SERIES.items():
             value = self.__dict__.get(name)
             if value not in (None, *allowed):
-                raise ValueError(f"A series has one method and cutoff, so {name}={value} does not apply. Drop it.")
+                stated = ",".join(value) if isinstance(value, tuple) else value
+                raise ValueError(f"A series has a model of its own, so {name}={stated} does not apply. Drop it.")
         return self
 
     @property

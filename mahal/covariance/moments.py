@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mahal.arrays import EPSILON, Floats, Mask, blocks, deviations
+from mahal.arrays import EPSILON, Floats, Mask, blocks, deviations, outer_products
 
 
 def is_constant(mean: Floats, covariance: Floats) -> Mask:
@@ -54,7 +54,7 @@ class Moments:
                 origin = each @ part / part_weight
             centred = deviations(part, origin)
             total += centred @ each
-            products += (centred if weights is None else centred * each) @ centred.T
+            products += outer_products(centred) if weights is None else (centred * each) @ centred.T
             weight += part_weight
             squared_weight += float(each @ each)
         shift = total / (weight or 1)

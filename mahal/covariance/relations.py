@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr
 
 from mahal.arrays import EPSILON, Floats, Indices, Mask, column_squares
 from mahal.covariance.rounding import rounding_of_cells
@@ -45,6 +44,8 @@ class Relations:
     @cached_property
     def solved(self) -> tuple[Indices, Floats]:
         """Return k columns that the others determine, such as totals, and their (k, p) slopes on those others."""
+        from scipy.linalg import qr  # Slow to import, and most tables have no relations.
+
         k = len(self.axes)
         dependent = np.sort(qr(self._directions, mode="r", pivoting=True)[1][:k]).astype(np.intp)
         return dependent, self.slopes_of(dependent)

@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from mahal.arrays import Floats
 
@@ -19,6 +18,8 @@ def inverse_factor(matrix: Floats) -> Floats:
     p = matrix.shape[-1]
     if p < FEWEST_WIDE_COLUMNS:
         return np.asarray(np.linalg.inv(factors), float)
+    from scipy.linalg.lapack import dtrtri  # Slow to import, and only wide tables need it.
+
     for factor in factors.reshape(-1, p, p):
         factor[:] = dtrtri(factor.T)[0].T
     return factors

@@ -22,7 +22,9 @@ class Ranges:
         """Return the ranges of the chosen ones of (n, p) rows."""
         low, high = np.full(rows.shape[1], np.inf), np.full(rows.shape[1], -np.inf)
         for block in blocks(rows):
-            columns = rows[block].T.compress(chosen[block], axis=1)
+            columns = rows[block].T
+            if not (chosen[block].all() and rows.flags.f_contiguous):
+                columns = columns.compress(chosen[block], axis=1)
             np.fmin(low, np.fmin.reduce(columns, axis=1, initial=np.inf), out=low)
             np.fmax(high, np.fmax.reduce(columns, axis=1, initial=-np.inf), out=high)
         is_seen = low <= high

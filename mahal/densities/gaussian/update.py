@@ -67,7 +67,9 @@ def fold_in(density: GaussianState, given: Floats, alpha: float, half_life: floa
 
 def forgetting(n: int, half_life: float | None) -> tuple[Floats, float]:
     """Return the weights of a batch's n rows by their age, and the factor on the weight of all rows before them."""
-    keeps = 0.5 ** (1 / half_life) if half_life else 1.0
+    if not half_life:
+        return np.ones(n), 1.0
+    keeps = 0.5 ** (1 / half_life)
     return np.power(keeps, np.arange(n, dtype=np.float64)[::-1]), keeps**n
 
 

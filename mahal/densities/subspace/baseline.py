@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask
+from mahal.arrays import Floats, Mask, blocks, deviations
 from mahal.document.census import SubspaceBaselineDocument
 from mahal.errors import InvalidModelError
 
 
 def with_distances(rows: Floats, t2: Floats, q: Floats) -> Floats:
     """Append to (n, p) rows the cube roots of their T² and the logarithms of their Q, which are both about normal."""
-    return np.column_stack([rows, np.cbrt(t2), np.log(q + 1e-300)])
+    return np.vstack([rows.T, np.cbrt(t2), np.log(q + 1e-300)]).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +32,10 @@ class Baseline:
     def of(cls, rows: Floats, is_near: Mask, weights: Floats | None = None) -> Self:
         """Describe the near ones, of which there must be some, among (n, p + 2) complete rows with (n,) weights."""
         weights = np.ones(len(rows)) if weights is None else weights
-        own = weights[is_near]
-        near = rows[is_near]
-        means = own @ near / own.sum()
-        near -= means
-        variances = own @ np.square(near, out=near) / own.sum()
+        own = weights * is_near
+        means = own @ rows / own.sum()
+        squares = (deviations(rows[block], means) ** 2 @ own[block] for block in blocks(rows, fewest=64))
+        variances = np.sum(list(squares), axis=0) / own.sum()
         return cls(float(own.sum()), float(own @ own), means, variances, float(1 - own.sum() / weights.sum()))
 
     @property

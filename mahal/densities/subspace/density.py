@@ -175,20 +175,18 @@ class SubspaceDensity(Density, Updatable, DriftTestable, Whitenable, HasComponen
                 f"The updated model would rest on {baseline.effective_rows:.1f} effective rows, and it needs "
                 f"{ROWS_PER_COMPONENT * self.rank}. Use a longer half_life, or send more rows."
             )
-        near, weights, weight = batch.is_near, weights[batch.is_near], before.weight * fading
-        projection = Projection(*(each[near] for each in batch.projection))
+        weight = before.weight * fading
         nulls = dict(self.nulls)
         if isinstance(nulls["fitted"], FittedTail):
             nulls["fitted"] = nulls["fitted"].with_rows(batch.squares, ages, fading, is_gated=False)
         if "empirical" in nulls:
             nulls["empirical"] = empirical.with_rows(nulls["empirical"], weight, batch.squares, ages)
-        leading = self.leading and self.leading.with_rows(projection.scores, weights, weight)
+        near = batch.is_near
+        leading = self.leading and self.leading.with_rows(batch.projection.scores[near], weights[near], weight)
         updated = replace(
             self,
-            subspace=update.followed(self.subspace, self.t2q_scale, projection, weights, weight),
-            t2q_scale=update.followed_scale(
-                self.t2q_scale, T2AndQ(*(each[near] for each in batch.distances)), weights, weight
-            ),
+            subspace=update.followed(self.subspace, self.t2q_scale, batch.projection, weights, weight),
+            t2q_scale=update.followed_scale(self.t2q_scale, batch.distances, weights, weight),
             nulls=nulls,
             n_rows=round(baseline.effective_rows),
             leading=leading,
@@ -217,12 +215,10 @@ class SubspaceDensity(Density, Updatable, DriftTestable, Whitenable, HasComponen
 
     def _filled(self, rows: Floats, projection: Projection) -> Floats:
         """Return the (n, p) rows with their gaps, and any cells too large to square, as the components give them."""
-        is_plain = np.abs(rows) < FARTHEST
-        return (
-            rows
-            if is_plain.all()
-            else np.where(is_plain, rows, self.subspace.fitted(projection.scores).clip(-FARTHEST, FARTHEST))
-        )
+        if rows.min(initial=0) > -FARTHEST and rows.max(initial=0) < FARTHEST:
+            return rows
+        fitted = self.subspace.fitted(projection.scores).clip(-FARTHEST, FARTHEST)
+        return np.where(np.abs(rows) < FARTHEST, rows, fitted)
 
     @property
     def _gross_limit(self) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, Mask, evenly_spaced
+from mahal.arrays import Floats, Mask, evenly_spaced, row_squares
 from mahal.densities.abilities import DriftTest
 from mahal.densities.gaussian.drift import COUNT_PARTS
 from mahal.densities.gaussian.two_samples import excess_p_value, sidak_p_value
@@ -12,8 +12,8 @@ from mahal.densities.subspace.subspace import Projection, Subspace
 
 # Fewer rows cannot show how their own mean varies.
 FEWEST_FOR_MEAN = 5
-# A work budget: the rows whose products with one another are taken.
-MOST_PAIRED = 128
+# Work budgets: the rows that show how a batch varies, and those whose products with one another are taken.
+MOST_ROWS, MOST_PAIRED = 5000, 128
 # In standard deviations: how far the baseline's T² and Q may be off, as they only approximate those of held-out rows.
 # It is the most that was seen, on embeddings whose components fade slowly into the noise.
 HELD_OUT_ERROR = 0.75
@@ -29,21 +29,25 @@ def test(subspace: Subspace, before: Baseline, rows: Floats, projection: Project
     batch = Baseline.of(rows, is_near if n_near else ~is_near)
     step = batch.means - before.means
     mean_p = spread_p = 1.0
-    whitened_scores = projection.scores[is_near] / np.sqrt(subspace.variances)
-    alike = _design_effect(whitened_scores)
+    near = np.flatnonzero(is_near)
+    sample = near[evenly_spaced(n_near, MOST_ROWS)]
+    whitened_scores = projection.scores[sample] / np.sqrt(subspace.variances)
+    followers = near.take(near.searchsorted(sample) + 1, mode="clip")
+    changes = (projection.scores[followers] - projection.scores[sample]) / np.sqrt(subspace.variances)
+    alike = _design_effect(whitened_scores, changes)
     error = alike * (1 / max(n_near, 1) + 1 / n_before)
     of_step = subspace.project(subspace.mean + step[None, :-2])
     score_step = of_step.scores[0] / np.sqrt(subspace.variances)
     if n_near >= FEWEST_FOR_MEAN:
         within = _mean_p_value(score_step @ score_step / error, whitened_scores, alike)
-        off = _mean_p_value(np.vdot(of_step.residuals, of_step.residuals) / error, projection.residuals[is_near], alike)
+        off = _mean_p_value(np.vdot(of_step.residuals, of_step.residuals) / error, projection.residuals[sample], alike)
         mean_p = sidak_p_value(min(within, off), 2)
     if n_near:
         deviates = np.abs(step[-2:]) / np.sqrt(np.maximum(before.variances[-2:], batch.variances[-2:]) + 1e-300)
         beyond_error = max(float(deviates.max()) - HELD_OUT_ERROR, 0)
         p_values = [2 * float(special.stdtr(max(n_before - 1, 1), -beyond_error / error**0.5))]
         if n_near >= FEWEST_FOR_MEAN:
-            p_values.append(_total_variance_p_value(rows[is_near, :-2] - batch.means[:-2], before, error))
+            p_values.append(_total_variance_p_value(rows[sample, :-2], batch, before, error))
         spread_p = sidak_p_value(min(p_values), len(p_values))
     parts = {"mean": mean_p, "covariance": spread_p, "outliers": outliers_p}
     moments_p = sidak_p_value(min(mean_p, spread_p), 2)
@@ -73,27 +77,34 @@ def _mean_p_value(statistic: float, rows: Floats, alike: float) -> float:
     return float(special.fdtrc(degrees, degrees * (len(rows) - 1) / alike, statistic / rows.var(axis=0, ddof=1).sum()))
 
 
-def _total_variance_p_value(deviations: Floats, before: Baseline, error: float) -> float:
-    """Compare the sum of all variances in (n, p) deviations with the baseline's, which no fitted component biases."""
-    n, n_before = len(deviations), before.effective_rows
-    squares = np.vecdot(deviations, deviations) * n / (n - 1)
+def _total_variance_p_value(sample: Floats, batch: Baseline, before: Baseline, error: float) -> float:
+    """Compare the sum of a batch's variances with the baseline's, which no fitted component biases.
+
+    `sample`, (m, p), are some of the batch's rows.
+    """
+    n, n_before = batch.effective_rows, before.effective_rows
+    own_total = batch.variances[:-2].sum() * n / (n - 1)
     total = before.variances[:-2].sum() * n_before / max(n_before - 1, 1)
     if not total > 0:
         return 1.0
-    if not squares.mean() > NO_SPREAD * total:
+    if not own_total > NO_SPREAD * total:
         return 0.0
-    relative_error = squares.std(ddof=1) / squares.mean() * error**0.5
-    deviate = np.log(squares.mean() / total) / max(relative_error, NO_SPREAD)
+    squares = row_squares(sample - batch.means[:-2]) * n / (n - 1)
+    relative_error = squares.std(ddof=1) / own_total * error**0.5
+    deviate = np.log(own_total / total) / max(relative_error, NO_SPREAD)
     return 2 * float(special.stdtr(n - 2, -abs(float(deviate))))
 
 
-def _design_effect(scores: Floats) -> float:
-    """Return how many of the (n, k) rows on end tell no more than one, by their autocorrelation beyond chance."""
+def _design_effect(scores: Floats, changes: Floats) -> float:
+    """Return how many rows on end tell no more than one, by their autocorrelation beyond chance.
+
+    `scores` are those of some rows, and `changes` lead from each to the row after it. Both are (n, k).
+    """
     n = len(scores)
     total = n * scores.var(axis=0).sum() if n >= FEWEST_FOR_MEAN else 0
     if not total > NO_SPREAD * n:
         return 1
-    correlation = 1 - np.sum(np.diff(scores, axis=0) ** 2) / (2 * total)
+    correlation = 1 - np.sum(changes**2) / (2 * total)
     return float((1 + correlation) / (1 - correlation + 1e-9)) if correlation > 3 / scores.size**0.5 else 1
 
 

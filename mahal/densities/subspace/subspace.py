@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask, blocks
+from mahal.arrays import NARROW, Floats, Mask, blocks, row_squares
 
 # Cells farther than this many times their column's scale count as this far, so that no square overflows.
 FARTHEST = 1e100
@@ -90,13 +90,13 @@ class Subspace:
     def project(self, rows: Floats) -> Projection:
         """Project (n, p) rows on the components. They may have gaps, and a row with no value gets NaN scores."""
         k, p = self.loadings.shape
-        residuals = np.subtract(rows, self.mean, order="C")
+        residuals = np.subtract(rows, self.mean, order="F" if p <= NARROW else "C")
         residuals *= 1 / self.scale
-        scores = residuals @ self.loadings.T
+        scores = _product(residuals, self.loadings.T)
         shares = np.ones(len(rows))
 
         # Rows with a gap or a huge cell take a slower path.
-        irregular = np.flatnonzero(~(np.vecdot(residuals, residuals) < FARTHEST**2))
+        irregular = np.flatnonzero(~(row_squares(residuals) < FARTHEST**2))
         cells = residuals[irregular].clip(-FARTHEST, FARTHEST)
         is_gap = np.isnan(cells)
         if len(irregular):
@@ -105,7 +105,7 @@ class Subspace:
             scores[irregular] = self._scores_with_gaps(cells, is_gap)
 
         for block in blocks(rows, fewest=16):
-            residuals[block] -= scores[block] @ self.loadings
+            residuals[block] -= _product(scores[block], self.loadings)
         if len(irregular):
             residuals[irregular] *= ~is_gap
             shares[irregular] = (1 - is_gap.sum(axis=1) / (p - k)).clip(min=0)
@@ -115,7 +115,7 @@ class Subspace:
     def distances(self, projection: Projection) -> T2AndQ:
         """Return the T² and Q of projected rows. Both are NaN for a row with no value."""
         t2 = projection.scores**2 @ (1 / self.variances)
-        q = np.vecdot(projection.residuals, projection.residuals) / np.maximum(projection.shares, 1e-9)
+        q = row_squares(projection.residuals) / np.maximum(projection.shares, 1e-9)
         return T2AndQ(t2, np.where(np.isnan(t2), np.nan, q), projection.shares)
 
     def fitted(self, scores: Floats) -> Floats:
@@ -136,6 +136,11 @@ class Subspace:
         diagonal = np.arange(len(self.variances))
         grams[:, diagonal, diagonal] += np.outer(is_gap.mean(axis=1), 1 / self.variances) + 1e-12
         return np.asarray(np.linalg.solve(grams, (scaled @ self.loadings.T)[..., None])[..., 0])
+
+
+def _product(rows: Floats, matrix: Floats) -> Floats:
+    """Multiply (n, p) rows by a (p, q) matrix, and keep their layout in memory."""
+    return rows @ matrix if rows.strides[0] > rows.strides[1] else (matrix.T @ rows.T).T
 
 
 def _centre_and_spread(values: Floats) -> tuple[float, float]:

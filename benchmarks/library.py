@@ -13,14 +13,23 @@ import mahal
 from benchmarks.measuring import print_table, seconds
 from tests.library import real
 
+DETECT = "import sys, app.cli; sys.exit(app.cli.main(['detect', 'examples/pumps.csv']))"
+OBVIOUS_DETECT = """
+import pandas, sklearn.covariance
+rows = pandas.read_csv("examples/pumps.csv").select_dtypes("number").dropna()
+print(rows.assign(flag=sklearn.covariance.EllipticEnvelope().fit_predict(rows)).to_csv())
+"""
+
 
 def start(code: str) -> float:
-    return seconds(partial(subprocess.run, [sys.executable, "-c", code], check=True), 3)
+    return seconds(partial(subprocess.run, [sys.executable, "-c", code], check=True, capture_output=True), 3)
 
 
 def rows(rng: np.random.Generator) -> Iterator[list[object]]:
     own, peer = start("import mahal"), start("import sklearn.covariance")
     yield ["Start Python and import", own * 1000, peer / own]
+    own, peer = start(DETECT), start(OBVIOUS_DETECT)
+    yield ["`mahal detect examples/pumps.csv`", own * 1000, peer / own]
     for shape, draw in ("bell-shaped", real.bell), ("lognormal", real.lognormal):
         training = draw(rng, 5000, 10)
         model, envelope = mahal.fit(training), EllipticEnvelope(random_state=0).fit(training)

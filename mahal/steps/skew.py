@@ -7,7 +7,6 @@ and Warner 1971). Chosen one by one, they would bend the linear relations that g
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import dger
 
 from mahal.arrays import Floats, Indices, Mask, column_squares
 from mahal.covariance.rounding import FEWEST_LEVELS
@@ -176,4 +175,6 @@ class _Likelihood:
 
 def _with_outer(matrix: Floats, vector: Floats, factor: float) -> Floats:
     """Add `factor` times the outer product of a (p,) vector to a symmetric (p, p) matrix, which it overwrites."""
+    from scipy.linalg.blas import dger  # Slow to import, and many fits never get here.
+
     return np.asarray(dger(factor, vector, vector, a=matrix.T, overwrite_a=True).T)

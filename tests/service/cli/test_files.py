@@ -86,7 +86,11 @@ def test_errors_are_one_line_and_cost_no_file(tmp_path, arguments, words):
 
 @pytest.mark.parametrize(
     "module, heavy",
-    [("app.cli", "numpy"), ("app.cli.files", "sqlalchemy"), ("app.main", "sklearn matplotlib dask pandas")],
+    [
+        ("app.cli", "numpy"),
+        ("app.cli.files", "sqlalchemy scipy.linalg scipy.ndimage"),
+        ("app.main", "sklearn matplotlib dask pandas"),
+    ],
 )
 def test_heavy_libraries_load_only_when_needed(module, heavy):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)

@@ -1,17 +1,17 @@
 """Reads the settings from MAHAL_* environment variables. docs/deployment.md describes them."""
 
+import os
 from typing import Literal, Self
 
-from pydantic import PositiveInt, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveInt, SecretStr, ValidationError, model_validator
 
 from mahal.errors import InvalidOptionError
 
 MIB = 2**20
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="MAHAL_", env_ignore_empty=True, frozen=True)
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True)
 
     database: SecretStr = SecretStr("sqlite:///mahal.db")
     api_key: SecretStr | None = None
@@ -44,8 +44,11 @@ class Settings(BaseSettings):
     @classmethod
     def from_environment(cls) -> Self:
         """Read the settings, or raise an error that names the variable at fault."""
+        # pydantic-settings would do the same, but its import takes a twentieth of a command's time.
+        given = {name.lower(): value for name, value in os.environ.items() if value}
+        fields = {name: given[f"mahal_{name}"] for name in cls.model_fields if f"mahal_{name}" in given}
         try:
-            return cls()
+            return cls.model_validate(fields)
         except ValidationError as error:
             # pydantic's own message would show the values, and some are keys.
             first = error.errors()[0]

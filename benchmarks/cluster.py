@@ -50,7 +50,7 @@ def fit(folder: Path, workers: Workers, method: str) -> Model:
         Dataset.open(parquet_files(folder), workers),
         FitOptions.parse([("method", method)]),
         workers,
-        Settings().cluster_sample_rows,
+        Settings.from_environment().cluster_sample_rows,
     )
 
 

@@ -23,7 +23,7 @@ def limits_of(settings: Settings) -> Limits:
 
 
 def read(
-    body: bytes,
+    body: bytes | memoryview,
     media_type: str | None,
     kind: type[OptionsT],
     raw_options: RawOptions,

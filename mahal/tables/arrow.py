@@ -23,7 +23,7 @@ _KEYED, _LEVEL, _CATEGORICAL = b"mahal.keyed", b"mahal.level", b"mahal.categoric
 _PANDAS_TYPE = re.compile(rb"(\0pandas)\.(?=(?:period|interval)\0)")
 
 
-def read_arrow(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+def read_arrow(body: bytes | memoryview, options: ReadOptions, limits: Limits) -> Table:
     """Read a stream or a file, after checking the sizes that it declares against the limits."""
     body = _without_pandas_types(body)
     reader = _open(body)
@@ -84,12 +84,12 @@ def is_plain_arrow(body: bytes) -> bool:
     return is_numbers and not n_compressed and n_rows * len(kinds) <= len(body)
 
 
-def _without_pandas_types(body: bytes) -> bytes:
+def _without_pandas_types(body: bytes | memoryview) -> bytes | memoryview:
     """Rename pandas' period and interval types in the schema, so that Arrow reads their plain storage.
 
     Once pandas has registered those types, Arrow fails on categories of them, such as `pd.cut` makes.
     """
-    if body.startswith(FILE_MAGIC):
+    if _is_file(body):
         # A file's schema is in its footer, which is followed by its length in 4 bytes and by 6 magic bytes.
         start = max(0, len(body) - 10 - int.from_bytes(body[-10:-6], "little"))
         end = len(body)
@@ -101,8 +101,12 @@ def _without_pandas_types(body: bytes) -> bytes:
     return b"".join([memoryview(body)[:start], schema, memoryview(body)[end:]]) if count else body
 
 
-def _open(body: bytes) -> pa.ipc.RecordBatchStreamReader | pa.ipc.RecordBatchFileReader:
-    return pa.ipc.open_file(body) if body.startswith(FILE_MAGIC) else pa.ipc.open_stream(body)
+def _is_file(body: bytes | memoryview) -> bool:
+    return body[: len(FILE_MAGIC)] == FILE_MAGIC
+
+
+def _open(body: bytes | memoryview) -> pa.ipc.RecordBatchStreamReader | pa.ipc.RecordBatchFileReader:
+    return pa.ipc.open_file(body) if _is_file(body) else pa.ipc.open_stream(body)
 
 
 @dataclass(frozen=True)
@@ -142,16 +146,16 @@ def _root(data: bytes) -> _Flatbuffer:
     return _Flatbuffer(data, int.from_bytes(data[:4], "little"))
 
 
-def _messages(body: bytes) -> Iterator[pa.ipc.Message]:
-    if not body.startswith(FILE_MAGIC):
+def _messages(body: bytes | memoryview) -> Iterator[pa.ipc.Message]:
+    if not _is_file(body):
         yield from pa.ipc.MessageReader.open_stream(body)
         return
-    footer = _root(body[-10 - int.from_bytes(body[-10:-6], "little") : -10])
+    footer = _root(bytes(body[-10 - int.from_bytes(body[-10:-6], "little") : -10]))
     for offset in footer.offsets(2, 24) + footer.offsets(3, 24):  # Footer.dictionaries, .recordBatches
         yield pa.ipc.read_message(pa.py_buffer(body)[offset:])
 
 
-def _declared_size(body: bytes) -> tuple[int, int]:
+def _declared_size(body: bytes | memoryview) -> tuple[int, int]:
     """Return the count of rows, and the bytes that the compressed buffers expand to. See Arrow's Message.fbs."""
     n_rows = n_bytes = 0
     for message in _messages(body):

@@ -1,6 +1,7 @@
 """Recognize the format of a file's bytes, and call its reader."""
 
 import re
+from typing import Any
 
 from mahal.errors import InvalidOptionError, MahalError, UnreadableError, UnsupportedFormatError, quoted
 from mahal.tables import arrow
@@ -41,7 +42,7 @@ _MAGIC = {
     # Before Stata 13, a file begins with its release, its byte order and a 1.
     **{bytes([release, order, 1]): "dta" for release in (104, 105, 108, 110, 111, 113, 114, 115) for order in (1, 2)},
 }
-_BINARY = tuple(_MAGIC)
+_BINARY = re.compile(b"|".join(map(re.escape, _MAGIC)))
 # The first bytes of files that are sent by mistake: old Office files, PDF, images, archives, pickles and HTML.
 _UNSUPPORTED = re.compile(
     rb"\xd0\xcf\x11\xe0|%PDF|\x89PNG|\x89HDF|\xff\xd8\xff|GIF8|BZh\d1|\xfd7zXZ|\x28\xb5\x2f\xfd|SQLite format"
@@ -57,7 +58,7 @@ _CHOICES = "CSV, JSON, JSON Lines, Parquet, Arrow, npy, xlsx, sav or dta"
 
 
 def read_table(
-    body: bytes,
+    body: bytes | memoryview,
     media_type: str | None = None,
     options: ReadOptions = DEFAULT_OPTIONS,
     limits: Limits = DEFAULT_LIMITS,
@@ -70,13 +71,19 @@ def read_table(
     return transposed(table, options, limits) if options.transpose else table
 
 
-def _read_as_saved(body: bytes, media_type: str | None, options: ReadOptions, limits: Limits) -> Table:
+def _read_as_saved(body: bytes | memoryview, media_type: str | None, options: ReadOptions, limits: Limits) -> Table:
     limits.check_bytes(len(body))
     declared = _FORMATS.get(media_type or "") or _declared_format(media_type)
+    if isinstance(body, memoryview):
+        name = _format_by_magic(body)
+        if name in ("parquet", "arrow"):  # Only these are read where they lie.
+            return _read_binary(name, body, options, limits)
+        body = bytes(body)
     if body.startswith(GZIP):
         body = decompress(body, "gzip", limits)
-    if body.startswith(_BINARY):
-        return _read_binary(body, options, limits)
+    name = _format_by_magic(body)
+    if name:
+        return _read_binary(name, body, options, limits)
     if declared not in (None, "json", "jsonl", "csv"):
         raise UnreadableError(f"The input is not {declared}, as its media type says. Correct the type or omit it.")
     if _UNSUPPORTED.match(body):
@@ -117,9 +124,14 @@ def _declared_format(media_type: str | None) -> str | None:
     return _FORMATS.get(essence)
 
 
-def _read_binary(body: bytes, options: ReadOptions, limits: Limits) -> Table:
-    """Read a file that begins with the magic bytes of a binary format."""
-    name = next(name for magic, name in _MAGIC.items() if body.startswith(magic))
+def _format_by_magic(body: bytes | memoryview) -> str | None:
+    """Return the binary format whose magic bytes a file begins with, if any."""
+    found = _BINARY.match(body)
+    return _MAGIC[found[0]] if found else None
+
+
+def _read_binary(name: str, body: Any, options: ReadOptions, limits: Limits) -> Table:
+    """Read a file in the binary format of this name."""
     if name != "xlsx":
         _refuse_skip_rows(options, name)
     # These two are slow to import, so only their own files pay for it.

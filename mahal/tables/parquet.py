@@ -24,7 +24,7 @@ _MOST_ROWS, _MOST_PLAIN_ROWS = 2**20, 2**8
 _SCANNED_AT_ONCE = 2**13
 
 
-def read_parquet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+def read_parquet(body: bytes | memoryview, options: ReadOptions, limits: Limits) -> Table:
     """Read a file's flat columns and lists of numbers, within the limits. Other lists and objects are left unread."""
     metadata = pq.read_metadata(pa.BufferReader(body))
     limits.check_shape(metadata.num_rows, metadata.num_columns)
@@ -53,7 +53,7 @@ def _check_footer(metadata: pq.FileMetaData, leaves: list[pq.ColumnSchema], limi
     limits.check_bytes(stated_bytes - _CELL_BYTES * n_rows * len(leaves), "The decompressed input")
 
 
-def _decode(body: bytes, metadata: pq.FileMetaData, as_dictionary: list[int], limits: Limits) -> pa.Table:
+def _decode(body: bytes | memoryview, metadata: pq.FileMetaData, as_dictionary: list[int], limits: Limits) -> pa.Table:
     """Decode the flat columns, and put placeholders for the others. `as_dictionary` are positions of text columns."""
     file = pq.ParquetFile(
         pa.BufferReader(body), metadata=metadata, read_dictionary=as_dictionary, page_checksum_verification=True

@@ -1,29 +1,28 @@
 """Follows one request on the event loop: reads its body, finds its model, and runs its job."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect
-from starlette.types import Message, Receive, Scope
+from starlette.types import Receive, Scope
 
 from app.api.catalog import checked_name
 from app.api.dispatch.placement import place_score, suits_server
+from app.api.dispatch.receiving import Receiver
 from app.api.dispatch.runtime import Runtime
 from app.api.http.conditions import expected_by
 from app.api.http.replies import Counted
-from app.api.jobs.capacity import FREE_BYTES, STALL_SECONDS
+from app.api.jobs.body_files import BodyFile
+from app.api.jobs.capacity import FREE_BYTES
 from app.api.jobs.job import Job, ModelKey, ModelNeededError, StreamState
 from app.api.options import VersionOptions
 from app.reading import RawOptions
 from app.registry import Expected, Registry, Stored
 from mahal import Model
-from mahal.errors import UnreadableError
 from mahal.tables import NotPlainError, is_plain_arrow
 
 T = TypeVar("T")
@@ -41,11 +40,10 @@ class Call(Request):
         self.raw_options = _query_options(self.scope["query_string"])
         if "version" in self.scope["path_params"]:
             self.raw_options += (("version", self.scope["path_params"]["version"]),)
-        self.pieces: list[bytes] = []
+        self.receiver = Receiver(receive, self.runtime)
         self.stream_state: StreamState | None = None
         self.has_left = False
         self._asked_version: int | str | None = None
-        self._reserved_bytes = 0
         self._watcher: asyncio.Task[None] | None = None
 
     def header(self, name: bytes) -> str | None:
@@ -71,32 +69,17 @@ class Call(Request):
             return await run_in_threadpool(self.registry.get, self.name, self._asked_version, fresh=True)
         return await self.runtime.find(self.name, self._asked_version)
 
-    async def read_body(self) -> None:
-        """Receive the body into `pieces`, once, and count it against the server's memory."""
-        if self.pieces:
-            return
-        declared = int(self.header(b"content-length") or 0)
-        self._reserve(declared)
-        size = 0
-        has_more = True
-        while has_more:
-            message = await (self._receive_promptly() if self._reserved_bytes else self.receive())
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            piece = message.get("body", b"")
-            self.pieces.append(piece)
-            size += len(piece)
-            if size > declared:
-                self._reserve(size)
-            has_more = message.get("more_body", False)
+    def read_body(self) -> Awaitable[bytes | BodyFile]:
+        """Receive the body, once, and count it against the server's memory."""
+        return self.receiver.read(int(self.scope["mahal.headers"].get(b"content-length") or 0))
 
     async def run(self, work: Callable[[Job], T], stored: Stored[Model] | None = None, *, is_score: bool = False) -> T:
         """Return the result of `work`. It runs in a worker process, unless it is a score that suits the server."""
-        await self.read_body()
+        body = await self.read_body()
         sends_document = False
         while True:
             try:
-                return await self._run_once(work, stored, is_score, sends_document)
+                return await self._run_once(work, body, stored, is_score, sends_document)
             except ModelNeededError as needed:
                 name, version = needed.args
                 if not (stored and (stored.name, stored.version) == needed.args):
@@ -126,8 +109,7 @@ class Call(Request):
         """Drop the body, and give back its share of the server's memory."""
         if self._watcher:
             self._watcher.cancel()
-        self.pieces = []
-        self.runtime.capacity.free_bytes += self._reserved_bytes
+        self.receiver.release()
 
     def _job(self, stored: Stored[Model] | None) -> Job:
         alias = self._asked_version if isinstance(self._asked_version, str) else None
@@ -137,57 +119,45 @@ class Call(Request):
         )
 
     async def _run_once(
-        self, work: Callable[[Job], T], stored: Stored[Model] | None, is_score: bool, sends_document: bool
+        self,
+        work: Callable[[Job], T],
+        body: bytes | BodyFile,
+        stored: Stored[Model] | None,
+        is_score: bool,
+        sends_document: bool,
     ) -> T:
         """Run the job in its place. A worker is sent a large model's document only if `sends_document`."""
         job = self._job(stored)
-        if stored and is_score and suits_server(job, self.pieces):
-            model = stored.loaded or await self.runtime.load(stored)
-            place = place_score(job, self.pieces, model)
-            if place != "worker":
-                # Only its reader can tell that a body holds more than plain numbers. No row has been scored by then.
-                with suppress(NotPlainError):
-                    return await self._run_in_server(work, job, model, in_thread=place == "thread")
-                job = self._job(stored)
+        if stored and is_score and isinstance(body, bytes) and suits_server(job, body):
+            job.loaded = stored.loaded or await self.runtime.load(stored)
+            job.limits = self.runtime.plain_limits
+            place = place_score(job, body, job.loaded)
+            try:
+                if place == "loop":
+                    return _score_plain(work, job, body)
+                if place == "thread":
+                    return await self._score_in_thread(work, job, body)
+            except NotPlainError:
+                pass  # Only its reader can tell that a body holds more than plain numbers. No row has been scored.
+            job = self._job(stored)
         self.stop_on_hang_up()
         if stored and (sends_document or len(stored.document) <= FREE_BYTES):
             job.document = stored.document
-        return await self.runtime.run(work, job, self.pieces, is_score=is_score)
+        return await self.runtime.run(work, job, body, is_score=is_score)
 
-    async def _run_in_server(self, work: Callable[[Job], T], job: Job, model: Model, in_thread: bool) -> T:
-        """Score plain numbers on the event loop or in a thread. Raise NotPlainError if the body holds anything else."""
-        job.limits = self.runtime.plain_limits
-        job.loaded = model
-        job.is_in_thread = in_thread
-
-        def score() -> T:
-            job.body = b"".join(self.pieces)
-            if not (job.body.startswith((b"[", b"{")) or is_plain_arrow(job.body)):
-                raise NotPlainError
-            return work(job)
-
-        if not in_thread:
-            return score()
+    async def _score_in_thread(self, work: Callable[[Job], T], job: Job, body: bytes) -> T:
+        job.is_in_thread = True
         self.stop_on_hang_up()
-        async with self.runtime.capacity.thread_for(sum(map(len, self.pieces))).turn():
-            return await asyncio.to_thread(score)
+        async with self.runtime.capacity.thread_for(len(body)).turn():
+            return await asyncio.to_thread(_score_plain, work, job, body)
 
-    async def _receive_promptly(self) -> Message:
-        try:
-            async with asyncio.timeout(STALL_SECONDS):
-                return await self.receive()
-        except TimeoutError:
-            raise UnreadableError(f"The body stalled for {STALL_SECONDS} seconds. Send it again.") from None
 
-    def _reserve(self, size: int) -> None:
-        """Raise the body's share of memory to `size` bytes, or refuse the request."""
-        self.runtime.limits.check_bytes(size, "The body")
-        if size > FREE_BYTES:
-            capacity = self.runtime.capacity
-            more = size - self._reserved_bytes
-            capacity.require_room(more)
-            capacity.free_bytes -= more
-            self._reserved_bytes = size
+def _score_plain(work: Callable[[Job], T], job: Job, body: bytes) -> T:
+    """Score plain numbers in the server's own process. Raise NotPlainError if the body holds anything else."""
+    if not (body.startswith((b"[", b"{")) or is_plain_arrow(body)):
+        raise NotPlainError
+    job.body = body
+    return work(job)
 
 
 @lru_cache(maxsize=256)

@@ -5,7 +5,6 @@ small. The bound assumes the worst of what only the table could tell: that half 
 flagged, and that no row names its group.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
@@ -35,35 +34,43 @@ _FAST_FORMATS = "json", "csv", "arrow"
 _WINDOW_ROWS = 3
 
 
-def suits_server(job: Job, body: Sequence[bytes]) -> bool:
+def suits_server(job: Job, body: bytes) -> bool:
     """Return whether the request is bare JSON or Arrow of modest size, and asks for a reply that is quick to write."""
     is_compressed_or_multipart = (
         b"content-encoding" in job.headers or job.headers.get(b"content-type", b"")[:9].lower() == b"multipart"
     )
     return (
         not is_compressed_or_multipart
-        and body[0].startswith((*_JSON_STARTS, _ARROW_START))
-        and sum(map(len, body)) <= THREAD_BYTES
+        and body.startswith((*_JSON_STARTS, _ARROW_START))
+        and len(body) <= THREAD_BYTES
         and job.state_size <= LOOP_BYTES
         and _has_fast_reply(job.raw_options, job.header(b"accept") or "")
     )
 
 
-def place_score(job: Job, body: Sequence[bytes], model: Model) -> Place:
-    """Return where to score a request that suits the server. `body` is in the pieces in which it came."""
-    size = sum(map(len, body))
+def place_score(job: Job, body: bytes, model: Model) -> Place:
+    """Return where to score a request that suits the server."""
+    size = len(body)
+    asks_for_reasons = _asks_for_reasons(job.raw_options)
+    # No row is shorter than a byte. That settles the short bodies, for which counting takes as long as reading.
+    if _place_rows(model, size, size, asks_for_reasons) == "loop":
+        return "loop"
     n_features = len(model.features)
     # In the inference protocol, this header means that binary data follows the JSON, so commas do not count its rows.
-    is_json = body[0].startswith(_JSON_STARTS) and HEADER_LENGTH.encode() not in job.headers
+    is_json = body.startswith(_JSON_STARTS) and HEADER_LENGTH.encode() not in job.headers
     if is_json and size <= LOOP_BYTES:
-        n_rows = _most_json_rows(b"".join(body), n_features)
-    else:
-        n_rows = 1 + size // (2 * n_features)  # The shortest cell of JSON is a digit and a comma.
+        return _place_rows(model, _most_json_rows(body, n_features), size, asks_for_reasons)
+    # The shortest cell of JSON is a digit and a comma.
+    return _place_rows(model, 1 + size // (2 * n_features), size, asks_for_reasons)
 
+
+def _place_rows(model: Model, n_rows: int, size: int, asks_for_reasons: bool) -> Place:
+    """Return where to score at most this many rows, from a body of `size` bytes."""
+    n_features = len(model.features)
     # A strange label is compared with the known ones in Python, a letter at a time.
     n_beside = len(model.categories) + len(model.context)
     work = _scoring_work(model, n_rows) + (n_beside * 300_000 + size * 1000 if n_beside else 0)
-    if _asks_for_reasons(job.raw_options):
+    if asks_for_reasons:
         explaining_work = n_rows * (500_000 + 2000 * n_features + 2 * n_features**3)
         # Explanations become Python objects, and making and freeing many of those holds the GIL in a thread too.
         if explaining_work > LOOP_WORK:
@@ -100,7 +107,8 @@ def _most_json_rows(text: bytes, n_features: int) -> int:
     """Bound the rows of a JSON table. A row has a comma for each cell, or if it omits cells, a bracket of its own."""
     codes = np.frombuffer(text, np.uint8)  # NumPy counts several times faster than bytes.count.
     n_commas = np.count_nonzero(codes == ord(","))
-    n_brackets = np.count_nonzero(codes == ord("[")) + np.count_nonzero(codes == ord("{"))
+    n_brackets = np.count_nonzero(codes[: text.rfind(b"[") + 1] == ord("["))
+    n_brackets += np.count_nonzero(codes[: text.rfind(b"{") + 1] == ord("{"))
     return int(max(1 + n_commas // n_features, n_brackets - 1))
 
 

@@ -1,6 +1,6 @@
 """Takes a request to its route directly, as scoring a row takes less time than FastAPI's own way there."""
 
-from asyncio import CancelledError, current_task
+from asyncio import CancelledError, current_task, sleep
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
@@ -11,7 +11,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.dispatch.calls import Call
 from app.api.dispatch.pacing import PIECE_BYTES, Paced
+from app.api.jobs.body_files import BodyFile
 from mahal.errors import UnusableDataError
+
+# Room for the most columns that a table may have, at 100 bytes each.
+_LONGEST_FIRST_LINE = 2**20
 
 
 class CallRoute(APIRoute):
@@ -45,9 +49,11 @@ class CallRoute(APIRoute):
 
 def _lost_line_ends(call: Call) -> bool:
     """Return whether the body looks like a file that `curl -d` has joined into one line."""
-    if call.header(b"content-type") != "application/x-www-form-urlencoded" or not call.pieces:
+    body = call.receiver.body
+    if call.header(b"content-type") != "application/x-www-form-urlencoded" or body is None:
         return False
-    return not call.pieces[0].startswith((b"[", b"{")) and not any(b"\n" in piece for piece in call.pieces)
+    text = body.head(_LONGEST_FIRST_LINE) if isinstance(body, BodyFile) else body
+    return not text.startswith((b"[", b"{")) and b"\n" not in text
 
 
 class Shortcut:
@@ -76,4 +82,7 @@ async def _answer_directly(scope: Scope, receive: Receive, send: Send) -> None:
     scope["route"] = route
     scope["path_params"] = match.groupdict()
     response = await route.answer(scope, receive)
+    # Requests that came together are all scored before any is sent. A write wakes the client and empties the
+    # processor's caches, which would slow each score that follows one.
+    await sleep(0)
     await response(scope, receive, send)

@@ -1,7 +1,7 @@
 """Holds what one running server shares among its requests."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 from starlette.concurrency import run_in_threadpool
 
 from app.api.catalog import episode_in
+from app.api.jobs.body_files import BodyFile, BodyFiles
 from app.api.jobs.capacity import FREE_BYTES, Capacity
 from app.api.jobs.job import Job
 from app.api.jobs.workers import Workers
@@ -45,6 +46,7 @@ class Runtime:
             episode_in=episode_in,
         )
         self.capacity = Capacity(settings)
+        self.body_files = BodyFiles(settings.max_body_bytes)
         self._workers = Workers(self.capacity.n_jobs, settings.max_job_bytes)
         self._turns = WeakValueDictionary[object, asyncio.Lock]()
         self._trial: asyncio.Task[int] | None = None
@@ -57,9 +59,9 @@ class Runtime:
         """Return a stored version, from memory if it is there, and else from the database."""
         return self.registry.peek(name, version) or await run_in_threadpool(self.registry.get, name, version)
 
-    async def run(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes], *, is_score: bool = False) -> T:
+    async def run(self, work: Callable[[Job], T], job: Job, body: bytes | BodyFile, *, is_score: bool = False) -> T:
         """Run a job in a worker process, once the lane for its size has room."""
-        size = sum(map(len, body))
+        size = len(body)
         lane = self.capacity.lane_for(size, is_score=is_score)
         return await self.capacity.run(lane, lambda: self._workers.start(work, job, body), size)
 
@@ -70,7 +72,7 @@ class Runtime:
                 if not stored.loaded:
                     job = Job({}, (), self.limits, document=stored.document)
                     async with self.capacity.loads.turn():
-                        stored.adopt(await self._workers.start(_load, job, ()).task)
+                        stored.adopt(await self._workers.start(_load, job, b"").task)
         return stored.model
 
     async def require_workers(self) -> None:
@@ -79,7 +81,7 @@ class Runtime:
         It takes no lane, so it does not wait for other jobs. Callers share a trial, which needs only the spare worker.
         """
         if self._trial is None or self._trial.done():
-            self._trial = self._workers.start(_body_size, Job({}, (), self.limits), [bytes(FREE_BYTES)]).task
+            self._trial = self._workers.start(_body_size, Job({}, (), self.limits), bytes(FREE_BYTES)).task
             # A trial may fail after its callers have given up, which asyncio would log as an oversight.
             self._trial.add_done_callback(lambda trial: trial.cancelled() or trial.exception())
         trial = self._trial
@@ -92,6 +94,7 @@ class Runtime:
         if self._trial:
             self._trial.cancel()
         await self._workers.close()
+        self.body_files.close()
         self.registry.close()
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.api.http.bodies import unwrap
+from app.api.http.bodies import is_form, unwrap
 from app.api.jobs.model_cache import ModelCache
 from app.api.options import VersionOptions
 from app.reading import OptionsT, RawOptions, read
@@ -49,7 +49,7 @@ class Job:
     headers: dict[bytes, bytes]
     raw_options: RawOptions
     limits: Limits
-    body: bytes = b""
+    body: bytes | memoryview = b""
     key: ModelKey | None = None
     document: bytes = b""
     loaded: Model | None = None
@@ -89,15 +89,21 @@ class Job:
 
     def payload(self) -> tuple[bytes, str | None]:
         """Return the body without its wrapping, and its media type. The other fields of a form join the options."""
-        body, media_type, raw_options = unwrap(
-            self.body, self.header(b"content-type"), self.header(b"content-encoding"), self.limits
-        )
-        self.raw_options += raw_options
-        return body, media_type
+        body, media_type = self._unwrapped()
+        return bytes(body), media_type
 
     def table(self, kind: type[OptionsT], expected: Expected = ANY_TABLE) -> tuple[Table, OptionsT]:
         """Return the posted table, and the options from the query, the form and the JSON body."""
-        body, media_type = self.payload()
+        body, media_type = self._unwrapped()
         table, options = read(body, media_type, kind, self.raw_options, self.limits, expected)
         self.require_version(options)
         return table, options
+
+    def _unwrapped(self) -> tuple[bytes | memoryview, str | None]:
+        """Return the payload. A view of a file stays one, unless it was wrapped."""
+        media_type = self.header(b"content-type")
+        if b"content-encoding" not in self.headers and not is_form(media_type):
+            return self.body, media_type
+        payload = unwrap(bytes(self.body), media_type, self.header(b"content-encoding"), self.limits)
+        self.raw_options += payload.raw_options
+        return payload.body, payload.media_type

@@ -8,7 +8,6 @@ import pickle
 import struct
 import sys
 import weakref
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -24,7 +23,7 @@ STAMP = struct.Struct("qd")
 
 
 class Address(NamedTuple):
-    """Tells another process where a spool is."""
+    """Tells another process where a shared file is."""
 
     path: str
     inode: int
@@ -41,28 +40,35 @@ class Address(NamedTuple):
         return file
 
 
-class Spool:
-    """A file that holds the stamp, a pickled value and a body. The worker's result replaces the last two."""
+class SharedFile:
+    """A file that workers can open by its `address`. It is in memory if that can be shared, and else temporary."""
 
     def __init__(self) -> None:
         with ExitStack() as cleanup:
-            self.is_in_memory = _can_share_memory()
+            self.is_in_memory = can_share_memory()
             if sys.platform == "linux" and self.is_in_memory:
                 descriptor = os.memfd_create("mahal-job")
                 cleanup.callback(os.close, descriptor)
                 path = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
             else:
                 path = cleanup.enter_context(scratch_folder()) / "job"
-            path.write_bytes(STAMP.pack(0, 0))
+            path.write_bytes(b"")
             self.address = Address(str(path), path.stat().st_ino)
-            self.close = weakref.finalize(self, cleanup.pop_all().close)
+            self._remove = weakref.finalize(self, cleanup.pop_all().close)
 
-    def write(self, value: object, body: Sequence[bytes]) -> None:
+    def close(self) -> None:
+        self._remove()
+
+
+class Spool(SharedFile):
+    """A file that holds the stamp, a pickled value and a body. The worker's result replaces the last two."""
+
+    def write(self, value: object, body: bytes) -> None:
         """Write the value and the whole body, or raise OSError."""
         with self.address.open() as file:
-            file.seek(STAMP.size)
+            file.write(STAMP.pack(0, 0))
             pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
-            file.writelines(body)
+            file.write(body)
 
     def read(self) -> Any:
         """Return the worker's result, and make the spool ready for another job."""
@@ -79,11 +85,11 @@ class Spool:
             with self.address.open() as file:
                 worker, began = STAMP.unpack(file.read(STAMP.size))
             return sum(psutil.Process(worker).cpu_times()[:2]) - began if worker else 0.0
-        except (OSError, psutil.NoSuchProcess):  # The job's own outcome reports the loss.
+        except (OSError, struct.error, psutil.NoSuchProcess):  # It has not begun, or its outcome reports the loss.
             return 0.0
 
 
-def _can_share_memory() -> bool:
+def can_share_memory() -> bool:
     """Return whether workers can open this process's files in memory through /proc."""
     if sys.platform != "linux" or not hasattr(os, "memfd_create"):  # Conda's Python lacks it.
         return False

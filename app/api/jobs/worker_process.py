@@ -9,8 +9,10 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from app.api import logs
+from app.api.jobs.body_files import SharedBody
 from app.api.jobs.job import ModelNeededError
 from app.api.jobs.spools import STAMP, Address
 from app.api.process.tuning import tune_process
@@ -53,10 +55,8 @@ def run_job(address: Address) -> int:
     with address.open() as file:
         try:
             file.seek(STAMP.size)
-            work, job, body_size = pickle.load(file)
-            job.body = file.read(body_size)
-            if len(job.body) != body_size:
-                raise BusyError("A part of the request was lost on its way to a worker process. Send it again.")
+            work, job, place = pickle.load(file)
+            job.body = _body_at(place, file)
             if job.key:
                 job.model()  # Loading it does not count, or a small score would queue behind heavy jobs.
             file.seek(0)
@@ -72,3 +72,13 @@ def run_job(address: Address) -> int:
         file.seek(STAMP.size)
         pickle.dump(outcome, file, pickle.HIGHEST_PROTOCOL)
         return file.tell()
+
+
+def _body_at(place: SharedBody | int, spool: IO[bytes]) -> bytes | memoryview:
+    """Return a body that has a file of its own, or that is the spool's next `place` bytes."""
+    if isinstance(place, SharedBody):
+        return place.mapped()
+    body = spool.read(place)
+    if len(body) != place:
+        raise BusyError("A part of the request was lost on its way to a worker process. Send it again.")
+    return body

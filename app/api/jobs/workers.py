@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from multiprocessing import forkserver, resource_tracker, util
@@ -16,6 +16,7 @@ from typing import TypeVar
 from pebble import CONSTS, ProcessExpired, ProcessPool
 
 from app.api import logs
+from app.api.jobs.body_files import BodyFile
 from app.api.jobs.capacity import Running
 from app.api.jobs.job import Job
 from app.api.jobs.spools import Address, Spool
@@ -66,7 +67,7 @@ class Workers:
             raise BusyError("The worker processes cannot be started. The service's log says why.")
         return pool
 
-    def start(self, work: Callable[[Job], T], job: Job, body: Sequence[bytes]) -> Running[T]:
+    def start(self, work: Callable[[Job], T], job: Job, body: bytes | BodyFile) -> Running[T]:
         """Send a job and its body to a worker, and return at once."""
         try:
             spool = self._spools.pop() if self._spools else Spool()
@@ -82,12 +83,14 @@ class Workers:
             spool.close()
         remove_abandoned_folders()
 
-    async def _outcome(self, spool: Spool, work: Callable[[Job], T], job: Job, body: Sequence[bytes]) -> T:
+    async def _outcome(self, spool: Spool, work: Callable[[Job], T], job: Job, body: bytes | BodyFile) -> T:
         """Write the job to the spool, wait for a worker, and return its result or raise its error."""
-        body_size = sum(map(len, body))
+        place, enclosed = (body.shared, b"") if isinstance(body, BodyFile) else (len(body), body)
         is_reusable = False
         try:
-            await _copying(body_size + len(job.document) + job.state_size, spool.write, (work, job, body_size), body)
+            await _copying(
+                len(enclosed) + len(job.document) + job.state_size, spool.write, (work, job, place), enclosed
+            )
             outcome_size = await self._scheduled(spool.address)
             outcome: T | Exception = await _copying(outcome_size, spool.read)
             is_reusable = spool.is_in_memory  # Users' cells do not stay in the temporary folder.

@@ -16,7 +16,7 @@ from tests.shortcuts import fit
 
 def place(model, table, accept="*/*", **query):
     job = Job({b"accept": accept.encode()}, tuple(query.items()), Limits())
-    body = [json.dumps(table, default=np.ndarray.tolist).encode()]
+    body = json.dumps(table, default=np.ndarray.tolist).encode()
     return place_score(job, body, model) if suits_server(job, body) else "worker"
 
 

@@ -35,23 +35,23 @@ def files_up_to(size):
 
 def test_a_python_without_files_in_memory_uses_a_temporary_file_and_removes_it(on_disk, tmp_path):
     spool = Spool()
-    spool.write("job", [b"body"])
+    spool.write("job", b"body")
     assert Path(spool.address.path).read_bytes().endswith(b"body")
     assert spool.read() == "job"
     spool.close()
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("pieces", [[bytes(100_001)], [bytes(60_000)] * 2, [bytes(99_000), bytes(1000)]])
-def test_a_body_whose_last_piece_does_not_fit_is_an_error(on_disk, pieces):
+@pytest.mark.parametrize("size", [100_000, 100_001, 120_000])
+def test_a_body_whose_end_does_not_fit_is_an_error(on_disk, size):
     spool = Spool()
     with pytest.raises(OSError, match="too large"), files_up_to(100_000):
-        spool.write("job", pieces)
+        spool.write("job", bytes(size))
 
 
 def test_a_worker_refuses_a_body_that_has_lost_its_end(on_disk):
     spool = Spool()
-    spool.write((repr, Job({}, (), Limits()), 8), [b"1,2\n3,4\n"])
+    spool.write((repr, Job({}, (), Limits()), 8), b"1,2\n3,4\n")
     os.truncate(spool.address.path, Path(spool.address.path).stat().st_size - 4)
     run_job(spool.address)
     assert isinstance(spool.read(), BusyError)
@@ -71,9 +71,9 @@ def test_a_pool_that_failed_to_start_is_a_refusal_and_is_tried_again(monkeypatch
             patch.setattr(workers, "_start_pool", cannot_fork)
             pool = workers.Workers(0, 2**33)
             with pytest.raises(BusyError, match="cannot be started"):
-                await pool.start(bool, Job({}, (), Limits()), []).task
+                await pool.start(bool, Job({}, (), Limits()), b"").task
         try:
-            return await pool.start(bool, Job({}, (), Limits()), []).task
+            return await pool.start(bool, Job({}, (), Limits()), b"").task
         finally:
             await pool.close()
 

@@ -81,7 +81,7 @@ if os.geteuid() == 0:
 else:
     ctypes.CDLL(None).prctl(4, 0)  # PR_SET_DUMPABLE, which setuid turns off.
 spool = Spool()
-spool.write("job", [b"body"])
+spool.write("job", b"body")
 if os.fork() == 0:
     os.write(1, spool.address.open().read()[-4:])
     os._exit(0)

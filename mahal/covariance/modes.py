@@ -22,6 +22,8 @@ DEGREES = 4
 RIDGE = 1e-9
 # A larger logarithm's exponential would overflow.
 LARGEST_LOG = 600
+# A fit has settled when a step changes no row's weight, which is about 1, by this much.
+SETTLED = 0.01
 
 
 class Placement(NamedTuple):
@@ -133,11 +135,14 @@ class Modes:
         return np.asarray(np.maximum((sparseness * heights) ** 2 - DEGREES, 0))
 
     def refitted(self, rows: Floats, noise: Floats, steps: int) -> Self:
-        """Take steps of the EM algorithm on (n, p) complete rows."""
-        modes = self
+        """Take up to so many steps of the EM algorithm on (n, p) complete rows. With many columns, few are needed."""
+        modes, earlier_weights = self, np.array(np.inf)
         for _ in range(steps):
             placement = modes.place(rows)
-            modes = self.of(rows, placement.memberships, placement.weights, noise)
+            weights = placement.weights
+            if np.abs(weights - earlier_weights).max() < SETTLED:
+                break
+            modes, earlier_weights = self.of(rows, placement.memberships, weights, noise), weights
         return modes
 
     def with_rows(self, rows: Floats, ages: Floats, n_before: float, noise: Floats) -> Self:

@@ -54,7 +54,7 @@ class Moments:
                 origin = each @ part / part_weight
             centred = deviations(part, origin)
             total += centred @ each
-            products += outer_products(centred) if weights is None else (centred * each) @ centred.T
+            products += outer_products(centred if weights is None else centred * np.sqrt(each))
             weight += part_weight
             squared_weight += float(each @ each)
         shift = total / (weight or 1)

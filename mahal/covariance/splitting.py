@@ -1,11 +1,13 @@
 """Find the modes of some rows by splitting them in two for as long as that pays. Nothing is random."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from mahal.arrays import Floats, Indices, Mask
 from mahal.covariance.modes import RIDGE, Modes
+from mahal.covariance.moments import Moments
 
 # A smaller cluster may well be a batch of bad rows, so it is never a mode.
 LEAST_SHARE = 0.05
@@ -16,6 +18,8 @@ MOST_FOUND = 8
 STEPS = 6
 # So many rows shape the modes and the transforms. All rows set the cutoff.
 MOST_ROWS = 2000
+# With more columns, each row pulls its mode towards itself so hard that EM hardly changes a cut.
+MANY_COLUMNS = 100
 
 
 class _Split(NamedTuple):
@@ -97,6 +101,8 @@ def _best_split(rows: Floats, noise: Floats, cloud: Modes, fewest: float, *, is_
     sides = _cuts(rows, cloud, weights)
     if is_asked:  # The mode may be a few far rows, which their weights would hide.
         sides += _cuts(rows, cloud, np.ones(n))
+    elif p > MANY_COLUMNS:
+        sides = list(compress(sides, _gains_of_cuts(rows, sides, weights, noise) > needed / 2))
     cuts = [np.array([side, ~side], float) for side in sides]
     starts = [judged(Modes.of(rows, cut, cut * weights, noise).refitted(rows, noise, 1)) for cut in cuts]
     for start in sorted(starts, key=lambda each: -each.gain):
@@ -106,6 +112,22 @@ def _best_split(rows: Floats, noise: Floats, cloud: Modes, fewest: float, *, is_
         if fewest <= np.count_nonzero(split.is_first) <= n - fewest:
             return split if split.gain > needed else None
     return None
+
+
+def _gains_of_cuts(rows: Floats, sides: list[Mask], weights: Floats, noise: Floats) -> Floats:
+    """Return for each of the (n,) `sides` the log-likelihood that (n, p) weighted rows gain as two Gaussians."""
+
+    def log_volume(moments: Moments) -> float:
+        scatter = moments.scatter / (moments.weight + RIDGE) + np.diag(noise)
+        return float(np.linalg.slogdet(scatter).logabsdet / 2)
+
+    whole = Moments.of(rows, None, weights)
+    apart = []
+    for side in sides:
+        smaller = side if side.mean() < 0.5 else ~side
+        part = Moments.of(rows, smaller, weights)
+        apart.append(smaller.sum() * log_volume(part) + (~smaller).sum() * log_volume(whole - part))
+    return len(rows) * log_volume(whole) - np.array(apart)
 
 
 def _cuts(rows: Floats, cloud: Modes, weights: Floats) -> list[Mask]:
@@ -121,10 +143,12 @@ def _cuts(rows: Floats, cloud: Modes, weights: Floats) -> list[Mask]:
 def clearest_cut(values: Floats) -> Mask:
     """Cut one row of the (m, n) values in two, where that explains the largest share of its variance (two-means)."""
     n = values.shape[1]
-    values = values - values.mean(axis=1, keepdims=True)
-    ordered = np.sort(values, axis=1)
+    ordered = np.array(values, order="C")
+    ordered.sort()
+    centred = ordered - ordered.mean(axis=1, keepdims=True)
     below = np.arange(1, n)
-    between = ordered.cumsum(axis=1)[:, :-1] ** 2 / (below * (n - below))
-    explained = between / (np.vecdot(values, values)[:, None] + RIDGE * n)  # Or a constant's rounding would be cut.
-    best, cut = np.unravel_index(explained.argmax(), explained.shape)
-    return np.asarray(values[best] > ordered[best, cut])
+    between = np.square(centred.cumsum(axis=1)[:, :-1])
+    between *= 1 / (below * (n - below))
+    totals = np.vecdot(centred, centred) + RIDGE * n  # Or a constant's rounding would be cut.
+    best = np.argmax(between.max(axis=1) / totals)
+    return np.asarray(values[best] > ordered[best, between[best].argmax()])

@@ -106,12 +106,13 @@ class _Likelihood:
     def __init__(self, ways: list[Transforms], rows: Floats) -> None:
         self._n, p = rows.shape
         k = len(ways)
-        candidates = [rows]
+        candidates = np.empty((k, p, self._n))
+        candidates[0] = rows.T
         log_jacobians = np.zeros((k, p))
         for at, way in enumerate(ways[1:], start=1):
-            candidates.append(way.apply(rows))
-            log_jacobians[at] = way.log_slopes(candidates[at])
-        centred = np.vstack([each.T for each in candidates])
+            candidates[at] = way.apply(candidates[0].T).T
+            log_jacobians[at] = way.log_slopes(candidates[at].T)
+        centred = candidates.reshape(k * p, self._n)
         sizes = np.abs(centred[:, 0]) + 1e-150
         centred -= centred.mean(axis=1, keepdims=True)
         spread = np.sqrt(column_squares(centred.T) / self._n)
@@ -135,16 +136,16 @@ class _Likelihood:
 
     def total(self, choice: Indices) -> float:
         """Return the penalised log-likelihood of a choice."""
-        log_determinant = np.linalg.slogdet(self._correlations_with(choice)[choice, self._columns])[1]
+        log_determinant = np.linalg.slogdet(self._correlations_among(choice))[1]
         return float(self.alone[choice, self._columns].sum() - self._n / 2 * log_determinant)
 
     def given_others(self, choice: Indices) -> Floats:
         """Return the (k, p) log-likelihoods of the candidates, each given the other columns as they are chosen."""
-        across = self._correlations_with(choice)
-        precision = np.linalg.inv(across[choice, self._columns])
-        weights = across @ precision
-        own = weights[:, self._columns, self._columns]
-        unexplained = 1 + RIDGE - np.vecdot(weights, across) + own**2 / precision.diagonal()
+        across = self._correlations[choice, self._columns]  # (p, k, p): each chosen one with every candidate.
+        precision = np.linalg.inv(across[:, choice, self._columns])
+        weights = np.tensordot(precision, across, 1)
+        own = weights[self._columns, :, self._columns].T
+        unexplained = 1 + RIDGE - np.einsum("ikj,ikj->kj", weights, across) + own**2 / precision.diagonal()
         return np.asarray(self.alone - self._n / 2 * np.log(np.maximum(unexplained, RIDGE)))
 
     def coordinate_ascent(self, start: Indices) -> Indices:
@@ -154,11 +155,11 @@ class _Likelihood:
             unsettled = np.flatnonzero(self.given_others(choice).argmax(axis=0) != choice)
             if not len(unsettled):
                 break
-            precision = np.asarray(np.linalg.inv(self._correlations_with(choice)[choice, self._columns]), float)
+            precision = np.asarray(np.linalg.inv(self._correlations_among(choice)), float)
             for column in unsettled:
                 # Take the column out, regress its candidates on the others, and put the likeliest one back.
                 precision = _with_outer(precision, precision[column].copy(), -1 / precision[column, column])
-                across = self._correlations[:, column, choice, self._columns]
+                across = self._correlations[:, column][:, choice, self._columns]
                 across[:, column] = 0
                 slopes = across @ precision
                 unexplained = np.maximum(1 + RIDGE - np.vecdot(slopes, across), RIDGE)
@@ -168,9 +169,9 @@ class _Likelihood:
                 precision = _with_outer(precision, slopes[way], 1 / unexplained[way])
         return choice
 
-    def _correlations_with(self, choice: Indices) -> Floats:
-        """Return the (k, p, p) correlations of each candidate with the chosen ones."""
-        return np.asarray(self._correlations[:, :, choice, self._columns])
+    def _correlations_among(self, choice: Indices) -> Floats:
+        """Return the (p, p) correlations of the chosen candidates."""
+        return np.asarray(self._correlations[choice, self._columns][:, choice, self._columns])
 
 
 def _with_outer(matrix: Floats, vector: Floats, factor: float) -> Floats:

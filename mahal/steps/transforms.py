@@ -16,6 +16,7 @@ from mahal.notes import Note
 # Power 0 is the logarithm.
 NAMES = {0.5: "square_root", 0.25: "fourth_root", 0.0: "log"}
 _POWERS = {name: power for power, name in NAMES.items()}
+_INVERSES: dict[np.ufunc, np.ufunc] = {np.log: np.exp, np.sqrt: np.square}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +49,12 @@ class Transforms:
     def to_original(self, rows: Floats) -> Floats:
         """Map (n, p) transformed rows back to the columns' own units."""
         at_knots = self.apply(self.knots[None])[0]
-        inverse_powers = 1 / np.where(self.powers, self.powers, 1)
-        on_curve = np.where(self.powers == 0, np.exp(rows), rows**inverse_powers)
         _, _, tangent_slopes = self._curve
         on_tangent = self.knots + (rows - at_knots) / tangent_slopes[:, 0]
-        return np.where(self.columns, np.where(rows > at_knots, on_curve - self.shifts, on_tangent), rows)
+        columns = np.array(rows.T, order="C")
+        for function, own in self._functions:
+            columns[own] = _INVERSES[function](columns[own])
+        return np.where(self.columns, np.where(rows > at_knots, columns.T - self.shifts, on_tangent), rows)
 
     def slopes(self, row: Floats) -> Floats:
         """Return each column's derivative at a (p,) row in the columns' own units."""
@@ -62,9 +64,10 @@ class Transforms:
         """Return each column's mean log-derivative, the likelihood's Jacobian term, at (n, p) transformed rows."""
         at_knots = self.apply(self.knots[None])[0]
         is_root = self.columns & (self.powers > 0)
-        logs = np.maximum(transformed, at_knots)
-        logs[:, is_root] = np.log(logs[:, is_root]) / self.powers[is_root]
-        return np.asarray(np.log(np.where(is_root, self.powers, 1)) + (self.powers - 1) * logs.mean(axis=0))
+        on_curve = np.maximum(transformed, at_knots)
+        np.log(on_curve, out=on_curve, where=is_root)
+        powers = np.where(is_root, self.powers, 1)
+        return np.asarray(np.log(powers) + (self.powers - 1) / powers * on_curve.mean(axis=0))
 
     def to_document(self, features: Sequence[str]) -> dict[str, Any]:
         columns = zip(features, self.powers.tolist(), self.shifts.tolist(), self.knots.tolist(), strict=True)

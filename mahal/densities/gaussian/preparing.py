@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask
+from mahal.arrays import Floats, Indices, Mask, evenly_spaced
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
 from mahal.densities.gaussian.mcd.search import MANY_FEATURES
@@ -18,6 +18,8 @@ from mahal.steps.transforms import Transforms
 
 # Transforms are chosen without the farthest rows, or they would be chosen to hide them.
 NEAREST_SHARE = 0.95
+# A work budget: the rows that show the skew of a column by itself.
+ROWS_FOR_ONE_COLUMN = 500
 
 
 class Prepared(NamedTuple):
@@ -68,8 +70,11 @@ def choose_transforms(rows: Floats, pilot_squares: Floats) -> tuple[Transforms, 
     """
     candidates = Candidates(rows)
 
-    first_choice = candidates.best if rows.shape[1] <= MANY_FEATURES else candidates.best_alone
-    first = first_choice(_nearest(pilot_squares, np.ones(len(rows), bool)))
+    nearest = _nearest(pilot_squares, np.ones(len(rows), bool))
+    if rows.shape[1] <= MANY_FEATURES:
+        first = candidates.best(nearest)
+    else:
+        first = candidates.best_alone(nearest[evenly_spaced(len(nearest), ROWS_FOR_ONE_COLUMN)])
     squares, is_near = rough_squares(first.apply(rows), pilot_squares)
     return candidates.best(_nearest(squares, is_near)), is_near
 

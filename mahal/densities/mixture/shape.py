@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask
+from mahal.arrays import Floats, Mask
 from mahal.covariance.em import completed
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.modes import Modes
@@ -44,8 +44,7 @@ def fit_shape(rows: Floats, given: Floats, is_far: Mask, count: int | None) -> S
         free = rows[np.ix_(is_used, columns)]
         cloud = fit_cloud(free, noise)
         modes = find_modes(free, noise, cloud, count)
-        numbers = modes.place(free).nearest
-        is_stray = _strays(free, is_far[is_used], numbers, modes)
+        is_stray = _strays(free, is_far[is_used], modes)
         if not is_stray.any():
             break
         is_used[is_used] = ~is_stray
@@ -56,7 +55,7 @@ def fit_shape(rows: Floats, given: Floats, is_far: Mask, count: int | None) -> S
     return Shape(estimate, Views.of(free, columns, noise, modes, squares / widening), is_used)
 
 
-def _strays(rows: Floats, is_far: Mask, numbers: Indices, modes: Modes) -> Mask:
+def _strays(rows: Floats, is_far: Mask, modes: Modes) -> Mask:
     """Mark those far ones of the (n, p) rows that make no mode of their own, unless they are too few to matter.
 
     They are a minority in their mode, or they are few and it is far wider than the near rows, as one of strewn fill
@@ -64,6 +63,7 @@ def _strays(rows: Floats, is_far: Mask, numbers: Indices, modes: Modes) -> Mask:
     """
     if not is_far.any():
         return is_far
+    numbers = modes.place(rows).nearest
     is_of_far_rows = np.bincount(numbers, is_far, len(modes)) > np.bincount(numbers, minlength=len(modes)) / 2
     near_variances = rows[~is_far].var(axis=0)
     is_wide = (modes.scatters.diagonal(axis1=1, axis2=2) > WILD_RATIO**2 * near_variances) & (near_variances > 0)

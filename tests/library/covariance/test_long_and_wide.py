@@ -6,9 +6,10 @@ from pytest import approx
 from scipy.spatial.distance import cdist
 
 import mahal
-from mahal.covariance import em
+from mahal.covariance import em, modes
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.patterns import condensed, find_patterns
+from mahal.covariance.splitting import find_modes, fit_cloud
 from mahal.densities.gaussian.mcd.subsets import LiftedRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::mahal.NoteWarning")
@@ -54,3 +55,18 @@ def test_the_default_flags_a_bad_batch_among_many_gaussian_columns(p):
         rows[:280] += 15 / p**0.5
         n_missed += mahal.detect(rows).is_outlier[:280].mean() < 0.95
     assert n_missed == 0
+
+
+def test_many_columns_split_where_a_mode_has_correlations_of_its_own(rng):
+    mixings = rng.normal(size=(2, 110, 110))
+    rows = np.vstack([rng.normal(size=(1000, 110)) @ mixings[0], rng.normal(size=(1000, 110)) @ mixings[1] + 10])
+    noise = np.zeros(110)
+    assert find_modes(rows, noise, fit_cloud(rows, noise)).shares == approx([0.5, 0.5], abs=0.01)
+    assert len(find_modes(rows[:1000], noise, fit_cloud(rows[:1000], noise))) == 1
+
+
+def test_a_cloud_that_has_settled_is_as_near_as_after_many_steps(rng, monkeypatch):
+    rows, noise = rng.standard_t(5, size=(1500, 110)), np.zeros(110)
+    settled = fit_cloud(rows, noise)
+    monkeypatch.setattr(modes, "SETTLED", 0)
+    assert settled.place(rows).squares == approx(settled.refitted(rows, noise, 20).place(rows).squares, rel=0.01)

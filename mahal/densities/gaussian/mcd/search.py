@@ -168,7 +168,8 @@ def _directed_halves(sample: LiftedRows, size: int) -> Mask:
 def _avoid_clusters(sample: LiftedRows, rows: Floats, subset: Mask, halves: Mask) -> tuple[Mask, Mask]:
     """Set aside each cluster that the subset takes in. Return the (n,) rows left and their (k, n) best halves."""
     half = half_size(sample.n, sample.p)
-    halves = np.vstack([halves, sample.concentrate(coordinate_starts(sample, rows, half), half, 2)])
+    steps = 2 if sample.p <= MANY_FEATURES else 1  # With many features, a subset no longer moves after its first step.
+    halves = np.vstack([halves, sample.concentrate(coordinate_starts(sample, rows, half), half, steps)])
     remaining = np.ones(sample.n, bool)
     found = subset[None]
     rest = sample

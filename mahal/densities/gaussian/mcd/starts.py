@@ -2,10 +2,12 @@
 
 from functools import lru_cache
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 
 from mahal.arrays import Floats, Mask, evenly_spaced
+from mahal.covariance.triangular import FEWEST_WIDE_COLUMNS
 from mahal.densities.gaussian.mcd.subsets import LiftedRows
 
 # Work budgets of the projection pursuit: its steps, twice as many from WIDE_PURSUIT features up, and its seeds.
@@ -40,6 +42,8 @@ def split_directions(white: Floats, count: int) -> Floats:
     These are the fixed-point steps of Hyvärinen (1999), begun at the rows' own directions.
     """
     n, p = white.shape
+    if p >= FEWEST_WIDE_COLUMNS:  # Products take half the time, and a start needs few digits.
+        white = cast(Floats, white.astype(np.float32))
     radii = np.einsum("ij,ij->i", white, white)
     seeds = np.vstack([radii @ white, white[evenly_spaced(n, min(max(2 * p, FEWEST_SEEDS), MOST_SEEDS))]])
     skewed = bimodal = _unit(seeds)
@@ -51,7 +55,7 @@ def split_directions(white: Floats, count: int) -> Floats:
     skewness = np.abs((np.minimum(along**2, MOST_SQUARED_PROJECTION) * along).sum(axis=1))
     # At unit variance, the mean absolute value is greatest for two equal point masses.
     bimodality = np.abs(bimodal @ white.T).sum(axis=1)
-    return np.vstack([skewed[np.argsort(-skewness)[:count]], bimodal[np.argsort(-bimodality)[:count]]])
+    return np.vstack([skewed[np.argsort(-skewness)[:count]], bimodal[np.argsort(-bimodality)[:count]]], dtype=float)
 
 
 def directed_starts(sample: LiftedRows, size: int, count: int) -> Mask:
@@ -91,4 +95,4 @@ def _medians(rows: Floats) -> Floats:
 def _unit(vectors: Floats) -> Floats:
     """Scale each row to length 1."""
     lengths: Floats = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return vectors / (lengths[:, None] + 1e-300)
+    return vectors / (lengths[:, None] + np.finfo(lengths.dtype).tiny)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 
+import mahal
 from benchmarks.measuring import print_table
 from mahal.tables import MEDIA_TYPES, write_json, write_table
 from tests.servers import Server, free_port, ok, wait_until
@@ -41,6 +42,13 @@ class Load(NamedTuple):
     rate: float
     median_ms: float
     p99_ms: float
+
+
+class Case(NamedTuple):
+    label: str
+    url: str
+    body: bytes
+    media_type: str = MEDIA_TYPES["json"]
 
 
 def load(url: str, body: bytes, media_type: str, folder: Path) -> Load:
@@ -90,6 +98,33 @@ def mlserver(venv: Path, folder: Path) -> Iterator[str]:
             process.terminate()
 
 
+def in_modes(n: int, rng: np.random.Generator) -> dict[str, list[object]]:
+    """Return ten columns of numbers in eight modes, a column of labels that follows them, and one that does not."""
+    modes = rng.integers(8, size=n)
+    numbers = rng.normal(scale=6, size=(8, 10))[modes] + rng.normal(size=(n, 10))
+    columns = {f"x{at + 1}": column.tolist() for at, column in enumerate(numbers.T)}
+    plants = np.array(["north", "south", "east", "west"])[modes % 4]
+    return columns | {"plant": plants.tolist(), "shift": rng.choice(["early", "late", "night"], n).tolist()}
+
+
+def labelled_cases(ours: Server) -> list[Case]:
+    """Fit a model of eight modes and two columns of labels, and return the requests that score a new row by it."""
+    columns = in_modes(4001, np.random.default_rng(2))
+    row = {name: column.pop() for name, column in columns.items()}
+    fit = ok(ours.post("models/labelled/fit", write_json(columns)), 201)
+    model = mahal.load(fit)
+    assert (model.most_modes, len(model.categories)) == (8, 2)
+    inputs = [
+        {"name": name, "shape": [1], "datatype": "BYTES" if name in model.categories else "FP64", "data": [cell]}
+        for name, cell in row.items()
+    ]
+    score, infer = f"{ours.url}/api/v1/models/labelled/score", f"{ours.url}/v2/models/labelled/infer"
+    return [
+        Case("8 modes and 2 labels, JSON", score, write_json({"data": [row]})),
+        Case("8 modes and 2 labels, inference protocol", infer, write_json({"inputs": inputs})),
+    ]
+
+
 def rows(ours: Server, plain: Server, mlserver_url: str, folder: Path) -> Iterator[list[object]]:
     rng, as_json = np.random.default_rng(1), MEDIA_TYPES["json"]
     ours.http.headers["authorization"] = f"Bearer {KEY}"
@@ -100,14 +135,13 @@ def rows(ours: Server, plain: Server, mlserver_url: str, folder: Path) -> Iterat
         tensor = write_json({"inputs": [{"name": "rows", "shape": [n, 10], "datatype": "FP64", "data": table.ravel()}]})
         assert ok(ours.http.post(url, content=body))["n_rows"] == n
         peers = load(f"{plain.url}/score", body, as_json, folder), load(mlserver_url, tensor, as_json, folder)
-        cases = [
-            ("JSON", url, body, as_json),
-            ("inference protocol, JSON", f"{ours.url}/v2/models/m/infer", tensor, as_json),
-        ]
+        cases = [Case("JSON", url, body), Case("inference protocol, JSON", f"{ours.url}/v2/models/m/infer", tensor)]
+        if n == 1:
+            cases += labelled_cases(ours)
         if n == 100_000:
             arrow = write_table({f"x{at + 1}": column for at, column in enumerate(table.T)}, "arrow", {})
-            cases.append(("JSON, rows=flagged", f"{url}?rows=flagged", body, as_json))
-            cases.append(("Arrow both ways", url, arrow, MEDIA_TYPES["arrow"]))
+            cases.append(Case("JSON, rows=flagged", f"{url}?rows=flagged", body))
+            cases.append(Case("Arrow both ways", url, arrow, MEDIA_TYPES["arrow"]))
         for label, target, payload, media_type in cases:
             result, empty = (load(each, payload, media_type, folder) for each in (target, f"{plain.url}/empty"))
             ratios = [result.rate / peer.rate for peer in peers]

@@ -49,12 +49,18 @@ class Result(ABC):
 
     def to_pandas(self) -> "pd.DataFrame":
         """Return the table form as a pandas frame, with the index of the input."""
-        table = to_arrow(self.to_columns(), {})
+        import pandas as pd
+
+        columns = self.to_columns()
+        index = None if self.index is None else self._frame_index()
+        if columns and all(map(_is_plain_array, columns.values())):  # Arrow would change nothing of them.
+            return pd.DataFrame(columns, index)
+        table = to_arrow(columns, {})
         frame: pd.DataFrame = table.to_pandas()
         for name, column in zip(table.column_names, table.columns, strict=True):
             if column.type == pa.bool_() and column.null_count:
                 frame[name] = frame[name].astype("boolean")  # So that it still selects rows.
-        return frame if self.index is None else frame.set_axis(self._frame_index())
+        return frame if index is None else frame.set_axis(index)
 
     def encode(self, form: str) -> bytes:
         """Return the result in one of `formats`, as the bytes that the service would answer with."""
@@ -104,6 +110,11 @@ class Whitened(Result):
 
     def metadata(self) -> dict[str, Any]:
         return {"notes": self.notes}
+
+
+def _is_plain_array(column: object) -> bool:
+    """Tell whether a column is a NumPy array of ordinary numbers, with no mask."""
+    return type(column) is np.ndarray and column.dtype in (np.float64, np.int64, np.bool_)
 
 
 def write_file(path: str | os.PathLike[str], content: bytes) -> None:

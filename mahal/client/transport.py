@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 import httpx
@@ -24,6 +25,8 @@ class Transport:
         self._http = httpx.Client(base_url=url if "://" in url else f"http://{url}", headers=headers, timeout=timeout)
         self._http.headers.encoding = "utf-8"  # httpx has settled on ASCII, and its decoding error would hold the key.
         self._retries = retries
+        # httpx parses a relative URL three times, which takes a tenth of a small request.
+        self._url = lru_cache(maxsize=64)(partial(_absolute_url, self._http))
 
     def request(
         self,
@@ -41,7 +44,8 @@ class Transport:
         """
         for retries_left in range(self._retries, -1, -1):
             try:
-                response = self._http.request(method, path, params=query, **content)
+                url = self._url(path, str(httpx.QueryParams(query)))
+                response = self._http.request(method, url, **content)
             except httpx.InvalidURL as failure:
                 raise InvalidOptionError(
                     f"The options do not fit in a URL: {failure}. Send only the columns to use, and name fewer."
@@ -64,6 +68,10 @@ class Transport:
 
     def close(self) -> None:
         self._http.close()
+
+
+def _absolute_url(http: httpx.Client, path: str, query: str) -> httpx.URL:
+    return http.build_request("GET", path, params=query).url
 
 
 def _checked_key(key: str) -> str:

@@ -69,10 +69,20 @@ def match_features(
         return gather(_copy_read_settings(table, row), range(len(names)), names)
     if table.names == names and not reserved:
         return gather(table, range(len(names)), names)
+    exact = _exact_positions(table, names) if table.named else None
+    if exact:
+        return gather(table, exact, names)
     if table.named and not (positional and any(table.find(name) is None for name in names)):
         table = _with_absent_keys(table, names) if table.keyed else table
         return gather(table, _distinct_positions(table, names), names)
     return _match_by_position(table, names, reserved)
+
+
+def _exact_positions(table: Table, names: tuple[str, ...]) -> list[int] | None:
+    """Return the features' positions if the table has each under its very name, and no name twice."""
+    positions = dict(zip(table.names, range(len(table.names)), strict=True))
+    is_exact = len(positions) == len(table.names) and all(map(positions.__contains__, names))
+    return list(map(positions.__getitem__, names)) if is_exact else None
 
 
 def _match_by_position(table: Table, names: tuple[str, ...], reserved: Sequence[str]) -> Features:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from mahal.arrays import Indices
 from mahal.columns.kinds import Reason
 from mahal.errors import Place, UnusableDataError, counted, listed, quoted
 from mahal.notes import Note
-from mahal.tables.columns import Floats
+from mahal.tables.columns import BATCH, Column, Floats, all_numbers
 from mahal.tables.layout import SKIP_ROWS
-from mahal.tables.names import require_short_name
+from mahal.tables.names import LONGEST_NAME, require_short_name
 from mahal.tables.numbers import Reading, named_codes, read_numbers
 from mahal.tables.table import Table
 
@@ -61,12 +62,16 @@ class Features:
 
 def gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Features:
     """Read the columns at these positions as the features `names`. Raise for the first cell that is not a number."""
-    for position in positions:
-        require_short_name(table.names[position])
+    if max(map(len, table.names), default=0) > LONGEST_NAME:
+        for position in positions:
+            require_short_name(table.names[position])
     if isinstance(table.columns, np.ndarray):
         is_every_column = isinstance(positions, range) or positions == list(range(len(table.names)))
         chosen = table.columns if is_every_column else table.columns[positions]
         return Features(names, blank_named_codes(chosen.T.astype(np.float64, copy=False), table), table.notes)
+    columns = [table.columns[at] for at in positions]
+    if table.n_rows <= BATCH and _are_plain_numbers(columns):  # On few rows, a call for each column takes longest.
+        return Features(names, blank_named_codes(np.array(columns, np.float64).T, table), table.notes)
     values = np.empty((len(positions), table.n_rows))
     if table.units:  # They come under the features' names, which the columns may lack.
         pairs = zip(positions, names, strict=True)
@@ -77,6 +82,12 @@ def gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Fe
         refuse_bad_cells(table, position, reading, "leave it empty")
     by_name = dict(zip(names, readings, strict=True))
     return Features(names, blank_named_codes(values.T, table), (*table.notes, *on_readings(by_name)), by_name)
+
+
+def _are_plain_numbers(columns: Sequence[Column]) -> bool:
+    """Tell whether the columns are all NumPy arrays, or all lists of Python numbers."""
+    kinds = set(map(type, columns))
+    return kinds == {np.ndarray} or (kinds == {list} and all_numbers(chain.from_iterable(columns)))
 
 
 def blank_named_codes(values: Floats, table: Table) -> Floats:

@@ -82,7 +82,7 @@ class Population:
 
     def with_wild_cells(self, distances: RowDistances, rows: Floats) -> RowDistances:
         """Raise the distances of those of the (n, p) rows that have a value of the wrong order of magnitude."""
-        if not self.magnitudes:
+        if not self.magnitudes or self.magnitudes.is_open:
             return distances
         row_of, column_of = self.magnitudes.wild_cells(rows)
         if not len(row_of):

@@ -58,8 +58,10 @@ class TextChecks:
 
     def combined(self, p_values: Floats) -> Floats:
         """Return the p-values of rows, given the least among each one's checks (Šidák 1967)."""
+        if self.n_tests <= 1:
+            return p_values
         with np.errstate(divide="ignore"):
-            return np.asarray(-np.expm1(self.n_tests * np.log1p(-p_values))) if self.n_tests > 1 else p_values
+            return np.asarray(-np.expm1(self.n_tests * np.log1p(-p_values)))
 
     def level(self, alpha: float) -> float:
         """Return the p-value below which one check flags a row, if all together are to flag a share alpha."""
@@ -101,7 +103,7 @@ class TextChecks:
     ) -> Iterator[Doubts]:
         """Yield the doubts about one column's labels, if there are any."""
         vocabulary = density.vocabulary
-        rows = np.flatnonzero(density.may_be_doubtful(positions, evidence))
+        rows = density.may_be_doubtful(positions, evidence).nonzero()[0]
         if not len(rows):
             return
         own = density.p_values(density.chances(positions[rows], evidence.subset(rows), is_own=is_own), is_own=is_own)

@@ -1,6 +1,7 @@
 """Tell how much a row's numbers favour each label, by linear discriminant analysis of their scores."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -30,15 +31,25 @@ class Scaling:
 
     def apply(self, rows: Floats) -> Floats:
         """Return the (q, n) scores of (n, p) rows, with NaN for a gap."""
+        low, high, logged_runs, start, span = self._columns
         scores = np.empty((len(self.features), len(rows)))
-        for own, at, low, high in zip(scores, self.features, self.low, self.high, strict=True):
-            np.clip(rows[:, at], low, high, out=own)
-            if low > 0:
-                np.log(own, out=own)
-                low, high = np.log(low), np.log(high)
-            own -= low
-            own /= high - low
+        for block in blocks(rows):
+            own = np.maximum(rows[block].T[self.features], low, out=scores[:, block])
+            np.minimum(own, high, out=own)
+            for run in logged_runs:
+                np.log(own[run], out=own[run])
+            own -= start
+            own /= span
         return scores
+
+    @cached_property
+    def _columns(self) -> tuple[Floats, Floats, list[slice], Floats, Floats]:
+        """Return the (q, 1) ends, the runs of logged features, and the (q, 1) starts and spans after the logs."""
+        is_logged = self.low > 0
+        ends = np.array([self.low, self.high])[:, :, None]
+        scaled = np.log(ends, out=ends.copy(), where=is_logged[:, None])
+        edges = np.flatnonzero(np.diff(is_logged, prepend=False, append=False)).reshape(-1, 2)
+        return ends[0], ends[1], [slice(*each) for each in edges.tolist()], scaled[0], scaled[1] - scaled[0]
 
 
 @dataclass(frozen=True, eq=False)

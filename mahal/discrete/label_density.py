@@ -10,7 +10,7 @@ from mahal.arrays import BLOCK_CELLS, Floats, Indices, Mask, Selection
 from mahal.cutoffs.distribution import TINY
 from mahal.discrete.discriminant import Discriminant
 from mahal.discrete.doubts import UNSEEN_ROWS
-from mahal.discrete.vocabulary import MISSING, Vocabulary
+from mahal.discrete.vocabulary import MISSING, MISSPELLED, Vocabulary
 
 # A work budget: only this many of the most frequent labels are related to the rest of their rows.
 MOST_RELATED = 50
@@ -18,6 +18,7 @@ MOST_RELATED = 50
 MOST_DOUBTFUL_SHARE = 0.01
 # The plain frequencies count as this many rows beside those with the same partner (Jeffreys' prior).
 PRIOR_ROWS = 0.5
+_LOG_DOUBTFUL = float(np.log(MOST_DOUBTFUL_SHARE))
 
 
 class Evidence(NamedTuple):
@@ -76,16 +77,16 @@ class LabelDensity:
     def may_be_doubtful(self, positions: Indices, evidence: Evidence) -> Mask:
         """Mark the n labels whose chances may be low enough for a doubt, by a bound that is quicker than `chances`."""
         bounds = self._log_bounds
-        labels = np.where((positions >= 0) & (positions < self.n_related), positions, self.n_related)
-        logs = (
-            bounds.take(self._given(evidence.partners) * bounds.shape[1] + labels)
-            if self.partner
-            else bounds[-1, labels]
-        )
+        columns = self._bound_columns.take(positions - MISSPELLED, mode="clip")
+        if self.partner:
+            logs = bounds.take(self._given(evidence.partners) * bounds.shape[1] + columns)
+        else:
+            logs = bounds[-1].take(columns)
         if self.discriminant:
             # At worst, all the other labels suit the numbers as well as the best does.
-            logs -= np.where(evidence.has_numbers, self.discriminant.shortfalls(evidence.scores, labels), 0)
-        return np.asarray((logs < np.log(MOST_DOUBTFUL_SHARE)) & (positions != MISSING))
+            shortfalls = self.discriminant.shortfalls(evidence.scores, columns)
+            logs -= np.where(evidence.has_numbers, shortfalls, 0)
+        return logs < _LOG_DOUBTFUL
 
     def p_values(self, chances: Floats, *, is_own: bool) -> Floats:
         """Return the share of training rows whose labels were as unlikely, or the chance itself if that is larger."""
@@ -117,9 +118,18 @@ class LabelDensity:
 
     @cached_property
     def _log_bounds(self) -> Floats:
-        """Return lower bounds on the log chances of `_weights`, and minus infinity in a last column for the rest."""
+        """Return lower bounds on the log chances of `_weights`, and two more columns.
+
+        The first is for the other labels, which may always be in doubt, and the second for none, which never is.
+        """
         chances = self._related_share * (self._weights - 1).clip(min=TINY) / self._weights.sum(axis=1, keepdims=True)
-        return np.pad(np.log(chances), [(0, 0), (0, 1)], constant_values=-np.inf)
+        return np.hstack([np.log(chances), np.tile([-np.inf, np.inf], (len(chances), 1))])
+
+    @cached_property
+    def _bound_columns(self) -> Indices:
+        """Return the column of `_log_bounds` for each position from `MISSPELLED` to the first unrelated label's."""
+        positions = np.arange(MISSPELLED, self.n_related + 1)
+        return np.where(positions >= 0, positions, self.n_related + (positions == MISSING))
 
     @cached_property
     def _related_share(self) -> float:

@@ -62,13 +62,15 @@ def assemble(
         scored = scored._replace(centring=rows.centring)
     if model.text_checks:
         doubts = tuple(model.text_checks.doubts(rows.texts, values, row_p_values, is_own=is_training))
-        scored = scored._replace(doubts=doubts)
-        squares, row_p_values = _with_doubts(scored) if doubts else (squares, row_p_values)
+        if doubts:
+            scored = scored._replace(doubts=doubts)
+            squares, row_p_values = _with_doubts(scored)
         row_p_values = model.text_checks.combined(row_p_values)
     threshold_squared = None if model.groups else judgements[0].null.threshold_squared(model.level(alpha))
 
     notes += _notes_on_gaps(scored, squares, notes)
-    notes += tuple(_on_doubtful_columns(scored))
+    if scored.doubts:
+        notes += tuple(_on_doubtful_columns(scored))
     kept = Kept.of_scored(table, options.keep, model.features) if options.keep else None
     if kept:
         notes += kept.notes
@@ -158,8 +160,10 @@ def _density_columns(
     for name in model.column_names:
         parts = {at: each.distances.columns[name] for at, each in judgements.items() if name in each.distances.columns}
         column = rows.membership.join(parts, (len(rows.values),))
-        if any(each.dtype.kind == "i" for each in parts.values()) and np.isnan(column + squares).any():
-            column = np.ma.masked_array(np.nan_to_num(column).astype(np.intp), np.isnan(column + squares))
+        if any(each.dtype.kind == "i" for each in parts.values()):
+            is_unscored = np.isnan(column + squares)
+            if np.count_nonzero(is_unscored):
+                column = np.ma.masked_array(np.nan_to_num(column).astype(np.intp), is_unscored)
         columns[name] = column.astype(np.result_type(*parts.values()), copy=False) if parts else column
     return columns
 

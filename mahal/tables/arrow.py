@@ -3,7 +3,7 @@
 import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -27,14 +27,16 @@ def read_arrow(body: bytes | memoryview, options: ReadOptions, limits: Limits) -
     """Read a stream or a file, after checking the sizes that it declares against the limits."""
     body = _without_pandas_types(body)
     reader = _open(body)
-    n_rows, n_bytes = _declared_size(body)
-    limits.check_shape(n_rows, len(reader.schema))
+    kinds = reader.schema.types
+    n_rows, n_bytes = _declared_size(_messages(body))
+    limits.check_shape(n_rows, len(kinds))
     # Compressed numbers are held to the limit on cells, and anything else to that on bytes.
-    n_numeric = sum(map(pa.types.is_primitive, reader.schema.types))
+    n_numeric = sum(map(pa.types.is_primitive, kinds))
     limits.check_bytes(n_bytes - 9 * n_rows * n_numeric, "The decompressed input")
     source = reader.read_all()
     source.validate(full=True)  # Arrow trusts its buffers, so damaged ones must be found before anything reads them.
-    limits.check_bytes(sum(map(unpacked_bytes, source.columns)), "The table's text")
+    if n_numeric < len(kinds):
+        limits.check_bytes(sum(map(unpacked_bytes, source.columns)), "The table's text")
     return _as_written(source, options)
 
 
@@ -77,7 +79,7 @@ def is_plain_arrow(body: bytes) -> bool:
         if len(messages) > MOST_PLAIN_MESSAGES or max(each.metadata.size for each in messages) > MOST_PLAIN_METADATA:
             return False
         kinds = _open(body).schema.types
-        n_rows, n_compressed = _declared_size(body)
+        n_rows, n_compressed = _declared_size(messages)
     except (pa.ArrowException, EOFError, OSError, ValueError, struct.error):
         return False
     is_numbers = all(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in kinds)
@@ -155,10 +157,10 @@ def _messages(body: bytes | memoryview) -> Iterator[pa.ipc.Message]:
         yield pa.ipc.read_message(pa.py_buffer(body)[offset:])
 
 
-def _declared_size(body: bytes | memoryview) -> tuple[int, int]:
+def _declared_size(messages: Iterable[pa.ipc.Message]) -> tuple[int, int]:
     """Return the count of rows, and the bytes that the compressed buffers expand to. See Arrow's Message.fbs."""
     n_rows = n_bytes = 0
-    for message in _messages(body):
+    for message in messages:
         if message.type == "schema":
             continue
         batch = _root(message.metadata.to_pybytes()).child(2)  # Message.header

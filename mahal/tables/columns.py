@@ -25,20 +25,24 @@ _NUMBER_TYPES = frozenset({float, int, bool, NULL})
 BATCH = 20_000
 # Enough cells to tell what most of a column holds.
 _SAMPLE = 32
+# Comparing the ids of Arrow's types is many times as fast as comparing the types.
+_TEXT_IDS = frozenset(kind.id for kind in (pa.string(), pa.large_string(), pa.string_view()))
+_BINARY_IDS = frozenset(kind.id for kind in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1)))
+_FLOAT_ID = pa.float64().id
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind.id in _TEXT_IDS
 
 
 def is_binary(kind: pa.DataType) -> bool:
-    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
+    return kind.id in _BINARY_IDS
 
 
 def is_numeric(kind: pa.DataType) -> bool:
     types = pa.types
     tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null
-    return any(test(kind) for test in tests)
+    return kind.id == _FLOAT_ID or any(test(kind) for test in tests)
 
 
 def is_categorical(column: Column) -> bool:
@@ -115,7 +119,7 @@ def without_long_doubles(numbers: NDArray[Any]) -> NDArray[Any]:
 
 def copy_numbers(column: pa.ChunkedArray, out: Floats) -> None:
     """Write a numeric Arrow column to `out`, of shape (rows,), with NaN for null."""
-    if column.type != pa.float64():
+    if column.type.id != _FLOAT_ID:
         column = column.cast(pa.float64(), safe=False)
     start = 0
     for chunk in filter(len, column.chunks):
@@ -137,6 +141,8 @@ def arrow_array(column: Column) -> pa.Array:
     if isinstance(column, pa.ChunkedArray):
         return column.combine_chunks() if column.num_chunks else pa.nulls(0, column.type)
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        if type(column) is np.ndarray:
+            return _from_numbers(column)
         return _from_numbers(np.ma.getdata(column), np.ma.getmaskarray(column))
     values = list(cells(column))
     dtype = _exact_dtype(values)
@@ -198,12 +204,12 @@ def _bitmap(flags: NDArray[np.bool_]) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
-def _from_numbers(values: NDArray[Any], missing: NDArray[np.bool_]) -> pa.Array:
+def _from_numbers(values: NDArray[Any], missing: NDArray[np.bool_] | None = None) -> pa.Array:
     values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
     if values.dtype.kind == "f":
-        missing = missing | np.isnan(values)
+        missing = np.isnan(values) if missing is None else missing | np.isnan(values)
     data = _bitmap(values) if values.dtype.kind == "b" else pa.py_buffer(values)
-    valid = _bitmap(~missing) if missing.any() else None
+    valid = _bitmap(~missing) if missing is not None and np.count_nonzero(missing) else None
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
 
 

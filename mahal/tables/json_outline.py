@@ -148,9 +148,9 @@ def _long_arrays(body: bytes, limits: Limits) -> Iterator[LongArray]:
         opening = _OPENING.match(body, start, start + _SHORT) if start >= 0 else None
         if not opening:
             return
-        # Numbers end before the next key, or with their object.
+        # Numbers end before the next key, or with their object, whose end is seldom far from that key.
         at = _find(body, b'"', start, len(body))
-        end = body.rfind(b"]", start, _find(body, b"}", start, at))
+        end = body.rfind(b"]", start, _find(body, b"}", max(start, at - _SHORT), at))
         before = body[max(0, start - _SHORT) : start].rstrip()
         if before and not before.endswith(b":"):
             continue

@@ -60,8 +60,8 @@ def table_from_json(value: Any, options: ReadOptions = DEFAULT_OPTIONS, limits: 
         raise UnusableDataError("The JSON has no columns. Send rows of values, such as [[1, 2], [3, 4]].")
     limits.check_shape(table.n_rows, len(table.names))
     if not isinstance(table.columns, np.ndarray):
-        check_nesting(chain.from_iterable(column for column in table.columns if isinstance(column, list)), limits)
-        if limits.plain_only:
+        check_nesting(chain.from_iterable([column for column in table.columns if isinstance(column, list)]), limits)
+        if limits.plain_only and table.n_rows * len(table.names) > _PLAIN_TEXT_CELLS:
             limits.check_plain(table.n_rows * sum(map(_has_text, table.columns)), _PLAIN_TEXT_CELLS)
     table.body_options = body_options
     table.decimal = options.decimal

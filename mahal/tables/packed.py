@@ -11,7 +11,7 @@ _UNVIEWED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_bin
 def is_packed(kind: pa.DataType) -> bool:
     if isinstance(kind, pa.BaseExtensionType):
         return is_packed(kind.storage_type)
-    return _is_dictionary_or_runs(kind) or kind in _UNVIEWED
+    return bool(_is_dictionary_or_runs(kind) or pa.types.is_string_view(kind) or pa.types.is_binary_view(kind))
 
 
 def cell_type(kind: pa.DataType) -> pa.DataType:
@@ -37,7 +37,7 @@ def unpacked_bytes(column: pa.ChunkedArray) -> int:
 
 
 def _is_dictionary_or_runs(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind))
+    return isinstance(kind, (pa.DictionaryType, pa.RunEndEncodedType))
 
 
 def _unpacked(values: pa.Array) -> pa.Array:

@@ -100,14 +100,14 @@ def is_safe_in_json(cell: object) -> bool:
     return abs(cell) <= _SAFE_INTEGER if isinstance(cell, int) else not (isinstance(cell, float) and math.isinf(cell))
 
 
-def _json_pieces(value: Any) -> Iterator[bytes]:
+def _json_pieces(value: Any) -> Iterator[bytes | memoryview]:
     """Yield a value's JSON in pieces that are each quick to write."""
     if isinstance(value, pa.Array):
         value = _serializable(value)  # The whole column decides how its labels are written.
     if isinstance(value, list | np.ndarray) and len(value) > _N_PIECES:
         step = math.ceil(len(value) / _N_PIECES)
         for start in range(0, len(value), step):
-            yield from (b"," if start else b"[", write_json(value[start : start + step])[1:-1])
+            yield from (b"," if start else b"[", memoryview(write_json(value[start : start + step]))[1:-1])
         yield b"]"
     elif isinstance(value, list) and value:
         for at, member in enumerate(value):

@@ -26,6 +26,7 @@ LOOP_WORK = 1.5e7
 THREAD_BYTES = 32 * 2**20
 THREAD_WORK = 2.1e9
 
+_HEADER_LENGTH = HEADER_LENGTH.encode()
 _JSON_STARTS = b"[", b"{"
 # Each message of an Arrow stream begins with this continuation marker.
 _ARROW_START = b"\xff\xff\xff\xff"
@@ -52,16 +53,16 @@ def place_score(job: Job, body: bytes, model: Model) -> Place:
     """Return where to score a request that suits the server."""
     size = len(body)
     asks_for_reasons = _asks_for_reasons(job.raw_options)
-    # No row is shorter than a byte. That settles the short bodies, for which counting takes as long as reading.
-    if _place_rows(model, size, size, asks_for_reasons) == "loop":
-        return "loop"
     n_features = len(model.features)
+    n_rows = 1 + size // (2 * n_features)  # The shortest cell of JSON is a digit and a comma.
     # In the inference protocol, this header means that binary data follows the JSON, so commas do not count its rows.
-    is_json = body.startswith(_JSON_STARTS) and HEADER_LENGTH.encode() not in job.headers
-    if is_json and size <= LOOP_BYTES:
-        return _place_rows(model, _most_json_rows(body, n_features), size, asks_for_reasons)
-    # The shortest cell of JSON is a digit and a comma.
-    return _place_rows(model, 1 + size // (2 * n_features), size, asks_for_reasons)
+    if size > LOOP_BYTES or not body.startswith(_JSON_STARTS) or _HEADER_LENGTH in job.headers:
+        return _place_rows(model, n_rows, size, asks_for_reasons)
+    # Only a record can omit cells, and it has a brace of its own. Searching for the last is far faster than counting.
+    n_braces = body.count(b"{", 0, body.rfind(b"{") + 1)
+    if _place_rows(model, max(n_rows, n_braces), size, asks_for_reasons) == "loop":
+        return "loop"
+    return _place_rows(model, _most_json_rows(body, n_features, n_braces), size, asks_for_reasons)
 
 
 def _place_rows(model: Model, n_rows: int, size: int, asks_for_reasons: bool) -> Place:
@@ -103,12 +104,11 @@ def _row_work(n_cells: int) -> float:
     return 1000 + n_cells**2 + (n_cells / 2) ** 3
 
 
-def _most_json_rows(text: bytes, n_features: int) -> int:
+def _most_json_rows(text: bytes, n_features: int, n_braces: int) -> int:
     """Bound the rows of a JSON table. A row has a comma for each cell, or if it omits cells, a bracket of its own."""
     codes = np.frombuffer(text, np.uint8)  # NumPy counts several times faster than bytes.count.
     n_commas = np.count_nonzero(codes == ord(","))
-    n_brackets = np.count_nonzero(codes[: text.rfind(b"[") + 1] == ord("["))
-    n_brackets += np.count_nonzero(codes[: text.rfind(b"{") + 1] == ord("{"))
+    n_brackets = np.count_nonzero(codes == ord("[")) + n_braces
     return int(max(1 + n_commas // n_features, n_brackets - 1))
 
 

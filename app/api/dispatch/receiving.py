@@ -19,21 +19,20 @@ _GRACE_SECONDS = 0.1
 class Receiver:
     """Holds one request's `body`, and its share of the server's memory. A body for a worker alone may be a file."""
 
-    __slots__ = ("_receive", "_reserved_bytes", "_runtime", "body")
-
     def __init__(self, receive: Receive, runtime: Runtime) -> None:
         self.body: bytes | BodyFile | None = None
         self._receive = receive
         self._runtime = runtime
+        self._declared = 0
+        self._size = 0
         self._reserved_bytes = 0
 
     async def read(self, declared: int) -> bytes | BodyFile:
         """Return the body, which is received on the first call. `declared` is its Content-Length, or 0 without one."""
         if self.body is None:
+            self._declared = declared
             self._reserve(declared)
-            first, has_more = (b"", True) if self._reserved_bytes else await self._next_piece()
-            self._reserve(len(first))
-            self.body = await self._collected(first, declared) if has_more else first
+            self.body = await (self._whole(None) if 0 < declared <= FREE_BYTES else self._whole_promptly())
         return self.body
 
     def release(self) -> None:
@@ -43,55 +42,52 @@ class Receiver:
         self.body = None
         self._runtime.capacity.free_bytes += self._reserved_bytes
 
-    async def _collected(self, first: bytes, declared: int) -> bytes | BodyFile:
-        """Return a body that comes in pieces. Each is copied to its place while it is still in the cache."""
-        file = self._runtime.body_files.lend() if declared > THREAD_BYTES else None
-        if file is not None:
-            try:
-                await self._copy_rest(first, file)
-            except BaseException:
-                file.close()
-                raise
-            return file
-        buffer = io.BytesIO(bytes(declared))
-        await self._copy_rest(first, buffer)
-        buffer.truncate()
-        return buffer.getvalue()
-
-    async def _copy_rest(self, first: bytes, target: io.BytesIO | BodyFile) -> None:
-        """Write the first piece and all that follow. A body that holds a share of the memory must not stall."""
-        target.write(first)
-        size = len(first)
-        has_more = True
-        clock = asyncio.get_running_loop().time
+    async def _whole_promptly(self) -> bytes | BodyFile:
+        """Return a body that may take a share of the memory, and must not stall once it does."""
         try:
             async with asyncio.timeout(None) as timeout:
-                while has_more:
-                    deadline = clock() + STALL_SECONDS
-                    if self._reserved_bytes and (timeout.when() or 0) < deadline:
-                        timeout.reschedule(deadline + _GRACE_SECONDS)
-                    piece, has_more = await self._next_piece()
-                    size += len(piece)
-                    self._reserve(size)
-                    target.write(piece)
+                return await self._whole(timeout)
         except TimeoutError:
             raise UnreadableError(f"The body stalled for {STALL_SECONDS} seconds. Send it again.") from None
 
-    async def _next_piece(self) -> tuple[bytes, bool]:
+    async def _whole(self, timeout: asyncio.Timeout | None) -> bytes | BodyFile:
+        """Return the body. If it comes in pieces, each is copied to its place while it is still in the cache."""
+        piece, has_more = await self._next_piece(timeout)
+        if not has_more:
+            return piece
+        file = self._runtime.body_files.lend() if self._declared > THREAD_BYTES else None
+        target = io.BytesIO(bytes(self._declared)) if file is None else file
+        try:
+            target.write(piece)
+            while has_more:
+                piece, has_more = await self._next_piece(timeout)
+                target.write(piece)
+        except BaseException:
+            target.close()
+            raise
+        return target if isinstance(target, BodyFile) else target.getvalue()[: self._size]
+
+    async def _next_piece(self, timeout: asyncio.Timeout | None) -> tuple[bytes, bool]:
         """Return the next piece of the body, and whether more follow."""
+        if timeout and self._reserved_bytes:
+            deadline = asyncio.get_running_loop().time() + STALL_SECONDS
+            if (timeout.when() or 0) < deadline:
+                timeout.reschedule(deadline + _GRACE_SECONDS)
         message = await self._receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        return message.get("body", b""), message.get("more_body", False)
+        piece = message.get("body", b"")
+        self._size += len(piece)
+        if self._size > self._declared:
+            self._reserve(self._size)
+        return piece, message.get("more_body", False)
 
     def _reserve(self, size: int) -> None:
         """Raise the body's share of memory to `size` bytes, or refuse the request."""
-        more = size - self._reserved_bytes
-        if more <= 0:
-            return
         self._runtime.limits.check_bytes(size, "The body")
         if size > FREE_BYTES:
             capacity = self._runtime.capacity
+            more = size - self._reserved_bytes
             capacity.require_room(more)
             capacity.free_bytes -= more
             self._reserved_bytes = size

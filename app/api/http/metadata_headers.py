@@ -1,7 +1,7 @@
 """Writes a result's metadata as `X-Mahal-*` headers that any proxy passes on."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mahal.notes import Note
@@ -9,6 +9,7 @@ from mahal.notes import Note
 # nginx takes a head of over 4 KB for the replica's failure. This much, with X-Mahal-Omitted and the headers that any
 # reply has, stays under 3,000 bytes.
 METADATA_BYTES = 2400
+_ENCODER = json.JSONEncoder(default=Note.to_document)
 
 
 def metadata_headers(metadata: Mapping[str, Any]) -> dict[str, str]:
@@ -24,13 +25,13 @@ def metadata_headers(metadata: Mapping[str, Any]) -> dict[str, str]:
         if value is not None and not isinstance(value, dict)
     }
     room = METADATA_BYTES - sum(len(f"{name}: {value}\r\n") for name, value in headers.items())
-    texts = {name: _first_items(items, room) for name, items in lists.items()}
+    texts = {name: _first_texts(map(_ENCODER.encode, items), room) for name, items in lists.items()}
     # The shortest list goes first, so that the longer ones get what it leaves of its share.
     names = sorted(lists, key=lambda name: len(_as_list(texts[name])))
     omitted = {}
     for at, name in enumerate(names):
         share = room // (len(names) - at)
-        kept = _first_items(lists[name], share)
+        kept = _first_texts(texts[name], share)
         value = _as_list(kept)
         headers[_header_name(name)] = value
         room -= len(value)
@@ -39,17 +40,16 @@ def metadata_headers(metadata: Mapping[str, Any]) -> dict[str, str]:
     return headers | {_header_name("omitted"): json.dumps(omitted)}
 
 
-def _first_items(items: Sequence[Any], room: int) -> list[str]:
-    """Return the JSON of as many of the first items as fit in a list of `room` bytes."""
-    texts = []
+def _first_texts(texts: Iterable[str], room: int) -> list[str]:
+    """Return as many of the first JSON texts as fit in a list of `room` bytes."""
+    kept = []
     size = len("[")
-    for item in items:
-        text = json.dumps(item, default=Note.to_document)
+    for text in texts:
         size += len(text) + 1  # A comma or the closing bracket follows it.
         if size > room:
             break
-        texts.append(text)
-    return texts
+        kept.append(text)
+    return kept
 
 
 def _as_list(texts: Sequence[str]) -> str:

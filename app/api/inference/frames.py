@@ -1,5 +1,6 @@
 """Reads a data frame in the Open Inference Protocol, which has one named input for each column."""
 
+import re
 import struct
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +13,9 @@ from mahal import Model
 from mahal.errors import UnreadableError, UnusableDataError, listed, quoted
 from mahal.options import TableOptions
 from mahal.tables import Column, Limits, ReadOptions, Table, arrow_array, cells, read_table
+from mahal.tables.columns import compacted
 from mahal.tables.inputs import read_options
+from mahal.tables.json_syntax import parse
 
 _LENGTH = struct.Struct("<I")
 _MEASUREMENTS = ReadOptions(header=False)
@@ -21,6 +24,9 @@ _NO_OPTIONS = TableOptions()
 # The server's own process reads at most this many. An input or a cell of text takes up to 50 µs, so about 10 ms.
 _PLAIN_INPUTS = 200
 _PLAIN_TEXT_CELLS = 200
+# A flat list of numbers in this many bytes is parsed in less time than it takes to make a table of it.
+_SHORT_ARRAY = 1024
+_NUMBERS = re.compile(rb"\[[-+.,\deE ]+\]")
 
 
 def read_frame(
@@ -86,6 +92,8 @@ def _count_rows(inputs: Sequence[Tensor]) -> int:
 
 def _from_json(array: bytes, reading: ReadOptions, limits: Limits) -> "Column | None":
     """Return a JSON array as a column, or None if it holds several."""
+    if reading is _MEASUREMENTS and len(array) <= _SHORT_ARRAY and _NUMBERS.fullmatch(array):
+        return compacted(parse(array, limits), verbatim=False)
     table = read_table(array, "application/json", reading, limits)
     if not table.n_rows:
         return ()

@@ -1,5 +1,6 @@
 """Defines the routes that judge rows. Each is followed by its job."""
 
+from functools import lru_cache
 from typing import cast
 
 from fastapi import APIRouter, Response
@@ -16,7 +17,7 @@ from app.api.openapi.schemas import DriftReply, EvaluationReply, ScoresReply, Wh
 from app.api.options import StoredDriftOptions, StoredEvaluateOptions, StoredScoreOptions, WhitenOptions
 from app.api.routes import streams
 from mahal import Evaluation, Model, Scores
-from mahal.options import DetectOptions, EvaluationFormat, ScoreOptions, ScoresFormat
+from mahal.options import DetectOptions, EvaluationFormat, Rows, ScoreOptions, ScoresFormat
 
 router = APIRouter(prefix="/api/v1", route_class=CallRoute)
 
@@ -112,8 +113,13 @@ def _format(job: Job, options: ScoreOptions) -> ScoresFormat:
     accept = job.header(b"accept") or ""
     form: ScoresFormat = chart_format(accept) if options.chart else negotiate(accept, SCORES_FORMATS)
     if form != "json":  # What Accept chooses must pass the same check as `format`. JSON suits every option.
-        ScoreOptions.of({"format": form, "keep": options.keep, "rows": options.rows})
+        _check_format(form, options.keep, options.rows)
     return form
+
+
+@lru_cache(maxsize=64)
+def _check_format(form: ScoresFormat, keep: tuple[str, ...] | None, rows: Rows) -> None:
+    ScoreOptions.of({"format": form, "keep": keep, "rows": rows})
 
 
 def _answer(job: Job, scores: Scores[Model], form: ScoresFormat) -> Counted:

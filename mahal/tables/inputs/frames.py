@@ -16,6 +16,9 @@ from mahal.tables.options import DEFAULT_OPTIONS, ReadOptions
 from mahal.tables.packed import unpacked
 from mahal.tables.table import Table
 
+# Copying this many cells takes less time than making a pandas series of each column.
+_FEW_CELLS = 2**16
+
 
 def from_pandas(frame: Any, options: ReadOptions = DEFAULT_OPTIONS) -> Table:
     """Read a pandas frame. Levels of its index that are wanted verbatim become its last columns."""
@@ -26,6 +29,8 @@ def from_pandas(frame: Any, options: ReadOptions = DEFAULT_OPTIONS) -> Table:
         names = () if are_positions(labels) else tuple(map(label_as_name, labels))
     if not options.verbatim and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in frame.dtypes):
         table = Table.from_array(frame.to_numpy(np.float64), names)
+    elif frame.size <= _FEW_CELLS and set(frame.dtypes) == {np.dtype(np.float64)}:
+        table = Table.from_columns(list(frame.to_numpy().T), names)
     else:
         table = Table.from_columns([_series_as_column(cells) for _, cells in frame.items()], names)
     table.frame_index = frame.index

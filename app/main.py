@@ -1,6 +1,9 @@
 """Provides the ASGI app, for `uvicorn app.main:app`."""
 
-from app.api.application import create_app
-from app.settings import Settings
+from app.importing import lasting_imports
 
-app = create_app(Settings.from_environment())
+with lasting_imports():
+    from app.api.application import create_app
+    from app.settings import Settings
+
+    app = create_app(Settings.from_environment())

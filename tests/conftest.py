@@ -4,9 +4,17 @@ import os
 import numpy as np
 import pytest
 
+from app.importing import lasting_imports
+
 pytest_plugins = ["tests.servers", "tests.browsers", "tests.postgres"]
 # The tests start Python hundreds of times, and each would compile the project again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with lasting_imports():
+        return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)  # Before pytest selects by mark.

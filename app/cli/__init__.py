@@ -1,27 +1,27 @@
 """Run the `mahal` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
-import gc
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
+from app.importing import lasting_imports
 from mahal.errors import MahalError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command that the arguments name, and return its exit status."""
-    with _importing():
+    with lasting_imports():
         from app.cli.arguments import parse
 
     arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
         if arguments.command == "serve":
-            from app.cli.serve import serve
+            with lasting_imports():
+                from app.cli.serve import serve
 
             serve(arguments)
         else:
-            with _importing():
+            with lasting_imports():
                 from app.cli.files import run
 
             run(arguments)
@@ -36,17 +36,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     return 0
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Keep the garbage collector from searching the modules that the block imports, now, later and at exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _fail(message: str) -> int:

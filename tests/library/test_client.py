@@ -86,24 +86,15 @@ def test_versions_and_errors(client, rng):
     assert client.health()["database"] == "up" and "mahal_requests_total" in client.metrics()
 
 
-def test_keys():
-    with (
-        Server(api_key="secret") as server,
-        mahal.Client(server.url, "secret") as own,
-        mahal.Client(server.url) as other,
-    ):
-        assert own.models() == []
-        with pytest.raises(errors.UnauthenticatedError):
-            other.models()
-
-
-def test_a_key_is_read_as_the_service_reads_it_and_never_logged(caplog):
+def test_a_key_is_needed_read_as_the_service_reads_it_and_never_logged(caplog):
     caplog.set_level(logging.DEBUG)
     with Server(api_key="hunter2 é키\n") as server:
         for key in "hunter2 é키", "hunter2 é키\n", " hunter2 é키\r\n":
             with mahal.Client(server.url, key) as client:
                 assert client.detect(np.arange(20.0)).n_rows == 20
                 assert "hunter2" not in repr([client, vars(client), client._transport._http.headers])
+        with mahal.Client(server.url) as keyless, pytest.raises(errors.UnauthenticatedError):
+            keyless.models()
         assert "hunter2" not in server.log
     assert "HTTP Request" in caplog.text and "hunter2" not in caplog.text
 

@@ -26,15 +26,7 @@ from mahal.tables.scratch import remove_abandoned_folders, storage_error
 
 T = TypeVar("T")
 
-# Workers are forked from a process that has imported these, so a new one is ready in milliseconds.
-PRELOADED = [
-    "app.api.application",
-    "mahal.report.pictures",
-    "mahal.tables.parquet",
-    "mahal.tables.workbook",
-    "mahal.densities.mixture",
-    "mahal.densities.subspace",
-]
+PRELOADED = ["app.api.jobs.preloaded"]
 # Copying more than this takes longer than a hop to a thread.
 INLINE_BYTES = 256 * 1024
 # What multiprocessing reports of a worker whose fork server is gone.

@@ -37,11 +37,11 @@ def workers(server):
 
 
 def busy_workers(server, cpu_seconds=1):
-    """Those that have worked for this long: by default, for longer than any short request takes."""
+    """Those at work that have worked for this long: by default, for longer than any short request takes."""
     busy = []
     for each in workers(server):
         with suppress(psutil.NoSuchProcess):
-            busy += [each] * (each.cpu_times().user > cpu_seconds)
+            busy += [each] * (each.status() == psutil.STATUS_RUNNING and each.cpu_times().user > cpu_seconds)
     return busy
 
 
@@ -54,20 +54,32 @@ def unanswered(server, path, body):
         yield
 
 
-def test_a_worker_that_dies_costs_its_own_request_alone(rng):
-    with Server() as server, ThreadPoolExecutor(1) as pool:
+@pytest.fixture(scope="module")
+def shared_narrow():
+    with Server(max_heavy_jobs=1, max_job_bytes=2**30) as running:
+        yield running
+
+
+@pytest.fixture
+def narrow(shared_narrow):
+    """A server with little room for jobs, once those of the test before have been stopped."""
+    wait_until(lambda: not busy_workers(shared_narrow, BEGUN))
+    return shared_narrow
+
+
+def test_a_worker_that_dies_costs_its_own_request_alone(narrow, rng):
+    with ThreadPoolExecutor(1) as pool:
         for how, status in (signal.SIGSEGV, 400), (signal.SIGKILL, 413):
-            doomed = pool.submit(server.post, "detect", as_bytes(ENDLESS[1]), method="classical", lof=5)
-            wait_until(lambda: busy_workers(server, BEGUN))[0].send_signal(how)
+            doomed = pool.submit(narrow.post, "detect", as_bytes(ENDLESS[1]), method="classical", lof=5)
+            wait_until(lambda: busy_workers(narrow, BEGUN))[0].send_signal(how)
             refused(doomed.result(), status)
-        assert server.detect(rng.normal(size=(30, 2)))["n_rows"] == 30
+        assert narrow.detect(rng.normal(size=(30, 2)))["n_rows"] == 30
 
 
-def test_a_job_that_outgrows_its_memory_is_refused(rng):
-    with Server(max_job_bytes=2**30) as server:
-        body = as_bytes(np.zeros((9_000_000, 10), np.int8))
-        assert "memory" in refused(server.post("detect", body), 413)
-        assert server.detect(rng.normal(size=(30, 2)))["n_rows"] == 30
+def test_a_job_that_outgrows_its_memory_is_refused(narrow, rng):
+    body = as_bytes(np.zeros((9_000_000, 10), np.int8))
+    assert "memory" in refused(narrow.post("detect", body), 413)
+    assert narrow.detect(rng.normal(size=(30, 2)))["n_rows"] == 30
 
 
 def test_workers_come_back_when_they_and_their_folder_are_gone(rng, tmp_path, monkeypatch):
@@ -83,52 +95,51 @@ def test_workers_come_back_when_they_and_their_folder_are_gone(rng, tmp_path, mo
         assert server.detect(rows)["distance"] == before
 
 
-def test_hanging_up_stops_a_job_and_drops_those_that_wait(rng):
-    with Server(max_heavy_jobs=1) as server:
-        model = server.fit(rng.normal(size=(50, 2)), method="classical")
-        with unanswered(server, ENDLESS[0], as_bytes(ENDLESS[1])):
-            (worker,) = wait_until(lambda: busy_workers(server))
-            with unanswered(server, f"models/{model['name']}/update", as_bytes(rng.normal(size=(300_000, 2)), "arrow")):
-                pass
-            wait_until(lambda: '"status":499' in server.log)
-        worker.wait(PATIENCE)
-        assert ok(server.post(f"models/{model['name']}/update", rng.normal(size=(300_000, 2))), 201)["version"] == 2
+def test_hanging_up_stops_a_job_and_drops_those_that_wait(narrow, rng):
+    model = narrow.fit(rng.normal(size=(50, 2)), method="classical")
+    batch, earlier = as_bytes(rng.normal(size=(300_000, 2)), "arrow"), len(narrow.log)
+    with unanswered(narrow, ENDLESS[0], as_bytes(ENDLESS[1])):
+        (worker,) = wait_until(lambda: busy_workers(narrow))
+        with unanswered(narrow, f"models/{model['name']}/update", batch):
+            pass
+        wait_until(lambda: '"status":499' in narrow.log[earlier:])
+    worker.wait(PATIENCE)
+    assert ok(narrow.post(f"models/{model['name']}/update", batch), 201)["version"] == 2
 
 
-def test_small_requests_are_answered_while_slow_small_bodies_hold_every_worker(rng):
+def test_small_requests_are_answered_while_slow_small_bodies_hold_every_worker(narrow, rng):
     slow = as_bytes(np.tile(ENDLESS[1][:1000], (200, 1)))
-    with Server(max_heavy_jobs=1) as server, ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool:
         labels = np.arange(300) % 10
-        grouped = server.fit(np.column_stack([rng.normal(size=(300, 2)), labels]), list("abg"), group_by="g")
+        grouped = narrow.fit(np.column_stack([rng.normal(size=(300, 2)), labels]), list("abg"), group_by="g")
         with (
-            unanswered(server, ENDLESS[0], slow),
-            unanswered(server, ENDLESS[0], slow),
-            unanswered(server, ENDLESS[0], slow),
+            unanswered(narrow, ENDLESS[0], slow),
+            unanswered(narrow, ENDLESS[0], slow),
+            unanswered(narrow, ENDLESS[0], slow),
         ):
-            wait_until(lambda: busy_workers(server))
-            assert server.score(grouped, {"a": 90, "b": 0, "g": 3}, explain=True)["outliers"] == [0]
-            assert server.score(grouped, "a,b\n90,0\n", explain=True)["outliers"] == [0]
-            assert pool.submit(server.detect, rng.normal(size=(30, 2))).result()["n_rows"] == 30
-            assert '"rows":200000' not in server.log
+            wait_until(lambda: busy_workers(narrow))
+            assert narrow.score(grouped, {"a": 90, "b": 0, "g": 3}, explain=True)["outliers"] == [0]
+            assert narrow.score(grouped, "a,b\n90,0\n", explain=True)["outliers"] == [0]
+            assert pool.submit(narrow.detect, rng.normal(size=(30, 2))).result()["n_rows"] == 30
+            assert '"rows":200000' not in narrow.log
 
 
-def test_the_nearest_of_many_groups_comes_to_need_no_worker(rng):
+def test_the_nearest_of_many_groups_comes_to_need_no_worker(server, rng):
     labels = np.arange(8 * FEWEST_LAZY_GROUPS) % FEWEST_LAZY_GROUPS
     table = np.column_stack([rng.normal(size=(len(labels), 2)), labels])
-    with Server() as server:
-        model = server.fit(table, list("abg"), group_by="g", method="classical")
-        path = f"/api/v1/models/{model['name']}/score"
-        first = ok(server.http.post(path, json=[[90, 0]]))
+    model = server.fit(table, list("abg"), group_by="g", method="classical")
+    path = f"/api/v1/models/{model['name']}/score"
+    first = ok(server.http.post(path, json=[[90, 0]]))
 
-        def is_answered():
-            with suppress(httpx.ReadTimeout):
-                return ok(server.http.post(path, json=[[90, 0]], timeout=1)) == first
+    def is_answered():
+        with suppress(httpx.ReadTimeout):
+            return ok(server.http.post(path, json=[[90, 0]], timeout=1)) == first
 
-        with ExitStack() as frozen:
-            for child in psutil.Process(server.process.pid).children(recursive=True):
-                child.suspend()
-                frozen.callback(child.resume)
-            wait_until(is_answered)
+    with ExitStack() as frozen:
+        for child in psutil.Process(server.process.pid).children(recursive=True):
+            child.suspend()
+            frozen.callback(child.resume)
+        wait_until(is_answered)
 
 
 def test_a_clean_stop_leaves_no_process_file_or_warning(rng, tmp_path, monkeypatch):

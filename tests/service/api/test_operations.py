@@ -43,17 +43,16 @@ def test_workers_share_writes_at_once_and_sum_their_metrics(tmp_path):
     assert samples["mahal_requests_total", "GET", "other", "404"] == 3
 
 
-def test_logs_are_json_with_a_request_id_and_no_data():
-    with Server() as server:
-        reply = server.http.post(
-            "/api/v1/detect?id=private", content="private,b\n1,2\n", headers={"x-request-id": "r-1"}
-        )
-        assert reply.headers["x-request-id"] == "r-1"
-        upload(server, 10**6).close()
-        wait_until(lambda: '"status":499' in server.log)
-        lines = [json.loads(line) for line in server.log.splitlines()]
-        assert [each["status"] for each in lines if each.get("request_id") == "r-1"] == [422]
-        assert "private" not in server.log and all(each["level"] == "info" for each in lines)
+def test_logs_are_json_with_a_request_id_and_no_data(server):
+    earlier = len(server.log)
+    reply = server.http.post("/api/v1/detect?id=private", content="private,b\n1,2\n", headers={"x-request-id": "r-1"})
+    assert reply.headers["x-request-id"] == "r-1"
+    upload(server, 10**6).close()
+    wait_until(lambda: '"status":499' in server.log[earlier:])
+    log = server.log[earlier:]
+    lines = [json.loads(line) for line in log.splitlines()]
+    assert [each["status"] for each in lines if each.get("request_id") == "r-1"] == [422]
+    assert "private" not in log and all(each["level"] == "info" for each in lines)
 
 
 def test_past_the_budget_large_bodies_wait_and_small_scores_go_on(rng):

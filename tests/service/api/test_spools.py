@@ -3,7 +3,7 @@ import os
 import resource
 import tempfile
 from contextlib import contextmanager
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -59,7 +59,7 @@ def test_a_worker_refuses_a_body_that_has_lost_its_end(on_disk):
 
 def test_the_preloaded_modules_exist():
     """The fork server skips one that is missing in silence, and each worker then imports it anew."""
-    assert [name for name in workers.PRELOADED if not find_spec(name)] == []
+    assert all(map(import_module, workers.PRELOADED))
 
 
 def test_a_pool_that_failed_to_start_is_a_refusal_and_is_tried_again(monkeypatch):

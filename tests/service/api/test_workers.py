@@ -106,19 +106,18 @@ def test_workers_are_forked_under_a_long_temporary_folder_and_after_an_idle_deat
         assert len(fork_server.children()) == len(before)
 
 
-def test_a_server_whose_workers_do_not_answer_is_alive_but_not_ready():
-    with Server() as server:
-        with ExitStack() as frozen:
-            for each in workers(server):
-                each.suspend()
-                frozen.callback(each.resume)
-            assert "worker processes" in refused(server.http.get("/readyz"), 503)
-            ok(server.http.get("/healthz"))
-        wait_until(lambda: server.http.get("/readyz").is_success)
+def test_a_server_whose_workers_do_not_answer_is_alive_but_not_ready(server):
+    with ExitStack() as frozen:
+        for each in workers(server):
+            each.suspend()
+            frozen.callback(each.resume)
+        assert "worker processes" in refused(server.http.get("/readyz"), 503)
+        ok(server.http.get("/healthz"))
+    wait_until(lambda: server.http.get("/readyz").is_success)
 
 
 def test_an_interrupted_workbook_leaves_no_cells(folder):
-    request = "detect?method=classical&format=xlsx", as_bytes(np.random.default_rng(0).normal(size=(500_000, 2)))
+    request = "detect?method=classical&format=xlsx", as_bytes(np.random.default_rng(0).normal(size=(100_000, 2)))
 
     def kill(processes):
         for each in processes:

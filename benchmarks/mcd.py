@@ -72,17 +72,20 @@ def speed_rows(rng: np.random.Generator) -> Iterator[list[object]]:
         rows = contaminated(rng, n, p)
         ours = seconds(partial(fit, rows), 2)
         stock = seconds(partial(MinCovDet(random_state=0).fit, rows)) / ours if n <= 10**5 else "not run"
-        in_r = cov_mcd([(rows, 0.5)], repeats=3)[0].seconds / ours if n <= 10**6 else "not run"
+        in_r: list[object] = ["not run"] * 2
+        if n <= 10**6:
+            peer = cov_mcd([(rows, 0.5)], repeats=3)[0].seconds
+            in_r = [peer / ours, peer / seconds(partial(fit, rows, method="mcd"), 2)]
         tracemalloc.start()
         fit(rows)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        yield [f"{n:,} × {p}", ours * 1000, stock, in_r, peak / rows.nbytes if n >= 10**5 else ""]
+        yield [f"{n:,} × {p}", ours * 1000, stock, *in_r, peak / rows.nbytes if n >= 10**5 else ""]
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    header = ["Table", "Default fit, ms", "× scikit-learn", "× covMcd", "Peak memory ÷ input"]
+    header = ["Table", "Default fit, ms", "× scikit-learn", "× covMcd", "method=mcd: × covMcd", "Peak memory ÷ input"]
     print_table("MCD speed", header, speed_rows(np.random.default_rng(7)))
     header = ["Tables", "Count", "At most 0.02 above the better peer", "Over 0.02 below both", "Worst excess"]
     print_table("MCD log-determinant", header, objective_rows(np.random.default_rng(8)))

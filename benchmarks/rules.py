@@ -44,7 +44,7 @@ RULES: dict[str, tuple[str, object]] = {
     "A far cluster beside a transformed bell": ("densities.mixture.training.is_one_bell", always(False)),
     "Far cluster: up to 45%": ("densities.gaussian.far_clusters.MOST_WIDELY_APART", 0.25),
     "Far cluster: not the breaks of a relation": ("densities.gaussian.far_clusters._only_leave_a_plane", always(False)),
-    "Bell: no modes": ("densities.mixture.bell_shape._has_modes", always(False)),
+    "Bell: no modes": ("densities.mixture.bell_shape._inner_rows_form_modes", always(False)),
     "Bell: a near cluster is no tail": ("densities.mixture.bell_shape.VALLEY_WIDTH", 1e9),
     "Bell: no heavy tail": ("densities.mixture.bell_shape.TAIL_GAIN", np.inf),
     "Bell: no transform gains": ("densities.mixture.bell_shape.TRANSFORM_GAIN", np.inf),

@@ -108,7 +108,7 @@ class Modes:
         weighted *= np.sqrt(weights)[:, None]
         own = weighted @ weighted.mT / totals[:, None, None]
         shares = counts / counts.sum()
-        average = np.tensordot(shares, own, 1)
+        average = np.einsum("k,kij->ij", shares, own)
         trust = (counts / (counts + p))[:, None, None]
         return cls(shares, means, trust * own + (1 - trust) * average + np.diag(noise))
 

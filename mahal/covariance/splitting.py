@@ -1,5 +1,6 @@
 """Find the modes of some rows by splitting them in two for as long as that pays. Nothing is random."""
 
+from collections.abc import Iterator
 from itertools import compress
 from typing import NamedTuple
 
@@ -41,38 +42,45 @@ def find_modes(rows: Floats, noise: Floats, cloud: Modes, count: int | None = No
 
     With a `count`, the rows are split into so many modes, if they are enough.
     """
-    n, p = rows.shape
-    fewest = p + 2 if count else max(LEAST_SHARE * n, 2 * (p + 2))
-    parts = _best_parts(rows, noise, cloud, fewest, count) if count != 1 else [np.arange(n)]
-    if len(parts) == 1:
+    partitions = list(_better_partitions(rows, noise, cloud, count)) if count != 1 else []
+    if not partitions:
         return cloud
-    modes = _of_parts(rows, np.array([np.bincount(part, minlength=n) for part in parts], float), noise)
+    memberships = np.array([np.bincount(part, minlength=len(rows)) for part in partitions[-1]], float)
+    modes = _of_parts(rows, memberships, noise)
     modes = modes.refitted(rows, noise, STEPS)
     if not count and modes.shares.min() < LEAST_SHARE:
         modes = modes.only(modes.shares >= LEAST_SHARE).refitted(rows, noise, 2)
     return modes.only(np.argsort(-modes.shares, kind="stable"))
 
 
-def _best_parts(rows: Floats, noise: Floats, cloud: Modes, fewest: float, count: int | None) -> list[Indices]:
-    """Split the part that gains most, again and again, and return the rows of each part when all had gained most.
+def has_modes(rows: Floats, noise: Floats) -> bool:
+    """Tell whether (n, p) complete rows form several modes, which is known at the first split that pays."""
+    return any(_better_partitions(rows, noise, fit_cloud(rows, noise), None))
+
+
+def _better_partitions(rows: Floats, noise: Floats, cloud: Modes, count: int | None) -> Iterator[list[Indices]]:
+    """Split the part that gains most, again and again. Yield the rows of each part whenever all have gained most yet.
 
     Halving many classes may not pay until the halves are split too, so half the penalty keeps the search going.
     """
-    parts = [np.arange(len(rows))]
+    n, p = rows.shape
+    fewest = p + 2 if count else max(LEAST_SHARE * n, 2 * (p + 2))
+    parts = [np.arange(n)]
     splits = [_best_split(rows, noise, cloud, fewest, is_asked=bool(count))]
-    best, best_total, total = list(parts), 0.0, 0.0
+    best_total = total = 0.0
     while len(parts) < (count or MOST_FOUND) and any(splits):
         at = int(np.argmax([each.gain - each.penalty / 2 if each else -np.inf for each in splits]))
         whole, split = parts.pop(at), splits.pop(at)
         assert split
-        for number, part in enumerate([whole[split.is_first], whole[~split.is_first]]):
-            own = split.pair.only(np.array([number])).refitted(rows[part], noise, 1)
-            parts.append(part)
-            splits.append(_best_split(rows[part], noise, own, fewest, is_asked=bool(count)))
+        halves = [whole[split.is_first], whole[~split.is_first]]
+        parts += halves
         total += split.gain - split.penalty
         if count or total > best_total:
-            best, best_total = list(parts), total
-    return best
+            best_total = total
+            yield list(parts)
+        for number, half in enumerate(halves):
+            own = split.pair.only(np.array([number])).refitted(rows[half], noise, 1)
+            splits.append(_best_split(rows[half], noise, own, fewest, is_asked=bool(count)))
 
 
 def _of_parts(rows: Floats, memberships: Floats, noise: Floats) -> Modes:
@@ -103,7 +111,8 @@ def _best_split(rows: Floats, noise: Floats, cloud: Modes, fewest: float, *, is_
         sides += _cuts(rows, cloud, np.ones(n))
     elif p > MANY_COLUMNS:
         sides = list(compress(sides, _gains_of_cuts(rows, sides, weights, noise) > needed / 2))
-    cuts = [np.array([side, ~side], float) for side in sides]
+    distinct = {(side ^ side[0]).tobytes(): side for side in sides}
+    cuts = [np.array([side, ~side], float) for side in distinct.values()]
     starts = [judged(Modes.of(rows, cut, cut * weights, noise).refitted(rows, noise, 1)) for cut in cuts]
     for start in sorted(starts, key=lambda each: -each.gain):
         if start.gain < needed / 2:

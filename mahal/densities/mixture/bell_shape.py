@@ -9,7 +9,7 @@ from mahal.covariance.moments import Moments
 from mahal.covariance.normality import normality_p_value
 from mahal.covariance.rounding import FEWEST_LEVELS, count_levels, rounding_variances
 from mahal.covariance.source import RowSource
-from mahal.covariance.splitting import find_modes, fit_cloud
+from mahal.covariance.splitting import has_modes
 from mahal.cutoffs.distribution import GROSS, NullDistribution
 from mahal.densities.mixture.cloud import independent_columns
 from mahal.steps.skew import Candidates
@@ -37,7 +37,9 @@ def is_bell_shaped(rows: Floats, squares: Floats, null: NullDistribution, rank: 
 
     `squares`, (n,), are their squared distances under an MCD fit, and `null` is what Gaussian rows would have.
     """
-    return _has_gaussian_tail(rows, squares, null, rank) and not (may_split and _has_modes(rows, squares, null))
+    return _has_gaussian_tail(rows, squares, null, rank) and not (
+        may_split and _inner_rows_form_modes(rows, squares, null)
+    )
 
 
 def is_one_bell(rows: Floats) -> bool:
@@ -49,7 +51,7 @@ def _passes_mardia(rows: Floats) -> bool:
     return (normality_p_value(RowSource.of(rows, ("",) * rows.shape[1])) or 0) > EDGE
 
 
-def _has_modes(rows: Floats, squares: Floats, null: NullDistribution) -> bool:
+def _inner_rows_form_modes(rows: Floats, squares: Floats, null: NullDistribution) -> bool:
     """Tell whether the inner rows form modes, which a wide bell would cover without flagging any."""
     inside = np.flatnonzero(squares < null.threshold_squared(EDGE))
     inner = rows[inside[representatives(squares[inside], rows.shape[1], MOST_ROWS // 2)]]
@@ -67,8 +69,7 @@ def _form_modes(rows: Floats, *, is_gaussian: bool = False) -> bool:
     if kurtoses.min() > FLAT_KURTOSIS and (is_gaussian or _passes_mardia(rows)):
         return False
     rows = rows[:, independent_columns(gaussian)]
-    noise = rounding_variances(rows)
-    return len(find_modes(rows, noise, fit_cloud(rows, noise))) > 1
+    return has_modes(rows, rounding_variances(rows))
 
 
 def _has_gaussian_tail(rows: Floats, squares: Floats, null: NullDistribution, rank: int) -> bool:

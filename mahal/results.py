@@ -4,6 +4,7 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast, get_args
 
@@ -54,7 +55,9 @@ class Result(ABC):
         columns = self.to_columns()
         index = None if self.index is None else self._frame_index()
         if columns and all(map(_is_plain_array, columns.values())):  # Arrow would change nothing of them.
-            return pd.DataFrame(columns, index)
+            plain = pd.DataFrame(dict(enumerate(columns.values())), index)
+            plain.columns = _column_labels(tuple(columns)).view()
+            return plain
         table = to_arrow(columns, {})
         frame: pd.DataFrame = table.to_pandas()
         for name, column in zip(table.column_names, table.columns, strict=True):
@@ -115,6 +118,14 @@ class Whitened(Result):
 def _is_plain_array(column: object) -> bool:
     """Tell whether a column is a NumPy array of ordinary numbers, with no mask."""
     return type(column) is np.ndarray and column.dtype in (np.float64, np.int64, np.bool_)
+
+
+@lru_cache(maxsize=16)
+def _column_labels(names: tuple[str, ...]) -> "pd.Index":
+    """Return names as a pandas index, which takes as long to make as the rest of a small frame. Use a view of it."""
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 def write_file(path: str | os.PathLike[str], content: bytes) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from mahal.arrays import Indices
 from mahal.columns.kinds import Reason
 from mahal.errors import Place, UnusableDataError, counted, listed, quoted
 from mahal.notes import Note
-from mahal.tables.columns import BATCH, Column, Floats, all_numbers
+from mahal.tables.columns import BATCH, Floats, as_matrix
 from mahal.tables.layout import SKIP_ROWS
 from mahal.tables.names import LONGEST_NAME, require_short_name
 from mahal.tables.numbers import Reading, named_codes, read_numbers
@@ -69,9 +68,10 @@ def gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Fe
         is_every_column = isinstance(positions, range) or positions == list(range(len(table.names)))
         chosen = table.columns if is_every_column else table.columns[positions]
         return Features(names, blank_named_codes(chosen.T.astype(np.float64, copy=False), table), table.notes)
-    columns = [table.columns[at] for at in positions]
-    if table.n_rows <= BATCH and _are_plain_numbers(columns):  # On few rows, a call for each column takes longest.
-        return Features(names, blank_named_codes(np.array(columns, np.float64).T, table), table.notes)
+    if 0 < table.n_rows <= BATCH:  # On few rows, a call for each column would take longest.
+        matrix = as_matrix([table.columns[at] for at in positions])
+        if matrix is not None:
+            return Features(names, blank_named_codes(matrix, table), table.notes)
     values = np.empty((len(positions), table.n_rows))
     if table.units:  # They come under the features' names, which the columns may lack.
         pairs = zip(positions, names, strict=True)
@@ -82,12 +82,6 @@ def gather(table: Table, positions: Sequence[int], names: tuple[str, ...]) -> Fe
         refuse_bad_cells(table, position, reading, "leave it empty")
     by_name = dict(zip(names, readings, strict=True))
     return Features(names, blank_named_codes(values.T, table), (*table.notes, *on_readings(by_name)), by_name)
-
-
-def _are_plain_numbers(columns: Sequence[Column]) -> bool:
-    """Tell whether the columns are all NumPy arrays, or all lists of Python numbers."""
-    kinds = set(map(type, columns))
-    return kinds == {np.ndarray} or (kinds == {list} and all_numbers(chain.from_iterable(columns)))
 
 
 def blank_named_codes(values: Floats, table: Table) -> Floats:

@@ -86,7 +86,7 @@ class LabelDensity:
             # At worst, all the other labels suit the numbers as well as the best does.
             shortfalls = self.discriminant.shortfalls(evidence.scores, columns)
             logs -= np.where(evidence.has_numbers, shortfalls, 0)
-        return logs < _LOG_DOUBTFUL
+        return np.asarray(logs < _LOG_DOUBTFUL)
 
     def p_values(self, chances: Floats, *, is_own: bool) -> Floats:
         """Return the share of training rows whose labels were as unlikely, or the chance itself if that is larger."""

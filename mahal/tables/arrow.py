@@ -1,6 +1,5 @@
 """Read and write Arrow IPC streams and files."""
 
-import io
 import re
 import struct
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,7 @@ from mahal.tables.columns import arrow_array, is_categorical, number_lists
 from mahal.tables.options import Limits, ReadOptions
 from mahal.tables.packed import unpacked, unpacked_bytes
 from mahal.tables.table import Table
-from mahal.tables.writing import write_json
+from mahal.tables.writing import arrow_stream, write_json
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1\0\0", b"\xff\xff\xff\xff"
 # Each batch and each column costs some microseconds. This much metadata describes about 250 columns.
@@ -49,11 +48,8 @@ def write_arrow(table: Table) -> bytes:
         marks = {_KEYED: table.keyed, _LEVEL: is_level, _CATEGORICAL: is_categorical(column)}
         metadata = {mark: b"true" for mark, applies in marks.items() if applies}
         fields.append(pa.field(name if table.named or is_level else "", arrays[at].type, metadata=metadata or None))
-    schema = pa.schema(fields, {"pandas": write_json({"index_columns": [table.names[at] for at in table.index]})})
-    file = io.BytesIO()
-    with pa.ipc.new_stream(file, schema) as writer:
-        writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
-    return file.getvalue()
+    index = {"pandas": write_json({"index_columns": [table.names[at] for at in table.index]})} if table.index else None
+    return arrow_stream(pa.Table.from_arrays(arrays, schema=pa.schema(fields, index)))
 
 
 def _as_written(source: pa.Table, options: ReadOptions) -> Table:

@@ -134,6 +134,17 @@ def copy_numbers(column: pa.ChunkedArray, out: Floats) -> None:
         start += len(chunk)
 
 
+def as_matrix(columns: Sequence[Any]) -> Floats | None:
+    """Join p columns into an (n, p) array in one call, if they are all of one kind that holds only numbers."""
+    kinds = set(map(type, columns))
+    if kinds == {np.ndarray} or (kinds == {list} and all_numbers(chain.from_iterable(columns))):
+        return np.array(columns, np.float64).T
+    if kinds == {pa.ChunkedArray} and all(column.type.id == _FLOAT_ID for column in columns):
+        table = pa.Table.from_arrays(columns, [""] * len(columns))
+        return np.asarray(table.to_tensor(null_to_nan=True, row_major=False).to_numpy())
+    return None
+
+
 def arrow_array(column: Column) -> pa.Array:
     """Return the cells as one Arrow array. Masked cells and NaN become null, and mixed kinds become text."""
     if isinstance(column, pa.Array):

@@ -1,6 +1,7 @@
 """Recognize the format of a file's bytes, and call its reader."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from mahal.errors import InvalidOptionError, MahalError, UnreadableError, UnsupportedFormatError, quoted
@@ -130,10 +131,11 @@ def _format_by_magic(body: bytes | memoryview) -> str | None:
     return _MAGIC[found[0]] if found else None
 
 
-def _read_binary(name: str, body: Any, options: ReadOptions, limits: Limits) -> Table:
+def _read_binary(name: str, body: bytes | memoryview, options: ReadOptions, limits: Limits) -> Table:
     """Read a file in the binary format of this name."""
     if name != "xlsx":
         _refuse_skip_rows(options, name)
+    read: Callable[[Any, ReadOptions, Limits], Table]
     # These two are slow to import, so only their own files pay for it.
     if name == "parquet":
         from mahal.tables.parquet import read_parquet as read

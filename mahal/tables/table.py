@@ -120,10 +120,13 @@ class Table:
     @classmethod
     def from_arrow(cls, source: pa.Table, names: Sequence[str] | None = None) -> Self:
         """Make a table of an Arrow table, with dictionaries unpacked and pandas' periods as dates."""
-        columns = map(with_periods_as_dates, source.columns, source.schema)
-        table = cls.from_columns(list(map(unpacked, columns)), names or source.column_names)
-        index = _pandas_index(source.schema)
-        table.index |= {at for at, name in enumerate(source.column_names) if name in index}
+        columns, schema = source.columns, source.schema
+        if not all(map(pa.types.is_floating, schema.types)):
+            columns = list(map(unpacked, map(with_periods_as_dates, columns, schema)))
+        table = cls.from_columns(columns, names or source.column_names)
+        index = _pandas_index(schema)
+        if index:
+            table.index |= {at for at, name in enumerate(source.column_names) if name in index}
         return table
 
     def with_levels(self, levels: Mapping[str, Column]) -> Self:

@@ -83,7 +83,9 @@ def _is_utf8(body: bytes) -> bool:
     """Tell whether a body is UTF-8 text, without a copy or the GIL. NULs are valid, but mean UTF-16 or binary data."""
     if body.count(0, 0, 64) > 1:
         return False
-    if len(body) < 2**18 and body.isascii():  # Spares a short body the microseconds of a call to Arrow.
+    # ASCII is told several times as fast as other UTF-8, and a short body is spared even the call to NumPy.
+    is_ascii = body.isascii() if len(body) < 2**15 else np.frombuffer(body, np.int8).min() >= 0
+    if is_ascii:
         return True
     buffers = [None, pa.py_buffer(np.array([0, len(body)], np.int64)), pa.py_buffer(body)]
     try:

@@ -21,6 +21,8 @@ from mahal.tables.options import DecimalMark
 from mahal.tables.table import Table
 
 _JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z
+_STREAM = pa.ipc.IpcWriteOptions()
+_FEW_CELLS = 2**13
 # JavaScript rounds whole numbers beyond this.
 _SAFE_INTEGER = 2**53 - 1
 # The longest reply that a server's thread writes takes about 20 ms, so a piece of one of its lists takes under 1.
@@ -54,18 +56,26 @@ def write_table(
 ) -> bytes:
     """Write named columns in a format. CSV has no place for the metadata."""
     table = to_arrow(columns, metadata)
+    if format == "arrow":
+        return arrow_stream(table, most_batch_rows=2**18)
     file = io.BytesIO()
     if format == "csv":
         csv.write_csv(_with_formulas_escaped(table), file)
-    elif format == "arrow":
-        with pa.ipc.new_stream(file, table.schema) as writer:
-            writer.write_table(table, max_chunksize=2**18)
     else:
         import pyarrow.parquet as pq
 
         # Measured numbers seldom repeat, and trying a dictionary on them triples the time.
         pq.write_table(table, file, use_dictionary=[field.name for field in table.schema if is_text(field.type)])
     return file.getvalue()
+
+
+def arrow_stream(table: pa.Table, most_batch_rows: int | None = None) -> bytes:
+    """Write an Arrow table as a stream."""
+    # Arrow's own buffer spares a call to Python for each piece, but its bytes must be copied once more.
+    file = pa.BufferOutputStream() if table.num_rows * table.num_columns <= _FEW_CELLS else io.BytesIO()
+    with pa.ipc.new_stream(file, table.schema, options=_STREAM) as writer:
+        writer.write_table(table, most_batch_rows)
+    return bytes(file.getvalue())
 
 
 def decimal_mark_of(source: Table) -> DecimalMark | None:

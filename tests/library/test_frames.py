@@ -228,3 +228,12 @@ def test_text_that_is_no_path(door, df):
             door.detect(text)
     with pytest.raises(FileNotFoundError):
         door.detect("absent.csv")
+
+
+def test_a_result_frame_is_like_its_arrow_table_and_shares_nothing(df):
+    scores = mahal.detect(df.set_axis(df.index[::-1]), method="classical")
+    first = scores.to_pandas()
+    pd.testing.assert_frame_equal(first, scores.to_arrow().to_pandas().set_axis(df.index[::-1]))
+    first.columns.name = "changed"
+    first.iloc[0, 1] = -1
+    assert scores.to_pandas().columns.name is None and scores.distance_squared[0] > 0

@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 import mahal
+from mahal.discrete.discriminant import Scaling
 from mahal.errors import InvalidModelError, InvalidOptionError, UnusableDataError
 from tests.library import real
 from tests.shortcuts import detect, fit, flags, notes, reopened, score, update
@@ -254,3 +255,10 @@ def test_named_features_have_labels_checked_on_request(rng):
     frame = trips(rng, 300)
     assert fit(frame, features="mass").categories == ()
     assert fit(frame, features="mass", categories="auto", exclude="town").categories == ("vehicle", "country")
+
+
+def test_only_positive_features_are_scaled_by_their_logarithms():
+    scaling = Scaling(np.array([0, 1, 3, 4]), low=np.array([1.0, -2, 1, 2]), high=np.array([100.0, 2, 4, 8]))
+    rows = np.array([[10, 1, 7, 2, 4], [-5, -9, 7, np.nan, 99]])
+    expected = np.array([[0.5, 0.75, 0.5, 0.5], [0, 0, np.nan, 1]])
+    assert approx(np.tile(expected, (9000, 1)), nan_ok=True) == scaling.apply(np.tile(rows, (9000, 1))).T

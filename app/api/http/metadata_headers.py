@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from mahal.notes import Note
@@ -56,5 +57,6 @@ def _as_list(texts: Sequence[str]) -> str:
     return f"[{','.join(texts)}]"
 
 
+@lru_cache(maxsize=64)
 def _header_name(name: str) -> str:
     return f"x-mahal-{name.replace('_', '-')}"

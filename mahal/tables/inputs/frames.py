@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,11 @@ def from_pandas(frame: Any, options: ReadOptions = DEFAULT_OPTIONS) -> Table:
     names = options.columns
     if not names:
         frame = in_numbered_order(frame)
-        labels = list(frame.columns)
+        labels = frame.columns.tolist()
         names = () if are_positions(labels) else tuple(map(label_as_name, labels))
     if not options.verbatim and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in frame.dtypes):
         table = Table.from_array(frame.to_numpy(np.float64), names)
-    elif frame.size <= _FEW_CELLS and set(frame.dtypes) == {np.dtype(np.float64)}:
+    elif prod(frame.shape) <= _FEW_CELLS and set(frame.dtypes) == {np.dtype(np.float64)}:
         table = Table.from_columns(list(frame.to_numpy().T), names)
     else:
         table = Table.from_columns([_series_as_column(cells) for _, cells in frame.items()], names)
@@ -73,7 +74,7 @@ def series_as_frame(series: Any, features: Sequence[str], time: str | None) -> A
 
 def in_numbered_order(frame: Any) -> Any:
     """Return a pandas frame with its columns sorted, if their labels are only the numbers 0, 1, 2 and so on."""
-    labels = list(frame.columns)
+    labels = frame.columns.tolist()
     if are_positions(labels) and labels != sorted(labels):
         return frame.take(np.argsort(labels), axis=1)
     return frame

@@ -1,12 +1,14 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
 from mahal.errors import InvalidOptionError, TooFewRowsError, UnusableDataError
 from mahal.fitting.sources import choose_features, match_features
 from mahal.tables import Table, read_table
+from mahal.tables.columns import BATCH
 
 TABLE = read_table(
     b"id,site,day,flow,ok,spare\n1,east,2024-01-01,1.5,true,\n2,west,2024-01-02,2.5,FALSE,\n3,east,"
@@ -133,3 +135,12 @@ def test_a_model_fitted_without_names() -> None:
     found = match_features(TABLE, ["x1", "x2"], positional=True)
     assert_array_equal(found.values, choose_features(TABLE).values)
     assert match_features(read_table(b"[[1, 2, 3]]"), ["x1", "x3"], positional=True).values.tolist() == [[1, 3]]
+
+
+@pytest.mark.parametrize("kind", [list, lambda cells: np.array(cells, float), lambda cells: pa.chunked_array([cells])])
+@pytest.mark.parametrize("repeats", [1, BATCH])
+def test_short_and_long_columns_of_every_kind_are_read_alike(kind: Any, repeats: int) -> None:
+    columns = [kind([1.5, None] * repeats), ["x", "y"] * repeats, kind([-9.0, 4.0] * repeats)]
+    table = Table.from_columns(columns, ["a", "label", "b"])
+    table.missing = ("-9",)
+    assert_array_equal(match_features(table, ["b", "a"]).values, [[np.nan, 1.5], [4, np.nan]] * repeats)

@@ -56,7 +56,7 @@ class GridReader:
         """Append a batch of numbered rows to the columns. Only a long table is worth compacting."""
         width = self.layout.width
         for number, row in batch:
-            if not is_blank(row[width:]):
+            if len(row) > width and not is_blank(row[width:]):
                 raise ragged_row(len(self.source_rows), f"sheet row {self.first + number}", len(row), self.layout)
             self.source_rows.append(number)
             self.n_given += len(row) - row.count(None)

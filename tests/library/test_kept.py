@@ -16,8 +16,8 @@ import pytest
 import mahal
 from mahal import errors
 from mahal.options import DetectOptions, ScoreOptions
-from mahal.tables.workbook import writing as workbook_writing
 from mahal.tables.inputs import as_scored_table
+from mahal.tables.workbook import writing as workbook_writing
 from mahal.text import number
 
 pytestmark = pytest.mark.filterwarnings("ignore::mahal.NoteWarning")

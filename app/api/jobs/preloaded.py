@@ -11,3 +11,5 @@ with lasting_imports():
     import_module("mahal.report.pictures")
     import_module("mahal.tables.parquet")
     import_module("mahal.tables.workbook")
+    import_module("scipy.linalg")
+    import_module("scipy.ndimage")

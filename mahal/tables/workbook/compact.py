@@ -17,19 +17,21 @@ _USUAL_START = re.compile(
     rb"""(?:\xef\xbb\xbf)?(?:<\?xml(?: +(?:version=.1\.0.|encoding=.utf-8.|standalone=.\w+.))+ *\?>)?\s*<worksheet\s""",
     re.IGNORECASE,
 )
+_SHARED = b' t="s"'
 _PREFIXED_CELL = re.compile(rb":c[\s/>]")
 _ROW_NUMBER = re.compile(rb'<c r="[A-Z]+([1-9]\d{0,6})"')
 # Times in ISO 8601, which have t="d", are left out, as calamine reads only some of their spellings.
 _ATTRIBUTES = r'(?: (?:s|t(?!="d")|cm|vm|ph)="\w++")*+'
 # calamine reads every number as a float, which would change the last digits of these.
-_LONG_INTEGER = re.compile(rb"<v>-?\d{%d,}+<" % LONG_INTEGER_DIGITS)
+_LONG_INTEGER = rf"<v>[-0-9]{{{LONG_INTEGER_DIGITS},}}+<"
 
 
 def is_compact(sheet: bytes, longest_string: int) -> bool:
     """Tell whether a sheet is written in the usual way, and takes memory in proportion to its XML."""
-    if not _USUAL_START.match(sheet) or _PREFIXED_CELL.search(sheet) or _LONG_INTEGER.search(sheet):
+    if not _USUAL_START.match(sheet) or _PREFIXED_CELL.search(sheet):
         return False
-    if longest_string * sheet.count(b' t="s"') > _MOST_TEXT_PER_BYTE * len(sheet):
+    may_expand = longest_string > _MOST_TEXT_PER_BYTE * len(_SHARED)
+    if may_expand and longest_string * sheet.count(_SHARED) > _MOST_TEXT_PER_BYTE * len(sheet):
         return False
     last = _ROW_NUMBER.match(sheet, sheet.rfind(b'<c r="', 0, sheet.rfind(b"</c>")))
     if not last or int(last[1]) > MOST_ROWS:
@@ -38,7 +40,7 @@ def is_compact(sheet: bytes, longest_string: int) -> bool:
     n_columns = len(sheet) // _XML_BYTES_PER_CELL // n_rows
     if not n_columns:
         return False
-    within = rf' r="{_columns_within(n_columns)}{rows}"{_ATTRIBUTES}>'
+    within = rf' r="{_columns_within(n_columns)}{rows}"{_ATTRIBUTES}>(?!{_LONG_INTEGER})'
     empty = rf' r="\w++"{_ATTRIBUTES} ?(?:/>|></c>)'  # It has only a style, and calamine passes over it.
     return not re.search(rf"<c(?!{within}|{empty})[\s/>]".encode(), sheet)
 
@@ -46,7 +48,7 @@ def is_compact(sheet: bytes, longest_string: int) -> bool:
 def _rows_beyond(last: str) -> tuple[str, int]:
     """Return a pattern of the row numbers up to a round one above `last`, and that number."""
     n_digits = len(last) - 1
-    return rf"[0-{last[0]}]?\d{{0,{n_digits}}}", (int(last[0]) + 1) * 10**n_digits
+    return rf"[0-{last[0]}]?+[0-9]{{0,{n_digits}}}+", (int(last[0]) + 1) * 10**n_digits
 
 
 def _columns_within(count: int) -> str:

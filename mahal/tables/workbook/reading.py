@@ -51,7 +51,7 @@ def _read_sheet(body: bytes, options: ReadOptions, limits: Limits) -> Table:
         note = Note("sheet", f"The sheet {quoted(sheet.tab.title)} is read.", remedy="Choose another with {sheet=}.")
         layout = replace(layout, notes=(*layout.notes, note))
     # Far down a long sheet, a cell to the right of every name is a remark or a side calculation.
-    rest = (row[:width] for row in below) if layout.names else below
+    rest = (row[:width] if len(row) > width else row for row in below) if layout.names else below
     data = (padded(row, width) for row in chain(head[layout.start :], rest))
     table = GridReader(layout, first + layout.start, options, limits).read(data)
     table.sheet = sheet.tab.title

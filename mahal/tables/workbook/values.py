@@ -14,6 +14,7 @@ from mahal.tables.workbook.archive import Book
 # From here on, a float's last digits are no longer the ones that were written.
 _MOST_WHOLE = 1e16
 _FIRST_CUSTOM_FORMAT = 164
+_TEXT_TAG = '<t xml:space="preserve">'
 _RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
 
@@ -55,7 +56,7 @@ def rows_of(sheet: CalamineSheet, is_verbatim: bool) -> Iterator[list[Any]]:
 
 def text_element(text: str) -> str:
     """Return the XML of a text."""
-    return f'<t xml:space="preserve">{escaped(text)}</t>'
+    return f"{_TEXT_TAG}{escaped(text)}</t>"
 
 
 def escaped(text: str) -> str:
@@ -86,12 +87,13 @@ def _common_parts(book: Book, n_sheets: int) -> dict[str, str]:
     """Return the XML of all that calamine needs besides the sheets, by the parts' names."""
     sheets = "".join(f'<sheet name="{at}" r:id="{at}"/>' for at in range(n_sheets))
     epoch = f'<workbookPr date1904="{book.counts_from_1904:d}"/>'
-    strings = "".join(f"<si>{text_element(text)}</si>" for text in book.strings)
+    # XML has no NUL, so that can stand for the tags between the texts while all are escaped at once.
+    strings = text_element("\0".join(book.strings)).replace("\0", f"</t></si><si>{_TEXT_TAG}")
     return {
         "_rels/.rels": _relations("officeDocument", ["xl/workbook.xml"]),
         "xl/_rels/workbook.xml.rels": _relations("worksheet", [f"worksheets/{at}.xml" for at in range(n_sheets)]),
         "xl/workbook.xml": f'<workbook xmlns:r="{_RELATIONS}">{epoch}<sheets>{sheets}</sheets></workbook>',
-        "xl/sharedStrings.xml": f"<sst>{strings}</sst>",
+        "xl/sharedStrings.xml": f"<sst><si>{strings}</si></sst>",
         "xl/styles.xml": _styles(book),
     }
 

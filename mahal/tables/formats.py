@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from collections.abc import Callable
 from typing import Any
 
 from mahal.errors import InvalidOptionError, MahalError, UnreadableError, UnsupportedFormatError, quoted
@@ -136,7 +135,6 @@ def _read_binary(name: str, body: bytes | memoryview, options: ReadOptions, limi
     """Read a file in the binary format of this name."""
     if name != "xlsx":
         _refuse_skip_rows(options, name)
-    read: Callable[[Any, ReadOptions, Limits], Table]
     read: Callable[[Any, ReadOptions, Limits], Table]
     # These two are slow to import, so only their own files pay for it.
     if name == "parquet":

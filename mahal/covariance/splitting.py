@@ -136,7 +136,7 @@ def _gains_of_cuts(rows: Floats, sides: list[Mask], weights: Floats, noise: Floa
         smaller = side if side.mean() < 0.5 else ~side
         part = Moments.of(rows, smaller, weights)
         apart.append(smaller.sum() * log_volume(part) + (~smaller).sum() * log_volume(whole - part))
-    return len(rows) * log_volume(whole) - np.array(apart)
+    return np.asarray(len(rows) * log_volume(whole) - np.array(apart))
 
 
 def _cuts(rows: Floats, cloud: Modes, weights: Floats) -> list[Mask]:

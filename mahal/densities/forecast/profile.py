@@ -104,7 +104,7 @@ class Days(NamedTuple):
 def seconds_of_week(wall: Floats) -> Floats:
     """Return how long after a Thursday began each of (n,) wall-clock times lies, or 0 where there is no time."""
     whole_weeks = np.floor(wall / WEEK)  # NumPy's remainder of floats is several times slower.
-    return np.fmax(wall - WEEK * whole_weeks, 0)
+    return np.asarray(np.fmax(wall - WEEK * whole_weeks, 0))
 
 
 def smoothed(values: Floats, width: int) -> Floats:

@@ -40,7 +40,7 @@ class _Recurrence(NamedTuple):
     def routine_times(self, is_event: Mask) -> Mask:
         """Mark which of the b times have the events of an (m,) mask as a routine."""
         n_events = _count_by_time(self.occasions[is_event], len(self.n_seen))
-        is_routine = n_events >= np.maximum(ROUTINE_SHARE * self.n_seen, FEWEST_PERIODS)
+        is_routine: Mask = n_events >= np.maximum(ROUTINE_SHARE * self.n_seen, FEWEST_PERIODS)
         rate = n_events.sum() / self.n_seen.sum()
         is_routine[is_routine] = special.bdtrc(n_events[is_routine] - 1, self.n_seen[is_routine], rate) < MOST_CHANCE
         return is_routine

@@ -27,6 +27,10 @@ class Place(NamedTuple):
     excess: Floats
     is_known: Mask
 
+    def subset(self, cells: Indices) -> "Place":
+        """Return the places of some of the cells."""
+        return Place(self.left[cells], self.share[cells], self.excess[cells], self.is_known[cells])
+
     def interpolate(self, table: Floats) -> Floats:
         """Return the (n, p) values of an (m, p) table with a row for each knot, and 0 for a cell that has no place."""
         rises = np.diff(table, axis=0, append=table[-1:])
@@ -105,7 +109,7 @@ class Regression:
             levels += place.interpolate(term.levels)
             log_spreads += place.interpolate(term.log_spreads)
             in_doubt = np.flatnonzero(~place.is_known | (place.excess > 0))
-            doubts = term.doubts(Place(*(each[in_doubt] for each in place)))
+            doubts = term.doubts(place.subset(in_doubt))
             variances[in_doubt] += (doubts / self.spreads) ** 2
         # A feature that nothing predicts is moved from 0 to 0, which keeps its every digit.
         centre = np.where(self.is_predicted, self.means, 0)

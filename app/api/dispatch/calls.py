@@ -134,6 +134,8 @@ class Call(Request):
             place = place_score(job, body, job.loaded)
             try:
                 if place == "loop":
+                    # Requests that came together take each stage in turn, while its code is in the processor's cache.
+                    await asyncio.sleep(0)
                     return _score_plain(work, job, body)
                 if place == "thread":
                     return await self._score_in_thread(work, job, body)

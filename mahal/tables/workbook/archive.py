@@ -10,7 +10,7 @@ from xml.etree.ElementTree import fromstring
 
 from mahal.errors import UnsupportedFormatError
 from mahal.tables.options import Limits
-from mahal.tables.workbook import markup
+from mahal.tables.workbook import markup, time_formats
 from mahal.tables.workbook.markup import NumberFormat
 
 # These say nothing of how a number is shown: General and Text, by their numbers and by their codes.
@@ -71,6 +71,12 @@ class Book:
         """Return the number format of each style."""
         part = self._parts["styles"]
         return markup.style_formats(self.read(part)) if part in self._sizes else []
+
+    @cached_property
+    def time_styles(self) -> dict[int, int]:
+        """Return the kind of time for each style that shows one."""
+        kinds = enumerate(map(time_formats.kind_of, self.formats))
+        return {style: kind for style, kind in kinds if kind != time_formats.NUMBER}
 
     def _check_unzipped(self, size: int) -> None:
         self.limits.check_expansion(self.n_bytes, size, "The unzipped workbook")

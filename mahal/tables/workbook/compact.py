@@ -5,6 +5,7 @@ make it ask for more memory than there is, and then it aborts the process.
 """
 
 import re
+from collections.abc import Container
 
 from mahal.tables.workbook.markup import LONG_INTEGER_DIGITS, MOST_ROWS
 
@@ -22,8 +23,11 @@ _PREFIXED_CELL = re.compile(rb":c[\s/>]")
 _ROW_NUMBER = re.compile(rb'<c r="[A-Z]+([1-9]\d{0,6})"')
 # Times in ISO 8601, which have t="d", are left out, as calamine reads only some of their spellings.
 _ATTRIBUTES = r'(?: (?:s|t(?!="d")|cm|vm|ph)="\w++")*+'
+_FORMULA = "(?:<f[^<]*+(?:</f>)?)?"
 # calamine reads every number as a float, which would change the last digits of these.
-_LONG_INTEGER = rf"<v>[-0-9]{{{LONG_INTEGER_DIGITS},}}+<"
+_LONG_INTEGER = rf"{_FORMULA}<v>[-0-9]{{{LONG_INTEGER_DIGITS},}}+<"
+# The style of a number that would be no time for calamine: one below 0, from a million on, or with such an exponent.
+_STYLE_OF_FAR_NUMBER = re.compile(rf' s="(\d++)"[^>]*+>{_FORMULA}<v>(?:-|\d{{7}}|[\d.]++[eE][+\d])'.encode())
 
 
 def is_compact(sheet: bytes, longest_string: int) -> bool:
@@ -43,6 +47,11 @@ def is_compact(sheet: bytes, longest_string: int) -> bool:
     within = rf' r="{_columns_within(n_columns)}{rows}"{_ATTRIBUTES}>(?!{_LONG_INTEGER})'
     empty = rf' r="\w++"{_ATTRIBUTES} ?(?:/>|></c>)'  # It has only a style, and calamine passes over it.
     return not re.search(rf"<c(?!{within}|{empty})[\s/>]".encode(), sheet)
+
+
+def has_far_times(sheet: bytes, time_styles: Container[int]) -> bool:
+    """Tell whether a compact sheet has a time that calamine cannot hold, such as a date before 1900."""
+    return bool(time_styles) and any(int(style) in time_styles for style in set(_STYLE_OF_FAR_NUMBER.findall(sheet)))
 
 
 def _rows_beyond(last: str) -> tuple[str, int]:

@@ -4,7 +4,7 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any
@@ -12,12 +12,18 @@ from typing import Any
 from mahal.errors import TooLargeError
 from mahal.tables.workbook import markup
 from mahal.tables.workbook.archive import Book
+from mahal.tables.workbook.time_formats import DATE
 from mahal.tables.workbook.values import escaped, plain, text_element
 
 _WIDTH = 256
 # Strict Open XML has times in ISO 8601. A cell has no zone, and is exact to a millisecond.
 _ISO_DURATION = re.compile(r"PT(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9}(?:\.\d+)?)S)?")
 _ISO_EXCESS = re.compile(r"^T|(?<=\.\d{3})\d+|Z$")
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+# The last day of the year 9999, past which a spreadsheet shows no time.
+_MOST_DAYS = 2_958_465
+# A value that calamine would misread.
+_Exact = float | str | timedelta
 
 
 class PackedSheet:
@@ -29,8 +35,7 @@ class PackedSheet:
         # For each row that has values: their columns, and their slots.
         self._columns: dict[int, array[int]] = defaultdict(partial(array, "i"))
         self._slots: dict[int, array[int]] = defaultdict(partial(array, "i"))
-        # The values that calamine would misread, by their slots.
-        self._exact: dict[int, int | timedelta] = {}
+        self._exact: dict[int, _Exact] = {}  # By their slots.
         cells = self._packed_cells(sheet)
         rows = (f"<row>{row}</row>".encode() for row in iter(lambda: "".join(islice(cells, _WIDTH)), ""))
         self.xml = b"".join([b"<worksheet><sheetData>", *rows, b"</sheetData></worksheet>"])
@@ -59,11 +64,27 @@ class PackedSheet:
             slot = shared_slots.setdefault(self._string_index(text), self._n_slots) if kind == "s" else self._n_slots
             self._columns[row].append(column)
             self._slots[row].append(slot)
-            if (value := _exact_value(kind, text)) is not None:
+            style = int(cell.get("s") or 0)
+            if (value := self._exact_value(kind, style, text)) is not None:
                 self._exact[slot] = value
             if slot == self._n_slots:
                 self._n_slots += 1
-                yield _cell_element(kind, int(cell.get("s") or 0), text)
+                yield _cell_element(kind, style, text) if value is None else "<c/>"
+
+    def _exact_value(self, kind: str, style: int, text: str) -> _Exact | None:
+        """Return a cell's value if calamine would misread it."""
+        if kind == "d":
+            return _iso_value(text)
+        if kind != "n":
+            return None
+        if len(text) >= markup.LONG_INTEGER_DIGITS and text.removeprefix("-").isdecimal():
+            return int(text)
+        if style not in self._book.time_styles:
+            return None
+        days = float(text)
+        if abs(days) > _MOST_DAYS:
+            return days
+        return _early_date(days, self._book) if days < 0 and self._book.time_styles[style] == DATE else None
 
     def _string_index(self, text: str) -> int:
         """Return the position of a shared string. calamine would take many wrong ones for the first."""
@@ -87,14 +108,19 @@ class PackedSheet:
         self._book.limits.check_expansion(self._book.n_bytes, size, "The text of the workbook's cells")
 
 
-def _exact_value(kind: str, text: str) -> int | timedelta | None:
-    """Return a long integer, which calamine would round, or an ISO duration, which it would leave as text."""
-    if kind == "n" and len(text) >= markup.LONG_INTEGER_DIGITS and text.removeprefix("-").isdecimal():
-        return int(text)
-    if kind == "d" and (duration := _ISO_DURATION.fullmatch(text)):
+def _iso_value(text: str) -> _Exact | None:
+    """Return a duration, which calamine would leave as text, or a day, which would get a time."""
+    if duration := _ISO_DURATION.fullmatch(text):
         hours, minutes, seconds = map(float, duration.groups("0"))
         return timedelta(hours=hours, minutes=minutes, seconds=seconds)
-    return None
+    return text if _ISO_DAY.fullmatch(text) else None
+
+
+def _early_date(days: float, book: Book) -> _Exact:
+    """Spell a date before the book's first day, of which calamine would keep only the time. Before year 1 is none."""
+    epoch = datetime(1904, 1, 1) if book.counts_from_1904 else datetime(1899, 12, 30)
+    since = timedelta(milliseconds=round(timedelta(days) / timedelta(milliseconds=1)))
+    return str(epoch + since) if since >= datetime.min - epoch else days
 
 
 def _cell_element(kind: str, style: int, text: str) -> str:

@@ -10,7 +10,7 @@ from python_calamine import CalamineSheet
 from mahal.tables.block import Row
 from mahal.tables.workbook import markup, values
 from mahal.tables.workbook.archive import Book, Tab
-from mahal.tables.workbook.compact import is_compact
+from mahal.tables.workbook.compact import has_far_times, is_compact
 from mahal.tables.workbook.packing import PackedSheet
 
 
@@ -69,5 +69,6 @@ def padded(row: Row, width: int) -> Row:
 def _prepared(book: Book, tab: Tab) -> tuple[bytes, PackedSheet | None, dict[int, dict[int, int]]]:
     """Return the XML of a sheet that is safe for calamine, its packing if it needed one, and its merged cells."""
     xml = book.read(tab.part)
-    packed = None if is_compact(xml, book.longest_string) else PackedSheet(xml, book)
+    suits_calamine = is_compact(xml, book.longest_string) and not has_far_times(xml, book.time_styles)
+    packed = None if suits_calamine else PackedSheet(xml, book)
     return packed.xml if packed else xml, packed, markup.merged_cells(xml)

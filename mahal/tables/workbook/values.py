@@ -10,10 +10,10 @@ from typing import Any
 from python_calamine import CalamineSheet, CalamineWorkbook
 
 from mahal.tables.workbook.archive import Book
+from mahal.tables.workbook.time_formats import NUMBER
 
 # From here on, a float's last digits are no longer the ones that were written.
 _MOST_WHOLE = 1e16
-_FIRST_CUSTOM_FORMAT = 164
 _TEXT_TAG = '<t xml:space="preserve">'
 _RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
@@ -68,7 +68,7 @@ def plain(cell: object, is_verbatim: bool) -> float | str | None:
     """Return a cell as a number, text or None. Dates and errors become text, and durations hours or verbatim text."""
     if isinstance(cell, str):
         return cell or None
-    if cell is None or isinstance(cell, int):
+    if cell is None or isinstance(cell, int | float):
         return cell
     if isinstance(cell, timedelta):
         return _spelled_duration(cell) if is_verbatim else cell / timedelta(hours=1)
@@ -104,9 +104,6 @@ def _relations(kind: str, targets: Sequence[str]) -> str:
 
 
 def _styles(book: Book) -> str:
-    """Return the XML of styles with the book's number formats, by which calamine knows dates and durations."""
-    codes = dict.fromkeys(code for code in book.formats if isinstance(code, str))
-    numbers: dict[object, int] = {code: number for number, code in enumerate(codes, _FIRST_CUSTOM_FORMAT)}
-    formats = "".join(f'<numFmt numFmtId="{numbers[code]}" formatCode="{escaped(code)}"/>' for code in codes)
-    styles = "".join(f'<xf numFmtId="{numbers.get(code, code)}"/>' for code in book.formats)
-    return f"<styleSheet><numFmts>{formats}</numFmts><cellXfs>{styles}</cellXfs></styleSheet>"
+    """Return the XML of styles by which calamine knows dates and durations."""
+    styles = "".join(f'<xf numFmtId="{book.time_styles.get(at, NUMBER)}"/>' for at in range(len(book.formats)))
+    return f"<styleSheet><cellXfs>{styles}</cellXfs></styleSheet>"

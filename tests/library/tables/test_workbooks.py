@@ -69,6 +69,8 @@ def test_cells_of_every_kind(spelling, counts_from_1904):
     [
         ("><v>1234567890123456789</v>", 1234567890123456789),
         ("><v>-9007199254740993</v>", -9007199254740993),
+        ("><f>A1</f><v>1234567890123456789</v>", 1234567890123456789),
+        (' t="d"><v>2024-03-04</v>', "2024-03-04"),
         (' t="d"><v>2024-03-04T13:05:00.000Z</v>', "2024-03-04 13:05:00"),
         (' t="d"><v>13:05:00.0000000000016</v>', "13:05:00"),
         (' t="d"><v>PT26H5M0.000S</v>', "26:05:00"),
@@ -78,6 +80,39 @@ def test_cells_of_every_kind(spelling, counts_from_1904):
 def test_cells_that_only_some_programs_write(xml, value):
     body = written(lambda _, sheet: sheet.write_column("C1", ["other", 77]))
     assert first_row(respelled(body, lambda sheet: sheet.replace(b"><v>77</v>", xml.encode())))[2] == value
+
+
+def formatted(value, code, **options):
+    """Return how a number with this format is read."""
+
+    def fill(book, sheet):
+        sheet.write("C1", "other")
+        sheet.write("C2", value, book.add_format({"num_format": code}))
+
+    return first_row(written(fill, **options))[2]
+
+
+@pytest.mark.parametrize("code", ["0.0 kg", "0 EUR", "0.0 m", "#,##0 days", "G/標準", "[Red]0;0", '0"h"', "0.0E+00"])
+def test_a_unit_in_a_format_makes_no_date(code):
+    assert formatted(50.5, code) == 50.5
+
+
+@pytest.mark.parametrize("code", [14, 31, "d-mmm", "[$-409]mmmm\\ yyyy;@", "YYYY-MM-DD hh:mm:ss.000", 'd" of "mmmm'])
+def test_formats_of_dates(code):
+    assert formatted(45355.5, code) == "2024-03-04 12:00:00"
+
+
+@pytest.mark.parametrize(("epoch", "counts_from_1904"), [(datetime(1899, 12, 30), False), (datetime(1904, 1, 1), True)])
+def test_dates_before_the_first_day_are_kept(epoch, counts_from_1904):
+    days = (datetime(1850, 3, 4, 6, 10) - epoch) / timedelta(1)
+    assert formatted(days, "yyyy-mm-dd hh:mm", date_1904=counts_from_1904) == "1850-03-04 06:10:00"
+    assert formatted(-0.25, "[h]:mm", date_1904=counts_from_1904) == "-6:00:00"
+
+
+@pytest.mark.parametrize("code", ["[h]:mm:ss", "yyyy-mm-dd"])
+@pytest.mark.parametrize("value", [1e12, -1e12, 1e300, 20240304])
+def test_a_number_too_far_for_a_time_stays_a_number(code, value):
+    assert formatted(value, code) == value
 
 
 @pytest.mark.parametrize("place", ["XFD1048576", "A1048576", "XFD200"])

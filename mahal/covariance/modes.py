@@ -22,7 +22,7 @@ DEGREES = 4
 RIDGE = 1e-9
 # A larger logarithm's exponential would overflow.
 LARGEST_LOG = 600
-# A fit has settled when a step changes no row's weight, which is about 1, by this much.
+# A fit has settled when a step changes no row's weight by this share of it.
 SETTLED = 0.01
 
 
@@ -140,7 +140,7 @@ class Modes:
         for _ in range(steps):
             placement = modes.place(rows)
             weights = placement.weights
-            if np.abs(weights - earlier_weights).max() < SETTLED:
+            if (np.abs(weights - earlier_weights) < SETTLED * weights.sum(axis=0)).all():
                 break
             modes, earlier_weights = self.of(rows, placement.memberships, weights, noise), weights
         return modes

@@ -257,3 +257,12 @@ def test_a_near_cluster_among_gaussian_rows_is_not_taken_for_a_tail(rng, share, 
         rows[:count, 0] += shift
         found.append(detect(rows).is_outlier[:count].mean())
     assert np.mean(found) > 0.8
+
+
+@pytest.mark.parametrize("p", [4, 30, 70])
+def test_a_logger_that_is_mostly_stuck_does_not_condemn_its_other_rows(rng, p):
+    rows = real.bell(rng, 1200, p)
+    rows[:700] = rows[0]
+    scores = detect(rows)
+    assert not scores.is_outlier[:700].any() and scores.is_outlier.mean() < 0.06
+    assert 0.5 < np.median(scores.distance[700:]) / p**0.5 < 2

@@ -33,8 +33,8 @@ from mahal.options import FitOptions
 REWEIGHTING_STEPS = 6
 # A far cluster is measured from this share of the rows. The rest leaves room for a cluster of a quarter.
 CORE_SHARE = 0.7
-# The median squared distance has this floor, as most rows may be one and the same, at a distance of 0.
-LEAST_MEDIAN = 0.1
+# A row with a smaller squared distance lies at the centre. Under a t, a quarter of the rows do so at most.
+AT_CENTRE = 0.1
 
 
 @dataclass(frozen=True)
@@ -192,8 +192,13 @@ def _fit_without_far_cluster(
 
 
 def widening_for(squares: Floats, rank: int) -> float:
-    """Return the factor on a scatter that puts the median of its (n,) squared distances at the median of χ²."""
-    return max(float(np.median(squares)), LEAST_MEDIAN) / float(special.chdtri(max(rank, 1), 0.5))
+    """Return the factor on a scatter that puts the median of its (n,) squared distances at the median of χ².
+
+    If most rows are one and the same, a t shrinks onto them (Kent and Tyler 1991), so only the others show its size.
+    """
+    others = squares[squares > AT_CENTRE]
+    median = np.median(others if 0 < len(others) <= len(squares) / 2 else squares)
+    return max(float(median), AT_CENTRE) / float(special.chdtri(max(rank, 1), 0.5))
 
 
 def _fit_t(rows: Floats, tied: tuple[int, ...], steps: int = REWEIGHTING_STEPS) -> Gaussian:

@@ -11,7 +11,7 @@ MIB = 2**20
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     database: SecretStr = SecretStr("sqlite:///mahal.db")
     api_key: SecretStr | None = None

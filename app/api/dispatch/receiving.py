@@ -32,7 +32,8 @@ class Receiver:
         if self.body is None:
             self._declared = declared
             self._reserve(declared)
-            self.body = await (self._whole(None) if 0 < declared <= FREE_BYTES else self._whole_promptly())
+            takes_no_share = 0 < declared <= FREE_BYTES  # Then it keeps nobody waiting, and needs no deadline.
+            self.body = await (self._whole(None) if takes_no_share else self._whole_promptly())
         return self.body
 
     def release(self) -> None:
@@ -55,7 +56,8 @@ class Receiver:
         piece, has_more = await self._next_piece(timeout)
         if not has_more:
             return piece
-        file = self._runtime.body_files.lend() if self._declared > THREAD_BYTES else None
+        file = self._runtime.body_files.lend(self._declared) if self._declared > THREAD_BYTES else None
+        # A buffer that has its full size from the start is never moved.
         target = io.BytesIO(bytes(self._declared)) if file is None else file
         try:
             target.write(piece)

@@ -94,7 +94,7 @@ class Runtime:
         if self._trial:
             self._trial.cancel()
         await self._workers.close()
-        self.body_files.close()
+        self.body_files.drop_kept()
         self.registry.close()
 
 

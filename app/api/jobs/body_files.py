@@ -1,6 +1,7 @@
 """Keeps a large body in a file in memory, which it fills as it arrives, and which a worker reads without a copy."""
 
 import asyncio
+import math
 import mmap
 import sys
 from contextlib import suppress
@@ -33,6 +34,7 @@ class BodyFile(SharedFile):
             file.truncate(room)
             # The kernel's own `write` looks every page up, which takes longer than the copy.
             self._pages = mmap.mmap(file.fileno(), room)
+        self._free_pages_from(0)  # Some sandboxes refuse that, and there no such file must be used.
 
     def __len__(self) -> int:
         return self._pages.tell()
@@ -48,15 +50,19 @@ class BodyFile(SharedFile):
     def write(self, piece: bytes) -> None:
         self._pages.write(piece)
 
-    def rewind(self) -> None:
-        """Make way for the next body."""
+    def make_way(self, size: int) -> None:
+        """Rewind for a body of this size, and keep only the pages that it will fill."""
         self._pages.seek(0)
+        self._free_pages_from(math.ceil(size / mmap.PAGESIZE) * mmap.PAGESIZE)
 
     def close(self) -> None:
-        if sys.platform == "linux":
-            self._pages.madvise(mmap.MADV_REMOVE)  # Workers may still have it mapped, which would keep its pages.
+        self._free_pages_from(0)  # Workers may still have the file mapped, which would keep its pages.
         self._pages.close()
         super().close()
+
+    def _free_pages_from(self, start: int) -> None:
+        if sys.platform == "linux" and start < len(self._pages):
+            self._pages.madvise(mmap.MADV_REMOVE, start)
 
 
 class BodyFiles:
@@ -70,22 +76,23 @@ class BodyFiles:
         self._kept: BodyFile | None = None
         self._expiry: asyncio.TimerHandle | None = None
 
-    def lend(self) -> BodyFile | None:
-        """Return an empty file, or None if there can be none in memory, as the event loop must not wait for a disk."""
+    def lend(self, size: int) -> BodyFile | None:
+        """Return a file for a body of this size, or None if it would be on a disk, which the loop must not wait for."""
         file = self._take_kept()
-        if file is None and can_share_memory():
+        if file is not None:
+            file.make_way(size)
+        elif can_share_memory():
             with suppress(OSError, OverflowError):  # A limit on files' sizes may leave room for the body itself.
                 file = BodyFile(self._room)
         return file
 
     def take_back(self, file: BodyFile) -> None:
-        """Keep a file for the next body. Workers only read it, so one whose job was given up can do that no harm."""
-        self.close()
-        file.rewind()
+        """Keep a file for the next body. A cancelled job may still read it, but its result is dropped."""
+        self.drop_kept()
         self._kept = file
-        self._expiry = asyncio.get_running_loop().call_later(KEPT_SECONDS, self.close)
+        self._expiry = asyncio.get_running_loop().call_later(KEPT_SECONDS, self.drop_kept)
 
-    def close(self) -> None:
+    def drop_kept(self) -> None:
         """Give the kept file's memory back to the system."""
         file = self._take_kept()
         if file is not None:

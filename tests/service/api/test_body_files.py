@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import mmap
 import os
 from types import SimpleNamespace
 
@@ -44,7 +45,7 @@ def received(pieces, declared, most_bytes=2**26):
             return bytes(body.shared.mapped()) if isinstance(body, BodyFile) else body, free - capacity.free_bytes
         finally:
             receiver.release()
-            runtime.body_files.close()
+            runtime.body_files.drop_kept()
             assert capacity.free_bytes == free
 
     return asyncio.run(run())
@@ -78,11 +79,11 @@ def test_a_kept_file_shows_only_its_present_body_and_then_frees_its_pages(monkey
 
     async def run():
         files = BodyFiles(2**20)
-        first = files.lend()
+        first = files.lend(100)
         first.write(b"a longer body")
         assert first.shared.mapped() == b"a longer body"
         files.take_back(first)
-        again, other = files.lend(), files.lend()
+        again, other = files.lend(100), files.lend(100)
         assert again is first and other is not first
         await asyncio.sleep(0.01)  # A file that is lent out does not expire.
         again.write(b"short")
@@ -99,9 +100,27 @@ def test_a_kept_file_shows_only_its_present_body_and_then_frees_its_pages(monkey
     asyncio.run(run())
 
 
+@needs_memory_files
+def test_a_short_body_does_not_hold_the_pages_of_a_long_one():
+    async def run():
+        files = BodyFiles(2**26)
+        file = files.lend(2**26)
+        file.write(bytes(2**26))
+        files.take_back(file)
+        with files.lend(2**22).address.open() as reused:
+            assert os.fstat(reused.fileno()).st_blocks * 512 == 2**22
+
+    asyncio.run(run())
+
+
+def test_no_file_is_lent_where_its_pages_could_not_be_freed(monkeypatch):
+    monkeypatch.setattr(mmap, "MADV_REMOVE", -1, raising=False)
+    assert BodyFiles(100).lend(100) is None
+
+
 def test_no_file_is_lent_where_it_would_be_on_a_disk(monkeypatch):
     monkeypatch.delattr("os.memfd_create", raising=False)
-    assert BodyFiles(100).lend() is None
+    assert BodyFiles(100).lend(100) is None
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "arrow", "arrow file"])

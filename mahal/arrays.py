@@ -17,6 +17,8 @@ BLOCK_CELLS = 40_000
 FEWEST_BLOCK_ROWS = 512
 # Rows of up to this many cells are handled fastest column by column.
 NARROW = 32
+# The fractional parts of its multiples spread most evenly, and never repeat.
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def blocks(rows: Floats, fewest: int = FEWEST_BLOCK_ROWS, copies: int = 1) -> Iterator[slice]:
@@ -71,9 +73,21 @@ def outer_products(columns: Floats) -> Floats:
 
 
 def evenly_spaced(n: int, count: int) -> Indices:
-    """Return `count` positions among n, each in the middle of an equal stretch, or all if n is smaller."""
+    """Return `count` ranks among n, each in the middle of an equal stretch, or all if n is smaller."""
     count = min(n, count)
     return (2 * np.arange(count) + 1) * n // (2 * count)
+
+
+def scattered(n: int, count: int) -> Indices:
+    """Return `count` positions among n rows, one in each equal stretch, or all if n is smaller.
+
+    Their places in the stretches follow no cycle, as a fixed stride might meet only one of two machines that take
+    turns, or only one hour of the day.
+    """
+    count = min(n, count)
+    edges = np.arange(count + 1) * n // max(count, 1)
+    places = np.arange(1, count + 1) * _GOLDEN_RATIO % 1
+    return np.asarray(edges[:-1] + (places * np.diff(edges)).astype(np.intp))
 
 
 def smallest(values: Floats, count: int) -> Mask:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, blocks, deviations, evenly_spaced
+from mahal.arrays import Floats, blocks, deviations, scattered
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.source import RowSource
@@ -20,7 +20,7 @@ def normality_p_value(source: RowSource) -> float | None:
     p = len(source.features)
     # The skewness takes n p³ operations or n² p, whichever is less.
     affordable = max(MOST_OPERATIONS / p**3, (MOST_OPERATIONS / p) ** 0.5, 2 * p)
-    picks = evenly_spaced(len(table), int(min(MOST_ROWS, affordable) / usable.mean()))
+    picks = scattered(len(table), int(min(MOST_ROWS, affordable) / usable.mean()))
     rows = table[picks[usable[picks]]]
     n = len(rows)
     if n < p + 3:

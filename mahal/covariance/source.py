@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask, evenly_spaced
+from mahal.arrays import Floats, Indices, Mask, scattered
 from mahal.covariance.em import impute_by_ranks
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
@@ -163,7 +163,7 @@ class RowSource:
         n_typical = min(TYPICAL_SHARE * len(rows), 20 * p if is_scattered else np.inf)
         if len(self.sample) >= max(n_typical, 3 * p + 5):
             return RowSource.of(self.sample, self.features)
-        some = rows[evenly_spaced(len(rows), MOST_COMPLETED_ROWS)]
+        some = rows[scattered(len(rows), MOST_COMPLETED_ROWS)]
         return RowSource.of(impute_by_ranks(some), self.features)
 
     @property
@@ -172,7 +172,7 @@ class RowSource:
         if self.pilot is self:
             return np.flatnonzero(self.is_usable)
         own = np.flatnonzero(self.is_usable if self.pilot.n_rows == len(self.sample) else self.is_fitted)
-        return own[evenly_spaced(len(own), self.pilot.n_rows)][self.pilot.is_usable]
+        return own[scattered(len(own), self.pilot.n_rows)][self.pilot.is_usable]
 
     def summed(self, name: str, summary: Summary) -> Sequence[Moments]:
         """Apply `summary` to all usable rows. On a cluster this takes a pass, which is reported under `name`."""

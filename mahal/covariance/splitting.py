@@ -20,7 +20,7 @@ STEPS = 6
 # So many rows shape the modes and the transforms. All rows set the cutoff.
 MOST_ROWS = 2000
 # With more columns, each row pulls its mode towards itself so hard that EM hardly changes a cut.
-MANY_COLUMNS = 100
+MOST_COLUMNS_TO_MOVE_CUT = 100
 
 
 class _Split(NamedTuple):
@@ -109,7 +109,7 @@ def _best_split(rows: Floats, noise: Floats, cloud: Modes, fewest: float, *, is_
     sides = _cuts(rows, cloud, weights)
     if is_asked:  # The mode may be a few far rows, which their weights would hide.
         sides += _cuts(rows, cloud, np.ones(n))
-    elif p > MANY_COLUMNS:
+    elif p > MOST_COLUMNS_TO_MOVE_CUT:
         sides = list(compress(sides, _gains_of_cuts(rows, sides, weights, noise) > needed / 2))
     distinct = {(side ^ side[0]).tobytes(): side for side in sides}
     cuts = [np.array([side, ~side], float) for side in distinct.values()]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,16 @@ from mahal.arrays import Floats, Indices, blocks
 CUT_SHARE = 0.01
 # This share of each score's variance is added to it, so that no near relation makes a label seem certain.
 RIDGE = 0.05
+
+
+class _Ramps(NamedTuple):
+    """Holds the features' (q, 1) ends, the runs of logged ones, and their (q, 1) starts and spans after the logs."""
+
+    low: Floats
+    high: Floats
+    logged_runs: list[slice]
+    start: Floats
+    span: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +41,7 @@ class Scaling:
 
     def apply(self, rows: Floats) -> Floats:
         """Return the (q, n) scores of (n, p) rows, with NaN for a gap."""
-        low, high, logged_runs, start, span = self._columns
+        low, high, logged_runs, start, span = self._ramps
         scores = np.empty((len(self.features), len(rows)))
         for block in blocks(rows):
             own = np.maximum(rows[block].T[self.features], low, out=scores[:, block])
@@ -43,13 +53,12 @@ class Scaling:
         return scores
 
     @cached_property
-    def _columns(self) -> tuple[Floats, Floats, list[slice], Floats, Floats]:
-        """Return the (q, 1) ends, the runs of logged features, and the (q, 1) starts and spans after the logs."""
+    def _ramps(self) -> _Ramps:
         is_logged = self.low > 0
         ends = np.array([self.low, self.high])[:, :, None]
         scaled = np.log(ends, out=ends.copy(), where=is_logged[:, None])
         edges = np.flatnonzero(np.diff(is_logged, prepend=False, append=False)).reshape(-1, 2)
-        return ends[0], ends[1], [slice(*each) for each in edges.tolist()], scaled[0], scaled[1] - scaled[0]
+        return _Ramps(ends[0], ends[1], [slice(*each) for each in edges.tolist()], scaled[0], scaled[1] - scaled[0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from mahal.options import FitOptions
 # With fewer columns, a small table is not likely to be a few components and noise, and shrinkage serves it better.
 FEWEST_WIDE_FEATURES = 20
 # With more, the MCD takes half a minute for 2,000 rows, and its cutoff is too wide to flag any.
-MANY_FEATURES = 500
+MOST_FEATURES_FOR_MCD = 500
 
 
 def choose_estimator(n: int, p: int, options: FitOptions) -> Estimator:
@@ -26,4 +26,4 @@ def is_wide(n: int, p: int, options: FitOptions) -> bool:
     if p > MOST_FEATURES:
         return True
     has_few_rows = p >= FEWEST_WIDE_FEATURES and n < 2.5 * p + 2
-    return (p > MANY_FEATURES or has_few_rows) and n >= find_estimator("pca").fewest_rows("pca", p)
+    return (p > MOST_FEATURES_FOR_MCD or has_few_rows) and n >= find_estimator("pca").fewest_rows("pca", p)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, evenly_spaced
+from mahal.arrays import Floats, Indices, scattered
 from mahal.densities.abilities import HasComponents
 from mahal.densities.population import Population
 from mahal.errors import InvalidOptionError
@@ -102,7 +102,7 @@ def farthest_in_subspace(findings: Findings) -> int | None:
 
 def _middle(values: Floats, rows: Indices) -> Floats:
     """Return the (2, p) bounds of the middle 95% of these rows, in each column."""
-    return np.quantile(values[rows[evenly_spaced(len(rows), MOST_IN_BAND)]], [0.025, 0.975], axis=0)
+    return np.quantile(values[rows[scattered(len(rows), MOST_IN_BAND)]], [0.025, 0.975], axis=0)
 
 
 def _numbers_in(names: Sequence[str]) -> Floats | None:

@@ -132,7 +132,8 @@ class _Likelihood:
         correlations /= self._scale * self._n
         correlations /= self._scale[:, None]
         np.fill_diagonal(correlations, 1 + RIDGE)
-        return np.asarray(correlations.reshape(2 * self.alone.shape))
+        k, p = self.alone.shape
+        return np.asarray(correlations.reshape(k, p, k, p))
 
     def total(self, choice: Indices) -> float:
         """Return the penalised log-likelihood of a choice."""

@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, Mask, evenly_spaced
+from mahal.arrays import Floats, Indices, Mask, scattered
 from mahal.covariance.em import completed
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
@@ -184,7 +184,7 @@ def _fit_windows_with_gaps(columns: Floats, wandering: Indices, slots: Indices) 
     def regularised(moments: Moments) -> Gaussian:
         return Forecast(moments, wandering, reach=np.empty(0), rounding=np.zeros(len(columns))).window
 
-    sample = slots[evenly_spaced(len(slots), FILLED_WINDOWS)]
+    sample = slots[scattered(len(slots), FILLED_WINDOWS)]
     rows = windows(columns, wandering, sample)
     bridged = Moments.of(windows(interpolated(columns), wandering, sample))
     # Straight lines are too smooth, and the rounds could not leave them without this noise.

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mahal.arrays import Floats, Indices, evenly_spaced
+from mahal.arrays import Floats, Indices, scattered
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.modes import Modes
 from mahal.covariance.moments import Moments
@@ -89,7 +89,7 @@ class LevelChart:
         complete = np.flatnonzero(~np.isnan(values[used]).any(axis=0))
         if not len(used) or len(complete) < FEWEST_RETURNS * (len(used) + 1):
             return None
-        rows = values[np.ix_(used, complete[evenly_spaced(len(complete), MOST_ROWS)])].T
+        rows = values[np.ix_(used, complete[scattered(len(complete), MOST_ROWS)])].T
         columns = independent_columns(Gaussian.of(Moments.of(rows)))
         if not len(columns):
             return None

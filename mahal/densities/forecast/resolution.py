@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mahal.arrays import EPSILON, Floats, Indices, Mask, evenly_spaced
+from mahal.arrays import EPSILON, Floats, Indices, Mask, scattered
 from mahal.covariance.rounding import column_steps
 from mahal.densities.forecast.charts import LONG
 from mahal.densities.forecast.frozen import FEWEST_RUNS
@@ -88,7 +88,7 @@ class Precision:
     @classmethod
     def of(cls, readings: Floats) -> Self:
         """Count the decimals of the different values in (p, n) readings."""
-        sample = readings[:, evenly_spaced(readings.shape[1], MOST_VALUES)]
+        sample = readings[:, scattered(readings.shape[1], MOST_VALUES)]
         values = (np.unique(np.nan_to_num(own)) for own in sample)
         return cls(np.array([np.sort(decimals_of(own))[len(own) // 2] for own in values]))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, Mask, evenly_spaced
+from mahal.arrays import Floats, Mask, scattered
 from mahal.covariance.distances import measure
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
@@ -51,7 +51,7 @@ def test(density: GaussianState, table: Floats) -> DriftTest | None:
     if memory and reference.gaussian.rank:
         mean_p, covariance_p = memory.p_values(rows, reference.gaussian)
     elif batch.n and 0 < reference.gaussian.rank < reference.n - 1:
-        some = np.flatnonzero(is_near)[evenly_spaced(round(batch.n), max(TAIL_CELLS // rows.shape[1], 200))]
+        some = np.flatnonzero(is_near)[scattered(round(batch.n), max(TAIL_CELLS // rows.shape[1], 200))]
         mean_p = mean_p_value(samples)
         covariance_p = covariance_p_value(samples, rows[some])
     moments_p = sidak_p_value(min(mean_p, covariance_p), 2 if memory or batch.n > 1 else 1)

@@ -8,7 +8,7 @@ from typing import ClassVar, get_args
 import numpy as np
 
 from mahal import notes
-from mahal.arrays import Floats, Indices, Mask, evenly_spaced, representatives
+from mahal.arrays import Floats, Indices, Mask, representatives, scattered
 from mahal.covariance.distances import RowDistances
 from mahal.covariance.em import completed
 from mahal.covariance.moments import Moments
@@ -171,7 +171,7 @@ def _ranges(given: RowSource, training: Training, keeps_ends: bool) -> Ranges:
     is_ordinary = given.is_fitted & ~training.is_beyond(training.population.density.robust_cutoff, GROSS)
     if keeps_ends:
         return Ranges.of(given.table, is_ordinary)
-    some = evenly_spaced(len(given.table), SAMPLE_ROWS)
+    some = scattered(len(given.table), SAMPLE_ROWS)
     return Ranges.of(given.table[some], is_ordinary[some]).signs
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from mahal.arrays import Floats, Indices, Mask, evenly_spaced
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.source import RowSource
-from mahal.densities.gaussian.mcd.search import MANY_FEATURES
+from mahal.densities.gaussian.mcd.search import MOST_SEARCHED_IN_FULL
 from mahal.densities.gaussian.rare import RareValues
 from mahal.densities.gaussian.student import rough_squares
 from mahal.options import FitOptions
@@ -71,7 +71,7 @@ def choose_transforms(rows: Floats, pilot_squares: Floats) -> tuple[Transforms, 
     candidates = Candidates(rows)
 
     nearest = _nearest(pilot_squares, np.ones(len(rows), bool))
-    if rows.shape[1] <= MANY_FEATURES:
+    if rows.shape[1] <= MOST_SEARCHED_IN_FULL:
         first = candidates.best(nearest)
     else:
         first = candidates.best_alone(nearest[evenly_spaced(len(nearest), ROWS_FOR_ONE_COLUMN)])

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, Mask, evenly_spaced, project, representatives
+from mahal.arrays import Floats, Mask, evenly_spaced, project, representatives, scattered
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.moments import Moments
 from mahal.covariance.normality import normality_p_value
@@ -101,13 +101,13 @@ def _is_of_cluster(rows: Floats, squares: Floats, cutoff: float, inner: Floats) 
     """
     majority = Gaussian.of(Moments.of(inner))
     flagged = np.flatnonzero(squares > cutoff)
-    centre = np.median(majority.whiten(rows[flagged[evenly_spaced(len(flagged), MOST_ROWS)]]), axis=0)
+    centre = np.median(majority.whiten(rows[flagged[scattered(len(flagged), MOST_ROWS)]]), axis=0)
     distance = float(np.linalg.norm(centre))
     if distance < 2 * VALLEY_WIDTH:
         return np.zeros(len(inner), bool)
     direction = centre / distance @ majority.axes
     valley = VALLEY * distance
-    along = project(rows[evenly_spaced(len(rows), 10 * MOST_ROWS)], majority.mean, direction[None])
+    along = project(rows[scattered(len(rows), 10 * MOST_ROWS)], majority.mean, direction[None])
     in_valley, on_peak = (np.count_nonzero(np.abs(along - at) < VALLEY_WIDTH / 2) for at in (valley, distance))
     return np.asarray(((inner - majority.mean) @ direction > valley) & (in_valley <= on_peak))
 

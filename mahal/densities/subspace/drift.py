@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from mahal.arrays import Floats, Mask, evenly_spaced, row_squares
+from mahal.arrays import Floats, Mask, row_squares, scattered
 from mahal.densities.abilities import DriftTest
 from mahal.densities.gaussian.drift import COUNT_PARTS
 from mahal.densities.gaussian.two_samples import excess_p_value, sidak_p_value
@@ -30,7 +30,7 @@ def test(subspace: Subspace, before: Baseline, rows: Floats, projection: Project
     step = batch.means - before.means
     mean_p = spread_p = 1.0
     near = np.flatnonzero(is_near)
-    sample = near[evenly_spaced(n_near, MOST_ROWS)]
+    sample = near[scattered(n_near, MOST_ROWS)]
     whitened_scores = projection.scores[sample] / np.sqrt(subspace.variances)
     followers = near.take(near.searchsorted(sample) + 1, mode="clip")
     changes = (projection.scores[followers] - projection.scores[sample]) / np.sqrt(subspace.variances)
@@ -64,7 +64,7 @@ def _mean_p_value(statistic: float, rows: Floats, alike: float) -> float:
     It is Dempster's test (1958), which inverts no covariance S: the statistic over tr S follows an F distribution
     with (tr S)² / tr S² degrees of freedom.
     """
-    some = rows[evenly_spaced(len(rows), MOST_PAIRED)]
+    some = rows[scattered(len(rows), MOST_PAIRED)]
     some -= some.mean(axis=0)
     m = len(some) - 1
     products = some @ some.T / m

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mahal.arrays import Floats, Mask, evenly_spaced
+from mahal.arrays import Floats, Mask, scattered
 from mahal.covariance.gaps import FARTHEST_CELL
 from mahal.covariance.modes import DEGREES
 from mahal.steps.context.regression import Knots, Regression, Term
@@ -26,7 +26,7 @@ SPREAD_PER_SIZE = 1.5
 
 def fit_regression(rows: Floats, context: Floats, is_label: Sequence[bool]) -> Regression:
     """Fit the features of (n, p) rows to their (n, q) context. Both may have gaps, and the rows outliers."""
-    sample = evenly_spaced(len(rows), MOST_ROWS)
+    sample = scattered(len(rows), MOST_ROWS)
     rows, context = rows[sample], context[sample]
     knots = [_knots(cells, are_labels) for cells, are_labels in zip(context.T, is_label, strict=True)]
     weights, is_known = _knot_weights(knots, context)

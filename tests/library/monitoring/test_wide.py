@@ -116,3 +116,14 @@ def test_a_pooled_model_refuses_a_batch_of_no_known_group(rng, use):
     model = fit({"a": rng.normal(size=60), "g": ["x", "y"] * 30}, group_by="g", pooled=True)
     with pytest.raises(TooFewRowsError):
         use(model, {"a": rng.normal(size=30), "g": ["new"] * 30})
+
+
+def test_two_machines_that_take_turns_give_no_false_drift(rng):
+    axes = rng.normal(size=(3, 20))
+
+    def draw(n):
+        spreads = np.resize([1, 0.3], n)[:, None]
+        return spreads * rng.normal(size=(n, 3)) @ axes + 0.3 * rng.normal(size=(n, 20))
+
+    model = fit(draw(2000), method="pca")
+    assert np.median([drift(model, draw(10_000)).p_value for _ in range(5)]) > 0.01

@@ -35,7 +35,7 @@ KEPT_CANDIDATES = 10
 ANNEALING = 1, 1, 1, 0.5
 # With more features, each step is costly and the local optima are all much alike. So there are fewer directed starts,
 # and a lean search has no random ones, which would hold outliers anyway, and polishes only the best.
-MANY_FEATURES = 100
+MOST_SEARCHED_IN_FULL = 100
 
 
 class Support(NamedTuple):
@@ -68,7 +68,7 @@ def find_support(rows: Floats, whitener: Gaussian, fraction: float | None, *, ma
     small = LiftedRows(large.white[picks])
 
     size = support_size(small.n, p, fraction)
-    is_lean = may_be_lean and p > MANY_FEATURES
+    is_lean = may_be_lean and p > MOST_SEARCHED_IN_FULL
     candidates, halves = _explore_leanly(small, size) if is_lean else _explore(small, size, thorough=small.n == n)
     probe = candidates[:1]
     if small.n < n:
@@ -161,14 +161,15 @@ def _explore_leanly(sample: LiftedRows, size: int) -> tuple[Mask, Mask]:
 def _directed_halves(sample: LiftedRows, size: int) -> Mask:
     """Return (k, n) halves of at most `size` rows, each one step on from a directed start."""
     half = min(half_size(sample.n, sample.p), size)
-    n_directions = 3 if sample.p <= MANY_FEATURES else 1
+    n_directions = 3 if sample.p <= MOST_SEARCHED_IN_FULL else 1
     return sample.anneal(directed_starts(sample, half, n_directions), half, (1,))
 
 
 def _avoid_clusters(sample: LiftedRows, rows: Floats, subset: Mask, halves: Mask) -> tuple[Mask, Mask]:
     """Set aside each cluster that the subset takes in. Return the (n,) rows left and their (k, n) best halves."""
     half = half_size(sample.n, sample.p)
-    steps = 2 if sample.p <= MANY_FEATURES else 1  # With many features, a subset no longer moves after its first step.
+    # With many features, a subset no longer moves after its first step.
+    steps = 2 if sample.p <= MOST_SEARCHED_IN_FULL else 1
     halves = np.vstack([halves, sample.concentrate(coordinate_starts(sample, rows, half), half, steps)])
     remaining = np.ones(sample.n, bool)
     found = subset[None]

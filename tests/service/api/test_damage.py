@@ -13,10 +13,9 @@ IDENTITY = {"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}
 
 
 @pytest.fixture(scope="module")
-def target():
-    with Server() as running:
-        fuzzing.store_models(running)
-        yield running
+def target(server):
+    fuzzing.store_models(server)
+    return server
 
 
 @pytest.mark.parametrize("form", fuzzing.FORMATS)

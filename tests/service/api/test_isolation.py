@@ -1,7 +1,6 @@
 """One request never hurts another."""
 
 import asyncio
-import json
 import shutil
 import signal
 import socket
@@ -85,7 +84,7 @@ def test_a_job_that_outgrows_its_memory_is_refused(narrow, rng):
 def test_workers_come_back_when_they_and_their_folder_are_gone(rng, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     rows = rng.normal(size=(30, 2))
-    with Server() as server:
+    with Server(max_heavy_jobs=1) as server:
         before = server.detect(rows)["distance"]
         for folder in tmp_path.iterdir():
             shutil.rmtree(folder)
@@ -140,18 +139,6 @@ def test_the_nearest_of_many_groups_comes_to_need_no_worker(server, rng):
             child.suspend()
             frozen.callback(child.resume)
         wait_until(is_answered)
-
-
-def test_a_clean_stop_leaves_no_process_file_or_warning(rng, tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    with Server() as server:
-        server.detect(rng.normal(size=(30, 2)))
-        children = psutil.Process(server.process.pid).children(recursive=True)
-        server.process.terminate()
-        server.process.wait(PATIENCE)
-        wait_until(lambda: not any(map(is_alive, children)))
-        assert {json.loads(line)["level"] for line in server.log.splitlines()} == {"info"}
-    assert not list(tmp_path.iterdir())
 
 
 def is_alive(process):

@@ -79,7 +79,7 @@ def family(server):
 
 def test_sigterm_to_every_process_lets_the_job_in_flight_finish():
     with Server() as server, ThreadPoolExecutor(1) as pool:
-        reply = pool.submit(server.post, "detect", as_bytes(ENDLESS[1][:35_000]), method="classical", lof=5)
+        reply = pool.submit(server.post, "detect", as_bytes(ENDLESS[1][:20_000]), method="classical", lof=5)
         (worker,) = wait_until(lambda: busy_workers(server, BEGUN))
         worker.suspend()  # So that the job is still in flight when the server begins to stop.
         children = family(server)
@@ -87,7 +87,7 @@ def test_sigterm_to_every_process_lets_the_job_in_flight_finish():
             each.send_signal(signal.SIGTERM)
         wait_until(lambda: "Shutting down" in server.log)
         worker.resume()
-        assert ok(reply.result())["n_rows"] == 35_000
+        assert ok(reply.result())["n_rows"] == 20_000
         server.process.wait(PATIENCE)
         wait_until(lambda: not any(map(is_alive, children)))
 

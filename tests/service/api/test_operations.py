@@ -1,13 +1,16 @@
+import gzip
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
+import psutil
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.servers import PATIENCE, Server, ok, refused, wait_until
-from tests.service.api.test_isolation import BEGUN, ENDLESS, as_bytes, busy_workers, unanswered
+from tests.service.api.test_isolation import BEGUN, ENDLESS, as_bytes, busy_workers, is_alive, unanswered
 
 IDENTITY = {"mean": [0, 0], "covariance": [[1, 0], [0, 1]]}
 
@@ -55,14 +58,25 @@ def test_logs_are_json_with_a_request_id_and_no_data(server):
     assert "private" not in log and all(each["level"] == "info" for each in lines)
 
 
-def test_past_the_budget_large_bodies_wait_and_small_scores_go_on(rng):
-    with Server(max_body_bytes=10**6, max_buffered_bytes=10**6) as server:
-        model, rows = ok(server.put(IDENTITY), 201), rng.normal(size=(5000, 2))
-        with upload(server, 900_000):
-            reply = server.post("detect", rows)
-            assert "Try again" in refused(reply, 503) and int(reply.headers["retry-after"]) > 0
-            assert server.score(model, [9, 9])["is_outlier"] == [True]
-        wait_until(lambda: server.post("detect", rows).is_success)
+@pytest.fixture(scope="module")
+def tight():
+    with Server(max_body_bytes=10**6, max_buffered_bytes=10**6) as running:
+        yield running
+
+
+def test_bodies_have_a_limit(tight):
+    body = b"1\n" * 500_001
+    for content in body, iter([body]), gzip.compress(body):
+        assert "1,000,000 bytes" in refused(tight.http.post("/api/v1/detect", content=content), 413)
+
+
+def test_past_the_budget_large_bodies_wait_and_small_scores_go_on(tight, rng):
+    model, rows = ok(tight.put(IDENTITY), 201), rng.normal(size=(5000, 2))
+    with upload(tight, 900_000):
+        reply = tight.post("detect", rows)
+        assert "Try again" in refused(reply, 503) and int(reply.headers["retry-after"]) > 0
+        assert tight.score(model, [9, 9])["is_outlier"] == [True]
+    wait_until(lambda: tight.post("detect", rows).is_success)
 
 
 def test_heavy_work_queues_within_bounds_while_probes_are_answered(rng):
@@ -76,10 +90,16 @@ def test_heavy_work_queues_within_bounds_while_probes_are_answered(rng):
         assert sorted(each.result().status_code for each in replies) == [200, 503, 503]
 
 
-def test_sigterm_finishes_requests_in_flight():
+def test_sigterm_finishes_requests_in_flight_and_leaves_no_process_file_or_warning(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     body = json.dumps(np.arange(20).tolist()).encode()
     with Server() as server, upload(server, len(body)) as connection:
+        children = psutil.Process(server.process.pid).children(recursive=True)
         server.process.terminate()
         wait_until(lambda: "Shutting down" in server.log)
         connection.sendall(body)
         assert connection.recv(100).startswith(b"HTTP/1.1 200")
+        server.process.wait(PATIENCE)
+        wait_until(lambda: not any(map(is_alive, children)))
+        assert {json.loads(line)["level"] for line in server.log.splitlines()} == {"info"}
+    assert not list(tmp_path.iterdir())

@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 from app.api.openapi.schemas import ScoresReply
-from tests.servers import ROOT, Server, ok, refused
+from tests.servers import ROOT, ok, refused
 
 PUMPS = (ROOT / "examples/pumps.csv").read_bytes()
 
@@ -131,12 +131,6 @@ def test_unknown_routes_and_forms_are_problems(server):
     refused(server.http.post("/api/v1/detect", files={"table": PUMPS}), 400)
     refused(server.http.post("/api/v1/detect", content=PUMPS, headers={"content-type": "multipart/form-data"}), 400)
     refused(server.http.post("/api/v1/detect", content=PUMPS, headers={"content-encoding": "br"}), 415)
-
-
-def test_bodies_have_a_limit():
-    with Server(max_body_bytes=1000) as server:
-        for content in PUMPS, iter([PUMPS]), gzip.compress(b"1\n" * 999):
-            assert "1,000 bytes" in refused(server.http.post("/api/v1/detect", content=content), 413)
 
 
 def test_lost_line_ends_suggest_data_binary(server):

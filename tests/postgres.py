@@ -99,10 +99,18 @@ def postgres() -> Iterator[Postgres]:
             cluster.stop()
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.external)])
-def database_url(request: pytest.FixtureRequest, tmp_path: Path) -> str:
-    """The URL of an empty database of each kind."""
+DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.external)]
+
+
+def new_database(request: pytest.FixtureRequest, folder: Path) -> str:
+    """The URL of an empty database of the kind that is the fixture's parameter."""
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path / 'mahal.db'}"
+        return f"sqlite:///{folder / 'mahal.db'}"
     cluster: Postgres = request.getfixturevalue("postgres")
     return cluster.new_database()
+
+
+@pytest.fixture(params=DATABASES)
+def database_url(request: pytest.FixtureRequest, tmp_path: Path) -> str:
+    """The URL of an empty database of each kind."""
+    return new_database(request, tmp_path)

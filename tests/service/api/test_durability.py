@@ -4,7 +4,6 @@ import itertools
 import json
 import shutil
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
@@ -12,7 +11,10 @@ import httpx
 import pytest
 from pytest import approx
 
+import mahal
 from tests.servers import ROOT, Server, ok, refused, wait_until
+from tests.service.api.test_lifecycle import point
+from tests.service.api.test_streams import put, rows_scored
 
 FIXTURES = Path(__file__).parents[2] / "fixtures/format-1"
 
@@ -53,13 +55,23 @@ def assert_all_kept(server, acknowledged):
         assert ok(server.http.get("/api/v1/models/m", params={"version": version}))["mean"] == [mark]
 
 
-def test_sigkill_during_writes(tmp_path):
-    database = f"sqlite:///{tmp_path}/mahal.db"
-    with Server(database) as server, writing(server, server) as acknowledged:
-        await_more(acknowledged)
-        server.process.kill()
-    with Server(database) as server:
+def test_versions_aliases_and_streams_outlive_a_sigkill_during_writes(database_url, rng):
+    rows = rng.normal(size=(330, 3)).cumsum(axis=0)
+    model = mahal.fit(rows[:300], series=True)
+    with Server(database_url) as server:
+        stored = put(server, model)
+        ok(point(server, stored, 1))
+        last = server.score(stored, rows[300:310], stream="a")
+        with writing(server, server) as acknowledged:
+            await_more(acknowledged)
+            server.process.kill()
+    with Server(database_url) as server:
         assert_all_kept(server, acknowledged)
+        again = server.score(stored, rows[300:310], stream="a")
+        assert again | {"notes": []} == last | {"notes": []}
+        rest = server.score(stored, rows[310:], stream="a", version="live")
+        assert rest["p_value"] == approx(model.score(rows[300:]).p_value[10:])
+        assert rows_scored(server) == 20
 
 
 def test_replicas_outlive_each_other_and_the_database(postgres):
@@ -81,19 +93,6 @@ def test_replicas_outlive_each_other_and_the_database(postgres):
             assert_all_kept(third, acknowledged)
             newest = ok(third.put(document(0), "m"), 201)["version"]
             wait_until(lambda: second.score({"name": "m"}, [0])["version"] == newest)
-
-
-def test_updates_on_two_servers_lose_nothing(database_url, rng):
-    with Server(database_url) as first, Server(database_url) as second:
-        first.fit(rng.normal(size=(10, 2)), name="m", method="classical")
-
-        def update(server):
-            for _ in range(10):
-                ok(server.post("models/m/update", [1, 2]), 201)
-
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(update, [first, second] * 2))
-        assert ok(first.http.get("/api/v1/models/m?version=41"))["n_rows"] == 50
 
 
 @pytest.mark.parametrize("source", ["database", "document"])

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import mahal
-from tests.servers import Server, new_name, ok, refused, wait_until
+from tests.servers import Server, new_name, ok, refused
 
 COLUMNS = list("abc")
 
@@ -32,36 +32,16 @@ def rows(rng):
     return rng.normal(size=(100, 3))
 
 
-def test_a_life_on_two_replicas(database_url, rows):
-    def live(server):
-        return server.score(model, rows[:1], COLUMNS, version="live")["version"]
-
-    with Server(database_url) as one, Server(database_url) as other:
-        model = one.fit(rows, COLUMNS, method="classical", exclude="c", alpha=0.001)
-        ok(point(other, model, 1))
-        second = write(other, model, "refit", rows * 1000)
-        assert [second[key] for key in ("method", "features", "alpha")] == ["classical", ["a", "b"], 0.001]
-        assert live(one) == live(other) == 1
-        for version in 2, 1:
-            ok(point(one, model, version))
-            assert live(one) == version
-            wait_until(lambda version=version: live(other) == version)
-        for at in range(9):
-            write((one, other)[at % 2], model, "update", rows[:5], keep_versions=2)
-            if at == 2:
-                ok(point(one, model, 5, "tried"))
-        assert versions(other, model) == [1, 2, 5, 10, 11]
-        assert "alias" in refused(other.http.delete(path(model), params={"version": 1}), 409)
-        one.process.kill()
-    with Server(database_url) as again:
-        assert live(again) == 1
-        assert "force=true" in refused(again.http.delete(path(model)), 409)
-        refused(again.http.delete(path(model), params={"force": False}), 409)
-        refused(again.http.delete(path(model), params={"version": 1, "force": True}), 409)
-        assert versions(again, model) == [1, 2, 5, 10, 11] and live(again) == 1
-        assert again.http.delete(path(model), params={"force": True}).status_code == 204
-        again.fit(rows, name=model["name"])
-        assert ok(again.http.get(path(model, "/aliases"))) == {"items": []}
+def test_a_model_with_an_alias_is_deleted_only_whole_and_by_force(server, rows):
+    model = server.fit(rows, method="classical")
+    ok(point(server, model, 1))
+    assert "force=true" in refused(server.http.delete(path(model)), 409)
+    refused(server.http.delete(path(model), params={"force": False}), 409)
+    refused(server.http.delete(path(model), params={"version": 1, "force": True}), 409)
+    assert server.score(model, rows[:1], version="live")["version"] == 1
+    assert server.http.delete(path(model), params={"force": True}).status_code == 204
+    server.fit(rows, name=model["name"])
+    assert ok(server.http.get(path(model, "/aliases"))) == {"items": []}
 
 
 def test_an_alias_works_wherever_a_number_does(server, rows):

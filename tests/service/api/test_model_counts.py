@@ -1,6 +1,8 @@
-"""Each model's rows in /metrics."""
+"""Each model's rows in /metrics, and the sums of several workers."""
 
 import os
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -22,26 +24,59 @@ def counts(reply):
     return found
 
 
-def test_workers_sum_each_models_rows_for_those_who_may_read_models(tmp_path):
-    with Server(f"sqlite:///{tmp_path}/mahal.db", workers=2, api_key="a" * 32, score_key="s" * 32) as server:
+def totals(reply):
+    families = text_string_to_metric_families(reply.text)
+    return Counter({(each.name, *each.labels.values()): each.value for family in families for each in family.samples})
+
+
+@pytest.fixture(scope="module")
+def two_workers(tmp_path_factory):
+    file = tmp_path_factory.mktemp("workers") / "mahal.db"
+    with Server(f"sqlite:///{file}", workers=2, api_key="a" * 32, score_key="s" * 32) as server:
         wait_until(lambda: server.log.count("startup complete") == 2)
+        assert str(file) in server.log
+        # Each request has a connection of its own, so that either worker may take it.
         server.http.headers.update({"authorization": f"Bearer {'a' * 32}", "connection": "close"})
-        tensor = {"name": "rows", "shape": [1, 2], "datatype": "FP64", "data": [9, 9]}
-        pump, _ = (ok(server.put(IDENTITY, name), 201) for name in ("pump", "valve"))
-        for _ in range(20):
-            server.score(pump, [[0, 0], [0, 1], [9, 9]])
-            ok(server.http.post("/v2/models/valve/infer", json={"inputs": [tensor]}))
-        ok(server.post("models/absent/score", [[0, 0]]), 404)
+        yield server
 
-        def scrape(key):
-            headers = {"authorization": f"Bearer {key}"} if key else {}
-            return httpx.get(f"{server.url}/metrics", headers=headers, trust_env=False, verify=False)
 
-        wait_until(lambda: counts(scrape("s" * 32)) == {"pump": [60, 20], "valve": [20, 20]})
-        for reply in scrape(None), scrape("wrong"):
-            assert "mahal_rows_scored_total 80" in reply.text and "pump" not in reply.text
-        server.http.delete("/api/v1/models/pump").raise_for_status()
-        wait_until(lambda: counts(scrape("a" * 32)) == {"valve": [20, 20]})
+def scrape(server, key):
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    return httpx.get(f"{server.url}/metrics", headers=headers, trust_env=False, verify=False)
+
+
+def test_workers_sum_each_models_rows_for_those_who_may_read_models(two_workers):
+    server = two_workers
+    before = totals(scrape(server, None))
+    tensor = {"name": "rows", "shape": [1, 2], "datatype": "FP64", "data": [9, 9]}
+    pump, _ = (ok(server.put(IDENTITY, name), 201) for name in ("pump", "valve"))
+    for _ in range(20):
+        server.score(pump, [[0, 0], [0, 1], [9, 9]])
+        ok(server.http.post("/v2/models/valve/infer", json={"inputs": [tensor]}))
+    ok(server.post("models/absent/score", [[0, 0]]), 404)
+
+    wait_until(lambda: counts(scrape(server, "s" * 32)) == {"pump": [60, 20], "valve": [20, 20]})
+    for reply in scrape(server, None), scrape(server, "wrong"):
+        assert (totals(reply) - before)["mahal_rows_scored_total",] == 80 and "pump" not in reply.text
+    server.http.delete("/api/v1/models/pump").raise_for_status()
+    wait_until(lambda: counts(scrape(server, "a" * 32)) == {"valve": [20, 20]})
+
+
+def test_workers_share_writes_at_once_and_sum_their_metrics(two_workers):
+    server = two_workers
+    before = totals(scrape(server, None))
+    with ThreadPoolExecutor(6) as pool:
+        for version in range(1, 11):
+            model = ok(server.put(IDENTITY, "m"), 201)
+            replies = pool.map(server.score, [model] * 6, [[[0, 0], [9, 9]]] * 6)
+            assert {each["version"] for each in replies} == {version}
+    for name in "abc":
+        server.http.get(f"/{name}")
+    added = totals(scrape(server, None)) - before
+    assert added["mahal_rows_scored_total",] == 120 and added["mahal_rows_flagged_total",] == 60
+    assert added["mahal_requests_total", "POST", "/api/v1/models/{name}/score", "200"] == 60
+    assert added["mahal_requests_total", "GET", "other", "404"] == 3
+    server.http.delete("/api/v1/models/m").raise_for_status()
 
 
 def test_a_streams_repeated_batch_counts_once(server, rng):

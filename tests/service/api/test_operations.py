@@ -3,11 +3,9 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import numpy as np
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.servers import PATIENCE, Server, ok, refused, wait_until
 from tests.service.api.test_isolation import BEGUN, ENDLESS, as_bytes, busy_workers, is_alive, unanswered
@@ -22,28 +20,6 @@ def upload(server, size):
     connection.sendall(head.encode())
     assert b"100 Continue" in connection.recv(100)
     return connection
-
-
-def test_workers_share_writes_at_once_and_sum_their_metrics(tmp_path):
-    with Server(f"sqlite:///{tmp_path}/mahal.db", workers=2) as server:
-        wait_until(lambda: server.log.count("startup complete") == 2)
-        assert str(tmp_path / "mahal.db") in server.log
-
-        def score(_):
-            with httpx.Client(trust_env=False, verify=False) as fresh:
-                return ok(fresh.post(f"{server.url}/api/v1/models/m/score", json=[[0, 0], [9, 9]]))["version"]
-
-        with ThreadPoolExecutor(6) as pool:
-            for version in range(1, 11):
-                ok(server.put(IDENTITY, "m"), 201)
-                assert set(pool.map(score, range(6))) == {version}
-        for name in "abc":
-            server.http.get(f"/{name}")
-        families = text_string_to_metric_families(server.http.get("/metrics").text)
-        samples = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
-    assert samples["mahal_rows_scored_total",] == 120 and samples["mahal_rows_flagged_total",] == 60
-    assert samples["mahal_requests_total", "POST", "/api/v1/models/{name}/score", "200"] == 60
-    assert samples["mahal_requests_total", "GET", "other", "404"] == 3
 
 
 def test_logs_are_json_with_a_request_id_and_no_data(server):

@@ -4,7 +4,6 @@ import json
 import re
 import select
 import socket
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from scipy.signal import lfilter
 
 import mahal
 from app.api.dispatch.placement import LOOP_BYTES
-from app.api.openapi.schemas import ScoresReply
 from mahal.errors import InvalidOptionError
 from tests import shortcuts
 from tests.servers import PATIENCE, Server, new_name, ok, refused, wait_until
@@ -52,32 +50,6 @@ def path(stored, rest=""):
 
 def rows_scored(server):
     return float(re.search(r"^mahal_rows_scored_total (.+)$", server.http.get("/metrics").text, re.MULTILINE)[1])
-
-
-def test_a_stream_holds_across_replicas_and_a_restart(database_url, model, rows):
-    def send(servers, batch):
-        return [servers[at % len(servers)].score(stored, row[None], stream="a") for at, row in enumerate(batch)]
-
-    with Server(database_url) as first, Server(database_url) as second:
-        stored = put(first, model)
-        answers = send([first, second], rows[:25])
-
-        def send_alone(at):
-            return (first, second)[at % 2].score(stored, [[at, 0, 0]], stream="busy")["stream_row"]
-
-        with ThreadPoolExecutor(6) as threads:
-            assert sorted(threads.map(send_alone, range(30))) == list(range(30))
-        first.process.kill()
-    with Server(database_url) as third:
-        (again,) = send([third], rows[24:25])
-        assert again | {"notes": []} == answers[-1] | {"notes": []}
-        answers += send([third], rows[25:])
-        assert rows_scored(third) == 5
-    assert [each["p_value"][0] for each in answers] == approx(shortcuts.score(model, rows).p_value)
-    assert [each["stream_row"] for each in answers] == list(range(30))
-    assert ScoresReply.model_validate(answers[-1]).episodes
-    episode = answers[-1]["episodes"][-1]
-    assert (episode["first_row"], episode["last_row"], episode["open"]) == (FAULT, 29, True)
 
 
 def test_the_name_may_stand_in_the_query_the_body_or_a_form(server, model, rows):

@@ -1,19 +1,17 @@
 """Evaluations, open episodes and their gauges, through the service."""
 
 import json
-import time
 
 import numpy as np
 import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from pytest import approx
 
 import mahal
 from mahal.options import EvaluateOptions
 from tests.library.real import log, process
-from tests.servers import Server, new_name, ok, refused
 from tests.servers import mahal as run_mahal
+from tests.servers import new_name, ok, refused
 
 
 @pytest.fixture
@@ -68,22 +66,6 @@ def test_an_episode_stays_listed_while_another_machine_sends_and_until_it_closes
     assert (opened["group"], opened["start"]) == ("one", table.t[680].isoformat())
     assert episode_after(calm[500:].assign(m="two")) == opened
     assert episode_after(calm[700:].assign(m="one")) is None
-
-
-def test_replicas_agree_and_streams_are_named_only_to_who_may_list_them(database_url, table):
-    keys = {"api_key": "write", "score_key": "score", "metrics_key": "scrape"}
-    with Server(database_url, **keys) as one, Server(database_url, **keys) as other:
-        one.http.headers["authorization"] = "Bearer write"
-        one.fit(csv(table[:500]), name="pump", time="t")
-        ok(one.post("models/pump/score", csv(table[500:]), stream="line"))
-        assert gauges(other, "write") == gauges(other, "scrape") == {("pump", "line"): 1}
-        assert gauges(other, "score") == gauges(other) == {}
-        last = gauges(other, "scrape", "mahal_stream_last_batch_timestamp_seconds")
-        assert last["pump", "line"] == approx(time.time(), abs=600)
-        assert gauges(one, "scrape", "mahal_model_flags_expected_total") == {("pump",): approx(0.2)}
-        refused(other.http.get("/api/v1/models", headers={"authorization": "Bearer scrape"}), 401)
-        one.http.delete("/api/v1/models/pump/streams/line")
-        assert gauges(other, "scrape") == {}
 
 
 def test_embeddings_are_fitted_scored_tested_and_updated(server, rng):

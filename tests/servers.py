@@ -48,7 +48,7 @@ def wait_until(condition, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return result
 
 

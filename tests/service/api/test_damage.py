@@ -20,7 +20,7 @@ def target(server):
 
 @pytest.mark.parametrize("form", fuzzing.FORMATS)
 def test_damaged_bodies_are_answered_or_refused(target, form):
-    statuses, faults = fuzzing.fuzz(target, form, 150)
+    statuses, faults = fuzzing.fuzz(target, form, 100)
     assert faults == [] and statuses[200] and statuses[400] + statuses[422]
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from tests.servers import MAHAL, ROOT, mahal, ok
+from app.cli import main
+from tests.servers import MAHAL, ROOT, environment, mahal, ok
 from tests.terminals import run_on_terminal
 
 PUMPS = ROOT / "examples/pumps.csv"
@@ -76,11 +77,15 @@ def test_an_error_does_not_command_the_terminal(tmp_path):
         (["serve", "--port", "0", "--database", "sqlite:///kept.csv"], "kept.csv"),
     ],
 )
-def test_errors_are_one_line_and_cost_no_file(tmp_path, arguments, words):
+def test_errors_are_one_line_and_cost_no_file(tmp_path, monkeypatch, capfd, arguments, words):
     (tmp_path / "kept.csv").write_bytes(PUMPS.read_bytes())
-    result = mahal(*arguments, cwd=tmp_path)
-    (line,) = result.stderr.decode().splitlines()
-    assert result.returncode and words in line and not result.stdout
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", environment())  # `serve` writes to it.
+    with pytest.raises(SystemExit) as ending:
+        sys.exit(main(list(map(str, arguments))))
+    printed = capfd.readouterr()
+    (line,) = printed.err.splitlines()
+    assert ending.value.code and words in line and not printed.out
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [PUMPS.read_bytes()]
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, aclosing, suppress
+from contextlib import AsyncExitStack, aclosing
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +16,7 @@ from app.api.monitoring.metrics import Metrics
 from app.settings import Settings
 from mahal.errors import BusyError
 from tests.servers import PATIENCE, Server, ok, refused, wait_until
-from tests.service.api.test_isolation import BEGUN, ENDLESS, as_bytes, busy_workers, is_alive, unanswered
+from tests.service.api.test_isolation import BEGUN, ENDLESS, as_bytes, busy_workers, is_alive
 
 
 async def queued(lane, sizes, served):
@@ -99,16 +99,3 @@ def test_a_job_that_loses_its_fork_server_is_not_blamed():
         worker.parent().kill()
         assert "Try again" in refused(reply.result(), 503)
         wait_until(lambda: not is_alive(worker))
-
-
-def test_no_process_outlives_a_killed_server():
-    with Server() as server, unanswered(server, ENDLESS[0], as_bytes(ENDLESS[1])):
-        wait_until(lambda: busy_workers(server, BEGUN))
-        children = family(server)
-        server.process.kill()
-        try:
-            assert wait_until(lambda: not any(map(is_alive, children)))
-        finally:
-            for each in children:
-                with suppress(psutil.NoSuchProcess):
-                    each.kill()

@@ -116,7 +116,7 @@ def test_a_server_whose_workers_do_not_answer_is_alive_but_not_ready(server):
     wait_until(lambda: server.http.get("/readyz").is_success)
 
 
-def test_an_interrupted_workbook_leaves_no_cells(folder):
+def test_an_interrupted_workbook_leaves_no_cells_and_no_process(folder):
     request = "detect?method=classical&format=xlsx", as_bytes(np.random.default_rng(0).normal(size=(100_000, 2)))
 
     def kill(processes):
@@ -146,7 +146,7 @@ def test_an_interrupted_workbook_leaves_no_cells(folder):
 
     with server_after(WITHOUT_MEMFD) as server, unanswered(server, *request):
         wait_until(lambda: is_writing_cells(folder))
-        children = workers(server)
+        children = psutil.Process(server.process.pid).children(recursive=True)
         server.process.kill()
         wait_until(lambda: not any(map(is_alive, children)))
         assert not scratch_files(folder), "after the server's death"

@@ -22,8 +22,6 @@ DEGREES = 4
 RIDGE = 1e-9
 # A larger logarithm's exponential would overflow.
 LARGEST_LOG = 600
-# A fit has settled when a step changes no row's weight by this share of it.
-SETTLED = 0.01
 
 
 class Placement(NamedTuple):
@@ -135,14 +133,11 @@ class Modes:
         return np.asarray(np.maximum((sparseness * heights) ** 2 - DEGREES, 0))
 
     def refitted(self, rows: Floats, noise: Floats, steps: int) -> Self:
-        """Take up to so many steps of the EM algorithm on (n, p) complete rows. With many columns, few are needed."""
-        modes, earlier_weights = self, np.array(np.inf)
+        """Take so many steps of the EM algorithm on (n, p) complete rows."""
+        modes = self
         for _ in range(steps):
             placement = modes.place(rows)
-            weights = placement.weights
-            if (np.abs(weights - earlier_weights) < SETTLED * weights.sum(axis=0)).all():
-                break
-            modes, earlier_weights = self.of(rows, placement.memberships, weights, noise), weights
+            modes = self.of(rows, placement.memberships, placement.weights, noise)
         return modes
 
     def with_rows(self, rows: Floats, ages: Floats, n_before: float, noise: Floats) -> Self:

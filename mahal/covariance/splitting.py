@@ -19,8 +19,9 @@ MOST_FOUND = 8
 STEPS = 6
 # So many rows shape the modes and the transforms. All rows set the cutoff.
 MOST_ROWS = 2000
-# With more columns, each row pulls its mode towards itself so hard that EM hardly changes a cut.
-MOST_COLUMNS_TO_MOVE_CUT = 100
+# With more columns, each row pulls its mode towards itself so hard that EM hardly changes a cut, and a single mode
+# settles in half the steps.
+MOST_NARROW_COLUMNS = 100
 
 
 class _Split(NamedTuple):
@@ -34,7 +35,8 @@ class _Split(NamedTuple):
 
 def fit_cloud(rows: Floats, noise: Floats) -> Modes:
     """Fit one mode to (n, p) complete rows, whose columns have at least the (p,) `noise` variances."""
-    return _of_parts(rows, np.ones((1, len(rows))), noise).refitted(rows, noise, STEPS)
+    steps = STEPS if rows.shape[1] <= MOST_NARROW_COLUMNS else STEPS // 2
+    return _of_parts(rows, np.ones((1, len(rows))), noise).refitted(rows, noise, steps)
 
 
 def find_modes(rows: Floats, noise: Floats, cloud: Modes, count: int | None = None) -> Modes:
@@ -109,7 +111,7 @@ def _best_split(rows: Floats, noise: Floats, cloud: Modes, fewest: float, *, is_
     sides = _cuts(rows, cloud, weights)
     if is_asked:  # The mode may be a few far rows, which their weights would hide.
         sides += _cuts(rows, cloud, np.ones(n))
-    elif p > MOST_COLUMNS_TO_MOVE_CUT:
+    elif p > MOST_NARROW_COLUMNS:
         sides = list(compress(sides, _gains_of_cuts(rows, sides, weights, noise) > needed / 2))
     distinct = {(side ^ side[0]).tobytes(): side for side in sides}
     cuts = [np.array([side, ~side], float) for side in distinct.values()]

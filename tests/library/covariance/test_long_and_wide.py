@@ -6,7 +6,7 @@ from pytest import approx
 from scipy.spatial.distance import cdist
 
 import mahal
-from mahal.covariance import em, modes
+from mahal.covariance import em
 from mahal.covariance.gaussian import Gaussian
 from mahal.covariance.patterns import condensed, find_patterns
 from mahal.covariance.splitting import find_modes, fit_cloud
@@ -65,8 +65,7 @@ def test_many_columns_split_where_a_mode_has_correlations_of_its_own(rng):
     assert len(find_modes(rows[:1000], noise, fit_cloud(rows[:1000], noise))) == 1
 
 
-def test_a_cloud_that_has_settled_is_as_near_as_after_many_steps(rng, monkeypatch):
+def test_a_cloud_that_has_settled_is_as_near_as_after_many_steps(rng):
     rows, noise = rng.standard_t(5, size=(1500, 110)), np.zeros(110)
     settled = fit_cloud(rows, noise)
-    monkeypatch.setattr(modes, "SETTLED", 0)
     assert settled.place(rows).squares == approx(settled.refitted(rows, noise, 20).place(rows).squares, rel=0.01)

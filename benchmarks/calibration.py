@@ -50,7 +50,7 @@ def rows(rng: np.random.Generator) -> Iterator[list[object]]:
         fits, *both = ratios(rng, n, p, options)
         label = ", ".join(f"{name}={value}" for name, value in options.items()) or "default"
         texts = [" ".join(f"{ratio:.2f}" for ratio in each) for each in both]
-        yield [f"{n} × {p}", label, f"{fits:,}", *texts, "" if options else stock_ratio(rng, n, p)]
+        yield [f"{n} × {p}", label, f"{fits:,}", *texts, stock_ratio(rng, n, p) if options == {"method": "mcd"} else ""]
 
 
 def main() -> None:

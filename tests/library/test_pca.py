@@ -10,6 +10,7 @@ from sklearn.decomposition import PCA
 import mahal
 from mahal.densities.subspace.components import Components
 from mahal.densities.subspace.expected import predict_cells
+from mahal.densities.subspace.relatives import first_copies, order_by_values
 from mahal.densities.subspace.subspace import Subspace
 from mahal.errors import InvalidModelError, InvalidOptionError, TooFewRowsError, TooLargeError
 from tests.library.real import band, public, spectra, with_gaps
@@ -315,3 +316,12 @@ def test_fill_values_round_no_expected_value_away():
     subspace = Subspace(np.array([10.0, 20.0]), np.ones(2), np.array([[0.6, 0.8]]), np.array([100.0]))
     expected = predict_cells(subspace, np.array([[16, 1e300], [np.inf, np.inf]])).expected
     assert expected == approx(np.array([[10, 20 + 6 * 48 / 37], [10, 20]]))
+
+
+def test_rows_are_ordered_by_all_their_cells_and_copies_know_their_first(rng):
+    rows = rng.integers(1, 4, size=(200, 3)) * 1.0
+    rows[:50, 0] += rng.random(50)
+    order = order_by_values(rows)
+    assert order.tolist() == np.lexsort(rows.T[::-1]).tolist()
+    _, firsts, copy_of = np.unique(rows[order], axis=0, return_index=True, return_inverse=True)
+    assert first_copies(rows[order]).tolist() == firsts[copy_of].tolist()

@@ -67,20 +67,22 @@ def _fit(given: Floats, features: tuple[str, ...], options: FitOptions) -> Train
     # In a wide table most rows may have a gap, and dropping them would leave nothing.
     uses_gaps = options.uses_gaps or (not options.incomplete and 2 * is_complete.sum() < has_value.sum())
     usable = np.flatnonzero(has_value if uses_gaps else is_complete)
+    _require_count(len(usable))
+    # The rows' order decides which are sampled, and which of some replicates stands for them.
+    usable = usable[order_by_values(given[usable])]
     original_of = np.arange(len(given))
     original_of[usable] = usable[first_copies(given[usable])]
+    n_copies = np.bincount(original_of[usable], minlength=len(given))
     # Copies of one row would fill the search's core, and leave no spread to judge the others by.
-    originals, n_copies = np.unique(original_of[usable], return_counts=True)
+    originals = usable[n_copies[usable] > 0]
     fitted_at = originals if len(originals) >= FEWEST_ROWS else usable
-    # The rows' order decides which are sampled, and which of some replicates stands for them.
-    fitted_at = fitted_at[order_by_values(given[fitted_at])]
     if len(fitted_at) > MOST_ROWS:
         fitted_at = fitted_at[evenly_spaced(len(fitted_at), MOST_ROWS)]
     rows = given[fitted_at]
     _require_enough(rows, options.components)
 
     steps = steps_for(rows, options)
-    majority = given[originals[n_copies > len(usable) / 2]]
+    majority = given[n_copies > len(usable) / 2]
     for step in steps:
         rows, majority = step.apply(rows), step.apply(majority)
     columns = Columns.of(rows)
@@ -162,13 +164,17 @@ def _nulls(squares: Floats, t2q_scale: T2QScale, k: int, cutoff: Cutoff) -> dict
     return {"fitted": null, "empirical": empirical.ranked(squares, k)} if cutoff == "empirical" else {"fitted": null}
 
 
-def _require_enough(rows: Floats, n_components: int | None) -> None:
-    """Refuse (n, p) rows that are too few or too much alike for a subspace."""
-    n = len(rows)
+def _require_count(n: int) -> None:
     if n < FEWEST_ROWS:
         raise TooFewRowsError(
             f"method=pca needs at least {FEWEST_ROWS} usable rows, and the table has {n}. Send more rows."
         )
+
+
+def _require_enough(rows: Floats, n_components: int | None) -> None:
+    """Refuse (n, p) rows that are too few or too much alike for a subspace."""
+    n = len(rows)
+    _require_count(n)
     finite = np.where(np.isinf(rows), np.nan, rows) if np.isinf(rows).any() else rows
     n_varying = int(np.count_nonzero(np.fmax.reduce(finite) > np.fmin.reduce(finite)))
     if n_varying < 2:

@@ -19,14 +19,24 @@ FIRST_COMPARED = 100
 
 def order_by_values(rows: Floats) -> Indices:
     """Return an order of the (n, p) rows that depends neither on the order they came in nor on the columns' units."""
-    # Big-endian bytes sort by sign and then by size, which a change of unit keeps.
-    return np.argsort(_as_bytes(rows.astype(">f8", order="C")), kind="stable")
+    # A float's bits sort by sign and then by size, which a change of unit keeps. The first column settles most rows.
+    leading = np.ascontiguousarray(rows[:, 0]).view(np.uint64)
+    order = np.argsort(leading)
+    is_like_next = np.diff(leading[order]) == 0
+    is_tied = np.r_[is_like_next, False] | np.r_[False, is_like_next]
+    tied = np.sort(order[is_tied])
+    order[is_tied] = tied[np.argsort(_as_bytes(rows[tied].astype(">f8", order="C")), kind="stable")]
+    return order
 
 
-def first_copies(rows: Floats) -> Indices:
-    """Return for each of the (n, p) rows the position of the first that equals it, or its own if few are repeated."""
-    _, firsts, copy_of = np.unique(_as_bytes(rows), return_index=True, return_inverse=True)
-    return firsts[copy_of] if len(firsts) <= (1 - LEAST_REPEATED) * len(rows) else np.arange(len(rows))
+def first_copies(ordered: Floats) -> Indices:
+    """Return for each of (n, p) ordered rows the position of the first that equals it, or its own if few repeat."""
+    positions = np.arange(len(ordered))
+    cells = _as_bytes(ordered)
+    is_copy = np.r_[False, cells[1:] == cells[:-1]]
+    if is_copy.mean() < LEAST_REPEATED:
+        return positions
+    return np.maximum.accumulate(np.where(is_copy, 0, positions))
 
 
 def distinct_rows(projection: Projection, variances: Floats) -> Indices | None:

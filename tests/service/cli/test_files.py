@@ -89,17 +89,26 @@ def test_errors_are_one_line_and_cost_no_file(tmp_path, monkeypatch, capfd, argu
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [PUMPS.read_bytes()]
 
 
+def loaded_by(module):
+    listing = f"import sys, {module}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", listing], text=True).split())
+
+
 @pytest.mark.parametrize(
     "module, heavy",
     [
         ("app.cli", "numpy"),
-        ("app.cli.files", "sqlalchemy scipy.linalg scipy.ndimage"),
+        ("app.cli.files", "sqlalchemy scipy.ndimage"),
         ("app.main", "sklearn matplotlib dask pandas"),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(module, heavy):
-    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
-    assert not set(heavy.split()) & set(loaded.split())
+    assert not set(heavy.split()) & loaded_by(module)
+
+
+def test_the_command_loads_scipy_linalg_only_if_scipy_special_does():
+    # SciPy 1.18 imports it with the special functions, which every score needs.
+    assert "scipy.linalg" not in loaded_by("app.cli.files") - loaded_by("scipy.special")
 
 
 def test_a_terminal_gets_the_episodes_of_a_series(tmp_path, rng, monkeypatch):
